@@ -1,0 +1,44 @@
+"""The exceptions and the warning that condquad raises beside ValueError and TypeError."""
+
+import inspect
+import warnings
+from typing import Any
+
+
+class ReliabilityWarning(UserWarning):
+    """A result may be wrong by more than its interval says."""
+
+
+class StoreError(Exception):
+    """A study file cannot be used. The file is left as it was."""
+
+
+class RunError(RuntimeError):
+    """Runs of f failed. No finished run is lost.
+
+    Attributes
+    ----------
+    study : Study
+        Holds every run. ``study.run(f, retry=True)`` tries the failed ones again, and
+        ``study.fit(skip_failed=True)`` fits without them.
+    finished, failed : Runs
+        The runs that gave a result, and those that did not, with their messages.
+    """
+
+    def __init__(self, message: str, study: Any = None) -> None:
+        super().__init__(message)
+        self.study = study
+        self.finished = None if study is None else study.finished
+        self.failed = None if study is None else study.failed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A study holds a database connection, which cannot cross to another process.
+        return type(self), self.args, {"finished": self.finished, "failed": self.failed}
+
+
+def warn(message: str) -> None:
+    """Issue a ReliabilityWarning that points at the user's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("condquad.", "contextlib")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, ReliabilityWarning, stacklevel=level)

@@ -1,0 +1,93 @@
+"""Checking a model's stated variance against the runs themselves.
+
+Leaving a set of runs out shifts an integral by an amount whose variance the model predicts.
+The ratio of the squared shifts to that prediction rescales the integral's variance. It is
+taken for each integral apart, so it follows the runs on which that integral rests.
+"""
+
+import numpy as np
+
+from .._types import Array, Indices
+from .cholesky import Cholesky, add_to_diagonal
+from .solved import Solved, inner
+
+# These shares, and the two constants below, were set on benchmarks/awkward.py's DEVELOPMENT
+# half and the reference problems. docs/method.md explains them.
+_SINGLE, _QUARTERS, _OUTERMOST, _AS_STATED = 0.42, 0.43, 0.05, 0.1
+_MARGIN = 1.7
+_PER_PARAMETER = 14.0
+
+
+def optimism(parameters: float, runs: int) -> float:
+    """The factor on a variance for having tuned this many hyperparameters on the same runs."""
+    return _MARGIN * (1 + _PER_PARAMETER * parameters / runs)
+
+
+def blend(single: Array) -> Array:
+    """The variance factor where only single runs are left out."""
+    return _AS_STATED + (1 - _AS_STATED) * single
+
+
+class Calibration:
+    def __init__(self, solved: Solved, radius: Array | None = None, serial: bool = False) -> None:
+        """`radius`, (B, n), ranks the runs from the centre out; `serial` runs form a chain."""
+        precision = solved.precision()
+        self._alpha = solved.alpha
+        self._diagonal = np.einsum("bii->bi", precision).copy()
+        self._solved = solved
+        batch, n = self._diagonal.shape
+        add_to_diagonal(precision, 1e-15 * n * self._diagonal)
+        shuffle = np.random.default_rng(0).permutation
+        orders = [np.arange(n)] if serial else [shuffle(n) for _ in range(3)]
+        quarters = [part for order in orders for part in np.array_split(order, min(4, n))]
+        checks = [[np.tile(part, (batch, 1)) for part in quarters]]
+        if radius is not None:
+            checks.append([np.argsort(-radius, axis=1)[:, : max(1, int(0.15 * n))]])
+        self._checks = [[self._prepare(precision, rows) for rows in check] for check in checks]
+        self._serial = serial
+
+    def _prepare(self, precision: Array, rows: Indices) -> tuple[Indices, Cholesky, Array]:
+        groups = np.arange(len(rows))[:, None]
+        factor = Cholesky(precision[groups[..., None], rows[:, :, None], rows[:, None, :]])
+        return rows, factor, factor.whiten(self._alpha[groups, rows])
+
+    @property
+    def residuals(self) -> Array:
+        """Each run less its prediction from the others, (B, n, k)."""
+        return np.asarray(self._alpha / self._diagonal[..., None])
+
+    def amplitude(self, weights: Array, stated: Array) -> Array:
+        """The amplitude that the runs support for each integral: (B, n, m) to (B, m, k)."""
+        squares = (weights**2).swapaxes(1, 2)
+        single = squares @ self.residuals**2 / (squares @ (1 / self._diagonal[..., None]))
+        quarters, *outermost = (
+            (_shifts(check, weights) ** 2).sum(axis=0) for check in self._checks
+        )
+        if self._serial:  # a chain's neighbours predict each other too well
+            single = np.maximum(single, quarters)
+        return np.asarray(
+            _SINGLE * single
+            + _QUARTERS * quarters
+            + _OUTERMOST * (outermost[0] if outermost else quarters)
+            + _AS_STATED * stated[:, None]
+        )
+
+    def terms(self, weights: Array) -> Array:
+        """For B = m = 1: (terms, k), linear in y, whose squares sum to `amplitude`."""
+        own = weights[0]
+        single = own * self.residuals[0] / np.sqrt((own[:, 0] ** 2 / self._diagonal[0]).sum())
+        quarters, outermost = (_shifts(check, weights)[:, 0, 0] for check in self._checks)
+        stated = self._solved.residual[0] / np.sqrt(self._solved.dof)
+        shares = np.sqrt([_SINGLE, _QUARTERS, _OUTERMOST, _AS_STATED])
+        parts = zip(shares, (single, quarters, outermost, stated), strict=True)
+        return np.concatenate([share * part for share, part in parts])
+
+
+def _shifts(check: list[tuple[Indices, Cholesky, Array]], weights: Array) -> Array:
+    """(sets, B, m, k), scaled so that the model expects their squares to sum to one."""
+    groups = np.arange(len(weights))[:, None]
+    whitened = [(factor.whiten(weights[groups, rows]), alpha) for rows, factor, alpha in check]
+    expected = np.sum([inner(own, pairs=False) for own, _ in whitened], axis=0)
+    observed = np.array([own.swapaxes(1, 2) @ alpha for own, alpha in whitened])
+    shifts: Array = observed / np.sqrt(expected[..., None] + np.finfo(float).tiny)
+    return shifts

@@ -1,0 +1,103 @@
+"""A fitted process, and the calibrated integrals that it gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from .._types import Array
+from .calibration import Calibration, optimism
+from .optimise import Objective
+
+
+@dataclass(frozen=True)
+class Prediction:
+    mean: Array  # (m, k)
+    variance: Array  # (k, m), or (k, m, m) for pairs
+
+
+def rescaled(unit: Array, amplitude: Array) -> Array:
+    """A variance, (m,), or covariance, (m, m), at unit amplitude, with amplitudes (m, k)."""
+    if unit.ndim == 1:
+        return amplitude.T * unit
+    root = np.sqrt(amplitude.T)
+    return root[:, :, None] * unit * root[:, None, :]
+
+
+class Process(Protocol):
+    """`means` holds the kernel means of m integrals at the centres, (centres, m)."""
+
+    @property
+    def centres(self) -> Array: ...
+
+    @property
+    def noise(self) -> Array:
+        """The learned noise variance of each output."""
+
+    @property
+    def residuals(self) -> Array:
+        """Each run less its prediction from the others, (n, k)."""
+
+    def mean(self, means: Array) -> Array: ...
+
+    def predict(self, means: Array, prior: Array) -> Prediction: ...
+
+    def smooth(self, means: Array, columns: Array) -> Array:
+        """The integrals, (m, r), had the runs returned `columns`, (n, r)."""
+
+    def shifts(self, means: Array) -> Array:
+        """For each run, (n, k), in proportion to its pull on these integrals."""
+
+
+class DenseProcess:
+    """The exact posterior, at cubic cost."""
+
+    def __init__(self, objective: Objective, parameters: Array, radius: Array | None) -> None:
+        (self._stack,) = objective.likelihood.stacks
+        self._objective, self._parameters, self._radius = objective, parameters, radius
+        (evaluation,) = objective.likelihood.at(parameters)
+        self.solved, self.amplitude = evaluation.solved, evaluation.amplitude
+        self.nugget = evaluation.nugget
+        self.centres: Array = self._stack.points[0]
+        self.noise: Array = self.nugget * self.amplitude[0]
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        return Calibration(self.solved, None if self._radius is None else self._radius[None])
+
+    @property
+    def residuals(self) -> Array:
+        residuals: Array = self._calibration.residuals[0]
+        return residuals
+
+    def mean(self, means: Array) -> Array:
+        mean: Array = means.T @ self.solved.alpha[0] + self.solved.coefficients[0]
+        return mean
+
+    @property
+    def surprise(self) -> Array:
+        """Each run's squared left-out error over the variance expected of it, (n,)."""
+        surprise: Array = (self.residuals * self.solved.alpha[0] / self.amplitude).mean(axis=1)
+        return surprise + np.finfo(float).tiny
+
+    def weights(self, means: Array) -> Array:
+        prior = np.ones((1, means.shape[1]))
+        values: Array = self.solved.weights(means[None], prior[None], prior).values[0]
+        return values
+
+    def predict(self, means: Array, prior: Array) -> Prediction:
+        weights = self.solved.weights(means[None], np.ones((1, 1, len(prior))), prior[None])
+        amplitude = self._calibration.amplitude(weights.values, self.amplitude)[0]
+        amplitude *= optimism(self._tuned, len(self.centres))
+        return Prediction(self.mean(means), rescaled(weights.variance[0], amplitude))
+
+    def smooth(self, means: Array, columns: Array) -> Array:
+        return self.weights(means).T @ columns
+
+    @cached_property
+    def _tuned(self) -> float:
+        return self._objective.effective_parameters(self._parameters)
+
+    def shifts(self, means: Array) -> Array:
+        return np.asarray(np.linalg.norm(self.weights(means), axis=1)[:, None] * self.residuals)

@@ -1,0 +1,1 @@
+"""Kernels, and their means under a distribution."""

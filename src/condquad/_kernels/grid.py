@@ -1,0 +1,151 @@
+"""One-dimensional quadrature for any marginal, on a grid that serves every θ.
+
+Each distribution becomes a vector of weights on the same nodes. Kernel means and double
+integrals are then exact for one linear functional, so that a posterior variance cannot
+turn negative through quadrature error, however ill-conditioned the Gram matrix.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import legendre
+from scipy import special
+
+from .._measures.marginal import MAX_SCORE, Marginal
+from .._types import Array
+from .kernels import Shape
+from .warp import Warp
+
+_SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 61)
+_FINE_NODES, _FINE_WEIGHTS = legendre.leggauss(8)
+_LAST_TERMS = np.linalg.inv(legendre.legvander(_FINE_NODES, 7))[-2:].T
+_LEVELS, _MOST_CUT = 12, 256
+_WIDEST = 0.7  # in the kernel's own units
+_DECAY = _WIDEST * np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32, 45, 64])
+
+
+class Grid:
+    """Gauss–Legendre panels in the warped input, narrow beside the kernel's range."""
+
+    def __init__(
+        self, shape: Shape, rate: float, warp: Warp, typical: Marginal, runs: Array
+    ) -> None:
+        """`typical` holds the distributions at the runs, and `runs` their warped inputs."""
+        self._warp = warp
+        self.edges = _edges(shape, rate, warp, typical, runs)
+        self.order = 8 if len(self.edges) < 200 or len(typical) == 1 else 4
+        self._unit_nodes, self._unit_weights = legendre.leggauss(self.order)
+        half = np.diff(self.edges)[:, None] / 2
+        self.nodes = (self.edges[:-1, None] + half * (1 + self._unit_nodes)).ravel()
+        self._lengths = (half * self._unit_weights).ravel()
+        self._shape, self._rate = shape, rate
+
+    def weights(self, marginal: Marginal) -> Array:
+        """(m, nodes). The density gives them where the grid resolves it, quantiles elsewhere."""
+        weights = np.zeros((len(marginal), len(self.nodes)))
+        if not marginal.discrete:
+            values, stretch = self._warp.invert(self.nodes)
+            weights = marginal.density(values[None]) * (stretch * self._lengths)
+        for row in np.flatnonzero(~(np.abs(weights.sum(axis=1) - 1) < 1e-10)):
+            single = marginal.take(np.array([row]))
+            values, mass = single.atoms() if single.discrete else self._quantile_rule(single)
+            weights[row] = self._scatter(self._warp(values), mass)
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def _quantile_rule(self, single: Marginal) -> tuple[Array, Array]:
+        breaks = single.scores(self._warp.invert(self.edges)[0][None])[0]
+        edges = np.union1d(_SCORES, breaks)
+        low, high, values, masses = edges[:-1], edges[1:], [], []
+        for level in range(_LEVELS, -1, -1):
+            half = (high - low)[:, None] / 2
+            scores = low[:, None] + half * (1 + _FINE_NODES)
+            quantiles = single.values(scores.reshape(1, -1)).reshape(scores.shape)
+            mass = half * _FINE_WEIGHTS * np.exp(-(scores**2) / 2)
+            # A jump or kink in the density shows in the last Legendre terms of its panel.
+            roughness = np.abs(np.arctan(self._warp(quantiles)) @ _LAST_TERMS).sum(
+                axis=1
+            ) * mass.sum(axis=1)
+            rough = (roughness > 1e-12) & (level > 0)
+            rough[np.argsort(-roughness)[_MOST_CUT:]] = (
+                False  # the quantiles may be noisy throughout
+            )
+            values.append(quantiles[~rough].ravel())
+            masses.append(mass[~rough].ravel())
+            if not rough.any():
+                break
+            cuts = np.linspace(low[rough], high[rough], 5)
+            low, high = cuts[:-1].ravel(), cuts[1:].ravel()
+        return np.concatenate(values), np.concatenate(masses)
+
+    @cached_property
+    def _to_lagrange(self) -> Array:
+        return np.linalg.inv(legendre.legvander(self._unit_nodes, self.order - 1)).astype(float)
+
+    def _scatter(self, points: Array, mass: Array) -> Array:
+        """Weights that integrate each panel's polynomials as these point masses do."""
+        points = np.clip(points, self.edges[0], self.edges[-1])
+        panel = np.clip(np.searchsorted(self.edges, points) - 1, 0, len(self.edges) - 2)
+        local = 2 * (points - self.edges[panel]) / np.diff(self.edges)[panel] - 1
+        shares = legendre.legvander(local, self.order - 1) @ self._to_lagrange * mass[:, None]
+        targets = panel[:, None] * self.order + np.arange(self.order)
+        return np.bincount(targets.ravel(), shares.ravel(), len(self.nodes)).astype(float)
+
+    @cached_property
+    def kink_correction(self) -> Array:
+        """(panels, order, order): what a panel's own block of the kernel matrix lacks.
+
+        A Matérn kernel has a kink on the diagonal. Integrating its smooth branch over each
+        triangle restores the order of the Gauss rule.
+        """
+        integrated = legendre.legval(
+            self._unit_nodes, legendre.legint(self._to_lagrange, lbnd=-1)
+        ).T
+        share_below = integrated / self._unit_weights
+        nodes = self._rate * self.nodes.reshape(-1, self.order)
+        narrow = self._rate * np.diff(self.edges) < 4
+        gaps = (nodes[:, :, None] - nodes[:, None, :]) * narrow[:, None, None]
+        triangle = share_below * self._shape.profile(gaps)
+        return triangle + triangle.swapaxes(1, 2) - self._shape.profile(np.abs(gaps))
+
+
+def _edges(shape: Shape, rate: float, warp: Warp, typical: Marginal, runs: Array) -> Array:
+    """Panels that follow the quantiles, cut finer wherever the kernel would outrun them."""
+    typical = typical.take(np.unique(np.linspace(0, len(typical) - 1, 32).astype(np.intp)))
+    edges = _outline(warp, typical, runs)
+    if shape is not Shape.RBF:
+        edges = np.union1d(edges, runs)  # where the posterior mean has its kinks
+    # The kernel's decay beside each run, on a lattice so that neighbours share their edges.
+    offsets = _DECAY[1.5 * shape.reach > _DECAY]
+    near = (
+        np.unique(np.round(rate * runs[:, None] / _WIDEST + np.r_[-offsets, 0, offsets] / _WIDEST))
+        * _WIDEST
+        / rate
+    )
+    near = near[(near > edges[0]) & (near < edges[-1])]
+    edges = np.union1d(
+        edges, near[rate * np.diff(edges)[np.searchsorted(edges, near) - 1] > _WIDEST]
+    )
+    edges = edges[np.r_[True, np.diff(edges) > 1e-13 * np.maximum(np.abs(edges[1:]), 1)]]
+    # Far from the runs only the double integral needs fine panels, and only where there is mass.
+    mass = np.diff(special.ndtr(typical.scores(warp.invert(edges)[0][None]))).max(axis=0)
+    finest = 1e-6 if len(typical) == 1 else 2e-3
+    pieces = np.ceil(np.minimum(np.diff(edges) * rate / _WIDEST, mass / finest))
+    counts = np.r_[0, np.cumsum(np.maximum(pieces, 1))]
+    return np.interp(np.arange(counts[-1] + 1), counts, edges)
+
+
+def _outline(warp: Warp, typical: Marginal, runs: Array) -> Array:
+    scores = np.clip(_SCORES, -4, 4) if typical.discrete else _SCORES
+    quantiles = warp(typical.values(scores[None]))
+    ends = warp(np.array([np.min(typical.support()), np.max(typical.support())]))
+    middle = len(scores) // 2
+    parts = [quantiles.min(axis=0)[: middle + 1], quantiles.max(axis=0)[middle:], ends]
+    if len(typical) > 1 or typical.discrete:
+        pooled = np.quantile(
+            np.r_[quantiles[:, np.abs(scores) <= 3].ravel(), runs], np.linspace(0, 1, 33)
+        )
+        # Geometric panels reach the distributions of a θ far outside the runs.
+        steps = max(np.ptp(pooled), 1.0) * 1.6 ** np.arange(-3.0, 6.0)
+        parts += [pooled, pooled[0] - steps, pooled[-1] + steps]
+    edges = np.concatenate(parts)
+    return np.unique(edges[np.isfinite(edges)])

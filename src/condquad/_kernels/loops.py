@@ -1,0 +1,115 @@
+"""Fused loops over pairs of points. Imported on first use, since Numba is slow to load.
+
+Points are (d, n), already multiplied by rate / lengthscale. `shapes` holds Shape values.
+Inner loops run along contiguous rows with no branches, so that they vectorise.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from .._types import Array, Indices
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Entries below exp(−this) are set to that, since subnormal numbers slow LAPACK tenfold.
+_MAX_EXPONENT = 230.0
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_TAYLOR = tuple((1 / np.cumprod(np.r_[1.0, np.arange(1.0, 14.0)]))[::-1].tolist())
+
+
+def _compiled(*relaxed: str) -> Callable[[_Function], _Function]:
+    def compile_(function: _Function) -> _Function:
+        options: Any = {"nogil": True, "error_model": "numpy", "fastmath": set(relaxed)}
+        try:
+            return cast("_Function", numba.njit(cache=True, **options)(function))
+        except RuntimeError:  # neither the install nor the home folder can be written to
+            return cast("_Function", numba.njit(**options)(function))
+
+    return compile_
+
+
+@_compiled("contract", "nnan")
+def _decay(out: Array, exponent: Array) -> None:
+    """out *= exp(−exponent), overwriting `exponent`. libm's exp would not vectorise."""
+    bits = exponent.view(np.int64)
+    for k in range(len(out)):
+        factor = out[k] if exponent[k] < _MAX_EXPONENT else 1.0
+        x = -min(exponent[k], _MAX_EXPONENT)
+        twos = np.floor(x * 1.4426950408889634 + 0.5)
+        r = (x - twos * _LN2_HIGH) - twos * _LN2_LOW
+        series = 0.0
+        for coefficient in _TAYLOR:
+            series = series * r + coefficient
+        out[k] = factor * series
+        exponent[k] = twos + (2.0**52 + 1023.0)  # leaves the biased exponent in the low bits
+    for k in range(len(out)):
+        bits[k] <<= 52
+    for k in range(len(out)):
+        out[k] *= exponent[k]
+
+
+@_compiled("contract", "nnan")
+def fill_kernel(left: Array, right: Array, shapes: Indices, upper: bool, out: Array) -> None:
+    """The kernel between all pairs, or only on and above the diagonal."""
+    scratch = np.empty(right.shape[1])
+    for i in range(left.shape[1]):
+        start = i if upper else 0
+        row, exponent = out[i, start:], scratch[start:]
+        row[:] = 1.0
+        exponent[:] = 0.0
+        for axis in range(len(shapes)):
+            here, others = left[axis, i], right[axis, start:]
+            if shapes[axis] == 3:
+                for k in range(len(row)):
+                    exponent[k] += (others[k] - here) ** 2
+            else:
+                linear = 1.0 if shapes[axis] >= 1 else 0.0
+                square = 1 / 3 if shapes[axis] == 2 else 0.0
+                for k in range(len(row)):
+                    r = abs(others[k] - here)
+                    exponent[k] += r
+                    row[k] *= 1.0 + r * (linear + r * square)
+        _decay(row, exponent)
+
+
+@_compiled("contract", "nnan", "reassoc", "nsz", "arcp")
+def contract_slopes(
+    points: Array, shapes: Indices, gram: Array, weights: Array, probe: Array, pushed: Array
+) -> Array:
+    """With D_j = ∂K/∂log ℓ_j: return Σ weights∘D_j and add D_j·probe to pushed[j].
+
+    Only the upper triangles of `gram` and `weights` are read.
+    """
+    dim, n = points.shape
+    traces = np.zeros(dim)
+    scratch = np.empty(n)
+    for i in range(n - 1):
+        row, weight, tail = gram[i, i + 1 :], weights[i, i + 1 :], probe[i + 1 :]
+        slope, own = scratch[i + 1 :], probe[i]
+        for axis in range(dim):
+            here, others, target = points[axis, i], points[axis, i + 1 :], pushed[axis, i + 1 :]
+            if shapes[axis] == 3:
+                for k in range(len(row)):
+                    slope[k] = row[k] * 2.0 * (others[k] - here) ** 2
+            elif shapes[axis] == 2:
+                for k in range(len(row)):
+                    r = abs(others[k] - here)
+                    slope[k] = row[k] * r * r * (1.0 + r) / (3.0 + r * (3.0 + r))
+            elif shapes[axis] == 1:
+                for k in range(len(row)):
+                    r = abs(others[k] - here)
+                    slope[k] = row[k] * r * r / (1.0 + r)
+            else:
+                for k in range(len(row)):
+                    slope[k] = row[k] * abs(others[k] - here)
+            trace, inner = 0.0, 0.0
+            for k in range(len(row)):
+                trace += slope[k] * weight[k]
+                inner += slope[k] * tail[k]
+                target[k] += slope[k] * own
+            traces[axis] += 2.0 * trace
+            pushed[axis, i] += inner
+    return traces

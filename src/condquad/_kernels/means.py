@@ -1,0 +1,178 @@
+"""Kernel means of m distributions, one factor for each independent block of inputs.
+
+Every method returns an array that broadcasts against m, so that a block which does not
+depend on θ is computed once.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._types import Array
+from .closed_forms import box_double_mean, box_mean, gaussian_rbf_mean, normal_mean
+from .product import ProductKernel
+
+_BLOCK = 512
+
+
+@dataclass(frozen=True)
+class Factor(ABC):
+    kernel: ProductKernel
+
+    @abstractmethod
+    def mean(self, points: Array) -> Array:
+        """E[k(X_i, point)], (m, n)."""
+
+    @abstractmethod
+    def double_mean(self, pairs: bool) -> Array:
+        """E[k(X_i, X′_j)], (m, m), or without `pairs` its diagonal, (m,)."""
+
+
+@dataclass(frozen=True)
+class Points(Factor):
+    """Point masses, as θ itself is."""
+
+    at: Array
+
+    def mean(self, points: Array) -> Array:
+        return self.kernel(self.at, points)
+
+    def double_mean(self, pairs: bool) -> Array:
+        return self.mean(self.at) if pairs else np.ones(1)
+
+
+@dataclass(frozen=True)
+class Normal(Factor):
+    """Scalar normals; `centre` and `std` are (m,) or (1,)."""
+
+    centre: Array
+    std: Array
+
+    def _mean(self, offset: Array, std: Array) -> Array:
+        rate = self.kernel.rates[0]
+        return normal_mean(self.kernel.shapes[0], rate * offset, rate * std)
+
+    def mean(self, points: Array) -> Array:
+        return self._mean(self.centre[:, None] - points.T, self.std[:, None])
+
+    def double_mean(self, pairs: bool) -> Array:
+        if not pairs:
+            return self._mean(np.zeros(1), np.sqrt(2) * self.std)
+        return self._mean(self.centre[:, None] - self.centre, np.hypot(self.std[:, None], self.std))
+
+
+@dataclass(frozen=True)
+class Box(Factor):
+    low: float
+    high: float
+
+    def mean(self, points: Array) -> Array:
+        rate = self.kernel.rates[0]
+        return box_mean(self.kernel.shapes[0], rate * self.low, rate * self.high, rate * points.T)
+
+    def double_mean(self, pairs: bool) -> Array:
+        width = self.kernel.rates[0] * (self.high - self.low)
+        return np.full((1, 1) if pairs else 1, box_double_mean(self.kernel.shapes[0], width))
+
+
+@dataclass(frozen=True)
+class Correlated(Factor):
+    """Gaussian vectors under an RBF kernel; `centre` is (m, d) and `cov` is (m, d, d)."""
+
+    centre: Array
+    cov: Array
+
+    def _scaled(self) -> tuple[Array, Array]:
+        rates = self.kernel.rates
+        return self.centre * rates, self.cov * np.outer(rates, rates)
+
+    def mean(self, points: Array) -> Array:
+        centre, cov = self._scaled()
+        scaled = (points * self.kernel.rates)[None]
+        step = max(1, 2**18 // scaled.size)  # the (m, n, d) offsets then stay in cache
+        rows = []
+        for start in range(0, max(len(centre), len(cov)), step):
+            part = (a if len(a) == 1 else a[start : start + step] for a in (centre, cov))
+            rows.append(gaussian_rbf_mean(next(part), next(part), scaled))
+        return np.concatenate(rows)
+
+    def double_mean(self, pairs: bool) -> Array:
+        centre, cov = self._scaled()
+        if not pairs:
+            origin = np.zeros_like(centre[:1])
+            return gaussian_rbf_mean(origin, 2 * cov, origin[None])[:, 0]
+        if len(cov) == 1:
+            return Correlated(self.kernel, self.centre, 2 * self.cov).mean(self.centre)
+        centre = np.broadcast_to(centre, cov.shape[:2])
+        result = np.empty((len(cov), len(cov)))
+        for i in range(len(cov)):
+            row = gaussian_rbf_mean(centre[i:], cov[i:] + cov[i], centre[None, i : i + 1])
+            result[i, i:] = result[i:, i] = row[:, 0]
+        return result
+
+
+@dataclass(frozen=True)
+class Weighted(Factor):
+    """Weights, (m, G), on sorted nodes, (G,): a discrete distribution or a quadrature rule."""
+
+    nodes: Array
+    weights: Array
+    kink_correction: Array | None = None
+
+    def _blocks(self) -> Iterator[slice]:
+        return (slice(start, start + _BLOCK) for start in range(0, len(self.nodes), _BLOCK))
+
+    def mean(self, points: Array) -> Array:
+        result = np.zeros((len(self.weights), len(points)))
+        for block in self._blocks():
+            result += self.weights[:, block] @ self.kernel(self.nodes[block, None], points)
+        return result
+
+    def double_mean(self, pairs: bool) -> Array:
+        # Half of the symmetric matrix is enough, and of that only the band within reach.
+        reach = self.kernel.shapes[0].reach / self.kernel.rates[0]
+        half = np.empty_like(self.weights)
+        for block in self._blocks():
+            own = self.nodes[block]
+            band = slice(block.start, np.searchsorted(self.nodes, own[-1] + reach, "right"))
+            matrix = self.kernel(self.nodes[band, None], own[:, None])
+            matrix[: len(own)] /= 2
+            half[:, block] = self.weights[:, band] @ matrix
+        if self.kink_correction is not None:
+            panels = self.weights.reshape(len(half), *self.kink_correction.shape[:2])
+            half += (panels.swapaxes(0, 1) @ self.kink_correction).swapaxes(0, 1).reshape(
+                half.shape
+            ) / 2
+        if not pairs:
+            diagonal: Array = 2 * (half * self.weights).sum(axis=1)
+            return diagonal
+        product = half @ self.weights.T
+        return product + product.T
+
+
+@dataclass(frozen=True)
+class Integrals:
+    """m integrals of one function, each against a product of factors on consecutive axes."""
+
+    factors: Sequence[Factor]
+    count: int
+
+    def mean(self, points: Array) -> Array:
+        """(n, d) to (m, n)."""
+        constant, result, start = np.ones((1, len(points))), np.ones((self.count, len(points))), 0
+        for factor in self.factors:
+            stop = start + len(factor.kernel.shapes)
+            part = factor.mean(points[:, start:stop])
+            target = constant if len(part) == 1 else result
+            target *= part
+            start = stop
+        result *= constant
+        return result
+
+    def double_mean(self, pairs: bool) -> Array:
+        result = np.ones((self.count, self.count) if pairs else self.count)
+        for factor in self.factors:
+            result *= factor.double_mean(pairs)
+        return result

@@ -1,0 +1,58 @@
+"""A product kernel with its lengthscales set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._types import Array, Indices
+from .kernels import Shape
+
+
+@dataclass(frozen=True)
+class ProductKernel:
+    shapes: tuple[Shape, ...]
+    lengthscales: Array
+
+    def __getitem__(self, axes: slice) -> "ProductKernel":
+        return ProductKernel(self.shapes[axes], self.lengthscales[axes])
+
+    @cached_property
+    def rates(self) -> Array:
+        return np.asarray(np.array([shape.rate for shape in self.shapes]) / self.lengthscales)
+
+    @cached_property
+    def _codes(self) -> Indices:
+        return np.array(self.shapes, dtype=np.intp)
+
+    def _scaled(self, points: Array) -> Array:
+        return np.ascontiguousarray((points * self.rates).swapaxes(-1, -2))
+
+    def __call__(self, left: Array, right: Array) -> Array:
+        """(m, d) and (n, d) to (m, n)."""
+        from .loops import fill_kernel
+
+        out = np.empty((len(left), len(right)))
+        fill_kernel(self._scaled(left), self._scaled(right), self._codes, False, out)
+        return out
+
+    def gram(self, points: Array) -> Array:
+        """(B, n, d) to the upper triangles of (B, n, n), with zeros below."""
+        from .loops import fill_kernel
+
+        out = np.zeros((*points.shape[:2], points.shape[1]))
+        for scaled, matrix in zip(self._scaled(points), out, strict=True):
+            fill_kernel(scaled, scaled, self._codes, True, matrix)
+        return out
+
+    def slopes(
+        self, points: Array, gram: Array, weights: Array, probe: Array
+    ) -> tuple[Array, Array]:
+        """With D_j = ∂K/∂log ℓ_j: Σ weights∘D_j as (B, d), and D_j·probe as (B, n, d)."""
+        from .loops import contract_slopes
+
+        scaled = self._scaled(points)
+        pushed = np.zeros_like(scaled)
+        groups = zip(scaled, gram, weights, np.ascontiguousarray(probe), pushed, strict=True)
+        traces = [contract_slopes(group, self._codes, *rest) for group, *rest in groups]
+        return np.array(traces), pushed.swapaxes(1, 2)

@@ -1,0 +1,52 @@
+"""Monotone changes of one input, the same for every θ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._types import Array
+
+
+@dataclass(frozen=True)
+class Warp:
+    """t = (bend((x − centre) / width) − offset) / scale, where bend is asinh or nothing."""
+
+    centre: float
+    width: float
+    bent: bool = False
+    offset: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def linear(cls, sample: Array) -> "Warp":
+        return cls(*_location_and_spread(sample))
+
+    @classmethod
+    def compressing(cls, sample: Array) -> "Warp":
+        """Like a logarithm for an input of one sign; otherwise it draws in both tails."""
+        sizes = np.abs(sample[sample != 0])
+        if len(sizes) and (sample.min() >= 0 or sample.max() <= 0):
+            centre, width = 0.0, float(np.quantile(sizes, 0.01))
+        else:
+            centre, width = _location_and_spread(sample)
+        bent = np.arcsinh((sample - centre) / width)
+        if np.ptp(sample) == 0 or np.corrcoef(bent, sample)[0, 1] > 0.995:
+            return cls.linear(sample)
+        return cls(centre, width, True, *_location_and_spread(bent))
+
+    def __call__(self, values: Array) -> Array:
+        plain = (values - self.centre) / self.width
+        return ((np.arcsinh(plain) if self.bent else plain) - self.offset) / self.scale
+
+    def invert(self, points: Array) -> tuple[Array, Array]:
+        """The values at these points, and dx/dt there."""
+        inner = points * self.scale + self.offset
+        if not self.bent:
+            return self.centre + self.width * inner, np.full_like(inner, self.width * self.scale)
+        return self.centre + self.width * np.sinh(inner), self.width * self.scale * np.cosh(inner)
+
+
+def _location_and_spread(sample: Array) -> tuple[float, float]:
+    low, middle, high = np.quantile(sample, [0.16, 0.5, 0.84])
+    spread = (high - low) / 2 or (sample.std() if np.ptp(sample) else abs(middle)) or 1.0
+    return float(middle), float(spread)

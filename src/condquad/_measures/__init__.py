@@ -1,0 +1,1 @@
+"""Users' distributions in one form: normal scores <-> values, for many θ at once."""

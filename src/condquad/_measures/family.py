@@ -1,0 +1,182 @@
+"""π(θ) as a function of θ."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._types import Array, Distribution, Indices
+from .layout import NO_THETA, Layout, as_floats
+from .measure import EMPTY, Measure
+from .reading import first_invalid, is_function, read_measure
+from .transform import Transform
+
+MAX_INPUTS = 200
+_CACHED_NUMBERS = 2_000_000
+
+
+def read_fixed(given: Distribution, argument: str, stem: str) -> Measure:
+    """A distribution that does not depend on θ, checked."""
+    measure = read_measure(given, argument, stem)
+    if invalid := first_invalid(measure):
+        raise ValueError(
+            f"{argument} has invalid parameters for {invalid[1]!r}. Check them against SciPy's "
+            "documentation: a scale, for one, must be positive and finite."
+        )
+    check_width(measure.dim, argument)
+    return measure
+
+
+def check_width(inputs: int, argument: str) -> None:
+    if inputs > MAX_INPUTS:
+        raise ValueError(
+            f"{argument} has {inputs:,} inputs, and the limit is {MAX_INPUTS}. Keep the ones that "
+            "matter most and draw the others inside f, where they are treated as noise."
+        )
+
+
+class Family:
+    """The distribution that the model integrates over, at any θ.
+
+    For a Transform that is the base, and `inputs` applies phi to get what f receives.
+    """
+
+    def __init__(self, x_dist: Distribution, theta: Layout, probe: Array) -> None:
+        """`probe`, (1, d), is a θ at which x_dist must be valid."""
+        self.theta = theta
+        self._function = x_dist if is_function(x_dist) else None
+        self._cache: dict[bytes, Measure] = {}
+        if self._function and not theta.dim:
+            raise TypeError(
+                "x_dist is a function, but there is no θ. Give the distribution itself."
+            )
+        first = self._declared(probe[0]) if self._function else x_dist
+        self._transform = first if isinstance(first, Transform) else None
+        if self._transform:
+            self._first = read_fixed(self._transform.base, "The base of x_dist", "u")
+        elif self._function:
+            self._first = read_measure(first, "The result of x_dist", "x")
+            check_width(self._first.dim, "x_dist")
+        else:
+            self._first = EMPTY if x_dist is None else read_fixed(x_dist, "x_dist", "x")
+        self.latent = self.layout = self._first.layout
+        if self._transform:
+            centre = self.at(probe).values(np.zeros((1, self.latent.dim)))
+            self.layout = _layout_of(self._phi(self._transform, centre, probe))
+
+    @property
+    def varies(self) -> bool:
+        return self._function is not None
+
+    @property
+    def costly(self) -> bool:
+        """Whether each θ costs a call of the user's function."""
+        return self.varies
+
+    @property
+    def transformed(self) -> bool:
+        return self._transform is not None
+
+    def at(self, theta: Array) -> Measure:
+        measure, at = self.at_distinct(theta)
+        return measure.take(at)
+
+    def at_distinct(self, theta: Array) -> tuple[Measure, Indices]:
+        """π at each distinct row of `theta`, and which of them each row is."""
+        if not self.varies:
+            return self._first, np.zeros(len(theta), np.intp)
+        distinct, rows = np.unique(theta, axis=0, return_inverse=True)
+        measure = Measure.stack([self._at_one(point) for point in distinct])
+        if invalid := first_invalid(measure):
+            raise ValueError(
+                f"x_dist has invalid parameters for {invalid[1]!r} at "
+                f"{self.theta.describe(distinct[invalid[0]])}. Make it valid there, or keep θ "
+                "away from such values, for example with a bounded theta_dist."
+            )
+        return measure, rows.ravel()
+
+    def check_support(self, x: Array, theta: Array) -> None:
+        measure, at = self.at_distinct(theta)
+        if (outside := measure.impossible(x, at)).any():
+            row, column = np.argwhere(outside)[0]
+            raise ValueError(
+                f"x is {x[row, column]:.10g} in row {row}, column {self.layout.names[column]!r}, "
+                "which is outside the support of x_dist. Check the order and the units of the "
+                "columns, and that x_dist is the distribution that the runs are for."
+            )
+
+    def _declared(self, point: Array) -> Distribution:
+        assert self._function is not None
+        try:
+            return self._function(self.theta.present(point))
+        except Exception as error:
+            raise ValueError(
+                f"x_dist failed at {self.theta.describe(point)} with {type(error).__name__}: "
+                f"{error}. It must take one θ and return a distribution, for every θ in use."
+            ) from error
+
+    def _at_one(self, point: Array) -> Measure:
+        key = point.tobytes()
+        if key in self._cache:
+            return self._cache[key]
+        declared = self._declared(point)
+        if self._transform and isinstance(declared, Transform):
+            measure = read_measure(declared.base, "The base of x_dist", "u")
+        else:
+            measure = read_measure(declared, "The result of x_dist", "x")
+        first = self._first
+        if measure.layout != first.layout or measure.structure != first.structure:
+            raise ValueError(
+                f"x_dist changes form with θ: at {self.theta.describe(point)} it has "
+                f"{_form(measure)}, and elsewhere {_form(first)}. Return the same inputs, of the "
+                "same kinds, for every θ."
+            )
+        if len(self._cache) * (20 + measure.dim**2) < _CACHED_NUMBERS:
+            self._cache[key] = measure
+        return measure
+
+    def inputs(self, latent: Array, theta: Array) -> Array:
+        """What f receives, (n, d), for these draws of the measure."""
+        if self._transform is None:
+            return latent
+        if not self.varies:
+            return self._transformed(self._transform, latent, theta)
+        rows = [(self._declared(t), u[None], t[None]) for u, t in zip(latent, theta, strict=True)]
+        return np.concatenate([self._transformed(*row) for row in rows])
+
+    def _transformed(self, transform: Transform, latent: Array, theta: Array) -> Array:
+        values, _ = self.layout.read(self._phi(transform, latent, theta), "The result of phi")
+        if len(values) != len(latent):
+            raise ValueError(
+                f"phi returned {len(values)} row(s) for {len(latent)} draws. It must be "
+                "vectorised: return (n,), (n, d) or a dict of (n,) arrays."
+            )
+        return values
+
+    def _phi(self, transform: Transform, latent: Array, theta: Array) -> Any:
+        draws = self.latent.present(latent)
+        if not _takes_two(transform.phi):
+            return transform.phi(draws)
+        return transform.phi(draws, None if self.theta is NO_THETA else self.theta.present(theta))
+
+
+def _form(measure: Measure) -> str:
+    return f"the inputs {list(measure.layout.names)} ({'; '.join(measure.structure)})"
+
+
+def _layout_of(values: Any) -> Layout:
+    if isinstance(values, Mapping):
+        return Layout("dict", tuple(values))
+    shape = as_floats(values, "The result of phi").shape
+    return Layout.unnamed("x", shape[1] if len(shape) > 1 else None)
+
+
+def _takes_two(function: Callable[..., Any]) -> bool:
+    if isinstance(function, np.ufunc):  # whose second argument may be `out`
+        return function.nin == 2
+    try:
+        inspect.signature(function).bind(None, None)
+    except TypeError:
+        return False
+    return True

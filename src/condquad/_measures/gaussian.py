@@ -1,0 +1,78 @@
+"""A Gaussian vector with any covariance, singular too, at one θ or at many."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._types import Array, Indices, Mask
+
+# A conditional variance below this share of the marginal one is rounding error.
+_SINGULAR = 1e-12
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """`mean` is (m, d) and `cov` is (m, d, d); either may have m = 1 and broadcast."""
+
+    mean: Array
+    cov: Array
+
+    @property
+    def dim(self) -> int:
+        return int(self.mean.shape[1])
+
+    def __len__(self) -> int:
+        return max(len(self.mean), len(self.cov))
+
+    @classmethod
+    def stack(cls, rows: Sequence["Gaussian"]) -> "Gaussian":
+        mean = np.concatenate([row.mean for row in rows])
+        cov = np.concatenate([row.cov for row in rows])
+        return cls(*(part[:1] if (part == part[0]).all() else part for part in (mean, cov)))
+
+    def take(self, rows: Indices) -> "Gaussian":
+        return Gaussian(*(part if len(part) == 1 else part[rows] for part in (self.mean, self.cov)))
+
+    @property
+    def std(self) -> Array:
+        return np.sqrt(np.diagonal(self.cov, axis1=1, axis2=2))
+
+    @property
+    def independent(self) -> bool:
+        return not (self.cov * (1 - np.eye(self.dim))).any()
+
+    @cached_property
+    def root(self) -> Array:
+        """The Cholesky factor, with a zero column for each input that the earlier ones fix.
+
+        Unlike an eigenvector basis it moves continuously with θ and ignores the units.
+        """
+        root = np.zeros_like(self.cov)
+        for j in range(self.dim):
+            column = self.cov[:, j:, j] - np.einsum("mik,mk->mi", root[:, j:, :j], root[:, j, :j])
+            free = column[:, 0] > _SINGULAR * self.cov[:, j, j]
+            root[free, j:, j] = column[free] / np.sqrt(column[free, :1])
+        return root
+
+    @property
+    def free(self) -> Mask:
+        """Which scores vary, (m, d). The others are always zero."""
+        return np.diagonal(self.root, axis1=1, axis2=2) > 0
+
+    def values(self, scores: Array) -> Array:
+        return np.asarray(self.mean + np.einsum("...ij,...j->...i", self.root, scores))
+
+    def scores(self, values: Array) -> Array:
+        offsets = values - self.mean
+        scores = np.zeros_like(offsets)
+        for j in range(self.dim):
+            rest = offsets[:, j] - (self.root[:, j, :j] * scores[:, :j]).sum(axis=1)
+            np.divide(rest, self.root[:, j, j], out=scores[:, j], where=self.free[:, j])
+        return scores
+
+    def impossible(self, values: Array) -> Mask:
+        """Which entries lie off the subspace that a singular covariance allows."""
+        tolerance = 1e-4 * self.std + 1e-6 * np.abs(values)
+        return np.abs(self.values(self.scores(values)) - values) > tolerance

@@ -1,0 +1,154 @@
+"""A scalar distribution, at one θ or at many."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from .._types import Array, Indices, Mask
+
+# Many quantile functions fail beyond this normal score, which leaves out a mass of 6e-14.
+MAX_SCORE = 7.5
+_MAX_ATOMS = 2**21
+_NEW_STYLE_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf"}
+
+
+@dataclass(frozen=True, slots=True)
+class Marginal:
+    """m scalar distributions. Arguments and results are (m, q); m = 1 broadcasts.
+
+    One of SciPy's own families is held as a table of parameters, so that a single call
+    serves every θ. Anything else is held as one object a row, with no parameters.
+    """
+
+    sources: Sequence[Any]
+    parameters: Array | None
+    discrete: bool
+
+    @property
+    def dim(self) -> int:
+        return 1
+
+    def __len__(self) -> int:
+        return len(self.sources if self.parameters is None else self.parameters)
+
+    @classmethod
+    def stack(cls, rows: Sequence["Marginal"]) -> "Marginal":
+        first = rows[0]
+        tables = [row.parameters for row in rows if row.parameters is not None]
+        if len(tables) == len(rows) and all(row.sources[0] is first.sources[0] for row in rows):
+            table = np.concatenate(tables)
+            return cls(
+                first.sources, table[:1] if (table == table[0]).all() else table, first.discrete
+            )
+        return cls([row._single() for row in rows], None, first.discrete)
+
+    def _single(self) -> Any:
+        source = self.sources[0]
+        return source if self.parameters is None else source(*self.parameters[0])
+
+    def take(self, rows: Indices) -> "Marginal":
+        if len(self) == 1:
+            return self
+        if self.parameters is None:
+            return Marginal([self.sources[row] for row in rows], None, self.discrete)
+        return Marginal(self.sources, self.parameters[rows], self.discrete)
+
+    def _call(self, method: str, argument: Array, where: Mask | bool = True) -> Array:
+        """Evaluate a SciPy method at the entries `where`; the others are zero."""
+        shape = np.broadcast_shapes((len(self), 1), argument.shape)
+        argument, wanted = np.broadcast_to(argument, shape), np.broadcast_to(where, shape)
+        result = np.zeros(shape)
+        with np.errstate(all="ignore"):  # SciPy overflows on its way to a density of zero
+            if self.parameters is not None and wanted.all():
+                result[:] = getattr(self.sources[0], method)(
+                    argument, *self.parameters.T[..., None]
+                )
+            elif self.parameters is not None:
+                columns = [np.broadcast_to(p[:, None], shape)[wanted] for p in self.parameters.T]
+                result[wanted] = getattr(self.sources[0], method)(argument[wanted], *columns)
+            else:
+                for row, source in enumerate(self.sources):
+                    name = method if hasattr(source, method) else _NEW_STYLE_NAMES[method]
+                    index: Any = wanted if len(self) == 1 else (row, wanted[row])
+                    if wanted[index].any():
+                        result[index] = getattr(source, name)(argument[index])
+        return result
+
+    def values(self, scores: Array) -> Array:
+        """The quantiles at these normal scores, accurate in both tails."""
+        tail = special.ndtr(-np.minimum(np.abs(scores), MAX_SCORE))
+        return self._call("ppf", tail, scores <= 0) + self._call("isf", tail, scores > 0)
+
+    def scores(self, values: Array) -> Array:
+        below = self._call("cdf", values)
+        above = self._call("sf", values, below > 0.5)
+        scores = np.where(below > 0.5, -special.ndtri(above), special.ndtri(below))
+        return np.clip(scores, -MAX_SCORE, MAX_SCORE)
+
+    def density(self, values: Array) -> Array:
+        return self._call("pmf" if self.discrete else "pdf", values)
+
+    def support(self) -> tuple[Array, Array]:
+        """Lower and upper ends, each (m,). They are NaN where the parameters are invalid."""
+        with np.errstate(all="ignore"):
+            if self.parameters is None:
+                low, high = np.array([source.support() for source in self.sources], float).T
+            else:
+                low, high = self.sources[0].support(*self.parameters.T)
+        return np.atleast_1d(low).astype(float), np.atleast_1d(high).astype(float)
+
+    def impossible(self, values: Array) -> Mask:
+        """Which of these values, (m, 1), the distribution cannot take."""
+        if self.discrete:
+            return np.asarray(self.density(values) == 0)
+        low, high = self.support()
+        return (values < low[:, None]) | (values > high[:, None])
+
+    @property
+    def is_box(self) -> bool:
+        return len(self) == 1 and self.sources[0] is stats.uniform
+
+    def atoms(self) -> tuple[Array, Array]:
+        """The values and probabilities of a single discrete distribution."""
+        source = self.sources[0]
+        listed = getattr(source, "dist", source)
+        if hasattr(listed, "xk"):
+            return listed.xk + (source.support()[0] - listed.xk[0]), listed.pk
+        middle = self.values(np.zeros((1, 1)))[0, 0]
+        low, high = (end[0] for end in self.support())
+        reach = 32
+        while True:  # by doubling, since extreme quantiles of heavy tails exhaust memory
+            values = np.arange(max(low, middle - reach), min(high, middle + reach) + 1)
+            mass = self.density(values[None])[0]
+            beyond = reach * mass[[0, -1]][[values[0] > low, values[-1] < high]].sum()
+            if beyond < 1e-14 or reach >= _MAX_ATOMS:
+                break
+            reach *= 2
+        if mass.sum() < 1 - 1e-5:
+            raise ValueError(
+                f"x_dist has a discrete input that spreads over more than {2 * _MAX_ATOMS:,} "
+                "values. Use a continuous distribution for it, and round inside f."
+            )
+        kept = mass > 1e-18
+        return values[kept], mass[kept] / mass[kept].sum()
+
+    def common_atoms(self, most: int) -> tuple[Array, Array] | None:
+        """Values (G,) and probabilities (m, G) of all rows, unless G would exceed `most`."""
+        if self.parameters is not None and len(self) > 1:
+            low, high = self.values(np.array([[-3.0, 3.0]])).T
+            reach = 3 * (high - low).max() + 16
+            start = max(self.support()[0].min(), low.min() - reach)
+            values = np.arange(start, min(start + most, high.max() + reach + 1))
+            table = self.density(values[None])
+            return (values, table) if (table.sum(axis=1) > 1 - 1e-12).all() else None
+        rows = [self.take(np.array([row])).atoms() for row in range(len(self))]
+        values = np.unique(np.concatenate([row[0] for row in rows]))
+        if len(values) > most:
+            return None
+        table = np.zeros((len(rows), len(values)))
+        for target, (own, mass) in zip(table, rows, strict=True):
+            target[np.searchsorted(values, own)] = mass
+        return values, table

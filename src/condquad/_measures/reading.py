@@ -1,0 +1,129 @@
+"""Reading SciPy's distributions, in every form that users declare them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from .._types import Distribution
+from .gaussian import Gaussian
+from .layout import Layout
+from .marginal import Marginal
+from .measure import Block, Measure
+
+_FORMS = (
+    "Use a SciPy distribution such as stats.norm(0, 1) or stats.multivariate_normal(mean, cov), "
+    "a list or dict of independent ones, or cq.Transform(phi, base) for anything else."
+)
+_CLASSIC = (stats.rv_continuous, stats.rv_discrete)
+
+
+def is_function(given: Any) -> bool:
+    """Whether this is a user's function of θ, and not one of SciPy's callable families."""
+    if not callable(given) or isinstance(given, _CLASSIC):
+        return False
+    return not (getattr(given, "__module__", None) or "").startswith("scipy.stats")
+
+
+def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
+    """One distribution as a Measure. Unnamed inputs are called `stem`0, `stem`1, ..."""
+    if not isinstance(given, Mapping | list | tuple):
+        blocks = _read_blocks(given, argument)
+        dim = sum(block.dim for block in blocks)
+        is_vector = dim > 1 or _is_multivariate_normal(given)
+        return Measure(tuple(blocks), Layout.unnamed(stem, dim if is_vector else None))
+    if not given:
+        raise ValueError(f"{argument} is empty. {_FORMS}")
+    items = given.items() if isinstance(given, Mapping) else enumerate(given)
+    blocks = [block for key, item in items for block in _read_blocks(item, f"{argument}[{key!r}]")]
+    dim = sum(block.dim for block in blocks)
+    if not isinstance(given, Mapping):
+        return Measure(tuple(blocks), Layout.unnamed(stem, dim))
+    names = tuple(name for key in given for name in (key if isinstance(key, tuple) else (key,)))
+    sizes = [len(key) if isinstance(key, tuple) else 1 for key in given]
+    if sizes != [block.dim for block in blocks] or not all(isinstance(n, str) for n in names):
+        raise ValueError(
+            f"Each key of {argument} must be a string that names one scalar distribution. Name "
+            "correlated inputs together: {('a', 'b'): stats.multivariate_normal(mean, cov)}."
+        )
+    if len(set(names)) < len(names):
+        raise ValueError(f"{argument} uses a name twice in {names}. Give each input its own.")
+    return Measure(tuple(blocks), Layout("dict", names))
+
+
+def first_invalid(measure: Measure) -> tuple[int, str] | None:
+    """The first row and input whose parameters SciPy rejects, if any."""
+    for block, columns in measure.parts():
+        if isinstance(block, Marginal):
+            invalid = np.isnan(block.support()[0])
+            if block.parameters is not None:  # an infinite shape is valid, as in truncnorm
+                invalid |= ~np.isfinite(block.parameters[:, -1 if block.discrete else -2 :]).all(1)
+        else:
+            invalid = ~np.isfinite(block.mean.sum(axis=1) + block.cov.sum(axis=(1, 2)))
+        if invalid.any():
+            return int(invalid.argmax()), measure.layout.names[columns.start]
+    return None
+
+
+def _is_multivariate_normal(given: Any) -> bool:
+    return type(given).__name__ == "multivariate_normal_frozen"
+
+
+def _read_blocks(given: Any, argument: str) -> list[Block]:
+    if _is_multivariate_normal(given):
+        return [Gaussian(np.array(given.mean, float)[None], np.array(given.cov, float)[None])]
+    if isinstance(getattr(given, "dist", None), _CLASSIC):
+        return _read_frozen(given, argument)
+    if isinstance(given, _CLASSIC) and not given.shapes and not _is_built_in(given):
+        return [Marginal([given], None, isinstance(given, stats.rv_discrete))]
+    if callable(given) and not is_function(given):
+        name = getattr(given, "name", None) or getattr(given, "__name__", "multivariate_normal")
+        raise TypeError(
+            f"{argument} is a family of distributions, not one distribution. "
+            f"Call it with its parameters, as in stats.{name}(...)."
+        )
+    if hasattr(given, "icdf") and hasattr(given, "iccdf"):
+        return _read_new_style(given, argument)
+    raise TypeError(f"{argument} is a {type(given).__name__}, which is not supported. {_FORMS}")
+
+
+def _is_built_in(family: Any) -> bool:
+    return type(getattr(stats, str(family.name), None)) is type(family)
+
+
+def _read_frozen(frozen: Any, argument: str) -> list[Block]:
+    family = frozen.dist
+    discrete = isinstance(family, stats.rv_discrete)
+    if not _is_built_in(family) or family.name == "poisson_binom":  # whose shape is a vector
+        return [Marginal([frozen], None, discrete)]
+    names = (family.shapes or "").replace(",", " ").split() + ["loc", "scale"][: 2 - discrete]
+    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
+    return _from_table(getattr(stats, family.name), [given[name] for name in names], argument)
+
+
+def _read_new_style(given: Any, argument: str) -> list[Block]:
+    if isinstance(given, stats.Normal):
+        return _from_table(stats.norm, [given.mean(), given.standard_deviation()], argument)
+    low, high = given.support()
+    if isinstance(given, stats.Uniform):
+        return _from_table(stats.uniform, [low, high - low], argument)
+    if np.size(low) > 1:
+        raise ValueError(
+            f"{argument} has arrays as parameters. Give a list of scalar distributions."
+        )
+    discrete = any(base.__name__ == "DiscreteDistribution" for base in type(given).__mro__)
+    return [Marginal([given], None, discrete)]
+
+
+def _from_table(family: Any, parameters: list[Any], argument: str) -> list[Block]:
+    """One block for each entry of the parameters, which SciPy reads as independent inputs."""
+    table = np.array(np.broadcast_arrays(*parameters), float).T
+    if table.ndim > 2:
+        raise ValueError(f"{argument} has a matrix as a parameter. Give numbers or vectors.")
+    rows = np.atleast_2d(table)
+    if family is stats.norm:
+        variances = np.where(rows[:, 1] > 0, rows[:, 1] ** 2, np.nan)
+        pairs = zip(rows[:, 0], variances, strict=True)
+        return [Gaussian(np.full((1, 1), mean), np.full((1, 1, 1), var)) for mean, var in pairs]
+    return [Marginal([family], row[None], isinstance(family, stats.rv_discrete)) for row in rows]
