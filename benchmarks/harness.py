@@ -1,0 +1,122 @@
+"""What the benchmarks share: scoring through the public interface, and parallel jobs."""
+
+import multiprocessing
+import os
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+
+import awkward
+import numpy as np
+import reference
+from scipy import stats
+from tqdm import tqdm
+
+import condquad as cq
+
+SETS = {
+    "reference": reference.PARAMETRIC,
+    "development": awkward.DEVELOPMENT,
+    "reporting": awkward.REPORTING,
+}
+PROBLEMS = {name: problem for group in SETS.values() for name, problem in group.items()}
+
+
+def run_all(function, jobs, label):
+    """function(*job) for each job, with one single-threaded process for each core."""
+    jobs, before = list(jobs), os.environ.copy()
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    quiet = {"initializer": warnings.simplefilter, "initargs": ("ignore",)}
+    try:
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), **quiet) as pool:
+            results = pool.map(function, *zip(*jobs, strict=True))
+            return list(tqdm(results, label, len(jobs), leave=False, disable=None))
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def quantiles(dist, uniforms):
+    """Draws of a SciPy distribution, or a list of them, from (n, d) uniforms."""
+    if isinstance(dist, list):
+        return np.column_stack([d.ppf(u) for d, u in zip(dist, uniforms.T, strict=True)])
+    if hasattr(dist, "dim"):
+        return dist.mean + stats.norm.ppf(uniforms) @ np.linalg.cholesky(dist.cov).T
+    return dist.ppf(uniforms[:, 0])
+
+
+def dimension(dist):
+    return len(dist) if isinstance(dist, list) else getattr(dist, "dim", 1)
+
+
+def first_output(values):
+    return np.reshape(values, (len(values), -1))[:, 0]
+
+
+def questions(problem):
+    """32 fixed values of θ, and the exact I at each."""
+    sobol = stats.qmc.Sobol(dimension(problem.theta_dist), seed=np.random.default_rng(123))
+    thetas = quantiles(problem.theta_dist, sobol.random(32))
+    return thetas, first_output(problem.truth(thetas))
+
+
+@cache
+def named_questions(name):
+    return questions(PROBLEMS[name])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Errors and 95% half-widths of one estimate, at one or more points."""
+
+    errors: np.ndarray
+    half_widths: np.ndarray
+    seconds: float = 0.0
+
+    @classmethod
+    def of(cls, estimate, truth, seconds=0.0):
+        mean, high = (
+            first_output(np.atleast_1d(a)) for a in (estimate.mean, estimate.interval()[1])
+        )
+        return cls(mean - truth, high - mean, seconds)
+
+
+def trial(name, budget, seed, options):
+    problem, (thetas, truth), start = PROBLEMS[name], named_questions(name), time.perf_counter()
+    posterior = cq.parametric(
+        problem.f, problem.x_dist, problem.theta_dist, budget=budget, rng=seed, **options
+    )
+    return Trial.of(posterior(thetas), truth, time.perf_counter() - start)
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+@dataclass(frozen=True)
+class Score:
+    error: float  # the median over trials of the RMSE
+    coverage: float
+    width: float  # the median RMS half-width over 1.96 × error; 1 is ideal
+    seconds: float
+
+    @classmethod
+    def of(cls, trials):
+        error = np.median([rms(t.errors) for t in trials])
+        inside = np.concatenate([np.abs(t.errors) <= t.half_widths for t in trials])
+        width = np.median([rms(t.half_widths) for t in trials]) / (1.96 * error)
+        return cls(error, inside.mean(), width, np.mean([t.seconds for t in trials]))
+
+
+def by_case(function, cases, seeds, label, *extra):
+    """{case: [function(*case, seed, *extra) for each seed]}"""
+    results = iter(run_all(function, [(*c, s, *extra) for c in cases for s in seeds], label))
+    return {case: [next(results) for _ in seeds] for case in cases}
+
+
+def table(header, rows):
+    """Markdown."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

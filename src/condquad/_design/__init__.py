@@ -1,0 +1,1 @@
+"""Where to run f: fixed and active designs."""

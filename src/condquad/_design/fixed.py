@@ -1,0 +1,92 @@
+"""Designs that ignore the results, and can be continued at any time."""
+
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+
+from .._measures.family import Family
+from .._measures.measure import Measure
+from .._measures.sobol import STRETCH, sobol_scores
+from .._types import Array, Indices
+
+DESIGNS = ("auto", "sobol", "iid", "shared", "active")
+NO_CELL = -1
+
+# Without groups, θ comes round again after this many runs, as each new one costs an x_dist call.
+_DISTINCT_THETA = 4096
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Runs to make. `cells`, (n, 2), numbers each one's θ and x within a fixed design."""
+
+    theta: Array
+    latent: Array
+    cells: Indices
+
+    @classmethod
+    def adaptive(cls, theta: Array, latent: Array) -> "Proposal":
+        return cls(theta, latent, np.full((len(theta), 2), NO_CELL))
+
+    def __add__(self, other: "Proposal") -> "Proposal":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Proposal(*(np.concatenate(pair) for pair in pairs))
+
+
+def grid_shape(runs: int, n_theta: int | None, used: Indices) -> tuple[int, int]:
+    """(groups, runs in each): as large a full grid as `runs` allows, around the cells `used`."""
+    least_groups, least_size = (int(end) + 1 for end in used.max(axis=0, initial=-1))
+    if used.size and len(used) < least_groups * least_size // 2:  # an ungrouped design came first
+        least_groups = least_size = 1
+    groups = n_theta or max(least_groups, min(isqrt(runs), runs // max(least_size, 1)))
+    return groups, runs // groups
+
+
+@dataclass(frozen=True)
+class FixedDesign:
+    family: Family
+    theta_measure: Measure
+    kind: str  # "sobol", "iid" or "shared"
+    seed: int
+    grouped: bool
+    n_theta: int | None
+
+    def _scores(self, dim: int, stop: int, *stream: int) -> Array:
+        if self.kind == "iid":
+            return np.random.default_rng([self.seed, *stream]).standard_normal((stop, dim))
+        return STRETCH * sobol_scores(dim, 0, stop, [self.seed, *stream])
+
+    def propose(self, count: int, used: Indices) -> Proposal:
+        """The next `count` runs after the cells `used`."""
+        used = used[used[:, 0] != NO_CELL]
+        cells, theta_scores, x_scores = (self._grid if self.grouped else self._sequence)(
+            count, used
+        )
+        theta = self.theta_measure.values(theta_scores)[cells[:, 0]]
+        measure, at = self.family.at_distinct(theta)
+        return Proposal(theta, measure.values(x_scores, at), cells)
+
+    def _sequence(self, count: int, used: Indices) -> tuple[Indices, Array, Array]:
+        inputs, start = self.family.latent.dim, used[:, 1].max(initial=-1) + 1
+        scores = self._scores(self.theta_measure.dim + inputs, start + count, 0)
+        index = np.arange(start, start + count)
+        theta_index = index % _DISTINCT_THETA if self.family.costly else index
+        return np.column_stack([theta_index, index]), scores[:, :-inputs], scores[start:, -inputs:]
+
+    def _grid(self, count: int, used: Indices) -> tuple[Indices, Array, Array]:
+        """Fill the grid that suits the new total, one x at a time across all groups."""
+        total = len(used) + count
+        groups = grid_shape(total, self.n_theta, used)[0]
+        free = np.ones((-(-total // groups), groups), bool)
+        inside = used[(used < free.shape[::-1]).all(axis=1)]
+        free[inside[:, 1], inside[:, 0]] = False
+        cells = np.argwhere(free)[:count, ::-1]
+        inputs, size = self.family.latent.dim, len(free)
+        if self.kind == "shared":
+            x_scores = self._scores(inputs, size, 1)[cells[:, 1]]
+        else:
+            x_scores = np.array([self._scores(inputs, size, 2, g) for g in range(groups)])[
+                tuple(cells.T)
+            ]
+        return cells, self._scores(self.theta_measure.dim, groups, 0), x_scores

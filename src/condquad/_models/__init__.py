@@ -1,0 +1,1 @@
+"""Models of I(θ), and the Posterior and Estimate that users get from them."""

@@ -1,0 +1,115 @@
+"""A candidate model, and the memory that lets a stored fit skip the search."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._gp.likelihood import Likelihood, Stack
+from .._gp.optimise import Objective
+from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, shape_of
+from .._kernels.product import ProductKernel
+from .._types import Array
+from .chart import Chart, View, distinct_charts
+from .data import Data
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """What the user fixed. None leaves the choice to the runs."""
+
+    x: Kernel | None = None
+    theta: Kernel | None = None
+
+    @property
+    def x_in_own_units(self) -> bool:
+        return self.x is not None and self.x.lengthscale is not None
+
+    @property
+    def theta_in_own_units(self) -> bool:
+        return self.theta is not None and self.theta.lengthscale is not None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Enough to rebuild a model from its runs."""
+
+    view: View
+    x_shape: Shape
+    theta_shape: Shape
+    theta_warped: bool = False
+    ridge: tuple[float, ...] = ()
+    binned: bool = False  # whether the hyperparameters come from averages of noisy runs
+    witness: bool = False  # a model that only shows, by differing, how uncertain `ridge` is
+    parameters: tuple[float, ...] = field(default=(), compare=False)
+    value: float = field(default=np.inf, compare=False)  # negative log posterior density
+    evidence: int = field(default=0, compare=False)  # the number of runs behind `value`
+
+    def chart(self, runs: Data) -> Chart:
+        return Chart(runs, self.view, self.theta_warped, self.ridge)
+
+    def kernel(self, runs: Data, lengthscales: Array | None = None) -> ProductKernel:
+        shapes = (self.x_shape,) * runs.x.shape[1] + (self.theta_shape,) * runs.theta.shape[1]
+        if lengthscales is None:
+            lengthscales = np.exp(self.parameters[: len(shapes)])
+        return ProductKernel(shapes, lengthscales)
+
+    def nugget(self, runs: Data) -> float:
+        return float(np.exp(self.parameters[runs.x.shape[1] + runs.theta.shape[1]]))
+
+    def objective(self, chart: Chart, kernels: Kernels, stacks: list[Stack]) -> Objective:
+        runs = chart.runs
+        x, theta = runs.x.shape[1], runs.theta.shape[1]
+        given = np.r_[fixed_lengthscales(kernels.x, x), fixed_lengthscales(kernels.theta, theta)]
+        likelihood = Likelihood(stacks, lambda lengths: self.kernel(runs, lengths), x + theta)
+        return Objective(likelihood, given / chart.units)
+
+    def tuned(self, objective: Objective, steps: int) -> "Choice":
+        runs = sum(stack.y[..., 0].size for stack in objective.likelihood.stacks)
+        start = np.array(self.parameters) if self.parameters else None
+        best = objective.minimise(start, steps=steps, tolerance=max(0.05, runs / 1000))
+        value = best.value + max(len(self.ridge) - 1, 0) * np.log(runs)  # the ridge is tuned too
+        return replace(self, parameters=tuple(best.parameters.tolist()), value=value, evidence=runs)
+
+    def describe(self, runs: Data) -> str:
+        parts = []
+        if runs.x.shape[1]:
+            parts.append(f"{self.x_shape.label} on the {self.view} of x")
+        if runs.theta.shape[1]:
+            parts.append(f"{self.theta_shape.label} on {'log-like ' * self.theta_warped}θ")
+        return " and ".join(parts) + ", turned to the direction in which f varies" * bool(
+            self.ridge
+        )
+
+
+def candidates(runs: Data, kernels: Kernels) -> Iterator[tuple[Choice, Chart]]:
+    """Every view with every smoothness that the user and the distribution allow."""
+    charts = [Chart(runs, View.VALUES)] if kernels.x_in_own_units else distinct_charts(runs)
+    leading = kernels.x if runs.x.shape[1] else kernels.theta
+    for chart in charts:
+        for shape in Shape if leading is None else [shape_of(leading)]:
+            if shape is Shape.RBF or not chart.needs_rbf:
+                theta_shape = shape if kernels.theta is None else shape_of(kernels.theta)
+                yield Choice(chart.view, shape, theta_shape), chart
+
+
+def ranked(choices: list[Choice]) -> list[Choice]:
+    return sorted(choices, key=lambda choice: choice.value)
+
+
+class Memo:
+    """Choices by name, as plain JSON data."""
+
+    def __init__(self, stored: dict[str, list[dict[str, Any]]] | None = None) -> None:
+        self.stored = stored or {}
+
+    def recall(self, name: str, search: Callable[[], list[Choice]]) -> list[Choice]:
+        if name not in self.stored:
+            self.stored[name] = [asdict(choice) for choice in search()]
+        types: dict[str, Any] = {"view": View, "x_shape": Shape, "theta_shape": Shape}
+        types |= {"ridge": tuple, "parameters": tuple}
+        return [
+            Choice(**entry | {key: kind(entry[key]) for key, kind in types.items()})
+            for entry in self.stored[name]
+        ]

@@ -1,0 +1,68 @@
+"""Finished runs in the one shape that every model takes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._measures.measure import EMPTY, Measure
+from .._types import Array, Indices
+
+
+@dataclass(frozen=True)
+class Data:
+    """θ (n, dθ), x (n, dx) and y (n, k), with the distribution that each x belongs to."""
+
+    theta: Array
+    x: Array
+    y: Array
+    measure: Measure
+    at: Indices  # each run's row of `measure`
+    known_noise: Array | None = None  # variances, (n, k)
+
+    @classmethod
+    def without_x(cls, theta: Array, y: Array, known_noise: Array | None = None) -> "Data":
+        return cls(theta, theta[:, :0], y, EMPTY, np.zeros(len(y), np.intp), known_noise)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def scores(self) -> Array:
+        return self.measure.scores(self.x, self.at)
+
+    def take(self, rows: Indices) -> "Data":
+        noise = None if self.known_noise is None else self.known_noise[rows]
+        return Data(
+            self.theta[rows], self.x[rows], self.y[rows], self.measure, self.at[rows], noise
+        )
+
+    def outputs(self, columns: Indices) -> "Data":
+        noise = None if self.known_noise is None else self.known_noise[:, columns]
+        return replace(self, y=self.y[:, columns], known_noise=noise)
+
+    def groups(self) -> list[Indices]:
+        """The rows of each distinct θ."""
+        _, labels, counts = np.unique(self.theta, axis=0, return_inverse=True, return_counts=True)
+        return np.split(np.argsort(labels.ravel(), kind="stable"), np.cumsum(counts)[:-1])
+
+    def without_repeats(self) -> "Data":
+        """Drop repeated runs if f is deterministic on them, as they would pose as evidence."""
+        inputs = np.hstack([self.theta, self.x])
+        _, first, labels = np.unique(inputs, axis=0, return_index=True, return_inverse=True)
+        deterministic = (self.y == self.y[first][labels.ravel()]).all()
+        if len(first) in (1, len(self)) or not deterministic or not self.x.size:
+            return self
+        return self.take(np.sort(first))
+
+    def standardised(self) -> tuple["Data", Array, Array]:
+        """The same runs with outputs of unit spread, and each output's centre and scale."""
+        centre = np.median(self.y, axis=0)
+        offsets = self.y - centre
+        largest = np.abs(offsets).max(axis=0)
+        scale = largest * (offsets / np.where(largest > 0, largest, 1)).std(axis=0)
+        if self.known_noise is not None:
+            scale = np.hypot(scale, np.sqrt(np.median(self.known_noise, axis=0)))
+        divisor = np.where(scale > 0, scale, 1)
+        noise = None if self.known_noise is None else self.known_noise / divisor**2
+        return replace(self, y=offsets / divisor, known_noise=noise), centre, scale

@@ -1,0 +1,102 @@
+"""What a fit found, in plain words."""
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+_NEGLIGIBLE = 1e-3
+
+
+@dataclass(frozen=True)
+class OutputDiagnostics:
+    """The findings for one output of f.
+
+    Attributes
+    ----------
+    model : str
+        The model that was chosen.
+    relevance : mapping from str to float
+        For each input, the share of the runs' variance that shuffling it would disturb.
+    noise : float
+        The standard deviation of what the model treats as noise, in the units of f.
+    left_out_error : float
+        The root mean square error in predicting each run from the others.
+    explained : float
+        The share of the variance that those predictions explain.
+    """
+
+    model: str
+    relevance: Mapping[str, float]
+    noise: float
+    left_out_error: float
+    explained: float
+
+    def _lines(self) -> list[str]:
+        ranked = sorted(self.relevance.items(), key=lambda item: -item[1])
+        matter = [f"{name} ({share:.1%})" for name, share in ranked if share >= _NEGLIGIBLE]
+        others = [name for name, share in ranked if share < _NEGLIGIBLE]
+        lines = [f"Model: {self.model}."]
+        if matter:
+            lines.append(f"Inputs that matter: {', '.join(matter)}.")
+        if others:
+            lines.append(f"Inputs with little or no effect of their own: {', '.join(others)}.")
+        if self.noise > 0.3 * self.left_out_error:
+            lines.append(f"Noise, or detail too fine to resolve: {self.noise:.2g} a run.")
+        else:
+            lines.append("Noise: none found.")
+        lines.append(
+            f"Left-out runs are predicted to within {self.left_out_error:.2g}, which explains "
+            f"{max(self.explained, 0):.2%} of the variance."
+        )
+        return lines
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Which model was chosen and whether to trust it. Print it to read it.
+
+    Attributes
+    ----------
+    method : str
+        "joint", "two-stage" or "regression".
+    form : str
+        "dense", "grouped", "kronecker" or "low-rank".
+    runs : int
+        How many runs were used.
+    outputs : mapping from str to OutputDiagnostics
+        The findings for each output. A single unnamed output is called "y".
+    concerns : tuple of str
+        The checks that failed. Each was also issued as a `ReliabilityWarning`.
+    notes : tuple of str
+        Things worth knowing that are no cause for doubt.
+    tol_reached : bool or None
+        Whether `tol` was met within the budget; None if none was set.
+    """
+
+    method: str
+    form: str
+    runs: int
+    outputs: Mapping[str, OutputDiagnostics]
+    concerns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    tol_reached: bool | None = None
+
+    @property
+    def trustworthy(self) -> bool:
+        """Whether every check passed."""
+        return not self.concerns
+
+    def __str__(self) -> str:
+        lines = [f"Method: {self.method}, in {self.form} form, from {self.runs:,} runs."]
+        for name, output in list(self.outputs.items())[:8]:
+            several = len(self.outputs) > 1
+            lines += [f"Output {name}:"] * several + ["  " * several + x for x in output._lines()]
+        lines += self.notes
+        if self.trustworthy:
+            lines.append("Verdict: every check passed, so the intervals can be trusted.")
+        else:
+            lines += ["Verdict: treat the result with caution.", *(f"- {c}" for c in self.concerns)]
+        return "\n".join(textwrap.fill(line, 96, subsequent_indent="    ") for line in lines)
+
+    def __repr__(self) -> str:
+        return str(self)

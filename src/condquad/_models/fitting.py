@@ -1,0 +1,73 @@
+"""From runs to a Model: which method serves, and within what limits."""
+
+import numpy as np
+
+from .._kernels.kernels import Matern, check_kernel
+from .._measures.family import Family
+from .._measures.layout import Layout
+from .._measures.measure import Measure
+from .choice import Kernels, Memo
+from .data import Data
+from .grouped import common_nodes, integrate_groups
+from .joint import MAX_DENSE, Joint
+from .model import Model
+from .part import Part
+from .selection import choose_joint
+from .two_stage import TwoStage
+
+METHODS = ("auto", "joint", "two-stage")
+MIN_RUNS, MAX_RUNS = 4, 2_000_000
+MAX_OUTPUTS = 1000
+_KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
+
+
+def check_option(value: object, allowed: tuple[str, ...], argument: str) -> None:
+    if value not in allowed:
+        raise ValueError(f"{argument} is {value!r}. Use one of {', '.join(map(repr, allowed))}.")
+
+
+def check_kernels(kernels: Kernels, measure: Measure, theta: Layout) -> None:
+    check_kernel(kernels.x, measure.dim, "kernel")
+    check_kernel(kernels.theta, theta.dim, "theta_kernel")
+    if isinstance(kernels.x, Matern) and kernels.x_in_own_units and measure.correlated:
+        raise ValueError(
+            "kernel is a Matérn with a set lengthscale, which has no tractable mean under a "
+            "correlated x_dist. Leave the lengthscale to be learned, or use cq.RBF."
+        )
+
+
+def check_size(runs: int, outputs: int) -> None:
+    if runs < MIN_RUNS:
+        raise ValueError(f"There are {runs} finished run(s), and a fit needs {MIN_RUNS}. Add runs.")
+    if runs > MAX_RUNS:
+        raise ValueError(f"There are {runs:,} runs, and the limit is {MAX_RUNS:,}. Use a subset.")
+    if outputs > MAX_OUTPUTS:
+        raise ValueError(
+            f"There are {outputs:,} outputs, and the limit is {MAX_OUTPUTS:,}. Fit them in "
+            "parts, or use cq.Rule, which takes any number."
+        )
+
+
+def fit_model(
+    runs: Data, family: Family, outputs: Layout, method: str, kernels: Kernels, memo: Memo
+) -> Model:
+    """Fit runs whose distribution is known, or runs that have no x."""
+    check_size(len(runs), outputs.dim)
+    if not (runs.theta.shape[1] and runs.x.shape[1]):
+        method = "joint" if runs.x.shape[1] else "regression"
+    elif method == "auto":
+        table = common_nodes(runs, runs.groups()) if len(runs) > MAX_DENSE else None
+        on_grid = table is not None and table.shape[1] >= _KRONECKER_NODES and len(table) >= 8
+        method = "two-stage" if on_grid else "joint"
+
+    def joint(part: Data, name: str) -> Part:
+        return Joint(part, memo.recall(name, lambda: choose_joint(part, kernels)), kernels)
+
+    def two_stage(part: Data, name: str) -> Part:
+        first, quadrature = integrate_groups(part, kernels, memo, name)
+        return TwoStage(first, kernels, memo, name, quadrature)
+
+    if method == "two-stage":
+        return Model(runs, family, outputs, method, two_stage)
+    canonical = runs.take(np.lexsort(np.hstack([runs.y, runs.x, runs.theta]).T))
+    return Model(canonical.without_repeats(), family, outputs, method, joint)

@@ -1,0 +1,117 @@
+"""Stage I by Bayesian quadrature, where the distribution of x is known."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._gp.calibration import optimism
+from .._gp.likelihood import Stack
+from .._gp.optimise import Objective
+from .._threads import threads_for
+from .._types import Array, Indices
+from .chart import Chart, Embedding, View
+from .choice import Choice, Kernels, Memo, candidates, ranked
+from .data import Data
+from .part import Findings
+from .stage_one import MIN_GROUP, Quadrature, StageOne
+
+_MAX_SHARED = 4096
+
+
+class KernelQuadrature(Quadrature):
+    def __init__(self, choice: Choice, chart: Chart, kernels: Kernels) -> None:
+        """The chart covers x alone."""
+        self.choice, self.chart, self._kernels = choice, chart, kernels
+
+    def stack(self, rows: Indices) -> Stack:
+        return Stack.around_constant(self.chart.points[rows], self.chart.runs.y[rows])
+
+    def objective(self, stacks: list[Stack]) -> Objective:
+        return self.choice.objective(self.chart, self._kernels, stacks)
+
+    def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
+        chart, runs = self.chart, self.chart.runs
+        kernel = self.choice.kernel(runs)
+        together = not chart.by_value.any()  # one standard distribution then serves all
+        means, priors = [], []
+        for batch in [rows.ravel()] if together else rows:
+            points = chart.points[batch]
+            measure = runs.measure.take(runs.at[batch[:1]])
+            integrals = Embedding(chart, kernel, points)(np.empty((1, 0)), measure)
+            means.append(integrals.mean(points))
+            priors.append(integrals.double_mean(pairs=False))
+        prior = np.broadcast_to(priors, (len(rows), 1))
+        return np.reshape(means, (*rows.shape, 1)), np.ones((len(rows), 1, 1)), prior
+
+
+def common_nodes(runs: Data, groups: list[Indices]) -> Indices | None:
+    """The rows as a (T, N) table if every group has the same nodes, in the same order."""
+    size = len(groups[0])
+    if len(groups) < 2 or size > _MAX_SHARED or any(len(rows) != size for rows in groups):
+        return None
+    table = np.array(groups)
+    nodes = np.where(runs.measure.discrete, runs.x, runs.scores)
+    order = np.argsort(nodes[table] @ np.sqrt(np.arange(2, nodes.shape[1] + 2)), axis=1)
+    table = np.take_along_axis(table, order, axis=1)
+    moving = any(
+        len(block) > 1 and runs.measure.discrete[c].any() for block, c in runs.measure.parts()
+    )
+    return table if not moving and np.ptp(nodes[table], axis=0).max() < 1e-7 else None
+
+
+def integrate_groups(
+    runs: Data, kernels: Kernels, memo: Memo, name: str
+) -> tuple[StageOne, KernelQuadrature]:
+    groups = runs.groups()
+    theta = runs.theta[[rows[0] for rows in groups]]
+    if np.mean([len(rows) >= MIN_GROUP for rows in groups]) < 0.5:
+        raise ValueError(
+            f'method="two-stage" needs groups of at least {MIN_GROUP} runs with equal θ, and most '
+            'of these are smaller. Use method="joint", which needs no groups.'
+        )
+    moves = any(len(block) > 1 for block in runs.measure.blocks)
+    table = None if moves and kernels.x_in_own_units else common_nodes(runs, groups)
+    x_only, kernels = replace(runs, theta=runs.theta[:, :0]), Kernels(kernels.x)
+    if table is not None:
+        # One set of nodes, with a column of y for each group and output.
+        table = table[:, np.random.default_rng(0).permutation(table.shape[1])]
+        columns = runs.y[table].swapaxes(0, 1).reshape(table.shape[1], -1)
+        sample = np.unique(np.linspace(0, columns.shape[1] - 1, 32).astype(int))
+        x_only = replace(x_only.take(table[0]), y=columns[:, sample])
+        groups = [np.arange(table.shape[1])]
+
+    def search() -> list[Choice]:
+        tuned = []
+        for choice, chart in candidates(x_only, kernels):
+            if table is None or not moves or choice.view in (View.SCORES, View.QUANTILES):
+                objective = KernelQuadrature(choice, chart, kernels).tuning_objective(groups)
+                with threads_for(0):
+                    tuned.append(choice.tuned(objective, 15))
+        return ranked(tuned)[:1]
+
+    (choice,) = memo.recall(f"{name} stage I", search)
+    quadrature = KernelQuadrature(choice, choice.chart(x_only), kernels)
+    parameters, model = np.array(choice.parameters), choice.describe(x_only)
+    if table is None:
+        return quadrature.integrate(theta, groups, runs.y, parameters, model), quadrature
+    return _integrate_shared(quadrature, theta, columns, model), quadrature
+
+
+def _integrate_shared(
+    quadrature: KernelQuadrature, theta: Array, columns: Array, model: str
+) -> StageOne:
+    nodes, parameters = len(columns), np.array(quadrature.choice.parameters)
+    solution = quadrature.solve(np.arange(nodes)[None], parameters, columns[None])
+    variance = solution.unit_variance * solution.amplitude * optimism(len(parameters), nodes)
+    # Two groups' errors are as correlated as their values are in the kernel's own metric.
+    norms = np.linalg.norm(solution.whitened[0], axis=0) + np.finfo(float).tiny
+    loadings = (solution.whitened[0] / norms * np.sqrt(variance)).reshape(nodes, len(theta), -1).T
+    outputs = len(loadings)
+    findings = Findings(
+        model,
+        np.empty((0, outputs)),
+        solution.noise.reshape(-1, outputs).mean(axis=0),
+        solution.residuals.reshape(-1, outputs),
+    )
+    mean, variance = solution.mean.reshape(-1, outputs), variance.reshape(-1, outputs)
+    return StageOne(theta, np.full(len(theta), nodes), mean, variance, loadings, True, findings)

@@ -1,0 +1,121 @@
+"""One Gaussian process over (x, θ), averaged over the few best choices of model."""
+
+import numpy as np
+
+from .._gp.lowrank import MAX_RANK, LowRankProcess
+from .._gp.process import DenseProcess, Prediction, Process
+from .._measures.measure import Measure
+from .._types import Array
+from .chart import Embedding
+from .choice import Choice, Kernels
+from .data import Data
+from .part import Findings
+from .selection import stack_of, telling_order
+
+MAX_DENSE = 2048
+
+# No candidate is the true model, so likelihood ratios overstate the case for the leader. They
+# are tempered as if there were this many runs: a little for the mean, more for the spread.
+_RUNS_FOR_MEAN, _RUNS_FOR_SPREAD = 64, 4
+
+
+class Member:
+    """One choice of model, conditioned on the runs."""
+
+    def __init__(self, runs: Data, choice: Choice, kernels: Kernels, dense: bool) -> None:
+        self.choice, self.chart, self.kernel = choice, choice.chart(runs), choice.kernel(runs)
+        self.process = self._dense(kernels) if dense else self._low_rank()
+        self.embedding = Embedding(self.chart, self.kernel, self.process.centres)
+
+    def _dense(self, kernels: Kernels) -> Process:
+        chart, inputs = self.chart, self.chart.runs.x.shape[1]
+        objective = self.choice.objective(chart, kernels, [stack_of(chart, slice(None))])
+        offsets = (chart.points - np.median(chart.points, axis=0)) * self.kernel.rates
+        radius = (offsets[:, :inputs] ** 2).sum(axis=1) if inputs else None
+        parameters = np.clip(self.choice.parameters, objective.low, objective.high)
+        return DenseProcess(objective, parameters, radius)
+
+    def _low_rank(self) -> Process:
+        runs, points = self.chart.runs, self.chart.points
+        nugget, *precision = np.exp(self.choice.parameters[points.shape[1] :])
+        noise = np.full(len(runs), nugget)
+        if runs.known_noise is not None:
+            noise += precision[0] * runs.known_noise.mean(axis=1)
+        radius = (((points - np.median(points, axis=0)) * self.kernel.rates) ** 2).sum(axis=1)
+        size = MAX_RANK // 4 if self.choice.binned else MAX_RANK
+        offered = np.union1d(telling_order(runs)[: 3 * size // 2], np.argsort(-radius)[: size // 4])
+        return LowRankProcess(self.kernel, points, runs.y, noise, offered)
+
+    def kernel_means(self, theta: Array, measure: Measure) -> Array:
+        return self.embedding(theta, measure).mean(self.process.centres).T
+
+    def predict(self, theta: Array, measure: Measure, pairs: bool) -> Prediction:
+        integrals = self.embedding(theta, measure)
+        return self.process.predict(
+            integrals.mean(self.process.centres).T, integrals.double_mean(pairs)
+        )
+
+    def relevance(self) -> Array:
+        """Half the mean squared change in the fitted f when each input is shuffled, (d, k)."""
+        runs = self.chart.runs
+        points = self.chart.unturned(runs.take(telling_order(runs)[:256]))
+
+        def fitted(at: Array) -> Array:
+            return self.process.mean(self.kernel(self.process.centres, self.chart.turn(at)))
+
+        base, others = fitted(points), np.roll(points, 5, axis=0)
+        swaps = (np.where(axis, others, points) for axis in np.eye(points.shape[1], dtype=bool))
+        changes = np.array([((fitted(swapped) - base) ** 2).mean(axis=0) / 2 for swapped in swaps])
+        return np.asarray(np.minimum(changes, 1))
+
+
+class Joint:
+    def __init__(self, runs: Data, choices: list[Choice], kernels: Kernels) -> None:
+        dense = len(runs) <= MAX_DENSE and not choices[0].binned
+        self.form = "dense" if dense else "low-rank"
+        witnesses = [choice for choice in choices if choice.witness]
+        choices = [choice for choice in choices if not choice.witness]
+        deficits = np.array([choice.value - choices[0].value for choice in choices])
+        for_mean, for_spread = (
+            np.exp(-deficits / (1 + choices[0].evidence / size))
+            for size in (_RUNS_FOR_MEAN, _RUNS_FOR_SPREAD)
+        )
+        kept = for_spread > (1e-3 if len(runs) <= 512 else 0.1)  # a large member is costly
+        self.members = [Member(runs, c, kernels, dense) for c in choices[: kept.sum()] + witnesses]
+        self.shares = np.r_[for_mean[kept] / for_mean[kept].sum(), [0.0] * len(witnesses)]
+        self._spread_shares = np.r_[
+            for_spread[kept] / for_spread[kept].sum(), [0.5] * len(witnesses)
+        ]
+
+    def _voting(self) -> list[tuple[float, Member]]:
+        return [pair for pair in zip(self.shares, self.members, strict=True) if pair[0] > 1e-16]
+
+    def mean(self, theta: Array, measure: Measure) -> Array:
+        means = [
+            share * m.process.mean(m.kernel_means(theta, measure)) for share, m in self._voting()
+        ]
+        return np.asarray(np.sum(means, axis=0))
+
+    def predict(self, theta: Array, measure: Measure, pairs: bool) -> Prediction:
+        each = [member.predict(theta, measure, pairs) for member in self.members]
+        means = np.array([prediction.mean for prediction in each])
+        mean = np.tensordot(self.shares, means, 1)
+        within = np.tensordot(self.shares, [prediction.variance for prediction in each], 1)
+        apart = ((means - mean) * np.sqrt(self._spread_shares)[:, None, None]).T
+        between = apart @ apart.swapaxes(1, 2) if pairs else (apart**2).sum(axis=2)
+        return Prediction(mean, within + between)
+
+    def smooth(self, theta: Array, measure: Measure, columns: Array) -> Array:
+        best = self.members[0]
+        return best.process.smooth(best.kernel_means(theta, measure), columns)
+
+    def shifts(self, theta: Array, measure: Measure) -> Array:
+        best = self.members[0]
+        return best.process.shifts(best.kernel_means(theta, measure))
+
+    def findings(self) -> Findings:
+        best = self.members[0]
+        model = best.choice.describe(best.chart.runs)
+        if self.shares[0] < 0.99:
+            model += f", with weight {self.shares[0]:.2f} in an average of models"
+        return Findings(model, best.relevance(), best.process.noise, best.process.residuals)

@@ -1,0 +1,125 @@
+"""All outputs together, in the user's units."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from .._gp.process import Prediction
+from .._measures.family import Family
+from .._measures.layout import Layout
+from .._measures.measure import Measure
+from .._threads import threads_for
+from .._types import Array, Indices
+from .data import Data
+from .estimate import TAIL_DOF
+from .part import Part
+
+Builder: TypeAlias = Callable[[Data, str], Part]
+
+# Up to this many outputs get a model each. More share their hyperparameters and factorisation.
+_SEPARATE_OUTPUTS = 8
+_CHUNK = 1024
+
+
+class Model:
+    def __init__(
+        self, runs: Data, family: Family, outputs: Layout, method: str, build: Builder
+    ) -> None:
+        self.runs, self.family, self.outputs, self.method = runs, family, outputs, method
+        standard, self.centre, self.scale = runs.standardised()
+        varying = np.flatnonzero(self.scale > 0)
+        sets = list(varying[:, None]) if len(varying) <= _SEPARATE_OUTPUTS else [varying]
+        with threads_for(len(runs)):
+            self.parts: list[tuple[Indices, Part]] = [
+                (columns, build(standard.outputs(columns), f"output {columns[0]}"))
+                for columns in sets
+            ]
+
+    def _chunks(self, theta: Array, size: int) -> Iterator[tuple[slice, Array, Measure]]:
+        for start in range(0, len(theta), size):
+            rows = slice(start, start + size)
+            yield rows, theta[rows], self.family.at(theta[rows])
+
+    def _threads(self, theta: Array) -> int:
+        return max(len(self.runs), len(theta))
+
+    def mean(self, theta: Array) -> Array:
+        mean = np.zeros((len(theta), len(self.scale)))
+        with threads_for(self._threads(theta)):
+            for rows, points, measure in self._chunks(theta, _CHUNK):
+                for columns, part in self.parts:
+                    mean[rows, columns] = part.mean(points, measure)
+        return self.centre + self.scale * mean
+
+    def predict(self, theta: Array, pairs: bool = False) -> Prediction:
+        """The mean in the user's units, with variances in units of `scale` squared.
+
+        Keeping `scale` out lets outputs of any magnitude be squared.
+        """
+        count, outputs = len(theta), len(self.scale)
+        mean = np.zeros((count, outputs))
+        variance = np.zeros((outputs, count, count) if pairs else (outputs, count))
+        with threads_for(self._threads(theta)):
+            for rows, points, measure in self._chunks(theta, max(count, 1) if pairs else _CHUNK):
+                for columns, part in self.parts:
+                    prediction = part.predict(points, measure, pairs)
+                    mean[rows, columns], variance[columns, rows] = (
+                        prediction.mean,
+                        prediction.variance,
+                    )
+        mean = self.centre + self.scale * mean
+        varying = self.scale > 0
+        diagonal = np.einsum("kii->ki", variance) if pairs else variance
+        diagonal[varying] += (np.spacing(mean[:, varying]) / self.scale[varying]).T ** 2
+        return Prediction(mean, variance)
+
+    @cached_property
+    def correlation(self) -> Array:
+        """Between the errors of the outputs, from how alike the runs pull on them."""
+        correlation = np.eye(len(self.scale))
+        varying = np.flatnonzero(self.scale > 0)
+        if len(varying) > 1:
+            theta = self.runs.theta[np.linspace(0, len(self.runs) - 1, 32).astype(int)]
+            shifts = np.hstack(
+                [part.shifts(theta, self.family.at(theta)) for _, part in self.parts]
+            )
+            shifts /= np.linalg.norm(shifts, axis=0) + np.finfo(float).tiny
+            correlation[np.ix_(varying, varying)] = shifts.T @ shifts
+            np.fill_diagonal(correlation, 1)
+        return correlation
+
+    def covariance(self, theta: Array) -> Array:
+        """(m, k, m, k)."""
+        variance = self.predict(theta, pairs=True).variance
+        roots = _symmetric_root(variance) if len(variance) > 1 else variance
+        blocks = np.empty((len(variance), *variance.shape))
+        for a, b in np.ndindex(*blocks.shape[:2]):
+            blocks[a, b] = variance[a] if a == b else self.correlation[a, b] * roots[a] @ roots[b]
+        blocks *= np.outer(self.scale, self.scale)[..., None, None]
+        return blocks.transpose(2, 0, 3, 1)
+
+    def errors(
+        self, theta: Array, size: int, rng: np.random.Generator, tails: bool = True
+    ) -> tuple[Array, Array]:
+        """The mean, (m, k), and draws of its error, (size, m, k): Student-t, or else normal."""
+        prediction = self.predict(theta, pairs=True)
+        draws = rng.standard_normal((size, *prediction.mean.shape)) @ _symmetric_root(
+            self.correlation
+        )
+        draws = (_symmetric_root(prediction.variance) @ draws.T).T * self.scale
+        if tails:
+            draws *= np.sqrt((TAIL_DOF - 2) / rng.chisquare(TAIL_DOF, (size, 1, 1)))
+        return prediction.mean, draws
+
+
+def _symmetric_root(covariance: Array) -> Array:
+    """The root of a covariance that rounding left a little indefinite, with its variances kept."""
+    values, vectors = np.linalg.eigh(covariance)
+    root = vectors * np.sqrt(np.maximum(values, 0))[..., None, :] @ vectors.swapaxes(-1, -2)
+    wanted = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+    result: Array = (
+        root * (wanted / (np.linalg.norm(root, axis=-1) + np.finfo(float).tiny))[..., None]
+    )
+    return result

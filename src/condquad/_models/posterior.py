@@ -1,0 +1,165 @@
+"""What is known about I(θ) after the runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._errors import warn
+from .._measures.measure import Measure
+from .._types import Array, Indices, Seed
+from . import functionals
+from .checks import far_outside
+from .diagnostics import Diagnostics
+from .estimate import Estimate
+from .model import Model
+from .two_stage import TwoStage
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_COVARIANCE = 8192  # values of θ times outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Stage I of a two-stage fit: each distinct θ, its number of runs, and its integral."""
+
+    theta: Any
+    size: Indices
+    mean: Array
+    variance: Array
+
+
+class Posterior:
+    """I(θ) for every θ, with its uncertainty. Made by `parametric`, `fit` and `Study.fit`.
+
+    Every method takes θ in the form it was declared in, as one point or many. Results have
+    one axis for many θ, then one for several outputs.
+
+    Attributes
+    ----------
+    diagnostics : Diagnostics
+        Which model was chosen, and whether to trust it.
+    """
+
+    def __init__(
+        self, model: Model, theta_measure: Measure | None, diagnostics: Diagnostics
+    ) -> None:
+        self._model, self._theta_measure, self.diagnostics = model, theta_measure, diagnostics
+
+    def _read(self, theta: Any, pairs: bool = False) -> tuple[Array, tuple[int, ...]]:
+        """θ as (m, d), and the shape of a result."""
+        layout, outputs = self._model.family.theta, self._model.outputs
+        if (theta is None) != (layout.dim == 0):
+            raise TypeError(
+                f"theta is missing. Give a value for {', '.join(layout.names)}."
+                if layout.dim
+                else "This fit has no θ. Call it without one: posterior()."
+            )
+        points, single = (np.empty((1, 0)), True) if theta is None else layout.read(theta, "theta")
+        if pairs and len(points) * outputs.dim > _MAX_COVARIANCE:
+            raise ValueError(
+                f"theta has {len(points):,} points for {outputs.dim} output(s), and the limit on "
+                f"their product is {_MAX_COVARIANCE:,} for a joint result. Use fewer points."
+            )
+        if message := far_outside(self._model, points):
+            warn(message)
+        return points, (len(points),) * (not single) + (outputs.dim,) * (outputs.form != "scalar")
+
+    def __call__(self, theta: Any = None) -> Estimate:
+        """The estimate of I at θ."""
+        points, shape = self._read(theta)
+        model = self._model
+        prediction = model.predict(points)
+        std = np.sqrt(prediction.variance).T * model.scale
+        names = model.outputs.names if model.outputs.form == "dict" else None
+        return Estimate(prediction.mean.reshape(shape), std.reshape(shape), names, self.diagnostics)
+
+    def cov(self, theta: Any = None) -> Array:
+        """The covariance of the errors: (m, m), or (m, k, m, k) for k outputs."""
+        points, shape = self._read(theta, pairs=True)
+        return self._model.covariance(points).reshape(shape + shape)
+
+    def sample(self, theta: Any = None, size: int = 1, rng: Seed = None) -> Array:
+        """`size` joint draws of I at θ, along the first axis."""
+        if not isinstance(size, int | np.integer) or size < 1:
+            raise ValueError(f"size is {size!r}. Give a positive whole number of draws.")
+        points, shape = self._read(theta, pairs=True)
+        mean, errors = self._model.errors(points, size, np.random.default_rng(rng))
+        return (mean + errors).reshape(size, *shape)
+
+    @property
+    def groups(self) -> Groups | None:
+        """Each group's mean and variance after a two-stage fit; otherwise None."""
+        model = self._model
+        stages = [(c, part.first) for c, part in model.parts if isinstance(part, TwoStage)]
+        if not stages:
+            return None
+        theta, sizes = stages[0][1].theta, stages[0][1].sizes
+        mean, variance = np.zeros((2, len(theta), model.outputs.dim))
+        for columns, first in stages:
+            mean[:, columns], variance[:, columns] = first.mean, first.variance
+        shape = (len(theta),) if model.outputs.form == "scalar" else mean.shape
+        return Groups(
+            model.family.theta.present(theta),
+            sizes,
+            (model.centre + model.scale * mean).reshape(shape),
+            (model.scale**2 * variance).reshape(shape),
+        )
+
+    def _summarise(self, statistic: functionals.Statistic, limits: Any = None) -> Estimate:
+        mean, std = functionals.over_theta(self._model, self._theta_measure, statistic)
+        return Estimate(mean, std, None, self.diagnostics, _range=limits)
+
+    def expect(self, outer: Callable[[Array], ArrayLike] | None = None) -> Estimate:
+        """E[outer(I(θ))] over `theta_dist` or, without one, over the runs' own θ.
+
+        `outer` gets ``(m,)``, or ``(m, k)`` for k outputs, and returns ``(m,)`` or ``(m, p)``.
+        The interval covers the error in I and that of the integral over θ.
+        """
+        apply = functionals.checked_outer(outer, self._model.outputs)
+        return self._summarise(lambda values: apply(values).mean(axis=0))
+
+    def quantile(
+        self, level: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
+    ) -> Estimate:
+        """The value that outer(I(θ)) stays below with probability `level`: the value at risk."""
+        apply, levels = (
+            functionals.checked_outer(outer, self._model.outputs),
+            functionals.levels(level),
+        )
+        return self._summarise(
+            lambda values: np.quantile(apply(values), levels, axis=0, method="hazen")
+        )
+
+    def tail_probability(
+        self, threshold: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
+    ) -> Estimate:
+        """The probability that outer(I(θ)) exceeds `threshold`."""
+        apply = functionals.checked_outer(outer, self._model.outputs)
+        return self._summarise(functionals.exceedance(apply, threshold), (0.0, 1.0))
+
+    def expected_shortfall(
+        self, level: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
+    ) -> Estimate:
+        """The mean of outer(I(θ)) above its `level` quantile. Large values count as losses."""
+        apply = functionals.checked_outer(outer, self._model.outputs)
+        return self._summarise(functionals.shortfall(apply, level))
+
+    def plot(self, ax: Any = None) -> "Axes | Any":
+        """Draw I with its 95% interval, and return the axes.
+
+        One θ gives a band, two give maps of the mean and the uncertainty, and more give a
+        slice along each. Several panels come back as an array, and `ax` may be one.
+        """
+        from .figure import draw
+
+        return draw(self._model, self._theta_measure, ax)
+
+    def __repr__(self) -> str:
+        over = ", ".join(self._model.family.theta.names) or "no θ"
+        verdict = "" if self.diagnostics.trustworthy else "; see .diagnostics for concerns"
+        return f"<Posterior over {over}, from {self.diagnostics.runs:,} runs{verdict}>"

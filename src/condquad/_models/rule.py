@@ -1,0 +1,147 @@
+"""A quadrature rule whose weights are computed once, for any number of integrands."""
+
+from typing import Any
+
+import numpy as np
+
+from .._gp.calibration import Calibration, optimism
+from .._gp.solved import Solved
+from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, shape_of
+from .._kernels.product import ProductKernel
+from .._measures.family import Family
+from .._measures.layout import NO_THETA, as_floats
+from .._measures.marginal import Marginal
+from .._measures.sobol import STRETCH, sobol_scores
+from .._threads import threads_for
+from .._types import Array, Distribution, Seed
+from .chart import Chart, Embedding, View
+from .choice import Kernels
+from .data import Data
+from .estimate import Estimate
+from .fitting import MIN_RUNS, check_kernels
+
+MAX_NODES = 4096
+_NUGGET = 1e-9  # keeps the weights tame where two nodes nearly coincide
+
+
+class Rule:
+    """Nodes and weights for expectations under `x_dist`.
+
+    A rule sees no integrand when it is built, so it learns no lengthscale; `integrate`
+    does, and is more accurate for a single one.
+
+    Parameters
+    ----------
+    x_dist : distribution
+    n : int
+        The number of nodes, from 4 to 4,096.
+    kernel : RBF or Matern, optional
+        By default Matérn 5/2. Without a lengthscale, one is set from the spread of `x_dist`.
+    rng : int or numpy.random.Generator, optional
+
+    Attributes
+    ----------
+    nodes : array or dict of arrays
+        In the form that `x_dist` was declared in.
+    weights : (n,) array
+        They sum to one.
+
+    Examples
+    --------
+    >>> import numpy as np, condquad as cq
+    >>> from scipy import stats
+    >>> rule = cq.Rule(stats.norm(), 64, rng=0)
+    >>> rule.apply(np.cos(np.outer([1, 2], rule.nodes))).mean.round(2)
+    array([0.61, 0.14])
+    """
+
+    def __init__(
+        self, x_dist: Distribution, n: int, *, kernel: Kernel | None = None, rng: Seed = None
+    ) -> None:
+        if not isinstance(n, int | np.integer) or not MIN_RUNS <= n <= MAX_NODES:
+            raise ValueError(
+                f"n is {n!r}. Give a whole number from {MIN_RUNS} to {MAX_NODES:,}, or use "
+                "cq.integrate for more runs."
+            )
+        if x_dist is None:
+            raise TypeError("x_dist is None. Give a distribution, such as stats.norm(0, 1).")
+        theta = np.empty((n, 0))
+        family, kernels = Family(x_dist, NO_THETA, theta[:1]), Kernels(kernel)
+        measure, at = family.at_distinct(theta)
+        check_kernels(kernels, measure, NO_THETA)
+        boxes = all(isinstance(block, Marginal) and block.is_box for block in measure.blocks)
+        seed = int(np.random.default_rng(rng).integers(2**63))
+        latent = measure.values((1.0 if boxes else STRETCH) * sobol_scores(measure.dim, 0, n, seed))
+        view = View.VALUES if boxes or kernels.x_in_own_units else View.SCORES
+        chart = Chart(Data(theta, latent, theta, measure, at), view)
+        given = fixed_lengthscales(kernel, measure.dim) / chart.units
+        lengthscales = (
+            given if kernels.x_in_own_units else np.full(measure.dim, 1.5 * np.sqrt(measure.dim))
+        )
+        shape = Shape.MATERN52 if kernel is None else shape_of(kernel)
+        with threads_for(n):
+            self.weights, self._spread = _solve(
+                chart, ProductKernel((shape,) * measure.dim, lengthscales)
+            )
+        self.weights.flags.writeable = False
+        self.nodes = family.layout.present(family.inputs(latent, theta))
+
+    def apply(self, values: Any) -> Estimate:
+        """The expectation of each integrand, given its values with the nodes on the last axis.
+
+        JAX and PyTorch arrays stay on their device, and gradients flow through the mean.
+        """
+        from array_api_compat import array_namespace, device, is_array_api_obj, is_numpy_array
+
+        on_host = is_numpy_array(values) or not is_array_api_obj(values)
+        values = as_floats(values, "values") if on_host else values
+        if values.ndim == 0 or values.shape[-1] != len(self.weights):
+            raise ValueError(
+                f"values has shape {tuple(values.shape)}, but its last axis must hold the rule's "
+                f"{len(self.weights)} nodes. Transpose it if they are on another axis."
+            )
+        if on_host and not np.isfinite(values).all():
+            index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
+            raise ValueError(
+                f"values is {values[index]} at index {index}. Every node needs a finite value."
+            )
+        xp = array_namespace(values)
+        if not xp.isdtype(values.dtype, "real floating"):
+            values = values * 1.0
+        weights, spread = (
+            xp.asarray(np.array(matrix), dtype=values.dtype, device=device(values))
+            for matrix in (self.weights, self._spread)
+        )
+        centre = values[..., :1]  # so that a large offset costs no digits
+        offsets = values - centre
+        mean = centre[..., 0] + offsets @ weights
+        rounding = xp.finfo(values.dtype).eps * xp.max(xp.abs(values), axis=-1)
+        return Estimate(mean, xp.hypot(xp.linalg.vector_norm(offsets @ spread, axis=-1), rounding))
+
+    def __repr__(self) -> str:
+        return f"<Rule of {len(self.weights)} nodes>"
+
+
+def _solve(chart: Chart, kernel: ProductKernel) -> tuple[Array, Array]:
+    """The weights, and a matrix whose product with the values has their std as its norm."""
+    distinct, first, labels = np.unique(
+        chart.points, axis=0, return_index=True, return_inverse=True
+    )
+    n = len(distinct)
+    weights = np.zeros(len(labels))
+    if n == 1:
+        raise ValueError("Every node of x_dist has the same value. Raise n, or evaluate f there.")
+    solved = Solved(
+        kernel.gram(distinct[None]), np.full((1, n), _NUGGET), np.eye(n)[None], np.ones((1, n, 1))
+    )
+    integrals = Embedding(chart, kernel, distinct)(np.empty((1, 0)), chart.runs.measure)
+    found = solved.weights(
+        integrals.mean(distinct).T[None], np.ones((1, 1, 1)), integrals.double_mean(False)[None]
+    )
+    terms = Calibration(solved, (distinct**2).sum(axis=1)[None]).terms(found.values)
+    spread = np.zeros((len(labels), len(terms)))
+    weights[first], spread[first] = (
+        found.values[0, :, 0],
+        terms.T * np.sqrt(found.variance * optimism(2, n)),
+    )
+    return weights / weights.sum(), spread

@@ -1,0 +1,167 @@
+"""Stage I: an integral and its variance for each group of runs with equal θ."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .._gp.calibration import Calibration, optimism
+from .._gp.likelihood import Stack
+from .._gp.optimise import Objective
+from .._kernels.warp import Warp
+from .._threads import threads_for
+from .._types import Array, Indices
+from .part import Findings
+
+# Larger groups are cut into batches whose integrals are averaged, to keep the cost linear.
+MAX_BATCH = 1024
+MIN_GROUP = 3
+_TUNING_RUNS, _TUNING_BATCH = 1024, 256
+# The share of each group's variance that is taken to be common to all groups. With few runs
+# they miss the same tails, and stage II cannot average that away.
+COMMON_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class StageOne:
+    theta: Array  # (T, dθ)
+    sizes: Indices
+    mean: Array  # (T, k)
+    variance: Array  # (T, k)
+    loadings: Array  # (k, T, r): errors common to the groups are loadings · N(0, I)
+    shared: bool  # whether those are the whole of the errors
+    findings: Findings
+
+    @classmethod
+    def independent(
+        cls, theta: Array, sizes: Indices, mean: Array, variance: Array, findings: Findings
+    ) -> "StageOne":
+        loadings = np.sqrt(COMMON_SHARE * variance).T[..., None]
+        return cls(theta, sizes, mean, variance, loadings, False, findings)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """For B batches of n runs."""
+
+    mean: Array  # (B, k)
+    unit_variance: Array  # (B, 1)
+    amplitude: Array  # (B, k)
+    residuals: Array  # (B, n, k)
+    whitened: Array  # (B, n, k)
+    noise: Array  # (B, k)
+
+
+class Quadrature(ABC):
+    """One model for every group. `rows`, (B, n), picks B batches of the runs."""
+
+    serial = False
+
+    @abstractmethod
+    def stack(self, rows: Indices) -> Stack: ...
+
+    @abstractmethod
+    def objective(self, stacks: list[Stack]) -> Objective: ...
+
+    @abstractmethod
+    def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
+        """Kernel means (B, n, 1), regressor means (B, q, 1) and prior variances (B, 1)."""
+
+    def tuning_objective(self, groups: list[Indices]) -> Objective:
+        groups = [rows for rows in groups if len(rows) >= MIN_GROUP]
+        size = min(max(map(len, groups)), _TUNING_BATCH)
+        picks = np.unique(np.linspace(0, len(groups) - 1, max(_TUNING_RUNS // size, 1)).astype(int))
+        batches = [groups[pick][:size] for pick in picks]
+        return self.objective([self.stack(rows) for _, rows in _by_size(batches)])
+
+    def solve(self, rows: Indices, parameters: Array, y: Array | None = None) -> Solution:
+        stack = self.stack(rows) if y is None else replace(self.stack(rows), y=y)
+        objective = self.objective([stack])
+        with threads_for(rows.shape[1]):
+            (fitted,) = objective.likelihood.at(np.maximum(parameters, objective.low))
+            weights = fitted.solved.weights(*self.integrals(rows, parameters))
+            radius = (stack.points[..., : objective.likelihood.axes] ** 2).sum(axis=2)
+            calibration = Calibration(fitted.solved, None if self.serial else radius, self.serial)
+            return Solution(
+                (weights.values.swapaxes(1, 2) @ stack.y)[:, 0],
+                weights.variance,
+                calibration.amplitude(weights.values, fitted.amplitude)[:, 0],
+                calibration.residuals,
+                fitted.solved.residual,
+                fitted.nugget * fitted.amplitude,
+            )
+
+    def integrate(
+        self, theta: Array, groups: list[Indices], y: Array, parameters: Array, model: str
+    ) -> StageOne:
+        """`theta` has one row for each group. One too small for quadrature gives its average."""
+        sizes = np.array([len(rows) for rows in groups])
+        large = sizes >= MIN_GROUP
+        mean = np.array([y[rows].mean(axis=0) for rows in groups])
+        spread = np.array(
+            [y[rows].var(axis=0, ddof=1) for rows in groups if len(rows) >= MIN_GROUP]
+        )
+        variance = np.maximum(spread.max(axis=0), y.var(axis=0) / len(groups)) / sizes[:, None]
+        chosen = [groups[index] for index in np.flatnonzero(large)]
+        mean[large], variance[large], findings = self._integrate(
+            theta[large], chosen, parameters, model
+        )
+        return StageOne.independent(theta, sizes, mean, variance, findings)
+
+    def _integrate(
+        self, theta: Array, groups: list[Indices], parameters: Array, model: str
+    ) -> tuple[Array, Array, Findings]:
+        pieces = [np.array_split(rows, -(-len(rows) // MAX_BATCH)) for rows in groups]
+        owners = np.repeat(np.arange(len(groups)), [len(parts) for parts in pieces])
+        batches = [part for parts in pieces for part in parts]
+        solved = [(which, self.solve(rows, parameters)) for which, rows in _by_size(batches)]
+        order = np.argsort(np.concatenate([which for which, _ in solved]))
+
+        def gathered(name: str) -> Array:
+            return np.concatenate([getattr(solution, name) for _, solution in solved])[order]
+
+        sizes = np.array([len(rows) for rows in groups])
+        share = (np.array([len(rows) for rows in batches]) / sizes[owners])[:, None]
+
+        def pooled(values: Array) -> Array:
+            return np.add.reduceat(values, np.searchsorted(owners, np.arange(len(groups))))
+
+        amplitude = steadied(theta[owners], gathered("amplitude"), sizes.mean())
+        variance = gathered("unit_variance") * amplitude * optimism(len(parameters), sizes.sum())
+        variance = (1 - COMMON_SHARE) * pooled(share**2 * variance) + COMMON_SHARE * pooled(
+            share * np.sqrt(variance)
+        ) ** 2
+        residuals = np.concatenate([s.residuals.reshape(-1, variance.shape[1]) for _, s in solved])
+        findings = Findings(
+            model, np.empty((0, variance.shape[1])), gathered("noise").mean(axis=0), residuals
+        )
+        return pooled(share * gathered("mean")), variance, findings
+
+
+def _by_size(batches: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
+    """Batches of equal size in stacks of bounded memory, as (their positions, their rows)."""
+    positions = defaultdict(list)
+    for position, rows in enumerate(batches):
+        positions[len(rows)].append(position)
+    for size, same in positions.items():
+        for which in np.array_split(same, min(-(-len(same) * size**2 // 2**21), len(same))):
+            yield which, np.array([batches[position] for position in which])
+
+
+def steadied(theta: Array, amplitude: Array, runs_each: float) -> Array:
+    """Each group's amplitude, (T, k), drawn towards those of its neighbours in θ.
+
+    A group that happened to miss the large values reports a small variance as well as a small
+    mean. Taken at its word it would dominate stage II.
+    """
+    if len(theta) < 2 or not theta.shape[1]:
+        return amplitude
+    points = np.transpose([Warp.compressing(column)(column) for column in theta.T])
+    _, nearest = KDTree(points).query(points, k=list(range(1, min(5, len(theta)) + 1)))
+    own = runs_each / (runs_each + 32)
+    nearby: Array = amplitude[nearest].mean(axis=1)
+    unseen = (amplitude <= 1e-30) * amplitude.mean(axis=0) / runs_each  # for constant groups
+    return np.asarray(own * amplitude + (1 - own) * nearby + unseen)

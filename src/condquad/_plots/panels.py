@@ -1,0 +1,110 @@
+"""Bands and maps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from .._types import Array
+
+_MOST_MARKS = 500
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    grid: Array
+    mean: Array  # (m, k)
+    half_width: Array  # (m, k)
+    marks: Array  # where the runs are
+
+
+def _plain(text: str) -> str:
+    """Users' names stay text: $ would start mathematics, and a leading _ hide a legend entry."""
+    return ("\u200b" if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def _axes(ax: Any, count: int, columns: int, size: tuple[float, float]) -> list[Any]:
+    if ax is None:
+        rows = -(-count // columns)
+        figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+        return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    given = list(np.ravel(ax))
+    if len(given) == 1 and count > 1:  # share out the room that the one panel takes
+        rows, host = -(-count // columns), given[0]
+        host.set_axis_off()
+        corners = ((i % columns / columns, 1 - (i // columns + 1) / rows) for i in range(count))
+        return [host.inset_axes((x, y, 0.7 / columns, 0.8 / rows)) for x, y in corners]
+    if len(given) != count:
+        raise ValueError(
+            f"ax holds {len(given)} axes, and this plot has {count} panel(s). Give that many."
+        )
+    return given
+
+
+def bands(
+    ax: Any,
+    slices: Sequence[Band],
+    labels: Sequence[str],
+    points: Sequence[tuple[Array, Array, Array]] = (),
+) -> Any:
+    single = len(slices) == 1
+    axes = _axes(ax, len(slices), min(len(slices), 4), (6.4, 4.2) if single else (3.2, 2.8))
+    for panel, band in zip(axes, slices, strict=True):
+        for label, mean, half in zip(labels, band.mean.T, band.half_width.T, strict=True):
+            (line,) = panel.plot(band.grid, mean, label=f"{_plain(label)}, with 95% interval")
+            panel.fill_between(
+                band.grid, mean - half, mean + half, color=line.get_color(), alpha=0.25, lw=0
+            )
+        marks = _thinned(band.marks[(band.marks >= band.grid[0]) & (band.marks <= band.grid[-1])])
+        if len(marks):
+            place = panel.get_xaxis_transform()
+            panel.plot(
+                marks,
+                np.full(len(marks), 0.015),
+                "|",
+                c="0.5",
+                alpha=0.6,
+                transform=place,
+                label="runs",
+            )
+        panel.set_xlabel(_plain(band.name))
+        if not single and panel is not axes[0]:
+            panel.sharey(axes[0])
+    for index, (theta, mean, half) in enumerate(points):
+        axes[0].errorbar(
+            theta, mean, half, fmt=".", c="0.2", lw=0.8, label=None if index else "groups"
+        )
+    axes[0].set_ylabel(_plain(labels[0]) if len(labels) == 1 else "I(θ)")
+    axes[0].legend(frameon=False, fontsize="small")
+    if not single:
+        axes[0].set_title("Others held at their medians", fontsize="small")
+    return axes[0] if single else np.array(axes)
+
+
+def maps(
+    ax: Any,
+    names: Sequence[str],
+    labels: Sequence[str],
+    first: Array,
+    second: Array,
+    mean: Array,
+    half_width: Array,
+    runs: Array,
+) -> Any:
+    """`mean` and `half_width` are (second, first, k). Each output gets a row of two maps."""
+    axes = np.array(_axes(ax, 2 * len(labels), 2, (5.0, 3.8))).reshape(-1, 2)
+    for j, (row, label) in enumerate(zip(axes, labels, strict=True)):
+        layers = ((mean, "viridis", label), (half_width, "magma", f"95% half-width of {label}"))
+        for panel, (values, colours, title) in zip(row, layers, strict=True):
+            filled = panel.contourf(first, second, values[..., j], 14, cmap=colours)
+            panel.figure.colorbar(filled, ax=panel)
+            panel.set(xlabel=_plain(names[0]), ylabel=_plain(names[1]), title=_plain(title))
+        row[1].plot(*_thinned(runs).T, ".", c="white", ms=2, scalex=False, scaley=False)
+    return axes[0] if len(labels) == 1 else axes
+
+
+def _thinned(rows: Array) -> Array:
+    return rows[:: len(rows) // _MOST_MARKS + 1]

@@ -1,0 +1,1 @@
+"""Ask and tell, the run store, and running f."""

@@ -1,0 +1,151 @@
+"""Results of f: reading them in any form, and recording them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from .._measures.layout import Layout, as_floats
+from .._models.fitting import MAX_OUTPUTS, MIN_RUNS, check_size
+from .._types import Array, Indices
+from .store import Store, Table
+
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Some runs of a study, one entry each. Made by `Study`.
+
+    Attributes
+    ----------
+    ids : (n,) array of int
+    x, theta : array or dict of arrays
+        In the form that f gets them. `theta` is None where there is no θ.
+    y : array, dict of arrays or None
+        The results, for finished runs.
+    messages : tuple of str or None
+        What went wrong, for failed runs.
+    """
+
+    ids: Indices
+    x: Any
+    theta: Any
+    y: Any = None
+    messages: tuple[str, ...] | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def layouts(store: Store) -> tuple[Layout, Layout]:
+    """Those of θ and x."""
+    theta, x = store.layout("theta"), store.layout("x")
+    assert theta is not None
+    assert x is not None
+    return theta, x
+
+
+def present(store: Store, table: Table, status: str) -> Runs:
+    (theta, x), outputs = layouts(store), store.layout("y")
+    return Runs(
+        table.ids,
+        x.present(table.x),
+        theta.present(table.theta) if theta.dim else None,
+        outputs.present(table.y) if outputs and status == "finished" else None,
+        tuple(map(str, table.messages)) if status == "failed" else None,
+    )
+
+
+def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, Layout]:
+    """The results of `count` runs, or of a single one if None, as (n, k)."""
+    if isinstance(given, Mapping) or hasattr(given, "columns"):
+        names = list(given.keys())
+        columns = [read_outputs(given[name], count, f"{argument}[{name!r}]")[0] for name in names]
+        if not columns or any(column.shape[1] != 1 for column in columns):
+            raise ValueError(f"{argument} must hold one number a run under each of its names.")
+        return np.hstack(columns), Layout("dict", tuple(map(str, names)))
+    values = as_floats(given, argument)
+    rows = values[None] if count is None else values
+    if (
+        rows.ndim not in (1, 2)
+        or len(rows) != (1 if count is None else count)
+        or (count != 0 and not rows.size)
+    ):
+        expected = "a number or (k,)" if count is None else f"({count},) or ({count}, k)"
+        raise ValueError(
+            f"{argument} has shape {values.shape}, where {expected} is needed for k outputs."
+        )
+    layout = Layout.unnamed("y", rows.shape[1] if rows.ndim == 2 else None)
+    if layout.dim > MAX_OUTPUTS:
+        check_size(MIN_RUNS, layout.dim)
+    return rows.reshape(len(rows), layout.dim), layout
+
+
+def conform(y: Array, layout: Layout, known: Layout, argument: str) -> Array:
+    """`y` in the order of the study's earlier results."""
+    if layout.form == known.form == "dict" and set(layout.names) == set(known.names):
+        return y[:, [layout.names.index(name) for name in known.names]]
+    if layout.dim != known.dim or layout.form == known.form == "dict":
+        raise ValueError(
+            f"{argument} has the output(s) {list(layout.names[:8])}, but earlier results have "
+            f"{list(known.names[:8])}. Every run must give the same outputs."
+        )
+    return y
+
+
+def record(
+    store: Store, ids: Sequence[int], y: Array, layout: Layout, argument: str, strict: bool
+) -> None:
+    """Store results in one transaction; a row that is not finite is a failure.
+
+    If `strict`, unknown ids and changed results are errors, and nothing is stored.
+    """
+    finite = np.isfinite(y).all(axis=1)
+    with store.transaction():
+        known = store.layout("y")
+        if known and (finite.any() or layout.dim == known.dim):
+            y = conform(y, layout, known, argument)
+        if strict:
+            _check_new(store, ids, y)
+        if finite.any() and not known:
+            store.set("y", asdict(layout))
+        numbers = np.array(ids, np.intp)
+        store.finish(numbers[finite].tolist(), y[finite])
+        reasons = [f"the result is {row[~np.isfinite(row)][0]}" for row in y[~finite]]
+        store.fail(numbers[~finite].tolist(), reasons)
+
+
+def _check_new(store: Store, ids: Sequence[int], y: Array) -> None:
+    table = store.read(ids=ids)
+    if unknown := sorted(set(ids) - set(table.ids.tolist())):
+        raise ValueError(
+            f"Unknown ids: {listed(unknown)}. They were never asked for in {store.name}. "
+            "Nothing was recorded."
+        )
+    finished = np.isfinite(table.y).any(axis=1)
+    earlier: dict[int, Array] = dict(
+        zip(table.ids[finished].tolist(), table.y[finished], strict=True)
+    )
+    for id_, row in zip(ids, y, strict=True):
+        before: Array = earlier.setdefault(id_, row)
+        if not np.array_equal(before, row, equal_nan=True):
+            raise ValueError(
+                f"Run {id_} already has the result {before.tolist()}, which differs from "
+                f"{row.tolist()}. Check that results go with their own ids. Nothing was recorded."
+            )
+
+
+def listed(items: Sequence[Any]) -> str:
+    more = len(items) - 2 * _MOST_LISTED
+    return ", ".join(map(str, items[: 2 * _MOST_LISTED])) + f" and {more} more" * (more > 0)
+
+
+def describe_failures(store: Store, most: int = _MOST_LISTED) -> list[str]:
+    """One line for each of the first failed runs, with its inputs."""
+    failed, (theta, x) = store.read("failed"), layouts(store)
+    inputs, rows = Layout("vector", theta.names + x.names), np.hstack([failed.theta, failed.x])
+    runs = zip(failed.ids[:most], rows, failed.messages, strict=False)
+    lines = [f"run {id_} ({inputs.describe(row)}): {message}" for id_, row, message in runs]
+    return lines + [f"and runs {listed(failed.ids[most:].tolist())}"] * (len(failed.ids) > most)

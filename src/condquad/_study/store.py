@@ -1,0 +1,243 @@
+"""The study file: one SQLite database, described in docs/study-file.md."""
+
+import json
+import os
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._errors import StoreError
+from .._measures.layout import Layout
+from .._types import Array, Indices
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = 0x43515544  # "CQUD"
+_SCHEMA = (
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+    "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    """CREATE TABLE runs (
+        id INTEGER PRIMARY KEY,
+        theta BLOB NOT NULL,
+        x BLOB NOT NULL,
+        base BLOB,
+        theta_cell INTEGER NOT NULL,
+        x_cell INTEGER NOT NULL,
+        status TEXT NOT NULL CHECK (status IN ('pending', 'finished', 'failed')),
+        y BLOB,
+        message TEXT,
+        worker TEXT
+    )""",
+    "CREATE INDEX pending ON runs (worker, id) WHERE status = 'pending'",
+)
+_REMEDIES = {
+    "SQLITE_NOTADB": "It is not a condquad study. Choose another path.",
+    "SQLITE_FULL": "The disk is full. Free some space and repeat the call.",
+    "SQLITE_IOERR": "The disk may be full or failing. Check it and repeat the call.",
+    "SQLITE_BUSY": "Another program holds a lock on it. Close that program and repeat the call.",
+    "SQLITE_CANTOPEN": "Check that the path is a file in a folder that exists and is writable.",
+    "SQLITE_READONLY": "Make it and its folder writable, or work on a copy.",
+    "SQLITE_CORRUPT": "It is damaged. Restore it from a copy.",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of the runs table as arrays. `y` is NaN where there is no result."""
+
+    ids: Indices
+    theta: Array
+    x: Array
+    latent: Array
+    cells: Indices
+    y: Array
+    messages: list[str | None]
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str] | None, *, create: bool = True) -> None:
+        """With no path the study lives in memory."""
+        self.name = "the study" if path is None else f"the study file {os.fspath(path)!r}"
+        self.shared = path is not None
+        if path is not None and not create and not Path(path).exists():
+            raise StoreError(f"Cannot use {self.name}: there is no such file. Check the path.")
+        with self._translated():
+            target = ":memory:" if path is None else Path(path).expanduser().absolute()
+            self._db = sqlite3.connect(target, 60, isolation_level=None, check_same_thread=False)
+        self.writable = path is None or all(
+            os.access(p, os.W_OK) for p in (target, Path(target).parent)
+        )
+        self.close = weakref.finalize(self, self._db.close)
+        with self.transaction(write=False):
+            empty = self._check_format(create)
+        if empty:
+            with self.transaction():
+                for statement in _SCHEMA if self._check_format(create) else ():
+                    self._db.execute(statement)
+
+    def _check_format(self, create: bool) -> bool:
+        """Whether the database is still empty."""
+        owner, version, objects = (
+            self._db.execute(query).fetchone()[0]
+            for query in (
+                "PRAGMA application_id",
+                "PRAGMA user_version",
+                "SELECT count(*) FROM sqlite_master",
+            )
+        )
+        if create and not (owner or version or objects):
+            return True
+        if owner != _APPLICATION_ID:
+            raise StoreError(f"Cannot use {self.name}. {_REMEDIES['SQLITE_NOTADB']}")
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"Cannot use {self.name}: it has the newer format {version}, and this condquad "
+                f"reads up to format {FORMAT_VERSION}. Upgrade condquad."
+            )
+        return False
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+            raise StoreError(
+                f"Cannot use {self.name}: {error}. {_REMEDIES.get(code, '')}".strip()
+            ) from error
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[None]:
+        """All or nothing. An inner transaction joins the outer one."""
+        with self._translated():
+            if self._db.in_transaction:
+                yield
+                return
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield
+
+    def _query(self, statement: str, *arguments: Any) -> list[Any]:
+        with self._translated():
+            return self._db.execute(statement, arguments).fetchall()
+
+    def _change(self, statement: str, rows: Any) -> None:
+        with self.transaction():
+            self._db.executemany(statement, rows)
+
+    def get(self, key: str) -> Any:
+        rows = self._query("SELECT value FROM settings WHERE key = ?", key)
+        return json.loads(rows[0][0]) if rows else None
+
+    def set(self, key: str, value: Any) -> None:
+        self._change("REPLACE INTO settings VALUES (?, ?)", [(key, json.dumps(value))])
+
+    def layout(self, key: str) -> Layout | None:
+        """That of "theta", "x" or "y". The last is unknown until a result arrives."""
+        stored = self.get(key)
+        return stored and Layout(stored["form"], tuple(stored["names"]))
+
+    def count(self, status: str | None = None) -> int:
+        if status is None:
+            return int(self._query("SELECT coalesce(max(id) + 1, 0) FROM runs")[0][0])
+        return int(self._query("SELECT count(*) FROM runs WHERE status = ?", status)[0][0])
+
+    def read(self, status: str | None = None, ids: Sequence[int] | None = None) -> Table:
+        """Runs in order of id."""
+        select = "SELECT id, theta, x, coalesce(base, x), theta_cell, x_cell, y, message FROM runs"
+        if ids is not None:
+            rows = self._query(
+                f"{select} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
+                json.dumps(list(ids)),
+            )
+        else:
+            rows = self._query(f"{select} WHERE status = coalesce(?, status) ORDER BY id", status)
+        columns = [[row[j] for row in rows] for j in range(8)]
+        widths = [
+            layout.dim if (layout := self.layout(key)) else 0 for key in ("theta", "x", "base", "y")
+        ]
+        missing = _pack(np.full((1, widths[3]), np.nan))[0]
+        blobs = (*columns[1:4], [blob or missing for blob in columns[6]])
+        theta, x, latent, y = (
+            np.frombuffer(b"".join(column), "<f8").reshape(len(rows), width).astype(float)
+            for column, width in zip(blobs, widths, strict=True)
+        )
+        return Table(
+            np.array(columns[0], np.intp),
+            theta,
+            x,
+            latent,
+            np.array(columns[4:6], np.intp).T,
+            y,
+            columns[7],
+        )
+
+    def cells(self) -> Indices:
+        return np.array(
+            self._query("SELECT theta_cell, x_cell FROM runs ORDER BY id"), np.intp
+        ).reshape(-1, 2)
+
+    def append(self, theta: Array, x: Array, base: Array | None, cells: Indices) -> range:
+        with self.transaction():
+            ids = range(start := self.count(), start + len(x))
+            bases = [None] * len(x) if base is None else _pack(base)
+            rows = zip(ids, _pack(theta), _pack(x), bases, *cells.T.tolist(), strict=True)
+            self._change(
+                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 'pending', NULL, NULL, NULL)", rows
+            )
+        return ids
+
+    def finish(self, ids: Sequence[int], y: Array) -> None:
+        self._settle("finished", zip(_pack(y), [None] * len(ids), ids, strict=True))
+
+    def fail(self, ids: Sequence[int], messages: Sequence[str]) -> None:
+        self._settle("failed", zip([None] * len(ids), messages, ids, strict=True))
+
+    def _settle(self, status: str, rows: Any) -> None:
+        self._change(
+            "UPDATE runs SET status = ?, y = ?, message = ?, worker = NULL "
+            "WHERE id = ? AND status != 'finished'",
+            ((status, *row) for row in rows),
+        )
+
+    def reopen_failed(self) -> None:
+        """The message stays, to show that the run has failed before."""
+        self._change("UPDATE runs SET status = 'pending' WHERE status = 'failed'", [()])
+
+    def claim(self, worker: str, most: int, below: int) -> list[int]:
+        """Take up to `most` pending runs that no process holds, with ids under `below`."""
+        with self.transaction():
+            free = (
+                "SELECT id FROM runs WHERE status = 'pending' AND worker IS NULL AND id < ? "
+                "ORDER BY id LIMIT ?"
+            )
+            ids = [row[0] for row in self._query(free, below, most)]
+            self._change("UPDATE runs SET worker = ? WHERE id = ?", [(worker, id_) for id_ in ids])
+        return ids
+
+    def release(self, gone: Callable[[str], bool]) -> None:
+        held = self._query(
+            "SELECT DISTINCT worker FROM runs WHERE status = 'pending' AND worker IS NOT NULL"
+        )
+        if workers := [row for row in held if gone(row[0])]:
+            self._change(
+                "UPDATE runs SET worker = NULL WHERE status = 'pending' AND worker = ?", workers
+            )
+
+    def pending_below(self, below: int) -> int:
+        return int(
+            self._query("SELECT count(*) FROM runs WHERE status = 'pending' AND id < ?", below)[0][
+                0
+            ]
+        )
+
+
+def _pack(rows: Array) -> list[bytes]:
+    data, step = rows.astype("<f8").tobytes(), 8 * rows.shape[1]
+    return [data[i * step : (i + 1) * step] for i in range(len(rows))]

@@ -1,0 +1,328 @@
+"""The loop of asking for runs, hearing their results and fitting them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._design.active import MAX_ACTIVE, propose_actively
+from .._design.fixed import Proposal
+from .._errors import RunError, StoreError, warn
+from .._kernels.kernels import Kernel
+from .._measures.sobol import sobol_scores
+from .._models.checks import diagnose
+from .._models.choice import Kernels, Memo
+from .._models.data import Data
+from .._models.estimate import half_width
+from .._models.fitting import check_size, fit_model
+from .._models.model import Model
+from .._models.posterior import Posterior
+from .._types import Distribution, Seed
+from . import results
+from .plan import FIRST_BATCH, Plan, Problem, check_count
+from .progress import progress_bar
+from .results import Runs
+from .runner import Runner, as_executor
+from .simulator import VECTORIZED_HINT, Simulator
+from .store import Store
+
+
+class Study:
+    """Runs of f for one problem, made anywhere and at any pace.
+
+    Parameters
+    ----------
+    x_dist, theta_dist, method, design, n_theta, kernel, theta_kernel, rng
+        As in `parametric`. Without `theta_dist` the study is of a single integral.
+    store : path, optional
+        An SQLite file that keeps every run. A file that exists is continued: it keeps its
+        own seed, and its own options wherever none are given here.
+
+    Examples
+    --------
+    >>> import numpy as np, condquad as cq
+    >>> from scipy import stats
+    >>> study = cq.Study(stats.norm(), stats.uniform(), rng=0)
+    >>> for _ in range(2):
+    ...     batch = study.ask(32)
+    ...     study.tell(batch.ids, np.cos(batch.x * batch.theta))
+    >>> round(study.fit()(0.5).mean, 2)
+    0.88
+    """
+
+    def __init__(
+        self,
+        x_dist: Distribution,
+        theta_dist: Distribution = None,
+        *,
+        method: str = "auto",
+        design: str = "auto",
+        n_theta: int | None = None,
+        kernel: Kernel | None = None,
+        theta_kernel: Kernel | None = None,
+        store: str | os.PathLike[str] | None = None,
+        rng: Seed = None,
+    ) -> None:
+        problem, kernels = Problem.read(x_dist, theta_dist), Kernels(kernel, theta_kernel)
+        plan = Plan.new(
+            problem, rng, method=method, design=design, n_theta=n_theta, kernels=kernels
+        )
+        self._store = Store(store)
+        self._plan = plan.bind(self._store)
+        self._family, self._theta_measure = problem.family, problem.theta_measure
+        self._fitted: tuple[int, Model] | None = None
+        self._goal: Callable[[Posterior], Any] | None = None  # half-widths that replace those of I
+
+    def _runs(self, status: str) -> Runs:
+        return results.present(self._store, self._store.read(status), status)
+
+    @property
+    def finished(self) -> Runs:
+        """The runs that have a result."""
+        return self._runs("finished")
+
+    @property
+    def pending(self) -> Runs:
+        """The runs that were asked for and await a result."""
+        return self._runs("pending")
+
+    @property
+    def failed(self) -> Runs:
+        """The runs that failed, with their messages. Telling a result for one mends it."""
+        return self._runs("failed")
+
+    def ask(self, n: int) -> Runs:
+        """`n` new runs to make, chosen in the light of those finished and those pending."""
+        check_count(n, "n", 1)
+        while (ids := self._extend(self._store.count(), n)) is None:
+            pass
+        return results.present(self._store, self._store.read(ids=ids), "pending")
+
+    def _extend(self, expected: int, count: int) -> range | None:
+        """Add runs, unless another process has added some since there were `expected`."""
+        plan, asked = self._plan, self._store.read()
+        finished = int(np.isfinite(asked.y).any(axis=1).sum())
+        ready = plan.active and finished >= max(FIRST_BATCH, plan.fewest_runs)
+        chosen = min(count, MAX_ACTIVE - len(asked.ids)) if ready else 0
+        proposal = Proposal.adaptive(asked.theta[:0], asked.latent[:0])
+        if chosen > 0 and (model := self._model()).parts:
+            chosen = count if plan.two_stage else chosen
+            seed = [plan.seed, 3, len(asked.ids)]
+            proposal = propose_actively(
+                model, self._theta_measure, asked.theta, asked.latent, chosen, seed
+            )
+        if rest := count - len(proposal.theta):
+            proposal += plan.fixed.propose(rest, asked.cells)
+        if not np.isfinite(proposal.latent).all():
+            raise ValueError("x_dist gave a quantile that is not finite. Check its parameters.")
+        x = self._family.inputs(proposal.latent, proposal.theta)
+        base = proposal.latent if self._family.transformed else None
+        with self._store.transaction():
+            if self._store.count() != expected:
+                return None
+            return self._store.append(proposal.theta, x, base, proposal.cells)
+
+    def tell(self, ids: ArrayLike, y: Any) -> None:
+        """Record results, all or none, in any order. NaN marks a run as failed.
+
+        `y` is ``(n,)``, ``(n, k)`` or a dict of ``(n,)`` arrays, or one result for one id.
+        Telling the same result again is harmless; a different one is an error.
+        """
+        numbers = np.asarray(ids)
+        if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or (numbers % 1 != 0).any():
+            raise ValueError(f"ids is {ids!r}. Give whole numbers, from the ids of a batch.")
+        values, layout = results.read_outputs(y, len(numbers) if numbers.ndim else None, "y")
+        results.record(
+            self._store, numbers.astype(int).ravel().tolist(), values, layout, "y", strict=True
+        )
+
+    def add(self, y: Any, *, x: Any, theta: Any = None) -> Runs:
+        """Record runs that were made earlier, at inputs of your own choosing."""
+        family = self._family
+        if family.transformed:
+            raise ValueError(
+                "Runs cannot be added where x_dist is a Transform, since x does not reveal the "
+                "draw behind it. Use its base as x_dist, and apply phi inside f."
+            )
+        if (theta is None) != (family.theta.dim == 0):
+            raise TypeError("theta must be given if, and only if, the study has a theta_dist.")
+        points, single = family.layout.read(x, "x")
+        where = points[:, :0] if theta is None else family.theta.read(theta, "theta")[0]
+        if len(where) != len(points):
+            raise ValueError(
+                f"theta has {len(where)} rows and x has {len(points)}. Give one of each a run."
+            )
+        values, layout = results.read_outputs(y, None if single else len(points), "y")
+        family.check_support(points, where)
+        with self._store.transaction():
+            ids = self._store.append(where, points, None, Proposal.adaptive(where, points).cells)
+            results.record(self._store, ids, values, layout, "y", strict=False)
+        return results.present(self._store, self._store.read(ids=ids), "finished")
+
+    def _model(self) -> Model:
+        """The fit to the finished runs, rebuilt from stored choices if they are for these runs."""
+        if self._fitted and self._fitted[0] == self._store.count("finished"):
+            return self._fitted[1]
+        table, outputs = self._store.read("finished"), self._store.layout("y")
+        check_size(len(table.ids), 1)
+        assert outputs is not None
+        options = json.dumps(self._store.get("options"), sort_keys=True).encode()
+        digest = hashlib.sha256(options + table.ids.astype("<i8").tobytes()).hexdigest()
+        stored = self._store.get("fit")
+        known = bool(stored) and stored["digest"] == digest
+        memo = Memo(stored["choices"] if known else None)
+        runs = Data(table.theta, table.latent, table.y, *self._family.at_distinct(table.theta))
+        model = fit_model(runs, self._family, outputs, self._plan.method, self._plan.kernels, memo)
+        if not known and self._store.writable:
+            self._store.set("fit", {"digest": digest, "choices": memo.stored})
+        self._fitted = len(table.ids), model
+        return model
+
+    def _posterior(self) -> Posterior:
+        model, failed, pending = (
+            self._model(),
+            self._store.count("failed"),
+            self._store.count("pending"),
+        )
+        bias = (
+            f"{failed} failed run(s) are left out. That can bias the result, if runs fail where "
+            "f is unusual."
+        )
+        notes = [f"{pending} pending run(s) are not included."] * bool(pending)
+        diagnostics = diagnose(model, self._store.count("finished"), [bias] * bool(failed), notes)
+        return Posterior(model, self._theta_measure, diagnostics)
+
+    def _stop_if_failed(self, cause: Exception | None = None, hint: str = "") -> None:
+        if failed := self._store.count("failed"):
+            lines = "".join(f"\n  {line}" for line in results.describe_failures(self._store))
+            raise RunError(
+                f"{failed} run(s) of f failed, and {self._store.count('finished')} finished and "
+                f"are kept:{lines}\nMend f and retry them (retry=True), or leave them out "
+                f"(skip_failed=True), which can bias the result.{hint}",
+                self,
+            ) from cause
+
+    def fit(self, *, skip_failed: bool = False) -> Posterior:
+        """The posterior from the finished runs. Failed runs stop it unless they are skipped."""
+        if not skip_failed:
+            self._stop_if_failed()
+        return announced(self._posterior())
+
+    def run(
+        self,
+        f: Callable[..., Any],
+        *,
+        budget: int,
+        tol: float | None = None,
+        vectorized: bool = True,
+        executor: Any = None,
+        chunk_size: int | None = None,
+        timeout: float | None = None,
+        retry: bool = False,
+        skip_failed: bool = False,
+        progress: bool | None = None,
+    ) -> Posterior:
+        """Run f on the pending runs and on new ones until the study has `budget`, then fit.
+
+        The options are those of `parametric`.
+        """
+        plan, store = self._plan, self._store
+        plan.check_budget(budget)
+        if tol is not None and not tol > 0:
+            raise ValueError(f"tol is {tol!r}. Give a positive half-width, in the units of f.")
+        if chunk_size is not None:
+            check_count(chunk_size, "chunk_size", 1)
+        simulator = Simulator(
+            f, self._family.layout, self._family.theta, vectorized, timeout, executor is not None
+        )
+        runner = Runner(store, simulator, as_executor(executor), chunk_size if vectorized else 1)
+        if retry:
+            store.reopen_failed()
+        try:
+            reached = self._spend(runner, budget, tol, progress)
+        except BrokenExecutor as error:
+            raise RunError(
+                f"A worker process died, which broke the executor. {store.count('finished')} "
+                "finished runs are kept. Continue with a new executor, by repeating the call "
+                "with the same store or through this error's study.",
+                self,
+            ) from error
+        except (KeyboardInterrupt, Exception) as error:
+            if not isinstance(error, StoreError) and (kept := store.count("finished")):
+                error.study = self  # type: ignore[union-attr]
+                where = store.name if store.shared else "this exception's .study"
+                error.add_note(f"{kept} finished runs are kept in {where}.")
+            raise
+        if not skip_failed or not store.count("finished"):
+            pointwise = vectorized and not store.count("finished")
+            self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" * pointwise)
+        posterior = self._posterior()
+        if tol is not None:
+            missed = (
+                f"The budget of {budget} runs ended before tol={tol:g} was reached with all checks "
+                f"passed; the half-width is {self._half_width(posterior):.3g}. Raise the budget."
+            )
+            concerns = posterior.diagnostics.concerns + (missed,) * (not reached)
+            posterior.diagnostics = replace(
+                posterior.diagnostics, tol_reached=reached, concerns=concerns
+            )
+        return announced(posterior)
+
+    def _spend(self, runner: Runner, budget: int, tol: float | None, progress: bool | None) -> bool:
+        """Make runs until the budget ends or `tol` is reached, and say whether it was."""
+        store = self._store
+        done = min(store.count(), budget) - store.pending_below(budget)
+        with progress_bar(progress, done, budget) as bar:
+            while True:
+                asked = store.count()
+                runner.drain(min(asked, budget), bar.update)
+                finished = store.count("finished")
+                if tol is not None and finished >= self._plan.fewest_runs and self._meets(tol):
+                    return True
+                total = self._plan.next_total(store.cells()[:asked], budget, tol is not None)
+                if total <= asked or (asked and not finished):
+                    return False
+                self._extend(asked, total - asked)
+
+    def _meets(self, tol: float) -> bool:
+        posterior = self._posterior()
+        sound = len(posterior.diagnostics.concerns) <= bool(self._store.count("failed"))
+        return sound and self._half_width(posterior) <= tol
+
+    def _half_width(self, posterior: Posterior) -> float:
+        """What `tol` is held against: averaged over θ, for the least certain output."""
+        if self._goal:
+            return float(np.max(self._goal(posterior)))
+        measure, model = self._theta_measure, self._model()
+        theta = measure.values(sobol_scores(measure.dim, 0, 64 if measure.dim else 1, 0))
+        return half_width(0.95) * float(
+            (np.sqrt(model.predict(theta).variance).mean(axis=1) * model.scale).max()
+        )
+
+    def close(self) -> None:
+        """Close the file. Results are committed as they arrive, so this saves nothing."""
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        counts = (
+            f"{self._store.count(status)} {status}" for status in ("finished", "pending", "failed")
+        )
+        return f"<Study: {', '.join(counts)}>"
+
+
+def announced(posterior: Posterior) -> Posterior:
+    for concern in posterior.diagnostics.concerns:
+        warn(concern)
+    return posterior

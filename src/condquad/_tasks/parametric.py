@@ -1,0 +1,118 @@
+"""I(θ) for every θ."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .._kernels.kernels import Kernel
+from .._models.posterior import Posterior
+from .._study.study import Study
+from .._types import Distribution, Seed
+
+
+def parametric(
+    f: Callable[..., Any],
+    x_dist: Distribution,
+    theta_dist: Distribution,
+    *,
+    budget: int,
+    tol: float | None = None,
+    method: str = "auto",
+    design: str = "auto",
+    n_theta: int | None = None,
+    kernel: Kernel | None = None,
+    theta_kernel: Kernel | None = None,
+    vectorized: bool = True,
+    executor: Any = None,
+    chunk_size: int | None = None,
+    timeout: float | None = None,
+    store: str | os.PathLike[str] | None = None,
+    retry: bool = False,
+    skip_failed: bool = False,
+    progress: bool | None = None,
+    rng: Seed = None,
+) -> Posterior:
+    """Estimate I(θ) = E[f(X, θ)] with X ~ x_dist(θ), for every θ at once.
+
+    Parameters
+    ----------
+    f : callable
+        ``f(x, theta)``. Each argument comes in the form it was declared in: ``(n,)`` for a
+        scalar distribution, ``(n, d)`` for a list or a multivariate one, a dict of ``(n,)``
+        arrays for a dict. It returns ``(n,)``, ``(n, k)`` or a dict of ``(n,)`` arrays.
+    x_dist : distribution or callable
+        A SciPy distribution, a list or dict of independent ones, a `Transform`, or a
+        function that takes one θ and returns one of these.
+    theta_dist : distribution
+        Where θ lies, and how much each value matters.
+    budget : int
+        The most runs of f, counting those already in `store`.
+    tol : float, optional
+        Stop once the 95% half-width, averaged over θ, is below this.
+    method : {"auto", "joint", "two-stage"}
+        One model over (x, θ), or an integral at each θ and then a regression.
+    design : {"auto", "sobol", "iid", "shared", "active"}
+        Where to run f. "shared" uses the same quantiles of x at every θ, and "active" adapts
+        to the results, in batches.
+    n_theta : int, optional
+        Make the runs in this many groups of equal θ.
+    kernel, theta_kernel : RBF or Matern, optional
+        The kernels on x and on θ. By default they are chosen from the runs.
+    vectorized : bool
+        If False, f gets one run at a time.
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        Where to run f. The result is the same as without one.
+    chunk_size : int, optional
+        Runs in each call of a vectorized f. Results are kept call by call.
+    timeout : float, optional
+        Seconds a run may take before it counts as failed.
+    store : path, optional
+        An SQLite file that keeps every run. Repeating the call continues from it.
+    retry : bool
+        Try the failed runs in `store` again.
+    skip_failed : bool
+        Leave failed runs out, with a warning, instead of raising `RunError`.
+    progress : bool, optional
+        Show a progress bar. By default, for long work in a terminal or a notebook.
+    rng : int or numpy.random.Generator, optional
+        The same seed gives the same result.
+
+    Returns
+    -------
+    Posterior
+
+    Examples
+    --------
+    >>> import condquad as cq
+    >>> from scipy import stats
+    >>> posterior = cq.parametric(
+    ...     lambda x, t: x**2, lambda t: stats.norm(t), stats.uniform(), budget=32, rng=0
+    ... )
+    >>> round(posterior(0.5).mean, 3)
+    1.25
+    """
+    if theta_dist is None:
+        raise TypeError("theta_dist is None. Give a distribution, or use cq.integrate for no θ.")
+    study = Study(
+        x_dist,
+        theta_dist,
+        method=method,
+        design=design,
+        n_theta=n_theta,
+        kernel=kernel,
+        theta_kernel=theta_kernel,
+        store=store,
+        rng=rng,
+    )
+    return study.run(
+        f,
+        budget=budget,
+        tol=tol,
+        vectorized=vectorized,
+        executor=executor,
+        chunk_size=chunk_size,
+        timeout=timeout,
+        retry=retry,
+        skip_failed=skip_failed,
+        progress=progress,
+    )

@@ -1,0 +1,105 @@
+"""The linear algebra against naive dense solves, and derivatives against differences."""
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+from condquad._gp.calibration import Calibration
+from condquad._gp.likelihood import Likelihood, Stack
+from condquad._gp.lowrank import LowRankProcess
+from condquad._gp.optimise import Objective
+from condquad._gp.solved import Solved
+from condquad._kernels.kernels import Shape
+from condquad._kernels.product import ProductKernel
+
+RNG = np.random.default_rng(0)
+POINTS = RNG.normal(size=(3, 20, 2))
+Y = np.sin(POINTS @ [[1, 2], [0.5, -1]]) + 0.05 * RNG.normal(size=(3, 20, 2))
+KERNEL = ProductKernel((Shape.MATERN52,) * 2, np.array([1.0, 2.0]))
+TREND = np.concatenate([np.ones((3, 20, 1)), POINTS[..., :1]], axis=2)
+
+
+def kriging(points, trend, means, trend_means, noise):
+    gram = KERNEL(points, points) + noise * np.eye(len(points))
+    system = np.block([[gram, trend], [trend.T, np.zeros((trend.shape[1],) * 2)]])
+    right = np.vstack([means, trend_means])
+    solution = np.linalg.solve(system, right)
+    return solution[: len(points)], right.T @ solution
+
+
+def solved():
+    return Solved(KERNEL.gram(POINTS), np.full((3, 20), 0.01), Y, TREND)
+
+
+def test_weights_and_covariance_match_a_bordered_solve():
+    at = RNG.normal(size=(4, 2))
+    means = np.array([KERNEL(group, at) for group in POINTS])
+    trend_means = np.tile([np.ones(4), at[:, 0]], (3, 1, 1))
+    found = solved().weights(means, trend_means, np.tile(KERNEL(at, at), (3, 1, 1)))
+    for b in range(3):
+        weights, explained = kriging(POINTS[b], TREND[b], means[b], trend_means[b], 0.01)
+        np.testing.assert_allclose(found.values[b], weights, atol=1e-10)
+        np.testing.assert_allclose(found.variance[b], KERNEL(at, at) - explained, atol=1e-10)
+
+
+def test_left_out_residuals_match_refitting():
+    residuals = Calibration(solved()).residuals
+    for i in (0, 7, 19):
+        rest = np.delete(np.arange(20), i)
+        means = KERNEL(POINTS[1, rest], POINTS[1, [i]])
+        weights, _ = kriging(POINTS[1, rest], TREND[1, rest], means, TREND[1, [i]].T, 0.01)
+        np.testing.assert_allclose(
+            residuals[1, i], Y[1, i] - weights[:, 0] @ Y[1, rest], atol=1e-10
+        )
+
+
+def test_a_grossly_negative_variance_is_an_error():
+    means = np.array([KERNEL(group, group[:1]) for group in POINTS])
+    with pytest.raises(ArithmeticError, match="negative"):
+        solved().weights(means, TREND[:, :1].swapaxes(1, 2), np.full((3, 1), 0.5))
+
+
+def objective(shape, known):
+    stack = Stack(POINTS, Y, TREND, np.linspace(1e-3, 1e-2, 60).reshape(3, 20) if known else None)
+    likelihood = Likelihood([stack], lambda lengths: ProductKernel((shape, Shape.RBF), lengths), 2)
+    return Objective(likelihood, np.full(2, np.nan))
+
+
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.parametrize("shape", Shape)
+def test_gradient_matches_finite_differences(shape, known):
+    target = objective(shape, known)
+    point = np.array([0.3, -0.2, -4.0, 0.4][: 3 + known])
+    gradient, curvature = target.derivatives(point, target.evaluate(point)[1])
+    steps = 1e-5 * np.eye(len(point))
+    differences = [
+        (target.evaluate(point + s)[0] - target.evaluate(point - s)[0]) / 2e-5 for s in steps
+    ]
+    np.testing.assert_allclose(gradient, differences, rtol=1e-5, atol=1e-6)
+    assert np.linalg.eigvalsh(curvature).min() > 0
+
+
+@pytest.mark.parametrize("shape", Shape)
+def test_newton_steps_find_the_optimum_that_scipy_finds(shape):
+    target = objective(shape, known=False)
+    ours = target.minimise(None, steps=200, tolerance=1e-6)
+    theirs = optimize.minimize(
+        lambda p: target.evaluate(p)[0], ours.parameters + 0.3, method="Nelder-Mead"
+    )
+    assert ours.value < theirs.fun + 0.02
+
+
+def test_low_rank_form_matches_the_exact_posterior():
+    points, at = RNG.uniform(-1, 1, (400, 2)), RNG.uniform(-1, 1, (5, 2))
+    y = np.sin(2 * points[:, :1]) + 0.1 * RNG.normal(size=(400, 1))
+    kernel = ProductKernel((Shape.RBF,) * 2, np.ones(2))
+    process = LowRankProcess(kernel, points, y, np.full(400, 0.01), np.arange(400))
+    weights = np.linalg.solve(
+        kernel(points, points) + 1 + 0.01 * np.eye(400), kernel(points, at) + 1
+    )
+    exact_variance = 2 - (weights * (kernel(points, at) + 1)).sum(axis=0)
+    prediction = process.predict(kernel(process.centres, at), np.ones(5))
+    assert len(process.centres) < 100
+    np.testing.assert_allclose(prediction.mean, weights.T @ y, atol=1e-3)
+    assert (prediction.variance[0] / exact_variance > 1).all()
+    assert (prediction.variance[0] / exact_variance < 4).all()
