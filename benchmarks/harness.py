@@ -7,6 +7,7 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import awkward
 import numpy as np
@@ -16,6 +17,7 @@ from tqdm import tqdm
 
 import condquad as cq
 
+DATA = Path(os.environ.get("CONDQUAD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SETS = {
     "reference": reference.PARAMETRIC,
     "development": awkward.DEVELOPMENT,

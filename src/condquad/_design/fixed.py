@@ -71,7 +71,7 @@ class FixedDesign:
         inputs, start = self.family.latent.dim, used[:, 1].max(initial=-1) + 1
         scores = self._scores(self.theta_measure.dim + inputs, start + count, 0)
         index = np.arange(start, start + count)
-        theta_index = index % _DISTINCT_THETA if self.family.costly else index
+        theta_index = index % _DISTINCT_THETA if self.family.varies else index
         return np.column_stack([theta_index, index]), scores[:, :-inputs], scores[start:, -inputs:]
 
     def _grid(self, count: int, used: Indices) -> tuple[Indices, Array, Array]:

@@ -9,7 +9,7 @@ from .likelihood import Evaluation, Likelihood
 
 # Rounding perturbs a Gram matrix by about n·2e-16, which the nugget must exceed.
 _NUGGET_FLOOR = 1e-14
-_LOG_LENGTHSCALES = (np.log(2e-3), np.log(1e8))
+_SHORTEST = 2e-3
 # Prior standard deviations: of the log lengthscales about their mean, of that mean, and of
 # the log nugget and log amplitude.
 _BETWEEN_INPUTS, _COMMON, _VAGUE = 2.0, 2.0, 15.0
@@ -25,16 +25,16 @@ class Optimum:
 class Objective:
     """The negative log posterior of the hyperparameters, for inputs of unit spread."""
 
-    def __init__(self, likelihood: Likelihood, fixed: Array) -> None:
+    def __init__(self, likelihood: Likelihood, fixed: Array, longest: float = 1e8) -> None:
         """`fixed` holds lengthscales that the user set, and NaN for those to be learned."""
         self.likelihood = likelihood
         axes, extra = likelihood.axes, int(likelihood.has_known_noise)
         runs = max(stack.y.shape[1] for stack in likelihood.stacks)
         runs *= int(max(np.max(stack.repeats) for stack in likelihood.stacks))
         learned = np.isnan(fixed)
-        shortest, longest = (np.where(learned, end, np.log(fixed)) for end in _LOG_LENGTHSCALES)
-        self.low = np.r_[shortest, np.log(_NUGGET_FLOOR * max(runs, 16)), [-40.0] * extra]
-        self.high = np.r_[longest, np.log(1e4), [20.0] * extra]
+        low, high = (np.log(np.where(learned, end, fixed)) for end in (_SHORTEST, longest))
+        self.low = np.r_[low, np.log(_NUGGET_FLOOR * max(runs, 16)), [-40.0] * extra]
+        self.high = np.r_[high, np.log(1e4), [20.0] * extra]
         self.centre = np.r_[np.full(axes, np.log(2 * np.sqrt(axes))), np.log(1e-4), [0.0] * extra]
         covariance = np.diag(np.r_[np.full(axes, _BETWEEN_INPUTS), [_VAGUE] * (1 + extra)] ** 2)
         covariance[:axes, :axes] += _COMMON**2

@@ -70,11 +70,6 @@ class Family:
         return self._function is not None
 
     @property
-    def costly(self) -> bool:
-        """Whether each θ costs a call of the user's function."""
-        return self.varies
-
-    @property
     def transformed(self) -> bool:
         return self._transform is not None
 
@@ -96,7 +91,16 @@ class Family:
             )
         return measure, rows.ravel()
 
+    def rename(self, layout: Layout) -> None:
+        """Take the inputs' names from a table."""
+        self.latent = self.layout = layout
+
     def check_support(self, x: Array, theta: Array) -> None:
+        if self.transformed:
+            raise ValueError(
+                "Existing runs cannot be used where x_dist is a Transform, since x does not reveal "
+                "the draw behind it. Give the base as x_dist and its draws as x."
+            )
         measure, at = self.at_distinct(theta)
         if (outside := measure.impossible(x, at)).any():
             row, column = np.argwhere(outside)[0]

@@ -35,6 +35,9 @@ class Gaussian:
     def take(self, rows: Indices) -> "Gaussian":
         return Gaussian(*(part if len(part) == 1 else part[rows] for part in (self.mean, self.cov)))
 
+    def select(self, columns: Indices) -> "Gaussian":
+        return Gaussian(self.mean[:, columns], self.cov[:, columns[:, None], columns])
+
     @property
     def std(self) -> Array:
         return np.sqrt(np.diagonal(self.cov, axis1=1, axis2=2))

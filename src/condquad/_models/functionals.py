@@ -44,7 +44,7 @@ def over_theta(model: Model, measure: Measure | None, statistic: Statistic) -> t
     theta, values = block(0, 512)
     anchors = measure.values(1.25 * sobol_scores(measure.dim, 0, _ANCHORS, seeds[0]))
     inner = _inner_error(model, theta, values, anchors, statistic, rng)
-    most = 2**14 if model.family.costly else 2**17
+    most = 2**14 if model.family.varies else 2**17
     while True:
         replicates = [statistic(values[i::_REPLICATES]) for i in range(_REPLICATES)]
         # Eight replicates estimate this error roughly, which the factor allows for.

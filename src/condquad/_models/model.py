@@ -28,6 +28,7 @@ class Model:
         self, runs: Data, family: Family, outputs: Layout, method: str, build: Builder
     ) -> None:
         self.runs, self.family, self.outputs, self.method = runs, family, outputs, method
+        self.inflation = 1.0  # on every variance, for correlation between runs
         standard, self.centre, self.scale = runs.standardised()
         varying = np.flatnonzero(self.scale > 0)
         sets = list(varying[:, None]) if len(varying) <= _SEPARATE_OUTPUTS else [varying]
@@ -70,10 +71,18 @@ class Model:
                         prediction.variance,
                     )
         mean = self.centre + self.scale * mean
+        variance *= self.inflation
         varying = self.scale > 0
         diagonal = np.einsum("kii->ki", variance) if pairs else variance
         diagonal[varying] += (np.spacing(mean[:, varying]) / self.scale[varying]).T ** 2
         return Prediction(mean, variance)
+
+    def left_out_errors(self) -> Array:
+        """Each run less its prediction from the others, (n, k), for joint models."""
+        errors = np.zeros(self.runs.y.shape)
+        for columns, part in self.parts:
+            errors[:, columns] = part.findings().residuals
+        return errors * self.scale
 
     @cached_property
     def correlation(self) -> Array:
@@ -93,7 +102,7 @@ class Model:
     def covariance(self, theta: Array) -> Array:
         """(m, k, m, k)."""
         variance = self.predict(theta, pairs=True).variance
-        roots = _symmetric_root(variance) if len(variance) > 1 else variance
+        roots = symmetric_root(variance) if len(variance) > 1 else variance
         blocks = np.empty((len(variance), *variance.shape))
         for a, b in np.ndindex(*blocks.shape[:2]):
             blocks[a, b] = variance[a] if a == b else self.correlation[a, b] * roots[a] @ roots[b]
@@ -105,16 +114,16 @@ class Model:
     ) -> tuple[Array, Array]:
         """The mean, (m, k), and draws of its error, (size, m, k): Student-t, or else normal."""
         prediction = self.predict(theta, pairs=True)
-        draws = rng.standard_normal((size, *prediction.mean.shape)) @ _symmetric_root(
+        draws = rng.standard_normal((size, *prediction.mean.shape)) @ symmetric_root(
             self.correlation
         )
-        draws = (_symmetric_root(prediction.variance) @ draws.T).T * self.scale
+        draws = (symmetric_root(prediction.variance) @ draws.T).T * self.scale
         if tails:
             draws *= np.sqrt((TAIL_DOF - 2) / rng.chisquare(TAIL_DOF, (size, 1, 1)))
         return prediction.mean, draws
 
 
-def _symmetric_root(covariance: Array) -> Array:
+def symmetric_root(covariance: Array) -> Array:
     """The root of a covariance that rounding left a little indefinite, with its variances kept."""
     values, vectors = np.linalg.eigh(covariance)
     root = vectors * np.sqrt(np.maximum(values, 0))[..., None, :] @ vectors.swapaxes(-1, -2)

@@ -163,3 +163,9 @@ class Posterior:
         over = ", ".join(self._model.family.theta.names) or "no θ"
         verdict = "" if self.diagnostics.trustworthy else "; see .diagnostics for concerns"
         return f"<Posterior over {over}, from {self.diagnostics.runs:,} runs{verdict}>"
+
+
+def announced(posterior: Posterior) -> Posterior:
+    for concern in posterior.diagnostics.concerns:
+        warn(concern)
+    return posterior

@@ -71,11 +71,16 @@ class Quadrature(ABC):
         """Kernel means (B, n, 1), regressor means (B, q, 1) and prior variances (B, 1)."""
 
     def tuning_objective(self, groups: list[Indices]) -> Objective:
+        return self.objective(
+            [self.stack(rows) for _, rows in by_size(self.tuning_batches(groups))]
+        )
+
+    @staticmethod
+    def tuning_batches(groups: list[Indices]) -> list[Indices]:
         groups = [rows for rows in groups if len(rows) >= MIN_GROUP]
         size = min(max(map(len, groups)), _TUNING_BATCH)
         picks = np.unique(np.linspace(0, len(groups) - 1, max(_TUNING_RUNS // size, 1)).astype(int))
-        batches = [groups[pick][:size] for pick in picks]
-        return self.objective([self.stack(rows) for _, rows in _by_size(batches)])
+        return [groups[pick][:size] for pick in picks]
 
     def solve(self, rows: Indices, parameters: Array, y: Array | None = None) -> Solution:
         stack = self.stack(rows) if y is None else replace(self.stack(rows), y=y)
@@ -117,7 +122,7 @@ class Quadrature(ABC):
         pieces = [np.array_split(rows, -(-len(rows) // MAX_BATCH)) for rows in groups]
         owners = np.repeat(np.arange(len(groups)), [len(parts) for parts in pieces])
         batches = [part for parts in pieces for part in parts]
-        solved = [(which, self.solve(rows, parameters)) for which, rows in _by_size(batches)]
+        solved = [(which, self.solve(rows, parameters)) for which, rows in by_size(batches)]
         order = np.argsort(np.concatenate([which for which, _ in solved]))
 
         def gathered(name: str) -> Array:
@@ -141,7 +146,7 @@ class Quadrature(ABC):
         return pooled(share * gathered("mean")), variance, findings
 
 
-def _by_size(batches: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
+def by_size(batches: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
     """Batches of equal size in stacks of bounded memory, as (their positions, their rows)."""
     positions = defaultdict(list)
     for position, rows in enumerate(batches):

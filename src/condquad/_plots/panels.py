@@ -108,3 +108,30 @@ def maps(
 
 def _thinned(rows: Array) -> Array:
     return rows[:: len(rows) // _MOST_MARKS + 1]
+
+
+def values_of_information(
+    prices: Array, labels: Sequence[str], mean: Array, low: Array, high: Array, level: float
+) -> Any:
+    """Curves against the willingness to pay or, with one price or none, a bar for each group."""
+    (panel,) = _axes(None, 1, 1, (6.4, 4.2))
+    title = f"Value of information, with {100 * level:g}% interval"
+    if len(prices) > 1:
+        for j, label in enumerate(labels):
+            (line,) = panel.plot(prices, mean[:, j], label=_plain(label))
+            panel.fill_between(
+                prices, low[:, j], high[:, j], color=line.get_color(), alpha=0.25, lw=0
+            )
+        panel.set(xlabel="Willingness to pay", ylabel=title)
+        panel.legend(frameon=False, fontsize="small")
+    else:
+        mean, low, high = mean.ravel(), low.ravel(), high.ravel()
+        panel.barh(
+            range(len(labels)),
+            mean,
+            xerr=[mean - low, high - mean],
+            tick_label=list(map(_plain, labels)),
+        )
+        panel.set(xlabel=title)
+        panel.invert_yaxis()
+    return panel

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from .._design.active import MAX_ACTIVE, propose_actively
 from .._design.fixed import Proposal
-from .._errors import RunError, StoreError, warn
+from .._errors import RunError, StoreError
 from .._kernels.kernels import Kernel
 from .._measures.sobol import sobol_scores
 from .._models.checks import diagnose
@@ -22,7 +23,7 @@ from .._models.data import Data
 from .._models.estimate import half_width
 from .._models.fitting import check_size, fit_model
 from .._models.model import Model
-from .._models.posterior import Posterior
+from .._models.posterior import Posterior, announced
 from .._types import Distribution, Seed
 from . import results
 from .plan import FIRST_BATCH, Plan, Problem, check_count
@@ -145,11 +146,6 @@ class Study:
     def add(self, y: Any, *, x: Any, theta: Any = None) -> Runs:
         """Record runs that were made earlier, at inputs of your own choosing."""
         family = self._family
-        if family.transformed:
-            raise ValueError(
-                "Runs cannot be added where x_dist is a Transform, since x does not reveal the "
-                "draw behind it. Use its base as x_dist, and apply phi inside f."
-            )
         if (theta is None) != (family.theta.dim == 0):
             raise TypeError("theta must be given if, and only if, the study has a theta_dist.")
         points, single = family.layout.read(x, "x")
@@ -245,7 +241,8 @@ class Study:
         if retry:
             store.reopen_failed()
         try:
-            reached = self._spend(runner, budget, tol, progress)
+            with keeping_runs(self):
+                reached = self._spend(runner, budget, tol, progress)
         except BrokenExecutor as error:
             raise RunError(
                 f"A worker process died, which broke the executor. {store.count('finished')} "
@@ -253,16 +250,11 @@ class Study:
                 "with the same store or through this error's study.",
                 self,
             ) from error
-        except (KeyboardInterrupt, Exception) as error:
-            if not isinstance(error, StoreError) and (kept := store.count("finished")):
-                error.study = self  # type: ignore[union-attr]
-                where = store.name if store.shared else "this exception's .study"
-                error.add_note(f"{kept} finished runs are kept in {where}.")
-            raise
         if not skip_failed or not store.count("finished"):
             pointwise = vectorized and not store.count("finished")
             self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" * pointwise)
-        posterior = self._posterior()
+        with keeping_runs(self):
+            posterior = self._posterior()
         if tol is not None:
             missed = (
                 f"The budget of {budget} runs ended before tol={tol:g} was reached with all checks "
@@ -322,7 +314,14 @@ class Study:
         return f"<Study: {', '.join(counts)}>"
 
 
-def announced(posterior: Posterior) -> Posterior:
-    for concern in posterior.diagnostics.concerns:
-        warn(concern)
-    return posterior
+@contextmanager
+def keeping_runs(study: Study) -> Iterator[None]:
+    """Whatever interrupts the work, Ctrl-C included, carries the finished runs out with it."""
+    try:
+        yield
+    except (KeyboardInterrupt, Exception) as error:
+        if not isinstance(error, StoreError) and (kept := study._store.count("finished")):
+            error.study = study  # type: ignore[union-attr]
+            where = study._store.name if study._store.shared else "this exception's .study"
+            error.add_note(f"{kept} finished runs are kept in {where}.")
+        raise

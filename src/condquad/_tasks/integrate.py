@@ -30,4 +30,5 @@ def integrate(
     >>> round(cq.integrate(np.cos, stats.norm(), budget=32, rng=0).mean, 4)
     0.6065
     """
-    return run_study(f, x_dist, None, budget, options)()
+    _, posterior = run_study(f, x_dist, None, budget, options)
+    return posterior()

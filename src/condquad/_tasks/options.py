@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypedDict
 
 from .._kernels.kernels import Kernel
+from .._measures.family import read_fixed
+from .._measures.measure import Measure
+from .._measures.transform import Transform
 from .._models.estimate import Estimate, half_width
 from .._models.posterior import Posterior
 from .._study.study import Study
@@ -39,7 +42,7 @@ def run_study(
     budget: int,
     options: Options,
     goal: Callable[[Posterior], Estimate] | None = None,
-) -> Posterior:
+) -> tuple[Study, Posterior]:
     """Run a study. `tol` is held against the interval of `goal`, if there is one."""
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(
@@ -52,4 +55,25 @@ def run_study(
     study = Study(x_dist, theta_dist, **for_study)
     if goal is not None:
         study._goal = lambda posterior: half_width(0.95) * goal(posterior).std
-    return study.run(f, budget=budget, **for_run)
+    return study, study.run(f, budget=budget, **for_run)
+
+
+def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Options]:
+    """The distribution and options for a call that needs f everywhere, and not just its mean."""
+    if isinstance(x_dist, Transform):
+        raise TypeError(
+            "x_dist is a Transform, whose results cannot be held fixed. Give its base, and apply phi inside f."
+        )
+    kernel = options.get("kernel")
+    if (
+        options.get("method") == "two-stage"
+        or options.get("theta_kernel")
+        or getattr(kernel, "lengthscale", None)
+    ):
+        raise ValueError(
+            'method="two-stage", theta_kernel and set lengthscales do not apply here, as one set '
+            "of runs serves every split of the inputs. Leave them out."
+        )
+    # The active design aims at the mean of f alone.
+    design = "sobol" if options.get("design", "auto") == "auto" else options["design"]
+    return read_fixed(x_dist, "x_dist", "x"), {**options, "design": design}

@@ -1,0 +1,105 @@
+"""`nested`, `evppi`, `evppi_from_runs` and `sobol_indices` against the usual methods."""
+
+import sys
+import time
+from functools import cache
+
+import baselines
+import numpy as np
+from harness import Score, Trial, by_case, rms, table
+from reference import HEALTH_COV, HEALTH_MEAN, NESTED, net_benefit
+from scipy import stats
+
+import condquad as cq
+
+HEALTH = stats.multivariate_normal(HEALTH_MEAN, HEALTH_COV)
+# Positions count from 0, so these are inputs (5, 14), (7, 16) and (5, 6, 14, 15).
+EVPPI = {(4, 13): 247.91, (6, 15): 536.52, (4, 5, 13, 14): 841.22}
+
+
+@cache
+def exact(name):
+    return NESTED[name][2]()
+
+
+def nested(name, method, seed):
+    problem, outer, _ = NESTED[name]
+    estimate = cq.nested(problem.f, problem.x_dist, problem.theta_dist, outer, budget=256, method=method, rng=seed)
+    rival = baselines.nested_sampling(problem, outer, *(4096, np.random.default_rng(seed), True) if method == "auto" else (256, np.random.default_rng(seed), False))
+    return Trial.of(estimate, exact(name)), rival - exact(name)
+
+
+def report_nested():
+    rows = []
+    cases = [(name, method) for method in ("auto", "two-stage") for name in NESTED]
+    for case, pairs in by_case(nested, cases, range(20), "nested").items():
+        trials, theirs = zip(*pairs, strict=True)
+        score = Score.of(trials)
+        rows.append([*case, f"{score.error:.2g}", f"{np.median(np.abs(theirs)):.2g}", f"{score.coverage:.2f}", f"{score.width:.1f}"])
+    return table(["Problem", "Method", "Median error", "Rival", "Coverage", "Width"], rows)
+
+
+def simulated(seed):
+    estimate = cq.evppi(net_benefit, HEALTH, of=list(EVPPI), budget=256, rng=seed)
+    return [Trial.of(estimate[j], truth) for j, truth in enumerate(EVPPI.values())]
+
+
+def report_evppi():
+    by_group = zip(EVPPI, zip(*by_case(simulated, [()], range(20), "evppi")[()], strict=True), strict=True)
+    rows = [[group, f"{rms([t.errors for t in trials]):.2g}", f"{Score.of(trials).coverage:.2f}"] for group, trials in by_group]
+    return table(["Positions", "RMSE", "Coverage"], rows)
+
+
+def gam(benefit, x):
+    """A tensor-product spline, with its penalty chosen by generalised cross-validation."""
+    from pygam import LinearGAM, te
+
+    terms = te(*range(x.shape[1]), n_splines=10 if x.shape[1] <= 2 else 4)
+    fitted = LinearGAM(terms).gridsearch(x, benefit[:, 1] - benefit[:, 0], progress=False).predict(x)
+    return np.maximum(fitted, 0).mean() - max(fitted.mean(), 0)
+
+
+def tabled(group, rows, seed):
+    x = HEALTH.rvs(rows, random_state=seed)
+    benefit, start = net_benefit(x), time.perf_counter()
+    estimate, middle = cq.evppi_from_runs(benefit, x, of=group), time.perf_counter()
+    rival = gam(benefit, x[:, group])
+    return Trial.of(estimate, EVPPI[group], middle - start), rival - EVPPI[group], time.perf_counter() - middle
+
+
+def report_tables():
+    rows = []
+    cases = [(group, size) for group in list(EVPPI)[:2] for size in (1000, 10_000)]
+    for case, found in by_case(tabled, cases, range(30), "tables").items():
+        trials, theirs, seconds = zip(*found, strict=True)
+        ratio = np.median([t.seconds for t in trials]) / np.median(seconds)
+        rows.append([*case, f"{rms([t.errors for t in trials]):.3g}", f"{rms(theirs):.3g}", f"{Score.of(trials).coverage:.2f}", f"{ratio:.2f}"])
+    return table(["Positions", "Rows", "RMSE", "GAM", "Coverage", "Time over GAM's"], rows)
+
+
+def ishigami(x):
+    return np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2
+
+
+def sensitivity(seed):
+    first, second, both = (1 + 0.1 * np.pi**4 / 5) ** 2 / 2, 49 / 8, 0.01 * np.pi**8 * 8 / 225
+    truth = np.array([first, second, 0, first + both, second, both]) / (first + second + both)
+    dists = [stats.uniform(-np.pi, 2 * np.pi)] * 3
+    ours = cq.sobol_indices(ishigami, dists, budget=256, rng=seed)
+    theirs = stats.sobol_indices(func=lambda x: ishigami(x.T), n=64, dists=dists, rng=seed)  # 320 runs
+    joined = cq.Estimate(np.r_[ours.first_order.mean, ours.total_order.mean], np.r_[ours.first_order.std, ours.total_order.std])
+    return Trial.of(joined, truth), np.r_[theirs.first_order, theirs.total_order] - truth
+
+
+def report_sobol():
+    trials, theirs = zip(*by_case(sensitivity, [()], range(20), "sobol")[()], strict=True)
+    ours, theirs = np.abs([t.errors for t in trials]).max(axis=1), np.abs(theirs).max(axis=1)
+    row = [f"{np.median(ours):.2g}", f"{ours.max():.2g}", f"{np.median(theirs):.2g}", f"{Score.of(trials).coverage:.2f}"]
+    return table(["Largest error, median", "Largest error, worst", "SciPy, median", "Coverage"], [row])
+
+
+REPORTS = {"nested": report_nested, "evppi": report_evppi, "tables": report_tables, "sobol": report_sobol}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or REPORTS:
+        print(REPORTS[name](), end="\n\n", flush=True)

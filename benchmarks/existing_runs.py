@@ -1,0 +1,121 @@
+"""`fit`, `extrapolate` and `log_evidence` against the usual methods."""
+
+import sys
+
+import baselines
+import numpy as np
+import radiata
+from harness import DATA, PROBLEMS, Score, Trial, by_case, named_questions, rms, table
+from scipy import signal, stats
+
+import condquad as cq
+
+
+def _score(name, theta, x):
+    dist = PROBLEMS[name].x_dist(theta)
+    if name == "sir":
+        return 10 * theta / x - 10
+    return np.linalg.solve(dist.cov, (dist.mean - x).T).T
+
+
+def stein(name, seed):
+    theta, x, y = baselines.groups(PROBLEMS[name], 16, 16, np.random.default_rng(seed))
+    score = np.concatenate([_score(name, *pair) for pair in zip(theta, x, strict=True)])
+    thetas, truth = named_questions(name)
+    posterior = cq.fit(y.ravel(), theta=theta.repeat(16, axis=0), x=np.concatenate(x), score=score)
+    return Trial.of(posterior(thetas), truth), baselines.gaussian_process(theta, y.mean(axis=1))(thetas) - truth
+
+
+def evidence(column, with_scores, seed):
+    pines = np.genfromtxt(DATA / "radiata" / "radiata.csv", delimiter=",", names=True)
+    model, t = radiata.Regression(pines[column], pines["y"]), np.linspace(0, 1, 16) ** 5
+    values, draws, score = model.ladder(t, 64, np.random.default_rng(seed))
+    estimate = cq.log_evidence(t, values, **{"draws": draws, "score": score} if with_scores else {})
+    return Trial.of(estimate, model.log_evidence()), radiata.stepping_stone(t, values) - model.log_evidence()
+
+
+def _trapezoid(g, h):
+    return np.trapezoid(g(np.linspace(0, 1, round(1 / h) + 1)), dx=h)
+
+
+# The estimate at step h for a random constant c, its limit, and its order.
+SEQUENCES = {
+    "Euler": lambda c: (lambda h: (1 + c * h) ** (1 / h), np.exp(c), 1),
+    "central difference": lambda c: (lambda h: np.sin(2 * c * h) / h, 2 * c, 2),
+    "trapezoid": lambda c: (lambda h: _trapezoid(lambda x: 1 / (1 + c * x), h), np.log1p(c) / c, 2),
+    "trapezoid of a root": lambda c: (lambda h: _trapezoid(lambda x: x ** (c / 3), h), 3 / (3 + c), 1 + c / 3),
+}
+
+
+def limit(name, variant, seed):
+    rng, h = np.random.default_rng(seed), 0.5 ** np.arange(1, 6)
+    at, truth, order = SEQUENCES[name](rng.uniform(0.5, 2))
+    values = np.array([at(step) for step in h])
+    std = abs(values[-1] - truth) / 3 if variant == "noisy" else None
+    values += rng.normal(0, std or 0, 5)
+    estimate = cq.extrapolate(h, values, std=std, order=order if variant == "order given" else None)
+    return Trial.of(estimate, truth), values[-1] + (values[-1] - values[-2]) / (2**order - 1) - truth
+
+
+def _autoregression(rng, shape, memory=0.8):
+    shocks = rng.normal(size=shape)
+    shocks[..., 1:] *= np.sqrt(1 - memory**2)
+    return signal.lfilter([1], [1, -memory], shocks)
+
+
+def regression(noise, runs, seed):
+    rng, thetas = np.random.default_rng(seed), np.linspace(0.03, 0.97, 32)
+    theta = np.linspace(0, 1, 16).repeat(runs // 16) if "groups" in noise else rng.random(runs)
+    errors = {
+        "skewed": lambda: (rng.lognormal(0, 1, runs) - np.exp(0.5)) / 4,
+        "varying": lambda: rng.normal(0, 0.02 + theta**2),
+        "skewed, in groups": lambda: (rng.exponential(size=runs) - 1) * (0.2 + theta),
+        "chains, in groups": lambda: _autoregression(rng, (16, runs // 16)).ravel() / 2,
+        "one chain": lambda: _autoregression(rng, runs) / 2,
+    }[noise]()
+    return Trial.of(cq.fit(np.sin(4 * theta) + errors, theta=theta)(thetas), np.sin(4 * thetas)), np.nan
+
+
+def metropolis(runs, seed):
+    """E|x|^1.5 under a normal, from a random-walk chain with its scores."""
+    rng, chain = np.random.default_rng(seed), [np.zeros(2)]
+    for step, chance in zip(rng.normal(0, 1.2, (runs + 50, 2)), rng.exponential(size=runs + 50), strict=True):
+        trial = chain[-1] + step
+        chain.append(trial if trial @ trial - chain[-1] @ chain[-1] < 2 * chance else chain[-1])
+    x, truth = np.array(chain[-runs:]), stats.chi(2).expect(lambda r: r**1.5)
+    y = np.linalg.norm(x, axis=1) ** 1.5
+    return Trial.of(cq.fit(y, x=x, score=-x)(), truth), y.mean() - truth
+
+
+def beyond(shape, gap, seed):
+    """I(0), from noisy runs at t from `gap` to 1."""
+    rng = np.random.default_rng(seed)
+    curve = {"smooth": lambda t: np.exp(-2 * t), "steep": lambda t: 1 / (1 + 5 * t)}[shape]
+    t = np.linspace(gap, 1, 12).repeat(32)
+    y = curve(t) + rng.normal(0, 0.02, len(t))
+    return Trial.of(cq.fit(y, theta=t)(0.0), 1.0), y[:32].mean() - 1
+
+
+STUDIES = {
+    "stein": (stein, [("linear2",), ("sir",)], 20, "MC + GP"),
+    "chain": (metropolis, [(200,), (1000,)], 40, "Chain average"),
+    "evidence": (evidence, [(c, s) for s in (True, False) for c in "xz"], 60, "Stepping stone"),
+    "limit": (limit, [(n, v) for n in SEQUENCES for v in ("order given", "order learned", "noisy")], 12, "Richardson"),
+    "beyond": (beyond, [(s, g) for s in ("smooth", "steep") for g in (0.05, 0.2, 0.4)], 30, "Nearest group"),
+    "regression": (
+        regression,
+        [(n, r) for n in ("skewed", "varying", "skewed, in groups", "chains, in groups", "one chain") for r in (128, 1024)],
+        30,
+        "",
+    ),
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or STUDIES:
+        function, cases, seeds, rival = STUDIES[name]
+        rows = []
+        for case, pairs in by_case(function, cases, range(seeds), name).items():
+            trials, theirs = zip(*pairs, strict=True)
+            ours, score = rms([t.errors for t in trials]), Score.of(trials)
+            rows.append([", ".join(map(str, case)), f"{ours:.2g}", f"{rms(theirs):.2g}", f"{score.coverage:.2f}", f"{score.width:.1f}"])
+        print(table([f"{name}, {seeds} seeds", "RMSE", rival, "Coverage", "Width"], rows), end="\n\n", flush=True)

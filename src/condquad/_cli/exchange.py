@@ -1,0 +1,116 @@
+"""Runs out to a CSV file, and their results back from a table."""
+
+from collections import Counter
+
+import numpy as np
+
+from .._measures.layout import Layout
+from .._study import results
+from .._study.store import Store, Table
+from .._tables.numbers import last_place
+from .._tables.sheet import Sheet, name_key
+from .._tables.writing import as_csv
+
+
+def input_names(store: Store) -> list[str]:
+    """Those of θ, then those of x, made distinct from each other and from "id"."""
+    theta, x = results.layouts(store)
+    owned = [("theta", name) for name in theta.names] + [("x", name) for name in x.names]
+    counts = Counter(["id", *(name for _, name in owned)])
+    return [name if counts[name] == 1 else f"{owner}.{name}" for owner, name in owned]
+
+
+def runs_as_csv(store: Store, table: Table) -> str:
+    inputs = np.hstack([table.theta, table.x]).tolist()
+    rows = ([id_, *row] for id_, row in zip(table.ids.tolist(), inputs, strict=True))
+    return as_csv(["id", *input_names(store)], rows)
+
+
+def tell_from(store: Store, sheet: Sheet, wanted: list[str]) -> str:
+    """Record a table of results, all or nothing, and say what was done."""
+    ids = _read_ids(store, sheet)
+    present = _check_inputs(store, sheet, ids)
+    names, layout = _result_columns(store, sheet, wanted, {sheet.require("id"), *present})
+    cells = np.array([sheet.text(name, gaps=True) for name in names]).T
+    blank = cells == ""
+    told = ~blank.all(axis=1)
+    if (partial := blank & told[:, None]).any():
+        row, column = np.argwhere(partial)[0]
+        raise ValueError(
+            f"{sheet.place(row, names[column])}: the value is missing. Give it, or NA if the run failed."
+        )
+    y = cells[told].astype(float)
+    with store.transaction():
+        before = store.count("finished")
+        results.record(store, np.array(ids)[told].tolist(), y, layout, str(sheet.path), strict=True)
+        new = store.count("finished") - before
+    failed = int((~np.isfinite(y).all(axis=1)).sum())
+    counts = {
+        "already known": len(y) - failed - new,
+        "failed": failed,
+        "left blank": int((~told).sum()),
+    }
+    return (
+        ", ".join(
+            [f"Recorded {new} result(s)", *(f"{n} {what}" for what, n in counts.items() if n)]
+        )
+        + "."
+    )
+
+
+def _read_ids(store: Store, sheet: Sheet) -> list[int]:
+    numbers = sheet.columns(["id"])["id"]
+    unknown = (numbers % 1 != 0) | (numbers < 0) | (numbers >= store.count())
+    if unknown.any():
+        raise ValueError(
+            f"{sheet.place(int(unknown.argmax()), 'id')}: unknown ids, which {store.name} never "
+            f"asked for: {results.listed([f'{n:.15g}' for n in numbers[unknown]])}. Check --store."
+        )
+    return [int(number) for number in numbers]
+
+
+def _check_inputs(store: Store, sheet: Sheet, ids: list[int]) -> list[str]:
+    """Compare whichever input columns came back with what was asked, and return their names."""
+    table, names = store.read(), input_names(store)
+    exact = [name for name in names if name in sheet.names]
+    present = []
+    for name, column in zip(names, np.hstack([table.theta, table.x]).T, strict=True):
+        found = sheet.find(name)
+        if found is None or (found != name and found in exact):
+            continue
+        text, asked = sheet.text(found), column[ids]
+        # A value may be rounded to the digits shown, but not so far that it is another run.
+        rounding = np.minimum(
+            [0.51 * last_place(cell) for cell in text], 0.02 * np.ptp(column) + 1e-6 * np.abs(asked)
+        )
+        changed = np.abs(np.array(text, float) - asked) > rounding + 1e-13 * np.abs(
+            asked
+        ) + 1e-7 * np.ptp(column)
+        if changed.any():
+            row = int(changed.argmax())
+            raise ValueError(
+                f"{sheet.place(row, found)}: run {ids[row]} was asked for at {asked[row]:.15g}, "
+                f"not {text[row]}. Check that rows were not edited or sorted apart from their ids."
+            )
+        present.append(found)
+    return present
+
+
+def _result_columns(
+    store: Store, sheet: Sheet, wanted: list[str], taken: set[str]
+) -> tuple[list[str], Layout]:
+    known = store.layout("y")
+    if known and not wanted and all(sheet.find(name) for name in known.names):
+        return [sheet.require(name) for name in known.names], known
+    names = [sheet.require(name) for name in wanted] or [
+        name for name in sheet.names if name not in taken
+    ]
+    if not wanted:  # R and pandas name their row numbers when a file passes through them twice
+        names = [name for name in names if name_key(name) not in ("x", "x.1", "unnamed.0")] or names
+    if not names:
+        raise ValueError(f"{sheet.path} has no results. Add a column for them, such as y.")
+    if len(names) > 1 and not wanted and not (known and known.dim == len(names)):
+        raise ValueError(
+            f"{sheet.path} has several columns that could be results: {names}. Name them with --y."
+        )
+    return names, Layout("dict", tuple(names)) if len(names) > 1 else Layout.unnamed("y", None)

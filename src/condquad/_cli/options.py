@@ -1,0 +1,44 @@
+"""The arguments that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+ProblemFile = Annotated[
+    Path, Argument(help="A Python file that defines x_dist, theta_dist and, to run here, f.")
+]
+StoreFile = Annotated[Path, Option("--store", help="The study file.")]
+Seed = Annotated[int | None, Option(min=0, help="The seed of a new study.")]
+Method = Annotated[str, Option(help="auto, joint or two-stage.")]
+Design = Annotated[str, Option(help="auto, sobol, iid, shared or active.")]
+SkipFailed = Annotated[
+    bool, Option("--skip-failed", help="Leave failed runs out, which can bias the result.")
+]
+At = Annotated[
+    list[str] | None, Option(help="A θ to report, as 0.3 or a=1,b=2. Repeat it for more.")
+]
+Level = Annotated[float, Option(help="The probability that an interval holds.")]
+Form = Annotated[
+    Format | None,
+    Option("--format", case_sensitive=False, help="By default a table, or what --out ends in."),
+]
+Out = Annotated[Path | None, Option(help="Write to this file and not to the terminal.")]
+Plot = Annotated[Path | None, Option(help="Save a plot as PNG, PDF or SVG.")]
+Decimal = Annotated[
+    str | None, Option(help="The decimal mark, . or , if the table leaves it in doubt.")
+]
+
+DEFAULT_STORE = Path("study.db")
+
+
+def split_names(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]

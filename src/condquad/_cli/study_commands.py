@@ -1,0 +1,170 @@
+"""run, ask, tell, status and report."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from . import options as o
+from .terminal import say
+
+if TYPE_CHECKING:
+    from .._study.study import Study
+
+_DAY = 86_400.0
+
+
+def _open(problem: Path, store: Path, **options: Any) -> "Study":
+    from .._study.study import Study
+    from .problem import load_problem
+
+    names = load_problem(problem)
+    return Study(names["x_dist"], names.get("theta_dist"), store=store, **options)
+
+
+def run(
+    problem: o.ProblemFile,
+    budget: Annotated[int, Option(help="The most runs in all, counting those already made.")],
+    store: o.StoreFile = o.DEFAULT_STORE,
+    workers: Annotated[int, Option(min=1, max=1024, help="How many runs to make at once.")] = 1,
+    command: Annotated[
+        str | None, Option(help="A program in place of f, as in 'Rscript sim.R {x} {theta}'.")
+    ] = None,
+    timeout: Annotated[
+        float | None, Option(min=1e-3, help="Seconds a run may take; a day for a program.")
+    ] = None,
+    tol: Annotated[float | None, Option(help="Stop at this 95% half-width.")] = None,
+    retry: Annotated[bool, Option("--retry", help="Try the failed runs again.")] = False,
+    skip_failed: o.SkipFailed = False,
+    method: o.Method = "auto",
+    design: o.Design = "auto",
+    seed: o.Seed = None,
+    at: o.At = None,
+    level: o.Level = 0.95,
+    form: o.Form = None,
+    out: o.Out = None,
+    plot: o.Plot = None,
+) -> None:
+    """Run f, fit and report. Repeat the command to continue after a stop."""
+    import multiprocessing
+    from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+
+    from .exchange import input_names
+    from .problem import ProblemFunction, Program, load_problem
+    from .report import Output, report_posterior
+
+    output, names = Output(form, out, plot, level), load_problem(problem)
+    if command is None and "f" not in names:
+        raise ValueError(
+            f"{problem} does not define f. Define it, give --command, or use ask and tell."
+        )
+    study = _open(problem, store, method=method, design=design, rng=seed)
+    executor: Executor | None = None
+    if command is not None:
+        inputs, thetas = input_names(study._store), study._family.theta.dim
+        f: Any = Program(command, inputs[thetas:] + inputs[:thetas], timeout or _DAY)
+        executor = ThreadPoolExecutor(workers) if workers > 1 else None
+    elif workers > 1:
+        f, executor = (
+            ProblemFunction(problem),
+            ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")),
+        )
+    else:
+        f = names["f"]
+    try:
+        posterior = study.run(
+            f,
+            budget=budget,
+            tol=tol,
+            vectorized=command is None and names.get("vectorized", True),
+            executor=executor,
+            timeout=timeout if command is None else None,
+            retry=retry,
+            skip_failed=skip_failed,
+        )
+    finally:
+        for worker in multiprocessing.active_children():
+            worker.terminate()  # whatever it is still running has no one to report to
+        if executor:
+            executor.shutdown(cancel_futures=True)
+    report_posterior(posterior, at or [], output)
+
+
+def ask(
+    problem: o.ProblemFile,
+    runs: Annotated[int, Option("--runs", "-n", min=0, help="How many new runs to ask for.")] = 0,
+    store: o.StoreFile = o.DEFAULT_STORE,
+    pending: Annotated[
+        bool, Option("--pending", help="Also list the runs that await a result.")
+    ] = False,
+    retry: Annotated[bool, Option("--retry", help="Also list the runs that failed.")] = False,
+    out: o.Out = None,
+    method: o.Method = "auto",
+    design: o.Design = "auto",
+    seed: o.Seed = None,
+) -> None:
+    """Write a CSV of runs to make elsewhere."""
+    from .exchange import runs_as_csv
+    from .report import Output, emit
+
+    if not (runs or pending or retry):
+        raise ValueError("Say which runs to list: --runs N for new ones, --pending or --retry.")
+    if Output(None, out, None, 0.95).path and out and out.exists():
+        raise ValueError(f"{out} exists, and may hold results. Remove it, or choose another --out.")
+    study = _open(problem, store, method=method, design=design, rng=seed)
+    ids = [
+        *(study.pending.ids if pending else ()),
+        *(study.failed.ids if retry else ()),
+        *(study.ask(runs).ids if runs else ()),
+    ]
+    emit(runs_as_csv(study._store, study._store.read(ids=[int(id_) for id_ in ids])), out)
+
+
+def tell(
+    results: Annotated[
+        Path, Argument(help="A CSV, xlsx or Parquet table with an id column and the results.")
+    ],
+    store: o.StoreFile = o.DEFAULT_STORE,
+    y: Annotated[
+        str | None, Option(help="The result columns, if there are several others.")
+    ] = None,
+    decimal: o.Decimal = None,
+) -> None:
+    """Record results, all or none. NA marks a failed run, and a blank one not yet made."""
+    from .._study.store import Store
+    from .._tables.sheet import Sheet
+    from .exchange import tell_from
+
+    say(tell_from(Store(store, create=False), Sheet(results, decimal, ["id"]), o.split_names(y)))
+
+
+def status(store: o.StoreFile = o.DEFAULT_STORE) -> None:
+    """Show progress and failures."""
+    from .._study.results import describe_failures
+    from .._study.store import Store
+
+    study = Store(store, create=False)
+    with study.transaction(write=False):
+        counts = (f"{study.count(state)} {state}" for state in ("finished", "pending", "failed"))
+        say(f"{study.count()} runs: {', '.join(counts)}")
+        for line in describe_failures(study, 20) if study.count("failed") else ():
+            say(f"  {line}")
+
+
+def report(
+    problem: o.ProblemFile,
+    store: o.StoreFile = o.DEFAULT_STORE,
+    skip_failed: o.SkipFailed = False,
+    at: o.At = None,
+    level: o.Level = 0.95,
+    form: o.Form = None,
+    out: o.Out = None,
+    plot: o.Plot = None,
+) -> None:
+    """Report I(θ) from the finished runs."""
+    from .._study.store import Store
+    from .report import Output, report_posterior
+
+    output = Output(form, out, plot, level)
+    Store(store, create=False).close()
+    report_posterior(_open(problem, store).fit(skip_failed=skip_failed), at or [], output)

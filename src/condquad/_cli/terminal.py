@@ -1,0 +1,32 @@
+"""Writing to the terminal, where users' text stays text."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that they cannot move the cursor or set colours."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def remark(text: str) -> None:
+    """For what is no part of a command's result."""
+    print(printable(text), file=sys.stderr)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in header:
+        table.add_column(Text(printable(name)), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)

@@ -1,0 +1,44 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+FAILURE_MARKS = re.compile(r"na|n/a|nan|null|none|[+-]?inf(inity)?|#.*[!?]|#n/a", re.IGNORECASE)
+_SIGNS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "’": "'"})
+_EXPONENT = r"(?:[eEdD][+-]?\d+)?"
+_FORMS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{grouping} ']\d{{3}})+)"
+        rf"(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}",
+        re.ASCII,
+    )
+    for mark, grouping in (".,", ",.")
+}
+
+
+def plain(cell: str, decimal: str) -> str | None:
+    """The cell as Python writes numbers, or None if it is no number with this decimal mark."""
+    cell = cell.translate(_SIGNS)
+    if not _FORMS[decimal].fullmatch(cell):
+        return None
+    grouping = "," if decimal == "." else "."
+    return re.sub(f"[{grouping} ']", "", cell).replace(",", ".").lower().replace("d", "e")
+
+
+def is_number(cell: str) -> bool:
+    return any(form.fullmatch(cell.translate(_SIGNS)) for form in _FORMS.values())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """That of the first cell which can be read in only one way, unlike 1,234."""
+    for cell in cells:
+        readings = [mark for mark in ".," if plain(cell, mark)]
+        if len(readings) == 1:
+            return readings[0]
+    return None
+
+
+def last_place(number: str) -> float:
+    """The value of the last digit written."""
+    return float(Decimal(1).scaleb(int(Decimal(number).as_tuple().exponent)))

@@ -1,0 +1,167 @@
+"""A user's table: finding its header, its columns and its numbers."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from .._types import Array
+from .files import Rows, read_rows
+from .numbers import FAILURE_MARKS, decimal_mark, is_number, plain
+
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+
+
+def name_key(name: str) -> str:
+    """Names match whatever their case, and after R has put dots for their punctuation."""
+    return re.sub(r"[\W_]+", ".", unicodedata.normalize("NFKC", name).casefold()).strip(".")
+
+
+class Sheet:
+    def __init__(
+        self, path: Path, decimal: str | None = None, expected: Sequence[str] = ()
+    ) -> None:
+        """`expected` holds names that mark the header, if it has them."""
+        self.path, self._given_decimal = path, decimal
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal is {decimal!r}. Use . or ,")
+        rows, self._separator = read_rows(path)
+        start = self._find_header(rows, {name_key(name) for name in expected})
+        header = rows[start][1]
+        self._rows = [(number, row) for number, row in rows[start + 1 :] if row != header]
+        if not self._rows:
+            raise ValueError(f"{path} has a header but no rows under it.")
+        if self._separator and all(
+            len(row) == len(header) + 1 and row[-1] for _, row in self._rows
+        ):
+            labels = [row[0] for _, row in self._rows]
+            if self._separator != "," and len(set(labels)) == len(labels):
+                header = ["", *header]  # R's write.table gives its row names no heading
+        self._header = header
+        self.names = [name for name in header if name]
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            first, second = [j + 1 for j, name in enumerate(header) if name == repeated[0]][:2]
+            raise ValueError(
+                f"{path}, row {rows[start][0]}: the column name {repeated[0]!r} is repeated, in "
+                f"columns {first} and {second}. Give each column its own name."
+            )
+        for number, row in self._rows:
+            self._check_row(number, row)
+
+    def _find_header(self, rows: Rows, expected: set[str]) -> int:
+        top = [row for _, row in rows[:200]]
+        filled = [sum(map(bool, row)) for row in top]
+        usual = Counter(reversed(filled)).most_common(1)[0][0] if top else 0
+        is_data = [
+            2 * count > usual and 2 * sum(map(is_number, row)) >= count
+            for row, count in zip(top, filled, strict=True)
+        ]
+        named = [len(expected & set(map(name_key, row))) for row in top]
+        if any(named):
+            return max(range(len(top)), key=lambda i: (named[i], min(filled[i], usual)))
+        above = filled[: is_data.index(True) if any(is_data) else len(top)]
+        if not above:
+            cause = "has no header" if rows else "is empty"
+            raise ValueError(
+                f"{self.path} {cause}. Put the names of the columns above the numbers."
+            )
+        # Titles are narrower than the header; in a single column they come before it.
+        return above.index(max(above)) if max(above) > 1 else len(above) - 1
+
+    def _check_row(self, number: int, row: list[str]) -> None:
+        if any(row[len(self._header) :]):
+            raise ValueError(
+                f"{self.path}, row {number}: there are {len(row)} cells under {len(self._header)} "
+                "headings. If commas are decimal marks, save with semicolons between the cells."
+            )
+        if _SUMMARY.fullmatch(label := next(filter(None, row))):
+            raise ValueError(
+                f"{self.path}, row {number}: {label!r} marks a summary and no run. Delete the row."
+            )
+        row += [""] * (len(self._header) - len(row))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def find(self, name: str) -> str | None:
+        """The heading that `name` stands for."""
+        if name in self.names:
+            return name
+        matches = [own for own in self.names if name_key(own) == name_key(name)]
+        if len(matches) > 1:
+            raise ValueError(f"{self.path}: {name!r} could be any of {matches}. Spell it exactly.")
+        return matches[0] if matches else None
+
+    def require(self, name: str) -> str:
+        if (found := self.find(name)) is None:
+            raise ValueError(
+                f"{self.path} has no column {name!r}. Its columns are {self.names[:40]}."
+            )
+        return found
+
+    def cells(self, name: str) -> list[str]:
+        column = self._header.index(self.require(name))
+        return [row[column] for _, row in self._rows]
+
+    def place(self, row: int, name: str) -> str:
+        return f"{self.path}, row {self._rows[row][0]}, column {name!r}"
+
+    @contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        """Errors about a position among the runs get the row number that an editor shows."""
+        try:
+            yield
+        except ValueError as error:
+            located = re.sub(
+                r"in row (\d+),",
+                lambda m: f"in {self.path}, row {self._rows[int(m[1])][0]},",
+                str(error),
+            )
+            raise ValueError(located) from error
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        if self._separator is None:
+            return self._given_decimal or "."
+        return self._given_decimal or decimal_mark(cell for _, row in self._rows for cell in row)
+
+    def text(self, name: str, gaps: bool = False) -> list[str]:
+        """A column as Python writes numbers. With `gaps`, blanks stay and failures are "nan"."""
+        column = []
+        for row, cell in enumerate(self.cells(name)):
+            if (
+                self._decimal is None
+                and ("," in cell or (self._separator == ";" and "." in cell))
+                and is_number(cell)
+            ):
+                raise ValueError(
+                    f"{self.place(row, name)}: in {cell!r} the mark could be a decimal mark or "
+                    "separate thousands. Say which is the decimal mark: --decimal , or --decimal ."
+                )
+            number = plain(cell, self._decimal or ".") or {"true": "1", "false": "0"}.get(
+                cell.lower()
+            )
+            missing = number is None and (not cell or FAILURE_MARKS.fullmatch(cell))
+            if missing and gaps:
+                number = "nan" if cell else ""
+            if number is None:
+                cause = (
+                    f"the value is missing ({cell!r})"
+                    if missing
+                    else f"{cell[:40]!r} is not a number"
+                )
+                if is_number(cell):
+                    cause += (
+                        f" with {self._decimal!r} as the decimal mark, as elsewhere in the file"
+                    )
+                raise ValueError(f"{self.place(row, name)}: {cause}. Correct it or delete the row.")
+            column.append(number)
+        return column
+
+    def columns(self, names: Sequence[str]) -> dict[str, Array]:
+        return {name: np.array(self.text(name), float) for name in names}

@@ -1,0 +1,18 @@
+"""Writing CSV that a spreadsheet opens safely."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[float | str]]) -> str:
+    """Numbers keep every digit."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in (header, *rows))
+    return text.getvalue()
+
+
+def _inert(cell: float | str) -> float | str:
+    """A spreadsheet would run text that starts like a formula."""
+    starts_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if starts_formula else cell

@@ -1,0 +1,65 @@
+"""The expected value of partial perfect information, from a simulator."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+from .._models.choice import Kernels
+from .._models.estimate import Estimate
+from .._models.posterior import Posterior
+from .._study.study import keeping_runs
+from .._types import Distribution
+from .information import InputGroups, check_population, value_given_distribution, with_rival
+from .options import Options, over_all_inputs, run_study
+
+
+def evppi(
+    f: Callable[..., Any],
+    x_dist: Distribution,
+    *,
+    of: Any,
+    budget: int,
+    population: float = 1.0,
+    **options: Unpack[Options],
+) -> Estimate:
+    """Estimate the value of learning some inputs before choosing between options.
+
+    Parameters
+    ----------
+    f : callable
+        ``f(x)`` returns the net benefit of each option, ``(n, k)``. A single output is read
+        as the benefit of one option over another.
+    x_dist : distribution
+        Of all the inputs. Correlated Gaussian inputs are conditioned on each other.
+    of : input, list of inputs, or list or dict of such lists
+        Inputs are names, or positions from 0. ``"all"`` gives the EVPI. A list or dict of
+        groups gives one value for each, from the same runs.
+    budget : int
+        The most runs of f.
+    population : float
+        Multiplies the result: the number of people whom the decision affects.
+    **options
+        Those of `parametric`. `tol` applies to the result.
+
+    Examples
+    --------
+    >>> import condquad as cq
+    >>> from scipy import stats
+    >>> inputs = {"effect": stats.norm(), "cost": stats.norm()}
+    >>> value = cq.evppi(lambda x: x["effect"] - x["cost"], inputs, of="effect", budget=32, rng=0)
+    >>> round(value.mean, 3)
+    0.399
+    """
+    joint, options = over_all_inputs(x_dist, options)
+    groups = InputGroups.read(of, joint.layout)
+    check_population(population)
+
+    def goal(posterior: Posterior) -> Estimate:
+        runs, kernels = posterior._model.runs, Kernels(options.get("kernel"), options.get("kernel"))
+        found, _ = value_given_distribution(
+            with_rival(runs.y), runs.x, joint, groups.columns, kernels
+        )
+        return groups.estimate(found, population, posterior.diagnostics)
+
+    study, posterior = run_study(f, x_dist, None, budget, options, goal)
+    with keeping_runs(study):
+        return goal(posterior)

@@ -1,0 +1,159 @@
+"""The limit of a sequence of estimates as their step goes to zero."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from .._gp.solved import Solved
+from .._kernels.kernels import Shape
+from .._measures.layout import as_floats
+from .._models.estimate import Estimate
+from .._threads import threads_for
+from .._types import Array
+
+_MOST_STEPS = 100
+_USUAL_ORDERS, _USUAL_SHARE = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6]), 0.6
+_ORDER_RANGE = (0.1, 8.0)
+# The prior over g: smoothness, lengthscale over the largest step, whether it is a function of
+# h or of h², and the share of it that is erratic.
+_REMAINDERS = list(
+    product(
+        (Shape.MATERN12, Shape.MATERN52, Shape.RBF),
+        (0.3, 1, 3, 10, 50),
+        (1, 2),
+        (1e-13, 1e-6, 1e-2),
+    )
+)
+_MARGIN = 2.0  # on the variance, for what no candidate captures
+
+
+def extrapolate(
+    h: ArrayLike, estimates: ArrayLike, *, std: ArrayLike | None = None, order: float | None = None
+) -> Estimate:
+    """Estimate the limit as h → 0, by Gauss–Richardson extrapolation.
+
+    The model is estimate(h) = limit + h^order · g(h) with g a Gaussian process. The result
+    averages over g's smoothness and, unless it is given, over the order.
+
+    Parameters
+    ----------
+    h : (n,) array
+        Positive steps, in any order.
+    estimates : (n,) or (n, k) array
+    std : float or array, optional
+        The standard deviations of noisy estimates. By default they are exact.
+    order : float, optional
+        The order of the error, if it is known.
+
+    Examples
+    --------
+    >>> import numpy as np, condquad as cq
+    >>> h = 0.5 ** np.arange(1, 6)
+    >>> round(cq.extrapolate(h, np.expm1(h) / h).mean, 4)
+    1.0
+    """
+    steps, values = as_floats(h, "h"), as_floats(estimates, "estimates")
+    if steps.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(steps):
+        raise ValueError(
+            f"h has shape {steps.shape} and estimates {values.shape}. Give (n,), and (n,) or (n, k)."
+        )
+    if not (np.isfinite(steps) & (steps > 0)).all() or not np.isfinite(values).all():
+        raise ValueError("h must be positive and finite, and estimates finite. Drop the others.")
+    if order is not None and not 0 < order <= 20:
+        raise ValueError(
+            f"order is {order!r}. Give a positive number up to 20, or None to learn it."
+        )
+    fewest = 4 if order is None else 3
+    if len(np.unique(steps)) < fewest or len(steps) > _MOST_STEPS:
+        raise ValueError(
+            f"h has {len(np.unique(steps))} distinct step(s). Give from 4 to {_MOST_STEPS}, or from 3 "
+            "with order."
+        )
+    noise = as_floats(0.0 if std is None else std, "std")
+    if (
+        noise.shape not in ((), steps.shape, values.shape)
+        or not (np.isfinite(noise) & (noise >= 0)).all()
+    ):
+        raise ValueError(
+            "std must be finite and not negative: one number, or one for each estimate."
+        )
+    columns = values.reshape(len(steps), -1).T
+    noises = np.broadcast_to(noise.T, columns.shape)
+    with threads_for(0):
+        limits = np.array(
+            [
+                _limit(steps / steps.max(), *pair, order)
+                for pair in zip(columns, noises, strict=True)
+            ]
+        )
+    return Estimate(*(column.reshape(values.shape[1:]) for column in limits.T))
+
+
+@dataclass(frozen=True)
+class _Sequence:
+    steps: Array
+    y: Array
+    noise: Array  # variances
+    exact: bool
+    remainders: Array  # the Gram matrix of g under each candidate
+
+    def under(self, order: float) -> Array:
+        """The log evidence, mean and variance of the limit for each candidate, as (3, B)."""
+        size = self.steps**order
+        grams = self.remainders * np.outer(size, size)
+        amplitudes = [1.0] if self.exact else 10.0 ** np.arange(-3, 4)
+        grams = np.concatenate([amplitude * grams for amplitude in amplitudes])
+        batch, n = grams.shape[:2]
+        y = np.broadcast_to(self.y[:, None], (batch, n, 1))
+        solved = Solved(grams, np.tile(self.noise, (batch, 1)), y, np.ones((batch, n, 1)))
+        limit = solved.weights(
+            np.zeros((batch, n, 1)), np.ones((batch, 1, 1)), np.zeros((batch, 1))
+        )
+        energy, variance = solved.energy[:, 0], limit.variance[:, 0]
+        if self.exact:  # the amplitude is integrated out, which gives Student-t tails
+            variance, energy = variance * energy / max(n - 3, 0.5), (n - 1) * np.log(energy)
+        return np.array(
+            [-(solved.log_determinant + energy) / 2, solved.coefficients[:, 0, 0], variance]
+        )
+
+
+def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tuple[float, float]:
+    centre, scale = values[steps.argmin()], np.hypot(np.ptp(values), np.median(std))
+    if not scale:
+        return centre, 0.0
+    remainders = [
+        shape.profile(shape.rate * np.abs(steps[:, None] ** power - steps**power) / length)
+        + erratic * np.eye(len(steps))
+        for shape, length, power, erratic in _REMAINDERS
+    ]
+    noise = (std / scale) ** 2 + (4 * np.spacing(np.abs(values).max()) / scale) ** 2
+    sequence = _Sequence(
+        steps, (values - centre) / scale, noise, not std.any(), np.array(remainders)
+    )
+    weighted = [(1.0, sequence.under(order))] if order else _over_orders(sequence)
+    evidence, means, variances = np.hstack([found for _, found in weighted])
+    shares = special.softmax(
+        evidence + np.repeat([np.log(prior) for prior, _ in weighted], len(means) // len(weighted))
+    )
+    mean = shares @ means
+    return centre + scale * mean, scale * np.sqrt(
+        _MARGIN * shares @ (variances + (means - mean) ** 2)
+    )
+
+
+def _over_orders(sequence: _Sequence) -> list[tuple[float, Array]]:
+    """Prior mass and results: the usual orders, and a grid that closes in on the likeliest."""
+    edges = np.linspace(*_ORDER_RANGE, 33)
+    found: dict[float, Array] = {}
+    for _ in range(5):
+        middles = (edges[1:] + edges[:-1]) / 2
+        found |= {order: sequence.under(order) for order in middles if order not in found}
+        best = int(np.argmax([special.logsumexp(found[order][0]) for order in middles]))
+        cells = list(zip(middles, np.diff(edges) / np.ptp(_ORDER_RANGE), strict=True))
+        near = edges[max(best - 1, 0) : best + 3]
+        edges = np.union1d(edges, np.linspace(near[:-1], near[1:], 4)[1:-1])
+    usual = [(_USUAL_SHARE / len(_USUAL_ORDERS), sequence.under(order)) for order in _USUAL_ORDERS]
+    return usual + [((1 - _USUAL_SHARE) * width, found[order]) for order, width in cells]

@@ -1,0 +1,152 @@
+"""The marginal likelihood by thermodynamic integration."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special, stats
+
+from .._errors import warn
+from .._measures.family import Family, check_width
+from .._measures.layout import NO_THETA, Layout, as_floats
+from .._models.chains import autocorrelation_times
+from .._models.choice import Kernels, Memo
+from .._models.data import Data
+from .._models.estimate import Estimate
+from .._models.fitting import check_size, fit_model
+from .._models.stein import Draws, integrate_draws, score_mismatch
+from .._types import Array
+
+_FEWEST_DRAWS, _MOST_ENTRIES = 8, 10**8
+
+
+def log_evidence(
+    temperatures: ArrayLike,
+    log_likelihood: ArrayLike,
+    *,
+    draws: ArrayLike | None = None,
+    score: ArrayLike | None = None,
+) -> Estimate:
+    """Estimate ∫₀¹ E_t[log likelihood] dt from draws of the power posteriors π_t.
+
+    Parameters
+    ----------
+    temperatures : (T,) array
+        From 0 to 1, both included, in any order. ``np.linspace(0, 1, T) ** 5`` works well.
+    log_likelihood : (T, N) array
+        Untempered, at N draws for each temperature, in the order drawn.
+    draws, score : (T, N, d) arrays, optional
+        The draws, and the gradient of log π_t at each. Together they cut the error sharply.
+        Map bounded parameters to the real line first.
+    """
+    t, values = as_floats(temperatures, "temperatures"), as_floats(log_likelihood, "log_likelihood")
+    if t.ndim != 1 or values.ndim != 2 or len(values) != len(t) or values.shape[1] < _FEWEST_DRAWS:
+        raise ValueError(
+            f"temperatures has shape {t.shape} and log_likelihood {values.shape}. Give (T,) and "
+            f"(T, N), with at least {_FEWEST_DRAWS} draws at each temperature."
+        )
+    if len(np.unique(t)) < max(len(t), 4) or t.min() != 0 or t.max() != 1:
+        raise ValueError(
+            "temperatures must be 4 or more distinct values from 0 to 1, both ends included."
+        )
+    _check_finite(values, "log_likelihood")
+    check_size(values.size, 1)
+    order = np.argsort(t)
+    if draws is None and score is None:
+        return _reweighted(t[order], values[order])
+    if draws is None or score is None:
+        raise TypeError("draws and score go together. Give both, or neither.")
+    x, gradient = np.atleast_3d(as_floats(draws, "draws")), np.atleast_3d(as_floats(score, "score"))
+    if x.shape != gradient.shape or x.shape[:-1] != values.shape:
+        raise ValueError(
+            f"draws has shape {x.shape} and score {gradient.shape}. Give both as (T, N, d) for (T, N) = {values.shape}."
+        )
+    _check_finite(x, "draws")
+    _check_finite(gradient, "score")
+    check_width(x.shape[2], "draws")
+    return _with_scores(t[order], values[order], x[order], gradient[order])
+
+
+def _check_finite(values: Array, argument: str) -> None:
+    if not np.isfinite(values).all():
+        index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
+        raise ValueError(
+            f"{argument} is {values[index]} at index {index}. Every draw needs finite values."
+        )
+
+
+def _check_overlap(t: Array, values: Array) -> None:
+    """Warn where neighbouring power posteriors share almost no mass."""
+    divergence = np.diff(t) * np.diff(values.mean(axis=1))
+    if divergence.max() > 6:
+        gap = int(divergence.argmax())
+        warn(
+            f"The temperatures {t[gap]:.3g} and {t[gap + 1]:.3g} are too far apart for their draws "
+            "to overlap, so the interval may be too narrow. Add temperatures between them."
+        )
+
+
+def _reweighted(t: Array, values: Array) -> Estimate:
+    """Estimate E_t at every t by reweighting all the draws, and integrate that exactly.
+
+    This is the multistate bridge estimator (Shirts and Chodera 2008).
+    """
+    if len(t) * values.size > _MOST_ENTRIES:
+        raise ValueError(
+            f"log_likelihood is too large: T²·N may be up to {_MOST_ENTRIES:,}. Thin the chains."
+        )
+    _check_overlap(t, values)
+    offset, size = values[-1].mean(), values.shape[1]
+    tempered = np.outer(t, values - offset)
+    stones = special.logsumexp(np.diff(t)[:, None] * (values[:-1] - offset), axis=1) - np.log(size)
+    log_z = np.r_[0, np.cumsum(stones)]
+    for _ in range(200):  # Newton's method on a convex function, in steps of bounded length
+        shares = special.softmax(tempered - log_z[:, None], axis=0)
+        totals = shares.sum(axis=1)
+        curvature = (np.diag(totals + 1e-10) - shares @ shares.T)[1:, 1:]
+        step = np.linalg.solve(curvature, totals[1:] - size)
+        log_z[1:] += step / max(1, np.abs(np.diff(step, prepend=0)).max())
+        if np.abs(step).max() < 1e-8:
+            break
+    else:
+        raise ValueError(
+            "The draws at neighbouring temperatures do not overlap at all. Add temperatures."
+        )
+    influence = (np.linalg.solve(curvature, np.eye(len(t) - 1)[-1]) @ shares[1:]).reshape(
+        values.shape
+    )
+    times = autocorrelation_times(list(influence[..., None]))[:, 0]
+    variance = size * influence.var(axis=1, ddof=1) * times * (1 + 6 * times / size)
+    return Estimate(offset + log_z[-1], np.sqrt(variance.sum()))
+
+
+def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
+    """Control functionals at each temperature, then Bayesian quadrature over log(t + t₀).
+
+    E_t approaches its value at 1 like 1 / (t + t₀), so in that variable the integrand is
+    bounded and smooth.
+    """
+    _check_overlap(t, values)
+    groups = list(np.arange(values.size).reshape(values.shape))
+    x, score = x.reshape(values.size, -1), score.reshape(values.size, -1)
+    if message := score_mismatch(x, score, groups, Layout.unnamed("draws", x.shape[1]).names):
+        warn(message)
+    centre, scale = values.mean(axis=1), values.std(axis=1)
+    if not scale.all():
+        raise ValueError(
+            f"log_likelihood is constant at temperature {t[scale.argmin()]:g}. Check that the sampler has moved."
+        )
+    standard = (values - centre[:, None]) / scale[:, None]
+    first = integrate_draws(
+        np.arange(len(t), dtype=float)[:, None], Draws(x, score, groups), standard.reshape(-1, 1)
+    )
+    mean, std = centre + scale * first.mean[:, 0], scale * np.sqrt(first.variance[:, 0])
+    shifted = t + min(max(mean[-1] - mean[0], scale[0]) / scale[0] ** 2, 10)
+    nodes = np.log(shifted)[:, None]
+    family = Family(stats.uniform(nodes.min(), np.ptp(nodes)), NO_THETA, nodes[:1, :0])
+    y, noise = ((mean - mean[-1]) * shifted)[:, None], ((std * shifted) ** 2)[:, None]
+    runs = Data(nodes[:, :0], nodes, y, *family.at_distinct(nodes[:, :0]), known_noise=noise)
+    model = fit_model(runs, family, Layout.unnamed("y", None), "joint", Kernels(), Memo())
+    integral = model.predict(nodes[:1, :0])
+    # The control functionals' errors lean the same way at neighbouring temperatures.
+    common = np.trapezoid(scale * first.loadings[0, :, 0], t)
+    spread = np.ptp(nodes) * model.scale[0] * np.sqrt(integral.variance[0, 0])
+    return Estimate(mean[-1] + np.ptp(nodes) * integral.mean[0, 0], np.hypot(spread, common))

@@ -1,0 +1,118 @@
+"""Shares of the variance of f that each input explains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._measures.measure import Measure
+from .._measures.sobol import sobol_scores
+from .._models.choice import Kernels
+from .._models.estimate import Estimate
+from .._models.posterior import Posterior
+from .._study.study import keeping_runs
+from .._types import Array, Distribution
+from .information import conditional_model
+from .options import Options, over_all_inputs, run_study
+
+_REPLICATES, _ROWS, _JOINT_POINTS, _DRAWS = 8, 2048, 1600, 128
+
+
+@dataclass(frozen=True, eq=False)
+class SobolIndices:
+    """Each is an Estimate of shape (d,), or (k, d) for k outputs, indexed by name too.
+
+    Attributes
+    ----------
+    first_order : Estimate
+        The share of the variance that an input explains alone.
+    total_order : Estimate
+        The share that involves it, interactions included.
+    """
+
+    first_order: Estimate
+    total_order: Estimate
+
+
+def sobol_indices(
+    f: Callable[..., Any], x_dist: Distribution, *, budget: int, **options: Unpack[Options]
+) -> SobolIndices:
+    """Estimate first-order and total Sobol indices from one set of runs.
+
+    Parameters
+    ----------
+    f : callable
+        ``f(x)``. If it is noisy, the indices are those of its mean at each x.
+    x_dist : distribution
+        Of independent inputs.
+    budget : int
+        The most runs of f.
+    **options
+        Those of `parametric`. `tol` applies to every index.
+
+    Examples
+    --------
+    >>> import condquad as cq
+    >>> from scipy import stats
+    >>> indices = cq.sobol_indices(lambda x: x @ [1, 2], [stats.norm()] * 2, budget=32, rng=0)
+    >>> indices.first_order.mean.round(2)
+    array([0.2, 0.8])
+    """
+    joint, options = over_all_inputs(x_dist, options)
+    if joint.correlated:
+        raise ValueError(
+            "x_dist has correlated inputs, among which the variance has no unique split. Write f "
+            "in terms of independent inputs."
+        )
+
+    def goal(posterior: Posterior) -> Estimate:
+        return _indices(posterior, joint, Kernels(theta=options.get("kernel")))
+
+    study, posterior = run_study(f, x_dist, None, budget, options, goal)
+    with keeping_runs(study):
+        both = goal(posterior)
+    return SobolIndices(both[0], both[1])
+
+
+def _indices(posterior: Posterior, joint: Measure, kernels: Kernels) -> Estimate:
+    runs, outputs = posterior._model.runs, posterior._model.outputs
+    if not posterior._model.scale.all():
+        raise ValueError("f is constant on the runs, so it has no variance to share out. Check f.")
+    model, _ = conditional_model(runs.y, runs.x, joint, np.arange(joint.dim), kernels)
+    rng = np.random.default_rng(0)
+
+    def design(rows: int, seed: int) -> Array:
+        """Samples A and B, then A with each input in turn taken from B."""
+        a, b = (
+            joint.values(half) for half in np.hsplit(sobol_scores(2 * joint.dim, 0, rows, seed), 2)
+        )
+        return np.concatenate(
+            [a, b, *(np.where(axis, b, a) for axis in np.eye(joint.dim, dtype=bool))]
+        )
+
+    def shares(values: Array) -> Array:
+        standard = (values - values.mean(axis=0)) / model.scale
+        a, b, *mixed = standard.reshape(joint.dim + 2, -1, outputs.dim)
+        changes = np.array(mixed) - a
+        variances = [(b * changes).mean(axis=1), (changes**2).mean(axis=1) / 2]
+        return np.asarray(variances / np.vstack([a, b]).var(axis=0)).swapaxes(1, 2)
+
+    replicates = np.array([shares(model.mean(design(_ROWS, seed))) for seed in range(_REPLICATES)])
+    outer = 1.3 * replicates.std(axis=0, ddof=1) / np.sqrt(_REPLICATES)
+    values, errors = model.errors(
+        design(max(_JOINT_POINTS // (joint.dim + 2), 16), 0), _DRAWS, rng, tails=False
+    )
+    inner = np.sqrt(
+        np.mean([(shares(values + error) - shares(values)) ** 2 for error in errors], axis=0)
+    )
+    first, total = np.clip(replicates.mean(axis=0), 0, 1)
+    shape = (2, joint.dim) if outputs.form == "scalar" else inner.shape
+    mean, std = np.array([np.minimum(first, total), total]), np.hypot(inner, outer)
+    return Estimate(
+        mean.reshape(shape),
+        std.reshape(shape),
+        joint.layout.names,
+        posterior.diagnostics,
+        _range=(0.0, 1.0),
+    )

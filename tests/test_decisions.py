@@ -1,0 +1,104 @@
+"""Nested expectations, risk measures, value of information and Sobol indices."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import NORMAL, UNIT, Counted, assert_right
+from scipy import stats
+
+import condquad as cq
+
+PEAK = stats.norm.pdf(0)  # E[max(Z, 0)]
+
+
+@pytest.mark.parametrize(("options", "within"), [({}, 1e-4), ({"method": "two-stage"}, 0.01), ({"method": "two-stage", "design": "shared"}, 0.01)])
+def test_nested_with_a_kink_over_two_outputs(options, within):
+    estimate = cq.nested(lambda x, t: np.column_stack([t * x**2, 1 - t + x]), NORMAL, UNIT, lambda i: i.max(axis=1), budget=100, rng=0, **options)
+    assert_right(estimate, 0.75, within)
+
+
+def test_shared_errors_cancel_in_a_difference():
+    posterior = cq.parametric(lambda x, t: np.abs(x)[:, None] + t[:, None] + [0, 1], NORMAL, UNIT, budget=24, rng=0)
+    assert posterior.expect(lambda i: i[:, 1] - i[:, 0]).std < 0.05 * posterior.expect().std[0]
+
+
+def test_risk_measures():
+    posterior = cq.parametric(lambda x, t: t * x**2, NORMAL, NORMAL, budget=48, rng=0)
+    levels = np.array([0.9, 0.99])
+    assert_right(posterior.quantile(levels), NORMAL.ppf(levels), 5e-3)
+    assert_right(posterior.tail_probability(1.0, outer=np.abs), 2 * NORMAL.sf(1), 1e-3)
+    assert_right(posterior.expected_shortfall(levels), NORMAL.pdf(NORMAL.ppf(levels)) / (1 - levels), 5e-3)
+    assert posterior.tail_probability(100).interval()[0] == 0
+    with pytest.raises(ValueError, match="level is 95"):
+        posterior.quantile(95)
+
+
+def test_a_bad_outer_keeps_the_runs():
+    with pytest.raises(ValueError, match="axis=1") as caught:
+        cq.nested(np.add, NORMAL, UNIT, np.max, budget=16, rng=0)
+    assert len(caught.value.study.finished) == 16
+
+
+def test_tol_applies_to_the_nested_result():
+    f = Counted(lambda x, t: t + np.abs(x))
+    estimate = cq.nested(f, NORMAL, UNIT, lambda i: i / 1000, budget=500, tol=1e-4, rng=0)
+    assert_right(estimate, (0.5 + 2 * PEAK) / 1000, 1e-4)
+    assert f.runs == 32
+
+
+COV = np.array([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]])
+INPUTS = {("a", "b", "idle"): stats.multivariate_normal(cov=COV), "u": stats.uniform(-1, 2)}
+
+
+def benefits(x):
+    common = 100 * np.sin(3 * x["u"])
+    return np.column_stack([common, common + x["a"] + 2 * x["b"]])
+
+
+def test_evppi_conditions_through_correlations():
+    f = Counted(benefits)
+    estimate = cq.evppi(f, INPUTS, of=[["a"], [1], ["a", "idle"], ["idle"], "all"], budget=48, rng=0)
+    assert_right(estimate, PEAK * np.array([2, 2.5, 2, 0, 7**0.5]), 2e-3)
+    assert estimate.names == ("a", "b", "a,idle", "idle", "all")
+    assert estimate["idle"].interval()[0] == 0
+    assert sum(len(x["a"]) for x in f.calls) == 48
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(1)
+    x = pd.DataFrame(rng.multivariate_normal([0] * 3, COV, 2000), columns=["a", "b", "idle"])
+    return x.assign(u=rng.uniform(-1, 1, 2000))[["u", "idle", "b", "a"]]
+
+
+def test_evppi_from_a_table(table):
+    estimate = cq.evppi_from_runs(benefits(table), table, of={"a": "a", "more": ["a", "idle"], "idle": "idle"})
+    assert_right(estimate, PEAK * np.array([2, 2, 0]), 0.1)
+    assert abs(estimate["a"].mean - estimate["more"].mean) < 0.02
+    assert estimate["idle"].interval()[0] == 0
+
+
+def test_a_table_with_x_dist_uses_every_column(table):
+    rows = table[:60]
+    assert_right(cq.evppi_from_runs(benefits(rows), rows, of=3, x_dist=INPUTS, population=10), 20 * PEAK, 0.02)
+
+
+@pytest.mark.parametrize(("of", "message"), [("z", "no input"), (4, "0 to 3"), ([], "empty group"), (-1, "no input")])
+def test_bad_groups_cost_no_run(of, message):
+    f = Counted(benefits)
+    with pytest.raises(ValueError, match=message):
+        cq.evppi(f, INPUTS, of=of, budget=32)
+    assert not f.calls
+
+
+def test_sobol_indices_with_an_interaction_and_an_idle_input():
+    x_dist = {"a": NORMAL, "b": stats.uniform(-(3**0.5), 12**0.5), "idle": stats.gamma(2)}
+    indices = cq.sobol_indices(lambda x: x["a"] + 2 * x["b"] + x["a"] * x["b"], x_dist, budget=48, rng=0)
+    assert_right(indices.first_order, np.array([1, 4, 0]) / 6, 3e-3)
+    assert_right(indices.total_order, np.array([2, 5, 0]) / 6, 3e-3)
+    assert indices.first_order["idle"].interval()[0] == 0 <= indices.first_order["idle"].mean
+
+
+def test_sobol_indices_refuse_dependent_inputs():
+    with pytest.raises(ValueError, match="correlated"):
+        cq.sobol_indices(benefits, INPUTS, budget=32)

@@ -1,0 +1,117 @@
+"""Fits to runs that exist."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import NORMAL, THETAS, UNIT, assert_right, tolerate_doubt, wave, wave_mean
+from scipy import signal, stats
+
+import condquad as cq
+from condquad._kernels.kernels import Shape
+from condquad._kernels.stein import SteinKernel, stein_polynomials
+
+RNG = np.random.default_rng(0)
+SIZES = [12, 20, 16, 2, 14, 18, 1, 16, 15, 14]
+THETA, X = np.linspace(0, 1, 10).repeat(SIZES), RNG.normal(size=128)
+Y = wave(X, THETA)
+
+
+@pytest.mark.parametrize(
+    ("known", "within"),
+    [({"x_dist": NORMAL}, 1e-4), ({"x_dist": NORMAL, "method": "two-stage"}, 0.03), ({"score": -X}, 0.03), ({"score": lambda x, t: -x}, 0.03), ({}, 0.2)],
+)
+def test_whatever_is_known_is_used(known, within):
+    assert_right(cq.fit(Y, theta=THETA, x=X, **known)(THETAS), wave_mean(THETAS), within)
+
+
+def test_row_order_does_not_matter():
+    order = RNG.permutation(128)
+    means = [cq.fit(Y[rows], theta=THETA[rows], x=X[rows], x_dist=NORMAL)(0.3).mean for rows in (order, np.sort(order))]
+    assert means[0] == means[1]
+
+
+def test_data_frames_are_matched_by_name():
+    table = pd.DataFrame({"phase": THETA, "b": X, "a": RNG.random(128), "cost": Y})
+    posterior = cq.fit(table[["cost"]], theta=table[["phase"]], x=table[["b", "a"]], x_dist=lambda t: {"a": UNIT, "b": stats.norm(0 * t["phase"])})
+    assert_right(posterior(pd.DataFrame({"phase": THETAS}))["cost"], wave_mean(THETAS), 1e-3)
+
+
+def test_without_theta():
+    nodes = np.r_[X[:30], X[:5] + 1e-13, X[:5]]
+    assert_right(cq.fit(np.cos(nodes), x=nodes, x_dist=NORMAL)(), np.exp(-0.5), 1e-3)
+    assert_right(cq.fit(np.cos(X), x=X, score=-X)(), np.exp(-0.5), 1e-3)
+    plain = cq.fit(X)()
+    assert (plain.mean, plain.std) == (pytest.approx(X.mean()), pytest.approx(stats.sem(X), rel=0.05))
+
+
+@pytest.mark.parametrize("shape", [Shape.RBF, Shape.MATERN52])
+def test_stein_functions_have_mean_zero(shape):
+    x = np.linspace(-9, 9, 1501)
+    mass = stats.skewnorm(2).pdf(x) * (x[1] - x[0])
+    score = -x + 2 * np.exp(stats.norm.logpdf(2 * x) - stats.norm.logcdf(2 * x))
+    points = np.column_stack([x, score])[None]
+    np.testing.assert_allclose(mass @ SteinKernel(shape, 1.3).gram(points)[0], 0, atol=1e-6)
+    np.testing.assert_allclose(mass @ stein_polynomials(points, 3)[0], [1, 0, 0, 0], atol=1e-9)
+
+
+def test_stein_is_exact_for_quadratics_under_a_gaussian_with_repeated_draws():
+    cov = np.array([[1e-6, 0.9], [0.9, 1e6]])
+    x = RNG.multivariate_normal([0, 0], cov, 30).repeat(RNG.integers(1, 6, 30), axis=0)
+    assert cq.fit(x[:, 0] * x[:, 1], x=x, score=-x @ np.linalg.inv(cov))().mean == pytest.approx(0.9, abs=1e-8)
+
+
+@pytest.mark.parametrize(("score", "message"), [(X, "sign looks wrong"), (-X / 10, "does not seem"), (2 - X, "does not seem")])
+def test_a_foreign_score_warns(score, message):
+    with pytest.warns(cq.ReliabilityWarning, match=message):
+        cq.fit(Y, theta=THETA, x=X, score=score)
+
+
+def test_autocorrelation_widens_the_interval():
+    chain = signal.lfilter([1], [1, -0.9], RNG.normal(size=20_000))
+    assert cq.fit(chain)().std == pytest.approx(10 / np.sqrt(20_000), rel=0.2)
+
+
+def test_the_interval_follows_noise_that_varies():
+    theta = RNG.random(1500)
+    estimate = cq.fit(np.sin(6 * theta) + RNG.normal(0, 0.02 + theta**2), theta=theta)([0.1, 0.9])
+    assert_right(estimate, np.sin([0.6, 5.4]), 0.15)
+    assert 3 * estimate.std[0] < estimate.std[1] < 0.15
+
+
+def test_redundant_columns_are_reported():
+    a, b = RNG.random((2, 60))
+    posterior = cq.fit(a + b**2, theta={"a": a, "b": b, "one": np.ones(60), "copy": a, "sum": a + 2 * b})
+    assert_right(posterior([0.5, 0.5, 1, 0.5, 1.5]), 0.75, 1e-3)
+    assert [note.split(" of theta ")[1].split(".")[0] for note in posterior.diagnostics.notes] == ["is constant", "duplicates 'a'", "is collinear with earlier columns"]
+
+
+@tolerate_doubt
+def test_the_interval_widens_away_from_the_runs():
+    t = np.linspace(0.3, 1, 40)
+    estimate = cq.fit(np.exp(-2 * t) + RNG.normal(0, 0.003, 40), theta=t)([0.3, 0.2, 0.1, 0])
+    assert_right(estimate, np.exp(-2 * np.array([0.3, 0.2, 0.1, 0])), 0.1)
+    assert (np.diff(estimate.std) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"theta": THETA[1:]}, "y has 128, theta has 127"),
+        ({"y": np.where(np.arange(128) == 7, np.nan, Y)}, "y, row 7, column 'y': the value is missing"),
+        ({"y": pd.Series([1, None, *Y[2:]], dtype="Float64", name="cost")}, "row 1, column 'cost'"),
+        ({"theta": {"t": [0.1, "high", *THETA[2:]]}}, "row 1, column 't': 'high'"),
+        ({"theta": pd.DataFrame(np.ones((128, 2)), columns=["a", "a"])}, "repeats the column name 'a'"),
+        ({"y": pd.Series(Y), "theta": pd.Series(THETA)[::-1]}, "different orders"),
+        ({"x_dist": stats.expon()}, r"row \d+, column 'x', which is outside the support"),
+        ({"x_dist": stats.poisson(1)}, "outside the support"),
+        ({"x_dist": [NORMAL] * 2}, "x has 1 column"),
+        ({"x_dist": cq.Transform(np.exp, NORMAL)}, "Transform"),
+        ({"score": X[1:]}, "differ in length"),
+        ({"score": X, "x": None}, "x is missing"),
+        ({"score": X, "theta": X}, "distinct draws at each θ"),
+        ({"theta": np.ones(128)}, "same value in every row"),
+    ],
+)
+def test_bad_tables(change, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        cq.fit(**{"y": Y, "theta": THETA, "x": X} | change)

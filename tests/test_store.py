@@ -1,0 +1,109 @@
+"""The study file: surviving kills, being shared, and refusing what it cannot use."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+
+import numpy as np
+import pytest
+import simulators
+from helpers import NORMAL, ROOT, UNIT, wave
+from scipy import stats
+
+import condquad as cq
+from condquad._gp.optimise import Objective
+
+
+def start(folder, vectorized):
+    command = [sys.executable, simulators.__file__, folder, str(vectorized)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def logged(folder):
+    return (folder / "log").read_text().split() if (folder / "log").exists() else []
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_kill_9_loses_and_repeats_no_finished_run(tmp_path, tmp_path_factory, vectorized):
+    rng, checkpoints = np.random.default_rng(0), []
+    for _ in range(3):
+        wanted = len(logged(tmp_path)) + rng.integers(7, 14)
+        with start(tmp_path, vectorized) as process:
+            while len(logged(tmp_path)) < wanted and process.poll() is None:
+                time.sleep(0.002)
+            time.sleep(rng.uniform(0, 0.02))
+            process.kill()
+        with cq.Study(NORMAL, UNIT, store=tmp_path / "study.db") as study:
+            checkpoints.append((set(map(repr, study.finished.x.tolist())), len(logged(tmp_path))))
+    resumed = simulators.logged_study(tmp_path, vectorized)
+    log = logged(tmp_path)
+    assert 0 < len(checkpoints[0][0]) < len(checkpoints[-1][0])
+    assert all(finished.isdisjoint(log[position:]) for finished, position in checkpoints)
+    assert len(log) <= 48 + 3 * (5 if vectorized else 1)  # only the call in flight is repeated
+    assert resumed(0.5).mean == simulators.logged_study(tmp_path_factory.mktemp("whole"), vectorized)(0.5).mean
+
+
+def test_two_processes_share_one_file(tmp_path):
+    with start(tmp_path, False) as first, start(tmp_path, False) as second:
+        assert float(first.communicate()[0]) == float(second.communicate()[0])
+    assert list(Counter(logged(tmp_path)).values()) == [1] * 48
+
+
+def test_a_fitted_study_reopens_without_a_search(tmp_path, monkeypatch):
+    before = cq.parametric(wave, NORMAL, UNIT, budget=36, method="two-stage", store=tmp_path / "s.db")(0.4)
+    monkeypatch.delattr(Objective, "minimise")
+    after = cq.Study(NORMAL, UNIT, store=tmp_path / "s.db").fit()(0.4)
+    assert (after.mean, after.std) == (before.mean, before.std)
+
+
+def test_format_1_opens_whole(tmp_path):
+    path = shutil.copy(ROOT / "tests" / "samples" / "study-1.db", tmp_path)
+    study = cq.Study(lambda t: {"rate": stats.gamma(2 + t["shape"])}, {"shape": UNIT}, store=path)
+    finished = study.finished
+    assert (len(finished), len(study.pending), len(study.failed)) == (32, 3, 1)
+    np.testing.assert_array_equal(finished.y["twice"], 2 * finished.x["rate"])
+    with pytest.warns(cq.ReliabilityWarning, match="left out"):
+        np.testing.assert_allclose(study.fit(skip_failed=True)(0.5).mean, [5, 2**-2.5], atol=1e-2)
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute(statement)
+
+
+def newer(path):
+    cq.Study(NORMAL, UNIT, store=path).close()
+    execute(path, "PRAGMA user_version = 2")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda path: path.write_text("id,y\n" * 50), "not a condquad study"),
+        (lambda path: path.write_text("x"), "not a condquad study"),
+        (lambda path: execute(path, "CREATE TABLE runs (id)"), "not a condquad study"),
+        (newer, "newer format 2"),
+        (lambda path: cq.Study(stats.norm(0, 1.01), UNIT, store=path).close(), "different problem"),
+        (lambda path: cq.Study({"a": NORMAL}, UNIT, store=path).close(), "different problem"),
+    ],
+)
+def test_unusable_files_are_left_as_they_were(tmp_path, make, message):
+    make(path := tmp_path / "study.db")
+    before = path.read_bytes()
+    with pytest.raises(cq.StoreError, match=message):
+        cq.Study(NORMAL, UNIT, store=path)
+    assert path.read_bytes() == before
+
+
+def test_a_full_disk_leaves_the_file_as_it_was(tmp_path):
+    study = cq.Study(NORMAL, UNIT, store=(path := tmp_path / "study.db"))
+    ids, before = study.ask(50).ids, path.read_bytes()
+    study._store._db.execute("PRAGMA max_page_count = 1")  # SQLite then reports a full disk
+    with pytest.raises(cq.StoreError, match="disk is full"):
+        study.tell(ids, np.ones((50, 500)))
+    assert path.read_bytes() == before
+    assert len(study.pending) == 50
