@@ -34,7 +34,9 @@ def runs_at(problem, theta, count, rng, quasi=False):
 
 def groups(problem, count, size, rng, quasi=False):
     """θ for each group, and the x and y of its runs."""
-    theta = quantiles(problem.theta_dist, uniforms(count, dimension(problem.theta_dist), rng, quasi))
+    theta = quantiles(
+        problem.theta_dist, uniforms(count, dimension(problem.theta_dist), rng, quasi)
+    )
     x, y = zip(*(runs_at(problem, t, size, rng, quasi) for t in theta), strict=True)
     return theta, np.array(x), np.array(y)
 
@@ -51,8 +53,12 @@ def _rows(values):
 def gaussian_process(points, y):
     """Matérn 5/2 with a lengthscale for each input, and white noise."""
     points = _rows(points)
-    kernel = kernels.ConstantKernel(1.0, (1e-3, 1e7)) * kernels.Matern(np.ones(points.shape[1]), nu=2.5)
-    model = GaussianProcessRegressor(kernel + kernels.WhiteKernel(1e-2, (1e-10, 10)), normalize_y=True)
+    kernel = kernels.ConstantKernel(1.0, (1e-3, 1e7)) * kernels.Matern(
+        np.ones(points.shape[1]), nu=2.5
+    )
+    model = GaussianProcessRegressor(
+        kernel + kernels.WhiteKernel(1e-2, (1e-10, 10)), normalize_y=True
+    )
     fitted = make_pipeline(StandardScaler(), model).fit(points, y)
     return lambda at: fitted.predict(_rows(at))
 
@@ -75,7 +81,9 @@ def least_squares(problem, budget, thetas, rng):
     """One run at each θ, with the degree and the ridge chosen by leaving runs out."""
     theta, _, y = groups(problem, budget, 1, rng)
     fits = [
-        make_pipeline(StandardScaler(), PolynomialFeatures(degree), RidgeCV(np.logspace(-6, 4, 11))).fit(_rows(theta), first_output(y))
+        make_pipeline(
+            StandardScaler(), PolynomialFeatures(degree), RidgeCV(np.logspace(-6, 4, 11))
+        ).fit(_rows(theta), first_output(y))
         for degree in range(1, 7 if dimension(problem.theta_dist) < 4 else 3)
     ]
     return max(fits, key=lambda fit: fit[-1].best_score_).predict(_rows(thetas))
@@ -84,7 +92,10 @@ def least_squares(problem, budget, thetas, rng):
 def kernel_regression(problem, budget, thetas, rng):
     theta, means = _means(problem, budget, rng)
     scaler = StandardScaler().fit(_rows(theta))
-    grid = {"alpha": np.logspace(-5, 0, 4), "gamma": np.logspace(-2, 0, 3) / dimension(problem.theta_dist)}
+    grid = {
+        "alpha": np.logspace(-5, 0, 4),
+        "gamma": np.logspace(-2, 0, 3) / dimension(problem.theta_dist),
+    }
     search = GridSearchCV(KernelRidge(kernel="rbf"), grid, cv=4, scoring="neg_mean_squared_error")
     search.fit(scaler.transform(_rows(theta)), means - means.mean())
     return means.mean() + search.predict(scaler.transform(_rows(thetas)))
@@ -99,7 +110,9 @@ def sobol_runs(problem, budget, rng):
     middle = quantiles(problem.theta_dist, np.full((1, split), 0.5))[0]
     points = uniforms(budget, split + dimension(law(problem, middle)), rng, quasi=True)
     theta = quantiles(problem.theta_dist, points[:, :split])
-    x = np.concatenate([quantiles(law(problem, t), u[None, split:]) for t, u in zip(theta, points, strict=True)])
+    x = np.concatenate(
+        [quantiles(law(problem, t), u[None, split:]) for t, u in zip(theta, points, strict=True)]
+    )
     return theta, x, first_output(problem.f(x, theta))
 
 

@@ -24,8 +24,16 @@ def exact(name):
 
 def nested(name, method, seed):
     problem, outer, _ = NESTED[name]
-    estimate = cq.nested(problem.f, problem.x_dist, problem.theta_dist, outer, budget=256, method=method, rng=seed)
-    rival = baselines.nested_sampling(problem, outer, *(4096, np.random.default_rng(seed), True) if method == "auto" else (256, np.random.default_rng(seed), False))
+    estimate = cq.nested(
+        problem.f, problem.x_dist, problem.theta_dist, outer, budget=256, method=method, rng=seed
+    )
+    rival = baselines.nested_sampling(
+        problem,
+        outer,
+        *(4096, np.random.default_rng(seed), True)
+        if method == "auto"
+        else (256, np.random.default_rng(seed), False),
+    )
     return Trial.of(estimate, exact(name)), rival - exact(name)
 
 
@@ -35,7 +43,15 @@ def report_nested():
     for case, pairs in by_case(nested, cases, range(20), "nested").items():
         trials, theirs = zip(*pairs, strict=True)
         score = Score.of(trials)
-        rows.append([*case, f"{score.error:.2g}", f"{np.median(np.abs(theirs)):.2g}", f"{score.coverage:.2f}", f"{score.width:.1f}"])
+        rows.append(
+            [
+                *case,
+                f"{score.error:.2g}",
+                f"{np.median(np.abs(theirs)):.2g}",
+                f"{score.coverage:.2f}",
+                f"{score.width:.1f}",
+            ]
+        )
     return table(["Problem", "Method", "Median error", "Rival", "Coverage", "Width"], rows)
 
 
@@ -45,8 +61,13 @@ def simulated(seed):
 
 
 def report_evppi():
-    by_group = zip(EVPPI, zip(*by_case(simulated, [()], range(20), "evppi")[()], strict=True), strict=True)
-    rows = [[group, f"{rms([t.errors for t in trials]):.2g}", f"{Score.of(trials).coverage:.2f}"] for group, trials in by_group]
+    by_group = zip(
+        EVPPI, zip(*by_case(simulated, [()], range(20), "evppi")[()], strict=True), strict=True
+    )
+    rows = [
+        [group, f"{rms([t.errors for t in trials]):.2g}", f"{Score.of(trials).coverage:.2f}"]
+        for group, trials in by_group
+    ]
     return table(["Positions", "RMSE", "Coverage"], rows)
 
 
@@ -55,7 +76,9 @@ def gam(benefit, x):
     from pygam import LinearGAM, te
 
     terms = te(*range(x.shape[1]), n_splines=10 if x.shape[1] <= 2 else 4)
-    fitted = LinearGAM(terms).gridsearch(x, benefit[:, 1] - benefit[:, 0], progress=False).predict(x)
+    fitted = (
+        LinearGAM(terms).gridsearch(x, benefit[:, 1] - benefit[:, 0], progress=False).predict(x)
+    )
     return np.maximum(fitted, 0).mean() - max(fitted.mean(), 0)
 
 
@@ -64,7 +87,11 @@ def tabled(group, rows, seed):
     benefit, start = net_benefit(x), time.perf_counter()
     estimate, middle = cq.evppi_from_runs(benefit, x, of=group), time.perf_counter()
     rival = gam(benefit, x[:, group])
-    return Trial.of(estimate, EVPPI[group], middle - start), rival - EVPPI[group], time.perf_counter() - middle
+    return (
+        Trial.of(estimate, EVPPI[group], middle - start),
+        rival - EVPPI[group],
+        time.perf_counter() - middle,
+    )
 
 
 def report_tables():
@@ -73,7 +100,15 @@ def report_tables():
     for case, found in by_case(tabled, cases, range(30), "tables").items():
         trials, theirs, seconds = zip(*found, strict=True)
         ratio = np.median([t.seconds for t in trials]) / np.median(seconds)
-        rows.append([*case, f"{rms([t.errors for t in trials]):.3g}", f"{rms(theirs):.3g}", f"{Score.of(trials).coverage:.2f}", f"{ratio:.2f}"])
+        rows.append(
+            [
+                *case,
+                f"{rms([t.errors for t in trials]):.3g}",
+                f"{rms(theirs):.3g}",
+                f"{Score.of(trials).coverage:.2f}",
+                f"{ratio:.2f}",
+            ]
+        )
     return table(["Positions", "Rows", "RMSE", "GAM", "Coverage", "Time over GAM's"], rows)
 
 
@@ -86,19 +121,36 @@ def sensitivity(seed):
     truth = np.array([first, second, 0, first + both, second, both]) / (first + second + both)
     dists = [stats.uniform(-np.pi, 2 * np.pi)] * 3
     ours = cq.sobol_indices(ishigami, dists, budget=256, rng=seed)
-    theirs = stats.sobol_indices(func=lambda x: ishigami(x.T), n=64, dists=dists, rng=seed)  # 320 runs
-    joined = cq.Estimate(np.r_[ours.first_order.mean, ours.total_order.mean], np.r_[ours.first_order.std, ours.total_order.std])
+    theirs = stats.sobol_indices(
+        func=lambda x: ishigami(x.T), n=64, dists=dists, rng=seed
+    )  # 320 runs
+    joined = cq.Estimate(
+        np.r_[ours.first_order.mean, ours.total_order.mean],
+        np.r_[ours.first_order.std, ours.total_order.std],
+    )
     return Trial.of(joined, truth), np.r_[theirs.first_order, theirs.total_order] - truth
 
 
 def report_sobol():
     trials, theirs = zip(*by_case(sensitivity, [()], range(20), "sobol")[()], strict=True)
     ours, theirs = np.abs([t.errors for t in trials]).max(axis=1), np.abs(theirs).max(axis=1)
-    row = [f"{np.median(ours):.2g}", f"{ours.max():.2g}", f"{np.median(theirs):.2g}", f"{Score.of(trials).coverage:.2f}"]
-    return table(["Largest error, median", "Largest error, worst", "SciPy, median", "Coverage"], [row])
+    row = [
+        f"{np.median(ours):.2g}",
+        f"{ours.max():.2g}",
+        f"{np.median(theirs):.2g}",
+        f"{Score.of(trials).coverage:.2f}",
+    ]
+    return table(
+        ["Largest error, median", "Largest error, worst", "SciPy, median", "Coverage"], [row]
+    )
 
 
-REPORTS = {"nested": report_nested, "evppi": report_evppi, "tables": report_tables, "sobol": report_sobol}
+REPORTS = {
+    "nested": report_nested,
+    "evppi": report_evppi,
+    "tables": report_tables,
+    "sobol": report_sobol,
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or REPORTS:

@@ -23,7 +23,9 @@ def stein(name, seed):
     score = np.concatenate([_score(name, *pair) for pair in zip(theta, x, strict=True)])
     thetas, truth = named_questions(name)
     posterior = cq.fit(y.ravel(), theta=theta.repeat(16, axis=0), x=np.concatenate(x), score=score)
-    return Trial.of(posterior(thetas), truth), baselines.gaussian_process(theta, y.mean(axis=1))(thetas) - truth
+    return Trial.of(posterior(thetas), truth), baselines.gaussian_process(theta, y.mean(axis=1))(
+        thetas
+    ) - truth
 
 
 def evidence(column, with_scores, seed):
@@ -31,7 +33,9 @@ def evidence(column, with_scores, seed):
     model, t = radiata.Regression(pines[column], pines["y"]), np.linspace(0, 1, 16) ** 5
     values, draws, score = model.ladder(t, 64, np.random.default_rng(seed))
     estimate = cq.log_evidence(t, values, **{"draws": draws, "score": score} if with_scores else {})
-    return Trial.of(estimate, model.log_evidence()), radiata.stepping_stone(t, values) - model.log_evidence()
+    return Trial.of(estimate, model.log_evidence()), radiata.stepping_stone(
+        t, values
+    ) - model.log_evidence()
 
 
 def _trapezoid(g, h):
@@ -43,7 +47,11 @@ SEQUENCES = {
     "Euler": lambda c: (lambda h: (1 + c * h) ** (1 / h), np.exp(c), 1),
     "central difference": lambda c: (lambda h: np.sin(2 * c * h) / h, 2 * c, 2),
     "trapezoid": lambda c: (lambda h: _trapezoid(lambda x: 1 / (1 + c * x), h), np.log1p(c) / c, 2),
-    "trapezoid of a root": lambda c: (lambda h: _trapezoid(lambda x: x ** (c / 3), h), 3 / (3 + c), 1 + c / 3),
+    "trapezoid of a root": lambda c: (
+        lambda h: _trapezoid(lambda x: x ** (c / 3), h),
+        3 / (3 + c),
+        1 + c / 3,
+    ),
 }
 
 
@@ -54,7 +62,9 @@ def limit(name, variant, seed):
     std = abs(values[-1] - truth) / 3 if variant == "noisy" else None
     values += rng.normal(0, std or 0, 5)
     estimate = cq.extrapolate(h, values, std=std, order=order if variant == "order given" else None)
-    return Trial.of(estimate, truth), values[-1] + (values[-1] - values[-2]) / (2**order - 1) - truth
+    return Trial.of(estimate, truth), values[-1] + (values[-1] - values[-2]) / (
+        2**order - 1
+    ) - truth
 
 
 def _autoregression(rng, shape, memory=0.8):
@@ -73,13 +83,17 @@ def regression(noise, runs, seed):
         "chains, in groups": lambda: _autoregression(rng, (16, runs // 16)).ravel() / 2,
         "one chain": lambda: _autoregression(rng, runs) / 2,
     }[noise]()
-    return Trial.of(cq.fit(np.sin(4 * theta) + errors, theta=theta)(thetas), np.sin(4 * thetas)), np.nan
+    return Trial.of(
+        cq.fit(np.sin(4 * theta) + errors, theta=theta)(thetas), np.sin(4 * thetas)
+    ), np.nan
 
 
 def metropolis(runs, seed):
     """E|x|^1.5 under a normal, from a random-walk chain with its scores."""
     rng, chain = np.random.default_rng(seed), [np.zeros(2)]
-    for step, chance in zip(rng.normal(0, 1.2, (runs + 50, 2)), rng.exponential(size=runs + 50), strict=True):
+    for step, chance in zip(
+        rng.normal(0, 1.2, (runs + 50, 2)), rng.exponential(size=runs + 50), strict=True
+    ):
         trial = chain[-1] + step
         chain.append(trial if trial @ trial - chain[-1] @ chain[-1] < 2 * chance else chain[-1])
     x, truth = np.array(chain[-runs:]), stats.chi(2).expect(lambda r: r**1.5)
@@ -100,11 +114,25 @@ STUDIES = {
     "stein": (stein, [("linear2",), ("sir",)], 20, "MC + GP"),
     "chain": (metropolis, [(200,), (1000,)], 40, "Chain average"),
     "evidence": (evidence, [(c, s) for s in (True, False) for c in "xz"], 60, "Stepping stone"),
-    "limit": (limit, [(n, v) for n in SEQUENCES for v in ("order given", "order learned", "noisy")], 12, "Richardson"),
-    "beyond": (beyond, [(s, g) for s in ("smooth", "steep") for g in (0.05, 0.2, 0.4)], 30, "Nearest group"),
+    "limit": (
+        limit,
+        [(n, v) for n in SEQUENCES for v in ("order given", "order learned", "noisy")],
+        12,
+        "Richardson",
+    ),
+    "beyond": (
+        beyond,
+        [(s, g) for s in ("smooth", "steep") for g in (0.05, 0.2, 0.4)],
+        30,
+        "Nearest group",
+    ),
     "regression": (
         regression,
-        [(n, r) for n in ("skewed", "varying", "skewed, in groups", "chains, in groups", "one chain") for r in (128, 1024)],
+        [
+            (n, r)
+            for n in ("skewed", "varying", "skewed, in groups", "chains, in groups", "one chain")
+            for r in (128, 1024)
+        ],
         30,
         "",
     ),
@@ -117,5 +145,17 @@ if __name__ == "__main__":
         for case, pairs in by_case(function, cases, range(seeds), name).items():
             trials, theirs = zip(*pairs, strict=True)
             ours, score = rms([t.errors for t in trials]), Score.of(trials)
-            rows.append([", ".join(map(str, case)), f"{ours:.2g}", f"{rms(theirs):.2g}", f"{score.coverage:.2f}", f"{score.width:.1f}"])
-        print(table([f"{name}, {seeds} seeds", "RMSE", rival, "Coverage", "Width"], rows), end="\n\n", flush=True)
+            rows.append(
+                [
+                    ", ".join(map(str, case)),
+                    f"{ours:.2g}",
+                    f"{rms(theirs):.2g}",
+                    f"{score.coverage:.2f}",
+                    f"{score.width:.1f}",
+                ]
+            )
+        print(
+            table([f"{name}, {seeds} seeds", "RMSE", rival, "Coverage", "Width"], rows),
+            end="\n\n",
+            flush=True,
+        )

@@ -23,23 +23,36 @@ class Regression:
 
     def log_evidence(self):
         def log_mass(_, precision, shape, rate):
-            return special.gammaln(shape) - shape * np.log(rate) - np.linalg.slogdet(precision)[1] / 2
+            return (
+                special.gammaln(shape) - shape * np.log(rate) - np.linalg.slogdet(precision)[1] / 2
+            )
 
-        return log_mass(*self._update(1)) - log_mass(*self._update(0)) - len(self.response) / 2 * np.log(2 * np.pi)
+        return (
+            log_mass(*self._update(1))
+            - log_mass(*self._update(0))
+            - len(self.response) / 2 * np.log(2 * np.pi)
+        )
 
     def sample(self, t, size, rng):
         """The log likelihood, the draws and their scores."""
         mean, precision, shape, rate = self._update(t)
         tau = rng.gamma(shape, 1 / rate, size)
-        offsets = rng.multivariate_normal([0, 0], np.linalg.inv(precision), size) / np.sqrt(tau)[:, None]
+        offsets = (
+            rng.multivariate_normal([0, 0], np.linalg.inv(precision), size) / np.sqrt(tau)[:, None]
+        )
         squares = ((self.response - (mean + offsets) @ self.design.T) ** 2).sum(axis=1)
         log_likelihood = len(self.response) / 2 * np.log(tau / (2 * np.pi)) - tau * squares / 2
         pull = offsets @ precision
-        score = np.column_stack([-tau[:, None] * pull, shape + 1 - tau * (rate + (pull * offsets).sum(axis=1) / 2)])
+        score = np.column_stack(
+            [-tau[:, None] * pull, shape + 1 - tau * (rate + (pull * offsets).sum(axis=1) / 2)]
+        )
         return log_likelihood, np.column_stack([mean + offsets, np.log(tau)]), score
 
     def ladder(self, temperatures, size, rng):
-        return [np.array(part) for part in zip(*(self.sample(t, size, rng) for t in temperatures), strict=True)]
+        return [
+            np.array(part)
+            for part in zip(*(self.sample(t, size, rng) for t in temperatures), strict=True)
+        ]
 
 
 def stepping_stone(temperatures, log_likelihood):

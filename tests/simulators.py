@@ -34,7 +34,9 @@ def logged_study(folder, vectorized):
         return np.cos(x + 2 * theta)
 
     store = Path(folder) / "study.db"
-    return cq.parametric(f, stats.norm(), stats.uniform(), budget=48, vectorized=vectorized, store=store, rng=0)
+    return cq.parametric(
+        f, stats.norm(), stats.uniform(), budget=48, vectorized=vectorized, store=store, rng=0
+    )
 
 
 if __name__ == "__main__":

@@ -31,7 +31,10 @@ def cli(tmp_path, monkeypatch, capsys, pyplot):
 
     def call(line, *more, status=0):
         with pytest.raises(SystemExit) as caught:
-            main([str(tmp_path / word) if word.endswith(".py") else word for word in line.split()] + list(more))
+            main(
+                [str(tmp_path / word) if word.endswith(".py") else word for word in line.split()]
+                + list(more)
+            )
         out, err = capsys.readouterr()
         assert caught.value.code == status, err
         return err if status else out
@@ -40,11 +43,13 @@ def cli(tmp_path, monkeypatch, capsys, pyplot):
 
 
 def frame(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(text))
 
 
 def test_help_loads_no_numerics():
-    code = "import sys, condquad._cli.app; assert not {'numpy', 'scipy', 'pandas'} & set(sys.modules)"
+    code = (
+        "import sys, condquad._cli.app; assert not {'numpy', 'scipy', 'pandas'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -57,21 +62,39 @@ def test_run_with_workers_then_report(cli):
     sample = json.loads((ROOT / "tests" / "samples" / "report-1.json").read_text())
     assert (written.keys(), written["version"]) == (sample.keys(), 1)
     assert written["estimates"][0].keys() == sample["estimates"][0].keys()
-    assert written["estimates"][0]["mean"] == pytest.approx(sample["estimates"][0]["mean"], abs=2e-3)
+    assert written["estimates"][0]["mean"] == pytest.approx(
+        sample["estimates"][0]["mean"], abs=2e-3
+    )
 
 
 def test_external_program(cli):
-    Path("sim").write_text("import sys\nprint('starting')\nprint('[1]', float(sys.argv[1]) + 3 * float(sys.argv[2][2:]))")
-    report = frame(cli("run p.py --budget 12 --workers 2 --seed 0 --at 0.5 --format csv --command", f"{PYTHON} -S sim {{shock}} p={{phase}}"))
+    Path("sim").write_text(
+        "import sys\nprint('starting')\nprint('[1]', float(sys.argv[1]) + 3 * "
+        "float(sys.argv[2][2:]))"
+    )
+    report = frame(
+        cli(
+            "run p.py --budget 12 --workers 2 --seed 0 --at 0.5 --format csv --command",
+            f"{PYTHON} -S sim {{shock}} p={{phase}}",
+        )
+    )
     assert report["mean"][0] == pytest.approx(1.5, abs=1e-3)
 
 
 @pytest.mark.parametrize(
     ("code", "message"),
-    [("import time; time.sleep(60)", "timed out after 0.5 s"), (r"raise SystemExit('\x1b[31mbad')", r"status 1: \x1b[31mbad"), ("print('done')", "not numbers")],
+    [
+        ("import time; time.sleep(60)", "timed out after 0.5 s"),
+        (r"raise SystemExit('\x1b[31mbad')", r"status 1: \x1b[31mbad"),
+        ("print('done')", "not numbers"),
+    ],
 )
 def test_failing_programs(cli, code, message):
-    error = cli("run p.py --budget 4 --workers 4 --timeout 0.5 --command", f"{PYTHON} -S -c {shlex.quote(code)}", status=1)
+    error = cli(
+        "run p.py --budget 4 --workers 4 --timeout 0.5 --command",
+        f"{PYTHON} -S -c {shlex.quote(code)}",
+        status=1,
+    )
     assert message in error
     assert "--retry" in error
     assert message in cli("status")
@@ -90,7 +113,9 @@ def test_ask_and_tell_through_a_spreadsheet(cli):
     again = frame(cli("ask p.py --pending --retry"))
     again.assign(y=wave(again.shock, again.phase)).to_excel("out.xlsx", index=False)
     cli("tell out.xlsx")
-    assert frame(cli("report p.py --at 0.5 --format csv"))["mean"][0] == pytest.approx(wave_mean(0.5), abs=5e-3)
+    assert frame(cli("report p.py --at 0.5 --format csv"))["mean"][0] == pytest.approx(
+        wave_mean(0.5), abs=5e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -137,7 +162,11 @@ def test_fit_a_table(cli):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"Phase": np.linspace(0, 1, 8).repeat(16), "shock": rng.normal(size=128)})
     table.assign(y=wave(table.shock, table.Phase), s=-table.shock).to_parquet("runs.parquet")
-    for known, within in [("", 0.3), ("--x shock --score s", 0.02), ("--x shock --problem p.py", 1e-3)]:
+    for known, within in [
+        ("", 0.3),
+        ("--x shock --score s", 0.02),
+        ("--x shock --problem p.py", 1e-3),
+    ]:
         report = frame(cli(f"fit runs.parquet --theta phase --y y --at 0.5 --format csv {known}"))
         assert report["mean"][0] == pytest.approx(wave_mean(0.5), abs=within)
 
@@ -147,7 +176,12 @@ def test_evppi_from_three_files(cli):
     x.to_csv("x.csv")
     pd.DataFrame({"id": x.index, "old": 0.0, "new": 10 * x.b}).to_csv("costs.csv", index=False)
     pd.DataFrame({"new": x.a, "old": 0.0}).to_csv("effects.csv", index=False)
-    report = frame(cli("evppi x.csv costs.csv effects.csv --wtp 10:20:10 --of a --population 100 --format csv --plot v.png"))
+    report = frame(
+        cli(
+            "evppi x.csv costs.csv effects.csv --wtp 10:20:10 --of a --population 100 --format "
+            "csv --plot v.png"
+        )
+    )
     assert report["of"].tolist() == ["a", "all (EVPI)"] * 2
     truth = 100 * np.array([10, 200**0.5, 20, 500**0.5]) / np.sqrt(2 * np.pi)
     assert (abs(report["mean"] - truth) < 3 * report["std"]).all()
@@ -163,10 +197,18 @@ def test_published_data_sets(cli):
     chemo = files("chemo", "parameters", "costs", "effects")
     evpi = frame(cli("evppi --wtp 10000:50000:10000 --format csv", *chemo))["mean"]
     assert evpi.round(4).tolist() == [8.7649, 368.6051, 206.4687, 150.4729, 126.9835]
-    report = frame(cli("evppi --wtp 20000 --format csv --of p_side_effects_t2 --of p_side_effects_t2,logor_side_effects", *chemo))
+    report = frame(
+        cli(
+            "evppi --wtp 20000 --format csv --of p_side_effects_t2 --of "
+            "p_side_effects_t2,logor_side_effects",
+            *chemo,
+        )
+    )
     assert report.low[0] < 262.1 < report.high[0]
     assert report.low[1] < 334 < report.high[1]
     for suffix in ("", "1"):
         savi = files("savi", "parameters", f"costs{suffix}", f"effects{suffix}")
         assert frame(cli("evppi --wtp 10000 --format csv", *savi))["mean"].round(2)[0] == 1165.63
-    assert "is repeated" in cli("evppi --wtp 1", *files("savi", "parameters_wide", "costs", "effects"), status=1)
+    assert "is repeated" in cli(
+        "evppi --wtp 1", *files("savi", "parameters_wide", "costs", "effects"), status=1
+    )

@@ -11,14 +11,31 @@ import condquad as cq
 PEAK = stats.norm.pdf(0)  # E[max(Z, 0)]
 
 
-@pytest.mark.parametrize(("options", "within"), [({}, 1e-4), ({"method": "two-stage"}, 0.01), ({"method": "two-stage", "design": "shared"}, 0.01)])
+@pytest.mark.parametrize(
+    ("options", "within"),
+    [
+        ({}, 1e-4),
+        ({"method": "two-stage"}, 0.01),
+        ({"method": "two-stage", "design": "shared"}, 0.01),
+    ],
+)
 def test_nested_with_a_kink_over_two_outputs(options, within):
-    estimate = cq.nested(lambda x, t: np.column_stack([t * x**2, 1 - t + x]), NORMAL, UNIT, lambda i: i.max(axis=1), budget=100, rng=0, **options)
+    estimate = cq.nested(
+        lambda x, t: np.column_stack([t * x**2, 1 - t + x]),
+        NORMAL,
+        UNIT,
+        lambda i: i.max(axis=1),
+        budget=100,
+        rng=0,
+        **options,
+    )
     assert_right(estimate, 0.75, within)
 
 
 def test_shared_errors_cancel_in_a_difference():
-    posterior = cq.parametric(lambda x, t: np.abs(x)[:, None] + t[:, None] + [0, 1], NORMAL, UNIT, budget=24, rng=0)
+    posterior = cq.parametric(
+        lambda x, t: np.abs(x)[:, None] + t[:, None] + [0, 1], NORMAL, UNIT, budget=24, rng=0
+    )
     assert posterior.expect(lambda i: i[:, 1] - i[:, 0]).std < 0.05 * posterior.expect().std[0]
 
 
@@ -27,7 +44,9 @@ def test_risk_measures():
     levels = np.array([0.9, 0.99])
     assert_right(posterior.quantile(levels), NORMAL.ppf(levels), 5e-3)
     assert_right(posterior.tail_probability(1.0, outer=np.abs), 2 * NORMAL.sf(1), 1e-3)
-    assert_right(posterior.expected_shortfall(levels), NORMAL.pdf(NORMAL.ppf(levels)) / (1 - levels), 5e-3)
+    assert_right(
+        posterior.expected_shortfall(levels), NORMAL.pdf(NORMAL.ppf(levels)) / (1 - levels), 5e-3
+    )
     assert posterior.tail_probability(100).interval()[0] == 0
     with pytest.raises(ValueError, match="level is 95"):
         posterior.quantile(95)
@@ -57,7 +76,9 @@ def benefits(x):
 
 def test_evppi_conditions_through_correlations():
     f = Counted(benefits)
-    estimate = cq.evppi(f, INPUTS, of=[["a"], [1], ["a", "idle"], ["idle"], "all"], budget=48, rng=0)
+    estimate = cq.evppi(
+        f, INPUTS, of=[["a"], [1], ["a", "idle"], ["idle"], "all"], budget=48, rng=0
+    )
     assert_right(estimate, PEAK * np.array([2, 2.5, 2, 0, 7**0.5]), 2e-3)
     assert estimate.names == ("a", "b", "a,idle", "idle", "all")
     assert estimate["idle"].interval()[0] == 0
@@ -72,7 +93,9 @@ def table():
 
 
 def test_evppi_from_a_table(table):
-    estimate = cq.evppi_from_runs(benefits(table), table, of={"a": "a", "more": ["a", "idle"], "idle": "idle"})
+    estimate = cq.evppi_from_runs(
+        benefits(table), table, of={"a": "a", "more": ["a", "idle"], "idle": "idle"}
+    )
     assert_right(estimate, PEAK * np.array([2, 2, 0]), 0.1)
     assert abs(estimate["a"].mean - estimate["more"].mean) < 0.02
     assert estimate["idle"].interval()[0] == 0
@@ -80,10 +103,16 @@ def test_evppi_from_a_table(table):
 
 def test_a_table_with_x_dist_uses_every_column(table):
     rows = table[:60]
-    assert_right(cq.evppi_from_runs(benefits(rows), rows, of=3, x_dist=INPUTS, population=10), 20 * PEAK, 0.02)
+    assert_right(
+        cq.evppi_from_runs(benefits(rows), rows, of=3, x_dist=INPUTS, population=10),
+        20 * PEAK,
+        0.02,
+    )
 
 
-@pytest.mark.parametrize(("of", "message"), [("z", "no input"), (4, "0 to 3"), ([], "empty group"), (-1, "no input")])
+@pytest.mark.parametrize(
+    ("of", "message"), [("z", "no input"), (4, "0 to 3"), ([], "empty group"), (-1, "no input")]
+)
 def test_bad_groups_cost_no_run(of, message):
     f = Counted(benefits)
     with pytest.raises(ValueError, match=message):
@@ -93,7 +122,9 @@ def test_bad_groups_cost_no_run(of, message):
 
 def test_sobol_indices_with_an_interaction_and_an_idle_input():
     x_dist = {"a": NORMAL, "b": stats.uniform(-(3**0.5), 12**0.5), "idle": stats.gamma(2)}
-    indices = cq.sobol_indices(lambda x: x["a"] + 2 * x["b"] + x["a"] * x["b"], x_dist, budget=48, rng=0)
+    indices = cq.sobol_indices(
+        lambda x: x["a"] + 2 * x["b"] + x["a"] * x["b"], x_dist, budget=48, rng=0
+    )
     assert_right(indices.first_order, np.array([1, 4, 0]) / 6, 3e-3)
     assert_right(indices.total_order, np.array([2, 5, 0]) / 6, 3e-3)
     assert indices.first_order["idle"].interval()[0] == 0 <= indices.first_order["idle"].mean

@@ -38,7 +38,10 @@ def test_process_pool_with_a_killed_worker(tmp_path, serial):
     with pool() as executor, pytest.raises(cq.RunError, match="worker process died"):
         cq.parametric(f, NORMAL, UNIT, executor=executor, store=store, **OPTIONS)
     with pool() as executor:
-        assert cq.parametric(f, NORMAL, UNIT, executor=executor, store=store, **OPTIONS)(0.5).mean == serial
+        assert (
+            cq.parametric(f, NORMAL, UNIT, executor=executor, store=store, **OPTIONS)(0.5).mean
+            == serial
+        )
         with pytest.raises(TypeError, match="top level"):
             cq.integrate(lambda x: x, NORMAL, executor=executor, **OPTIONS)
 
@@ -51,11 +54,21 @@ def test_workers_use_one_blas_thread(monkeypatch):
     assert estimate.mean == pytest.approx(100, abs=0.1)
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning",
+    "ignore::DeprecationWarning",
+    "ignore::pytest.PytestUnraisableExceptionWarning",
+)
 def test_dask_with_a_killed_worker(tmp_path, serial):
     from distributed import Client, LocalCluster
 
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, local_directory=tmp_path)
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        local_directory=tmp_path,
+    )
     with cluster, Client(cluster) as client:
         f = partial(simulators.dies_once, tmp_path / "died")
         assert cq.parametric(f, NORMAL, UNIT, executor=client, **OPTIONS)(0.5).mean == serial

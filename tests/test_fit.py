@@ -18,7 +18,13 @@ Y = wave(X, THETA)
 
 @pytest.mark.parametrize(
     ("known", "within"),
-    [({"x_dist": NORMAL}, 1e-4), ({"x_dist": NORMAL, "method": "two-stage"}, 0.03), ({"score": -X}, 0.03), ({"score": lambda x, t: -x}, 0.03), ({}, 0.2)],
+    [
+        ({"x_dist": NORMAL}, 1e-4),
+        ({"x_dist": NORMAL, "method": "two-stage"}, 0.03),
+        ({"score": -X}, 0.03),
+        ({"score": lambda x, t: -x}, 0.03),
+        ({}, 0.2),
+    ],
 )
 def test_whatever_is_known_is_used(known, within):
     assert_right(cq.fit(Y, theta=THETA, x=X, **known)(THETAS), wave_mean(THETAS), within)
@@ -26,13 +32,21 @@ def test_whatever_is_known_is_used(known, within):
 
 def test_row_order_does_not_matter():
     order = RNG.permutation(128)
-    means = [cq.fit(Y[rows], theta=THETA[rows], x=X[rows], x_dist=NORMAL)(0.3).mean for rows in (order, np.sort(order))]
+    means = [
+        cq.fit(Y[rows], theta=THETA[rows], x=X[rows], x_dist=NORMAL)(0.3).mean
+        for rows in (order, np.sort(order))
+    ]
     assert means[0] == means[1]
 
 
 def test_data_frames_are_matched_by_name():
     table = pd.DataFrame({"phase": THETA, "b": X, "a": RNG.random(128), "cost": Y})
-    posterior = cq.fit(table[["cost"]], theta=table[["phase"]], x=table[["b", "a"]], x_dist=lambda t: {"a": UNIT, "b": stats.norm(0 * t["phase"])})
+    posterior = cq.fit(
+        table[["cost"]],
+        theta=table[["phase"]],
+        x=table[["b", "a"]],
+        x_dist=lambda t: {"a": UNIT, "b": stats.norm(0 * t["phase"])},
+    )
     assert_right(posterior(pd.DataFrame({"phase": THETAS}))["cost"], wave_mean(THETAS), 1e-3)
 
 
@@ -41,7 +55,10 @@ def test_without_theta():
     assert_right(cq.fit(np.cos(nodes), x=nodes, x_dist=NORMAL)(), np.exp(-0.5), 1e-3)
     assert_right(cq.fit(np.cos(X), x=X, score=-X)(), np.exp(-0.5), 1e-3)
     plain = cq.fit(X)()
-    assert (plain.mean, plain.std) == (pytest.approx(X.mean()), pytest.approx(stats.sem(X), rel=0.05))
+    assert (plain.mean, plain.std) == (
+        pytest.approx(X.mean()),
+        pytest.approx(stats.sem(X), rel=0.05),
+    )
 
 
 @pytest.mark.parametrize("shape", [Shape.RBF, Shape.MATERN52])
@@ -57,10 +74,15 @@ def test_stein_functions_have_mean_zero(shape):
 def test_stein_is_exact_for_quadratics_under_a_gaussian_with_repeated_draws():
     cov = np.array([[1e-6, 0.9], [0.9, 1e6]])
     x = RNG.multivariate_normal([0, 0], cov, 30).repeat(RNG.integers(1, 6, 30), axis=0)
-    assert cq.fit(x[:, 0] * x[:, 1], x=x, score=-x @ np.linalg.inv(cov))().mean == pytest.approx(0.9, abs=1e-8)
+    assert cq.fit(x[:, 0] * x[:, 1], x=x, score=-x @ np.linalg.inv(cov))().mean == pytest.approx(
+        0.9, abs=1e-8
+    )
 
 
-@pytest.mark.parametrize(("score", "message"), [(X, "sign looks wrong"), (-X / 10, "does not seem"), (2 - X, "does not seem")])
+@pytest.mark.parametrize(
+    ("score", "message"),
+    [(X, "sign looks wrong"), (-X / 10, "does not seem"), (2 - X, "does not seem")],
+)
 def test_a_foreign_score_warns(score, message):
     with pytest.warns(cq.ReliabilityWarning, match=message):
         cq.fit(Y, theta=THETA, x=X, score=score)
@@ -80,9 +102,15 @@ def test_the_interval_follows_noise_that_varies():
 
 def test_redundant_columns_are_reported():
     a, b = RNG.random((2, 60))
-    posterior = cq.fit(a + b**2, theta={"a": a, "b": b, "one": np.ones(60), "copy": a, "sum": a + 2 * b})
+    posterior = cq.fit(
+        a + b**2, theta={"a": a, "b": b, "one": np.ones(60), "copy": a, "sum": a + 2 * b}
+    )
     assert_right(posterior([0.5, 0.5, 1, 0.5, 1.5]), 0.75, 1e-3)
-    assert [note.split(" of theta ")[1].split(".")[0] for note in posterior.diagnostics.notes] == ["is constant", "duplicates 'a'", "is collinear with earlier columns"]
+    assert [note.split(" of theta ")[1].split(".")[0] for note in posterior.diagnostics.notes] == [
+        "is constant",
+        "duplicates 'a'",
+        "is collinear with earlier columns",
+    ]
 
 
 @tolerate_doubt
@@ -97,10 +125,16 @@ def test_the_interval_widens_away_from_the_runs():
     ("change", "message"),
     [
         ({"theta": THETA[1:]}, "y has 128, theta has 127"),
-        ({"y": np.where(np.arange(128) == 7, np.nan, Y)}, "y, row 7, column 'y': the value is missing"),
+        (
+            {"y": np.where(np.arange(128) == 7, np.nan, Y)},
+            "y, row 7, column 'y': the value is missing",
+        ),
         ({"y": pd.Series([1, None, *Y[2:]], dtype="Float64", name="cost")}, "row 1, column 'cost'"),
         ({"theta": {"t": [0.1, "high", *THETA[2:]]}}, "row 1, column 't': 'high'"),
-        ({"theta": pd.DataFrame(np.ones((128, 2)), columns=["a", "a"])}, "repeats the column name 'a'"),
+        (
+            {"theta": pd.DataFrame(np.ones((128, 2)), columns=["a", "a"])},
+            "repeats the column name 'a'",
+        ),
         ({"y": pd.Series(Y), "theta": pd.Series(THETA)[::-1]}, "different orders"),
         ({"x_dist": stats.expon()}, r"row \d+, column 'x', which is outside the support"),
         ({"x_dist": stats.poisson(1)}, "outside the support"),

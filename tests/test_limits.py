@@ -16,7 +16,11 @@ T = np.linspace(0, 1, 16) ** 5
 def test_extrapolation_beats_a_richardson_step(order, given):
     values = 3 + H**order / (1 + H)
     richardson = values[-1] + (values[-1] - values[-2]) / (2**order - 1)
-    assert_right(cq.extrapolate(H[::-1] * 1e-6, values[::-1], order=order if given else None), 3.0, abs(richardson - 3))
+    assert_right(
+        cq.extrapolate(H[::-1] * 1e-6, values[::-1], order=order if given else None),
+        3.0,
+        abs(richardson - 3),
+    )
 
 
 def test_extrapolation_with_noise_matches_least_squares():
@@ -29,12 +33,20 @@ def test_extrapolation_with_noise_matches_least_squares():
 
 
 def test_several_sequences_and_a_constant_one():
-    assert_right(cq.extrapolate(H, np.column_stack([1 + H, np.full(5, 2.0)]), order=1), [1, 2], 1e-6)
+    assert_right(
+        cq.extrapolate(H, np.column_stack([1 + H, np.full(5, 2.0)]), order=1), [1, 2], 1e-6
+    )
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"h": -H}, "positive"), ({"h": H[1:]}, "shape"), ({"h": H * 0 + 1}, "distinct"), ({"order": 0}, "order is 0"), ({"std": -1}, "std must")],
+    [
+        ({"h": -H}, "positive"),
+        ({"h": H[1:]}, "shape"),
+        ({"h": H * 0 + 1}, "distinct"),
+        ({"order": 0}, "order is 0"),
+        ({"std": -1}, "std must"),
+    ],
 )
 def test_bad_sequences(change, message):
     with pytest.raises(ValueError, match=message):

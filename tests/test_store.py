@@ -44,7 +44,10 @@ def test_kill_9_loses_and_repeats_no_finished_run(tmp_path, tmp_path_factory, ve
     assert 0 < len(checkpoints[0][0]) < len(checkpoints[-1][0])
     assert all(finished.isdisjoint(log[position:]) for finished, position in checkpoints)
     assert len(log) <= 48 + 3 * (5 if vectorized else 1)  # only the call in flight is repeated
-    assert resumed(0.5).mean == simulators.logged_study(tmp_path_factory.mktemp("whole"), vectorized)(0.5).mean
+    assert (
+        resumed(0.5).mean
+        == simulators.logged_study(tmp_path_factory.mktemp("whole"), vectorized)(0.5).mean
+    )
 
 
 def test_two_processes_share_one_file(tmp_path):
@@ -54,7 +57,9 @@ def test_two_processes_share_one_file(tmp_path):
 
 
 def test_a_fitted_study_reopens_without_a_search(tmp_path, monkeypatch):
-    before = cq.parametric(wave, NORMAL, UNIT, budget=36, method="two-stage", store=tmp_path / "s.db")(0.4)
+    before = cq.parametric(
+        wave, NORMAL, UNIT, budget=36, method="two-stage", store=tmp_path / "s.db"
+    )(0.4)
     monkeypatch.delattr(Objective, "minimise")
     after = cq.Study(NORMAL, UNIT, store=tmp_path / "s.db").fit()(0.4)
     assert (after.mean, after.std) == (before.mean, before.std)

@@ -25,7 +25,11 @@ def test_results_may_come_in_any_order_and_in_parts():
     assert means[0] == means[1] == pytest.approx(wave_mean(0.5), abs=0.02)
 
 
-@given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.sampled_from(["sobol", "iid", "shared"]), st.sampled_from(["joint", "two-stage"]))
+@given(
+    st.lists(st.integers(1, 30), min_size=1, max_size=5),
+    st.sampled_from(["sobol", "iid", "shared"]),
+    st.sampled_from(["joint", "two-stage"]),
+)
 def test_no_run_is_asked_for_twice(sizes, design, method):
     study = cq.Study(NORMAL, UNIT, design=design, method=method, rng=0)
     assert [len(study.ask(size)) for size in sizes] == sizes
@@ -47,7 +51,12 @@ def test_telling_twice():
     ids = study.ask(4).ids
     study.tell(ids[:2], [1.0, 2.0])
     study.tell(ids[0], 1.0)
-    for told, values, message in [([2, 1], [3, 2.5], "Run 1 already has"), ([2, 2], [3, 4], "Run 2 already"), ([2, 9], [3, 4], "Unknown ids: 9"), ([2], [[1, 2]], "same outputs")]:
+    for told, values, message in [
+        ([2, 1], [3, 2.5], "Run 1 already has"),
+        ([2, 2], [3, 4], "Run 2 already"),
+        ([2, 9], [3, 4], "Unknown ids: 9"),
+        ([2], [[1, 2]], "same outputs"),
+    ]:
         with pytest.raises(ValueError, match=message):
             study.tell(told, values)
     assert study.finished.y.tolist() == [1, 2]
@@ -64,7 +73,9 @@ def test_earlier_runs_count_and_are_used():
         cq.Study(UNIT).add([1, 2], x=[0.5, 1.5])
 
 
-@pytest.mark.parametrize("options", [{}, {"design": "sobol"}, {"method": "two-stage", "design": "shared"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"design": "sobol"}, {"method": "two-stage", "design": "shared"}]
+)
 def test_raising_the_budget_wastes_nothing(options):
     study, f = cq.Study(NORMAL, UNIT, rng=0, **options), Counted(wave)
     before, after = (study.run(f, budget=budget)(THETAS) for budget in (36, 100))
@@ -93,7 +104,14 @@ def test_failures_stop_the_fit_and_can_be_skipped_or_retried():
 def test_a_slow_run_times_out():
     release = threading.Event()
     with pytest.raises(cq.RunError, match="timed out") as caught:
-        cq.integrate(lambda x: release.wait() if x > 0.9 else x, UNIT, budget=8, vectorized=False, timeout=0.3, rng=0)
+        cq.integrate(
+            lambda x: release.wait() if x > 0.9 else x,
+            UNIT,
+            budget=8,
+            vectorized=False,
+            timeout=0.3,
+            rng=0,
+        )
     release.set()
     assert (caught.value.failed.x > 0.9).all()
     assert (caught.value.finished.x <= 0.9).all()
@@ -109,7 +127,10 @@ def test_ctrl_c_keeps_what_finished():
     with pytest.raises(KeyboardInterrupt) as caught:
         cq.integrate(f, NORMAL, budget=16, vectorized=False, rng=0)
     assert len(caught.value.study.finished) == 5
-    assert caught.value.study.run(np.cos, budget=16)().mean == cq.integrate(np.cos, NORMAL, budget=16, rng=0).mean
+    assert (
+        caught.value.study.run(np.cos, budget=16)().mean
+        == cq.integrate(np.cos, NORMAL, budget=16, rng=0).mean
+    )
 
 
 @pytest.mark.parametrize("method", ["joint", "two-stage"])
@@ -123,13 +144,21 @@ def test_tol_stops_early(method):
 
 def test_a_missed_tol_is_reported():
     with pytest.warns(cq.ReliabilityWarning, match="ended before tol"):
-        assert cq.integrate(np.sign, NORMAL, budget=40, tol=1e-9, rng=0).diagnostics.tol_reached is False
+        assert (
+            cq.integrate(np.sign, NORMAL, budget=40, tol=1e-9, rng=0).diagnostics.tol_reached
+            is False
+        )
 
 
 def test_active_design_beats_sobol_on_a_kink():
     def error(design, seed):
-        estimate = cq.integrate(lambda x: np.abs(x - 1) * np.exp(x / 2), NORMAL, budget=48, design=design, rng=seed)
-        return abs(estimate.mean - NORMAL.expect(lambda x: abs(x - 1) * np.exp(x / 2), lb=-12, ub=12, points=[1]))
+        estimate = cq.integrate(
+            lambda x: np.abs(x - 1) * np.exp(x / 2), NORMAL, budget=48, design=design, rng=seed
+        )
+        return abs(
+            estimate.mean
+            - NORMAL.expect(lambda x: abs(x - 1) * np.exp(x / 2), lb=-12, ub=12, points=[1])
+        )
 
     assert 3 * sum(error("active", s) for s in range(4)) < sum(error("sobol", s) for s in range(4))
 

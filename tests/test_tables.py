@@ -26,7 +26,10 @@ FORMS = {
 
 
 def read(path, **options):
-    return {name: column.tolist() for name, column in Sheet(path, **options).columns(["dose", "y"]).items()}
+    return {
+        name: column.tolist()
+        for name, column in Sheet(path, **options).columns(["dose", "y"]).items()
+    }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

@@ -37,7 +37,8 @@ def tell_from(store: Store, sheet: Sheet, wanted: list[str]) -> str:
     if (partial := blank & told[:, None]).any():
         row, column = np.argwhere(partial)[0]
         raise ValueError(
-            f"{sheet.place(row, names[column])}: the value is missing. Give it, or NA if the run failed."
+            f"{sheet.place(row, names[column])}: the value is missing. Give it, or NA if the run "
+            f"failed."
         )
     y = cells[told].astype(float)
     with store.transaction():

@@ -187,5 +187,6 @@ def _check_rows(sheets: list["Sheet"]) -> None:
     for sheet, cells in labelled[1:]:
         if cells != labelled[0][1] and set(cells) == set(labelled[0][1]):
             raise ValueError(
-                f"{sheet.path} and {labelled[0][0].path} list the runs in different orders. Sort them alike."
+                f"{sheet.path} and {labelled[0][0].path} list the runs in different orders. Sort "
+                f"them alike."
             )

@@ -65,7 +65,7 @@ class Store:
         """With no path the study lives in memory."""
         self.name = "the study" if path is None else f"the study file {os.fspath(path)!r}"
         self.shared = path is not None
-        if path is not None and not create and not Path(path).exists():
+        if path is not None and not create and not Path(path).expanduser().exists():
             raise StoreError(f"Cannot use {self.name}: there is no such file. Check the path.")
         with self._translated():
             target = ":memory:" if path is None else Path(path).expanduser().absolute()
@@ -74,6 +74,9 @@ class Store:
             os.access(p, os.W_OK) for p in (target, Path(target).parent)
         )
         self.close = weakref.finalize(self, self._db.close)
+        # SQLite takes a file of one byte for an empty one, and would overwrite it.
+        if self.shared and Path(target).stat().st_size == 1:
+            raise StoreError(f"Cannot use {self.name}. {_REMEDIES['SQLITE_NOTADB']}")
         with self.transaction(write=False):
             empty = self._check_format(create)
         if empty:

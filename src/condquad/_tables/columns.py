@@ -47,7 +47,8 @@ class Columns:
         ]
         if len(lengths := {len(column) for column in columns}) > 1:
             raise ValueError(
-                f"The columns of {argument} differ in length, {sorted(lengths)}. Give one row a run."
+                f"The columns of {argument} differ in length, {sorted(lengths)}. Give one row a "
+                f"run."
             )
         return cls(argument, np.column_stack(columns), layout, named)
 
@@ -57,7 +58,8 @@ class Columns:
         if declared.form == "dict" and self.named:
             if missing := [name for name in declared.names if name not in names]:
                 raise ValueError(
-                    f"{self.argument} lacks the column(s) {missing} of {source}. It has {list(names)}."
+                    f"{self.argument} lacks the column(s) {missing} of {source}. It has "
+                    f"{list(names)}."
                 )
             values = values[:, [names.index(name) for name in declared.names]]
         elif len(names) != declared.dim:

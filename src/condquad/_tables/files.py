@@ -58,12 +58,12 @@ def _read_binary(path: Path, excel: bool) -> Rows:
 
 
 def _read_text(path: Path) -> tuple[Rows, str]:
-    from charset_normalizer import from_path
+    from ftfy import guess_bytes
 
-    decoded = from_path(path).best()
-    if decoded is None:
+    decoded, _ = guess_bytes(path.read_bytes())
+    if "\0" in decoded:
         raise ValueError(f"{path} is not a text file. Save it as CSV, xlsx or Parquet.")
-    text = str(decoded).lstrip("\ufeff").rstrip("\x1a")
+    text = decoded.lstrip("\ufeff").rstrip("\x1a")
     text = re.sub(r"\Asep=.[^\r\n]*|(?<![^\r\n])# [^\r\n]*", "", text)  # Excel's hint, and comments
 
     def reader(separator: str) -> Any:

@@ -58,7 +58,8 @@ def extrapolate(
     steps, values = as_floats(h, "h"), as_floats(estimates, "estimates")
     if steps.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(steps):
         raise ValueError(
-            f"h has shape {steps.shape} and estimates {values.shape}. Give (n,), and (n,) or (n, k)."
+            f"h has shape {steps.shape} and estimates {values.shape}. Give (n,), and (n,) or (n, "
+            f"k)."
         )
     if not (np.isfinite(steps) & (steps > 0)).all() or not np.isfinite(values).all():
         raise ValueError("h must be positive and finite, and estimates finite. Drop the others.")
@@ -69,7 +70,8 @@ def extrapolate(
     fewest = 4 if order is None else 3
     if len(np.unique(steps)) < fewest or len(steps) > _MOST_STEPS:
         raise ValueError(
-            f"h has {len(np.unique(steps))} distinct step(s). Give from 4 to {_MOST_STEPS}, or from 3 "
+            f"h has {len(np.unique(steps))} distinct step(s). Give from 4 to {_MOST_STEPS}, or "
+            f"from 3 "
             "with order."
         )
     noise = as_floats(0.0 if std is None else std, "std")

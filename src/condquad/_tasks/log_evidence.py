@@ -57,7 +57,8 @@ def log_evidence(
     x, gradient = np.atleast_3d(as_floats(draws, "draws")), np.atleast_3d(as_floats(score, "score"))
     if x.shape != gradient.shape or x.shape[:-1] != values.shape:
         raise ValueError(
-            f"draws has shape {x.shape} and score {gradient.shape}. Give both as (T, N, d) for (T, N) = {values.shape}."
+            f"draws has shape {x.shape} and score {gradient.shape}. Give both as (T, N, d) for "
+            f"(T, N) = {values.shape}."
         )
     _check_finite(x, "draws")
     _check_finite(gradient, "score")
@@ -132,7 +133,8 @@ def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
     centre, scale = values.mean(axis=1), values.std(axis=1)
     if not scale.all():
         raise ValueError(
-            f"log_likelihood is constant at temperature {t[scale.argmin()]:g}. Check that the sampler has moved."
+            f"log_likelihood is constant at temperature {t[scale.argmin()]:g}. Check that the "
+            f"sampler has moved."
         )
     standard = (values - centre[:, None]) / scale[:, None]
     first = integrate_draws(

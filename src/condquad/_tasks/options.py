@@ -62,7 +62,8 @@ def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Op
     """The distribution and options for a call that needs f everywhere, and not just its mean."""
     if isinstance(x_dist, Transform):
         raise TypeError(
-            "x_dist is a Transform, whose results cannot be held fixed. Give its base, and apply phi inside f."
+            "x_dist is a Transform, whose results cannot be held fixed. Give its base, and apply "
+            "phi inside f."
         )
     kernel = options.get("kernel")
     if (
