@@ -16,11 +16,10 @@ T = np.linspace(0, 1, 16) ** 5
 def test_extrapolation_beats_a_richardson_step(order, given):
     values = 3 + H**order / (1 + H)
     richardson = values[-1] + (values[-1] - values[-2]) / (2**order - 1)
-    assert_right(
-        cq.extrapolate(H[::-1] * 1e-6, values[::-1], order=order if given else None),
-        3.0,
-        abs(richardson - 3),
-    )
+    estimate = cq.extrapolate(H[::-1] * 1e-6, values[::-1], order=order if given else None)
+    low, high = estimate.interval()
+    assert abs(estimate.mean - 3) <= abs(richardson - 3)
+    assert values[-1] - 2 * (values[-2] - 3) < low < 3 < high < values[-2]
 
 
 def test_extrapolation_with_noise_matches_least_squares():

@@ -10,13 +10,15 @@ from scipy.spatial import KDTree
 from .._kernels.warp import Warp
 from .._measures.layout import Layout, as_floats
 from .._measures.measure import Measure
-from .._measures.sobol import sobol_scores
+from .._measures.sobol import STRETCH, sobol_scores
 from .._types import Array
 from .model import Model
 
-Statistic: TypeAlias = Callable[[Array], Any]  # of a sample of I, (m, k)
+# Of a sample of I, (m, k), and its weights, (m,), which sum to one.
+Statistic: TypeAlias = Callable[[Array, Array], Any]
+Outer: TypeAlias = Callable[[Array], Array]
 
-_REPLICATES, _ANCHORS, _DRAWS, _DRAWN_POINTS = 8, 384, 128, 8192
+_REPLICATES, _ANCHORS, _DRAWS, _DRAWN_POINTS = 16, 384, 128, 8192
 
 
 def over_theta(model: Model, measure: Measure | None, statistic: Statistic) -> tuple[Array, Array]:
@@ -24,47 +26,59 @@ def over_theta(model: Model, measure: Measure | None, statistic: Statistic) -> t
     if not model.family.theta.dim:
         raise TypeError("This fit has no θ to average over. Call posterior() for its integral.")
     rng = np.random.default_rng(zlib.crc32(model.runs.y[:64].tobytes()))
+
+    def weighted(values: Array, weights: Array) -> Any:
+        return statistic(values, weights / weights.sum())
+
     if measure is None:
         theta = rng.permutation(model.runs.theta)
-        values = model.mean(theta)
-        inner = _inner_error(model, theta, values, theta[:_ANCHORS], statistic, rng)
+        values, weights = model.mean(theta), np.ones(len(theta))
+        inner = _inner_error(model, theta, values, weights, theta[:_ANCHORS], weighted, rng)
         resampled = [
-            statistic(values[rng.integers(len(values), size=len(values))]) for _ in range(_DRAWS)
+            weighted(values[rng.integers(len(values), size=len(values))], weights)
+            for _ in range(_DRAWS)
         ]
-        return statistic(values), np.hypot(inner, np.std(resampled, axis=0))
+        return weighted(values, weights), np.hypot(inner, np.std(resampled, axis=0))
 
     seeds = rng.integers(2**32, size=_REPLICATES).tolist()
+    # Sampling more widely and reweighting tames the tails, where replicates understate the error.
+    stretch = 1 + 0.35 / measure.dim
 
-    def block(start: int, stop: int) -> tuple[Array, Array]:
+    def block(start: int, stop: int) -> tuple[Array, Array, Array]:
         """Points with the replicates interleaved, so that any prefix is well spread."""
         scores = np.stack([sobol_scores(measure.dim, start, stop, seed) for seed in seeds], axis=1)
-        theta = measure.values(scores.reshape(-1, measure.dim))
-        return theta, model.mean(theta)
+        scores = scores.reshape(-1, measure.dim)
+        theta = measure.values(stretch * scores)
+        return theta, model.mean(theta), np.exp((1 - stretch**2) / 2 * (scores**2).sum(axis=1))
 
-    theta, values = block(0, 512)
-    anchors = measure.values(1.25 * sobol_scores(measure.dim, 0, _ANCHORS, seeds[0]))
-    inner = _inner_error(model, theta, values, anchors, statistic, rng)
+    theta, values, weights = block(0, 256)
+    anchors = measure.values(STRETCH * sobol_scores(measure.dim, 0, _ANCHORS, seeds[0]))
+    inner = _inner_error(model, theta, values, weights, anchors, weighted, rng)
     most = 2**14 if model.family.varies else 2**17
     while True:
-        replicates = [statistic(values[i::_REPLICATES]) for i in range(_REPLICATES)]
-        # Eight replicates estimate this error roughly, which the factor allows for.
+        replicates = [
+            weighted(values[i::_REPLICATES], weights[i::_REPLICATES]) for i in range(_REPLICATES)
+        ]
+        # The replicates estimate this error roughly, which the factor allows for.
         outer = 1.3 * np.std(replicates, axis=0, ddof=1) / np.sqrt(_REPLICATES)
-        if len(values) >= most or np.all(outer <= 0.2 * inner):
-            return statistic(values), np.hypot(inner, outer)
+        if len(values) >= most or np.all(outer <= 0.3 * inner):
+            return weighted(values, weights), np.hypot(inner, outer)
         done = len(values) // _REPLICATES
-        values = np.vstack([values, block(done, 2 * done)[1]])
+        _, more, their_weights = block(done, 2 * done)
+        values, weights = np.vstack([values, more]), np.r_[weights, their_weights]
 
 
 def _inner_error(
     model: Model,
     theta: Array,
     values: Array,
+    weights: Array,
     anchors: Array,
     statistic: Statistic,
     rng: np.random.Generator,
 ) -> Array:
     """Joint draws of the error at the anchors, each lent to the points nearest to it."""
-    theta, values = theta[:_DRAWN_POINTS], values[:_DRAWN_POINTS]
+    theta, values, weights = (each[:_DRAWN_POINTS] for each in (theta, values, weights))
     warps = [Warp.compressing(column) for column in anchors.T]
 
     def warped(points: Array) -> Array:
@@ -72,12 +86,12 @@ def _inner_error(
 
     _, nearest = KDTree(warped(anchors)).query(warped(theta))
     _, errors = model.errors(anchors, _DRAWS, rng, tails=False)
-    shifted = np.array([statistic(values + error[nearest]) for error in errors])
-    error: Array = np.sqrt(np.mean((shifted - statistic(values)) ** 2, axis=0))
+    shifted = np.array([statistic(values + error[nearest], weights) for error in errors])
+    error: Array = np.sqrt(np.mean((shifted - statistic(values, weights)) ** 2, axis=0))
     return error
 
 
-def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Statistic:
+def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Outer:
     """`outer` as a function of (m, k), with its result checked."""
     if outer is not None and not callable(outer):
         raise TypeError(f"outer is {outer!r}. Give a function of an array of values of I.")
@@ -102,35 +116,45 @@ def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Stat
     return apply
 
 
-def levels(level: Any) -> Array:
-    values = as_floats(level, "level")
-    if values.ndim > 1 or not ((values >= 1e-3) & (values <= 1 - 1e-3)).all():
+def quantile(apply: Outer, level: Any) -> Statistic:
+    levels = as_floats(level, "level")
+    if levels.ndim > 1 or not ((levels >= 1e-3) & (levels <= 1 - 1e-3)).all():
         raise ValueError(f"level is {level!r}. Give probabilities from 0.001 to 0.999.")
-    return values
+    return _of_distribution(apply, lambda ordered, below: np.interp(levels, below, ordered))
 
 
-def exceedance(apply: Statistic, threshold: Any) -> Statistic:
+def exceedance(apply: Outer, threshold: Any) -> Statistic:
     thresholds = as_floats(threshold, "threshold")
     if not np.isfinite(thresholds).all():
         raise ValueError(f"threshold is {threshold!r}. Give finite numbers.")
+    return _of_distribution(
+        apply, lambda ordered, below: np.interp(thresholds, ordered, 1 - below, 1, 0)
+    )
 
-    def statistic(values: Array) -> Array:
-        ordered = np.sort(apply(values), axis=0)
-        # Interpolating between points lets the result respond to an error smaller than their gaps.
-        above = 1 - (np.arange(len(ordered)) + 0.5) / len(ordered)
-        return np.apply_along_axis(lambda c: np.interp(thresholds, c, above, 1, 0), 0, ordered)
+
+def _of_distribution(apply: Outer, read: Callable[[Array, Array], Any]) -> Statistic:
+    """`read` gets one column in ascending order, and the probability below each entry.
+
+    Interpolating between entries lets a result respond to an error smaller than their gaps.
+    """
+
+    def statistic(values: Array, weights: Array) -> Array:
+        def one(column: Array) -> Any:
+            order = np.argsort(column)
+            return read(column[order], np.cumsum(weights[order]) - weights[order] / 2)
+
+        return np.apply_along_axis(one, 0, apply(values))
 
     return statistic
 
 
-def shortfall(apply: Statistic, level: Any) -> Statistic:
-    wanted = levels(level)
+def shortfall(apply: Outer, level: Any) -> Statistic:
+    value_at_risk = quantile(apply, level)
+    beyond = 1 - np.atleast_1d(level).astype(float)
 
-    def statistic(values: Array) -> Array:
-        losses = apply(values)
-        at_risk = np.quantile(losses, np.atleast_1d(wanted), axis=0)
-        excess = np.maximum(losses - at_risk[:, None], 0).mean(axis=1)
-        result: Array = at_risk + (excess.T / (1 - wanted)).T
-        return result.reshape(wanted.shape + losses.shape[1:])
+    def statistic(values: Array, weights: Array) -> Array:
+        losses, at_risk = apply(values).reshape(len(values), -1), value_at_risk(values, weights)
+        excess = weights @ np.maximum(losses - at_risk.reshape(len(beyond), 1, -1), 0)
+        return np.asarray(at_risk + (excess / beyond[:, None]).reshape(at_risk.shape))
 
     return statistic

@@ -121,19 +121,14 @@ class Posterior:
         The interval covers the error in I and that of the integral over θ.
         """
         apply = functionals.checked_outer(outer, self._model.outputs)
-        return self._summarise(lambda values: apply(values).mean(axis=0))
+        return self._summarise(lambda values, weights: weights @ apply(values))
 
     def quantile(
         self, level: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
     ) -> Estimate:
         """The value that outer(I(θ)) stays below with probability `level`: the value at risk."""
-        apply, levels = (
-            functionals.checked_outer(outer, self._model.outputs),
-            functionals.levels(level),
-        )
-        return self._summarise(
-            lambda values: np.quantile(apply(values), levels, axis=0, method="hazen")
-        )
+        apply = functionals.checked_outer(outer, self._model.outputs)
+        return self._summarise(functionals.quantile(apply, level))
 
     def tail_probability(
         self, threshold: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None

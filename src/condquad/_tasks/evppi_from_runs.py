@@ -24,7 +24,6 @@ from .information import (
     InputGroups,
     advantages,
     check_population,
-    gain,
     gain_over_zero,
     value_given_distribution,
     with_rival,
@@ -128,7 +127,7 @@ def _by_regression(benefit: Array, inputs: Columns, columns: Indices) -> tuple[A
         variance = (
             regret.var(ddof=1) * autocorrelation_times([regret[:, None]]).item() / len(regret)
         )
-        return (gain(benefit), np.sqrt(variance)), None
+        return (regret.mean(), np.sqrt(variance)), None
 
     def part(chosen: Indices) -> Columns:
         layout = Layout("vector", tuple(inputs.layout.names[j] for j in chosen))

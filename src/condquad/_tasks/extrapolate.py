@@ -1,7 +1,6 @@
 """The limit of a sequence of estimates as their step goes to zero."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,16 +16,9 @@ from .._types import Array
 _MOST_STEPS = 100
 _USUAL_ORDERS, _USUAL_SHARE = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6]), 0.6
 _ORDER_RANGE = (0.1, 8.0)
-# The prior over g: smoothness, lengthscale over the largest step, whether it is a function of
-# h or of h², and the share of it that is erratic.
-_REMAINDERS = list(
-    product(
-        (Shape.MATERN12, Shape.MATERN52, Shape.RBF),
-        (0.3, 1, 3, 10, 50),
-        (1, 2),
-        (1e-13, 1e-6, 1e-2),
-    )
-)
+# The prior mass of a g that is rough or erratic. It widens the interval where the estimates
+# cannot rule it out, and counts for less in the mean, where it would cost a smooth g digits.
+_ROUGH_FOR_SPREAD, _ROUGH_FOR_MEAN = 0.25, 0.002
 _MARGIN = 2.0  # on the variance, for what no candidate captures
 
 
@@ -126,24 +118,46 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
     centre, scale = values[steps.argmin()], np.hypot(np.ptp(values), np.median(std))
     if not scale:
         return centre, 0.0
-    remainders = [
-        shape.profile(shape.rate * np.abs(steps[:, None] ** power - steps**power) / length)
-        + erratic * np.eye(len(steps))
-        for shape, length, power, erratic in _REMAINDERS
-    ]
+    smooth, rough = _remainders(steps)
     noise = (std / scale) ** 2 + (4 * np.spacing(np.abs(values).max()) / scale) ** 2
     sequence = _Sequence(
-        steps, (values - centre) / scale, noise, not std.any(), np.array(remainders)
+        steps, (values - centre) / scale, noise, not std.any(), np.array(smooth + rough)
     )
     weighted = [(1.0, sequence.under(order))] if order else _over_orders(sequence)
-    evidence, means, variances = np.hstack([found for _, found in weighted])
-    shares = special.softmax(
-        evidence + np.repeat([np.log(prior) for prior, _ in weighted], len(means) // len(weighted))
+    found = np.array([each for _, each in weighted]).reshape(
+        len(weighted), 3, -1, len(sequence.remainders)
     )
-    mean = shares @ means
-    return centre + scale * mean, scale * np.sqrt(
-        _MARGIN * shares @ (variances + (means - mean) ** 2)
+    evidence, means, variances = found.swapaxes(0, 1)
+    evidence += np.log([prior for prior, _ in weighted])[:, None, None]
+
+    def shares(doubt: float) -> Array:
+        prior = [(1 - doubt) / len(smooth)] * len(smooth) + [doubt / len(rough)] * len(rough)
+        return np.asarray(special.softmax(evidence + np.log(prior)))
+
+    # A median, since an order near zero can put the limit anywhere.
+    mean = np.quantile(
+        means.ravel(), 0.5, weights=shares(_ROUGH_FOR_MEAN).ravel(), method="inverted_cdf"
     )
+    variance = (shares(_ROUGH_FOR_SPREAD) * (variances + (means - mean) ** 2)).sum()
+    return centre + scale * mean, scale * np.sqrt(_MARGIN * variance)
+
+
+def _remainders(steps: Array) -> tuple[list[Array], list[Array]]:
+    """Gram matrices of g, as a function of h or of h²: analytic ones, then rough ones."""
+    smooth, rough, each = [], [], np.eye(len(steps))
+    for h in (steps, steps**2):
+        distance, total = np.abs(h[:, None] - h), h[:, None] + h
+        # Entire functions, and those with singularities at negative h.
+        analytic = [np.exp(-((distance / length) ** 2) / 2) for length in (0.5, 1, 3, 10, 50)]
+        analytic += [1 + 1 / (1 + total / length) for length in (0.3, 1, 3, 10)]
+        smooth += [gram + 1e-13 * each for gram in analytic]
+        rough += [gram + erratic * each for gram in analytic[1:4] for erratic in (1e-6, 1e-2)]
+        rough += [
+            shape.profile(shape.rate * distance / length) + 1e-13 * each
+            for shape in (Shape.MATERN12, Shape.MATERN52)
+            for length in (0.3, 1, 5, 50)
+        ]
+    return smooth, rough
 
 
 def _over_orders(sequence: _Sequence) -> list[tuple[float, Array]]:

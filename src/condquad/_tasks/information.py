@@ -95,14 +95,14 @@ def advantages(benefit: Array) -> Array:
     return np.delete(benefit - benefit[:, [best]], best, axis=1)
 
 
-def gain(benefit: Array) -> float:
+def gain(benefit: Array, weights: Array) -> float:
     """What choosing the best option in each row adds to choosing once for all rows."""
     columns = np.ascontiguousarray(benefit.T)
-    return float((columns.max(axis=0) - columns[columns.mean(axis=1).argmax()]).mean())
+    return float((columns.max(axis=0) - columns[(columns @ weights).argmax()]) @ weights)
 
 
-def gain_over_zero(advantage: Array) -> float:
-    return gain(np.hstack([np.zeros((len(advantage), 1)), advantage]))
+def gain_over_zero(advantage: Array, weights: Array) -> float:
+    return gain(np.hstack([np.zeros((len(advantage), 1)), advantage]), weights)
 
 
 def conditional_model(
