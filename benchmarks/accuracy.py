@@ -3,7 +3,8 @@
 import argparse
 
 import numpy as np
-from harness import SETS, Score, by_case, table, trial
+from harness import SETS, Score, by_case, trial
+from publishing import table
 from scipy import stats
 
 # Median errors at 256 runs. docs/accuracy.md says how they were measured.

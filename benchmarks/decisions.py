@@ -6,7 +6,8 @@ from functools import cache
 
 import baselines
 import numpy as np
-from harness import Score, Trial, by_case, rms, table
+from harness import Score, Trial, by_case, rms
+from publishing import publish, table
 from reference import HEALTH_COV, HEALTH_MEAN, NESTED, net_benefit
 from scipy import stats
 
@@ -154,4 +155,4 @@ REPORTS = {
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or REPORTS:
-        print(REPORTS[name](), end="\n\n", flush=True)
+        publish(name, REPORTS[name]())

@@ -5,7 +5,8 @@ import sys
 import baselines
 import numpy as np
 import radiata
-from harness import DATA, PROBLEMS, Score, Trial, by_case, named_questions, rms, table
+from harness import DATA, PROBLEMS, Score, Trial, by_case, named_questions, rms
+from publishing import publish, table
 from scipy import signal, stats
 
 import condquad as cq
@@ -154,8 +155,4 @@ if __name__ == "__main__":
                     f"{score.width:.1f}",
                 ]
             )
-        print(
-            table([f"{name}, {seeds} seeds", "RMSE", rival, "Coverage", "Width"], rows),
-            end="\n\n",
-            flush=True,
-        )
+        publish(name, table([f"{seeds} seeds", "RMSE", rival, "Coverage", "Width"], rows))

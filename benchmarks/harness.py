@@ -116,9 +116,3 @@ def by_case(function, cases, seeds, label, *extra):
     """{case: [function(*case, seed, *extra) for each seed]}"""
     results = iter(run_all(function, [(*c, s, *extra) for c in cases for s in seeds], label))
     return {case: [next(results) for _ in seeds] for case in cases}
-
-
-def table(header, rows):
-    """Markdown."""
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

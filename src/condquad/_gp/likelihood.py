@@ -68,8 +68,8 @@ class Evaluation:
     def derivatives(self) -> tuple[Array, Array]:
         """The gradient and the average information matrix.
 
-        The average of observed and expected information (Gilmour, Thompson and Cullis 1995)
-        needs no more than the gradient's own pass over the matrix.
+        The average of observed and expected information needs no more than the gradient's
+        own pass over the matrix.
         """
         stack, solved = self._stack, self.solved
         used = stack.shares.any(axis=1).astype(float)

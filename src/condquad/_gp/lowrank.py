@@ -1,7 +1,7 @@
 """A process carried by a subset of the runs, at a cost linear in their number.
 
-What the centres cannot express counts as extra noise on each run (the FITC approximation
-of Snelson and Ghahramani) and stays in full in every integral's variance.
+What the centres cannot express counts as extra noise on each run (the FITC
+approximation) and stays in full in every integral's variance.
 """
 
 from collections.abc import Iterator

@@ -10,7 +10,7 @@ from .stage_one import StageOne, steadied
 def autocorrelation_time(chain: Array) -> Array:
     """How many draws of each column, (n, k), are worth one independent draw; at least 1.
 
-    Geyer's initial monotone sequence, with a correction for the chain's own mean.
+    The initial monotone sequence estimator, with a correction for the chain's own mean.
     """
     n = len(chain)
     if n < 8:

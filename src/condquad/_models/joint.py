@@ -73,6 +73,8 @@ class Joint:
     def __init__(self, runs: Data, choices: list[Choice], kernels: Kernels) -> None:
         dense = len(runs) <= MAX_DENSE and not choices[0].binned
         self.form = "dense" if dense else "low-rank"
+        if len(runs) > MAX_DENSE and not choices[0].binned:
+            choices = choices[:1]  # each rival would cost a full pass, and the runs outvote them
         witnesses = [choice for choice in choices if choice.witness]
         choices = [choice for choice in choices if not choice.witness]
         deficits = np.array([choice.value - choices[0].value for choice in choices])

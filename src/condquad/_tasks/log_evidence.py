@@ -88,7 +88,7 @@ def _check_overlap(t: Array, values: Array) -> None:
 def _reweighted(t: Array, values: Array) -> Estimate:
     """Estimate E_t at every t by reweighting all the draws, and integrate that exactly.
 
-    This is the multistate bridge estimator (Shirts and Chodera 2008).
+    This is the multistate bridge estimator.
     """
     if len(t) * values.size > _MOST_ENTRIES:
         raise ValueError(

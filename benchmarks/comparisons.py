@@ -1,0 +1,165 @@
+"""Experiments that set condquad's error beside that of other methods."""
+
+from functools import partial
+
+import baselines
+import numpy as np
+import peers
+from harness import PROBLEMS, Score, Trial, by_case, first_output, named_questions, questions, rms
+from publishing import panels, publish, save, table
+from reference import NESTED, Problem, linear
+from scipy import stats
+
+import condquad as cq
+
+
+def _ours(problem, budget, thetas, rng, method):
+    options = {"budget": budget, "method": method, "rng": rng}
+    posterior = cq.parametric(problem.f, problem.x_dist, problem.theta_dist, **options)
+    return first_output(posterior(thetas).mean)
+
+
+METHODS = {
+    "condquad": partial(_ours, method="auto"),
+    "condquad, two-stage": partial(_ours, method="two-stage"),
+    "Emulator": baselines.emulator,
+    "QMC + GP": baselines.qmc_gp,
+    "Kernel regression": baselines.kernel_regression,
+    "Least-squares MC": baselines.least_squares,
+    "Importance sampling": baselines.importance_sampling,
+    "Monte Carlo": baselines.monte_carlo,
+}
+
+
+def _curves(errors, name, xlabel, ylabel, methods):
+    """`errors` maps (panel, method, x) to the error at each seed. Draws medians and quartiles."""
+    titles = list(dict.fromkeys(title for title, _, _ in errors))
+    axes = panels(len(titles), size=(9.5 / len(titles), 3.0))
+    for ax, title in zip(axes, titles, strict=True):
+        for number, method in enumerate(methods):
+            if at := [x for panel, which, x in errors if (panel, which) == (title, method)]:
+                sizes = np.abs([errors[title, method, x] for x in at])
+                low, middle, high = np.quantile(sizes, [0.25, 0.5, 0.75], axis=1)
+                width = 2 if "condquad" in method else 1
+                ax.loglog(at, middle, ".-", c=f"C{number}", lw=width, label=method)
+                ax.fill_between(at, low, high, color=f"C{number}", alpha=0.15, lw=0)
+        ticks = sorted({x for panel, _, x in errors if panel == title})
+        ax.set(title=title, xlabel=xlabel, xticks=ticks, xticklabels=ticks)
+        ax.minorticks_off()
+    axes[0].set_ylabel(ylabel)
+    save(axes, name)
+
+
+def _medians(errors, methods, at, corner):
+    titles = list(dict.fromkeys(title for title, _, _ in errors))
+
+    def cell(key):
+        return f"{np.median(np.abs(errors[key])):.2g}" if key in errors else ""
+
+    return table([corner, *titles], [[m, *(cell((t, m, at)) for t in titles)] for m in methods])
+
+
+def _error(name, method, budget, seed):
+    thetas, truth = named_questions(name)
+    return rms(METHODS[method](PROBLEMS[name], budget, thetas, np.random.default_rng(seed)) - truth)
+
+
+def runs():
+    cases = [
+        (name, method, budget)
+        for name in ("sir", "linear2", "butterfly", "health")
+        for method in METHODS
+        for budget in (16, 32, 64, 128, 256)
+        if (name, method) != ("health", "Importance sampling")
+        and (method, budget) != ("Monte Carlo", 16)
+    ]
+    errors = by_case(_error, cases, range(5), "error against runs")
+    _curves(errors, "runs", "Runs", "RMSE", METHODS)
+    publish("runs", _medians(errors, METHODS, 256, "RMSE at 256 runs"))
+
+
+# Under two standard normals.
+INTEGRANDS = {
+    "smooth": (lambda x: np.cos(x[..., 0] + x[..., 1] / 2) + 1, np.exp(-0.625) + 1),
+    "kinked": (lambda x: x.max(axis=-1), np.pi**-0.5),
+    "negative": (lambda x: -np.exp(x[..., 0] / 2) - x[..., 1] ** 2, -np.exp(0.125) - 1),
+}
+INTEGRATORS = ("condquad", "Emukit", "QMCPy")
+
+
+def _integral(name, method, budget, seed):
+    f, truth = INTEGRANDS[name]
+    if method == "condquad":
+        return Trial.of(cq.integrate(f, [stats.norm()] * 2, budget=budget, rng=seed), truth)
+    x = stats.norm.ppf(stats.qmc.Sobol(2, rng=seed).random(budget))
+    mean, half = peers.emukit(x, f(x)) if method == "Emukit" else peers.qmcpy(f, 2, budget, seed)
+    return Trial(np.array([mean - truth]), np.array([half]))
+
+
+def integrals():
+    cases = [(n, m, b) for n in INTEGRANDS for m in INTEGRATORS for b in (32, 64, 128, 256)]
+    trials = by_case(_integral, cases, range(8), "single integrals")
+    errors = {case: [trial.errors[0] for trial in each] for case, each in trials.items()}
+    _curves(errors, "integrals", "Runs", "Error", INTEGRATORS)
+
+    def coverage(method):
+        return Score.of([t for case in cases if case[1] == method for t in trials[case]]).coverage
+
+    covered = ", ".join(f"{method} {coverage(method):.2f}" for method in INTEGRATORS)
+    medians = _medians(errors, INTEGRATORS, 256, "Error at 256 runs")
+    publish("integrals", f"{medians}\n\nCoverage of the 95% interval, over all cases: {covered}.")
+
+
+def failures(dim):
+    """The share of components that have failed by time θ: a jump along every input."""
+    uniform = stats.uniform()
+    return Problem(
+        lambda x, t: (x < t[:, None]).mean(axis=1), [uniform] * dim, uniform, lambda t: t
+    )
+
+
+FAMILIES = {"linear model": linear, "failed components": failures}
+
+
+def _error_in(family, method, dim, seed):
+    thetas, truth = questions(problem := FAMILIES[family](dim))
+    return rms(METHODS[method](problem, 256, thetas, np.random.default_rng(seed)) - truth)
+
+
+def dimension():
+    methods = ("condquad", "Emulator", "QMC + GP", "Least-squares MC")
+    cases = [(family, m, d) for family in FAMILIES for m in methods for d in (1, 2, 5, 10, 20)]
+    errors = by_case(_error_in, cases, range(3), "error against dimension")
+    _curves(errors, "dimension", "Inputs in x", "RMSE at 256 runs", METHODS)
+    publish("dimension", _medians(errors, methods, 20, "RMSE at d = 20"))
+
+
+def _nested(problem, outer, budget, rng, method):
+    options = {"budget": budget, "method": method, "rng": rng}
+    return cq.nested(problem.f, problem.x_dist, problem.theta_dist, outer, **options).mean
+
+
+NESTED_METHODS = {
+    "condquad": partial(_nested, method="auto"),
+    "condquad, two-stage": partial(_nested, method="two-stage"),
+    "Nested QMC": partial(baselines.nested_sampling, quasi=True),
+    "Nested MC": partial(baselines.nested_sampling, quasi=False),
+    "Multilevel MC": baselines.multilevel,
+}
+
+
+def _nested_estimate(name, method, budget, seed):
+    return NESTED_METHODS[method](*NESTED[name][:2], budget, np.random.default_rng(seed))
+
+
+def nested():
+    cases = [
+        (name, method, budget)
+        for name in NESTED
+        for method in NESTED_METHODS
+        for budget in ((16, 64, 256) if "condquad" in method else (16, 64, 256, 1024, 4096))
+    ]
+    exact = {name: truth() for name, (_, _, truth) in NESTED.items()}
+    found = by_case(_nested_estimate, cases, range(5), "nested expectations")
+    errors = {case: np.subtract(values, exact[case[0]]) for case, values in found.items()}
+    _curves(errors, "nested", "Runs", "Error", NESTED_METHODS)

@@ -1,0 +1,66 @@
+"""The pictures in the README and in docs/method.md."""
+
+import numpy as np
+from harness import PROBLEMS
+from publishing import panels, save
+
+import condquad as cq
+
+
+def _band(ax, at, estimate, label):
+    ax.plot(at, estimate.mean, label=label)
+    ax.fill_between(at, *estimate.interval(), alpha=0.25, lw=0)
+
+
+def stages():
+    problem, thetas = PROBLEMS["sir"], np.linspace(0.1, 0.8, 60)
+    truth = problem.truth(thetas)
+
+    study = cq.Study(problem.x_dist, problem.theta_dist, method="two-stage", n_theta=6, rng=1)
+    posterior = study.run(problem.f, budget=36)
+    groups, runs, axes = posterior.groups, study.finished, panels(2, size=(4.5, 3.1))
+    theta, rates = groups.theta[2], np.linspace(0.02, 1.3, 200)
+    own = runs.theta == theta
+    # A regression on x shows the process that stage I integrates.
+    _band(
+        axes[0],
+        rates,
+        cq.fit(runs.y[own], theta=runs.x[own])(rates),
+        "Posterior, with 95% interval",
+    )
+    axes[0].plot(rates, problem.f(rates, theta), "k:", label="Truth")
+    axes[0].plot(runs.x[own], runs.y[own], "ko", ms=4, label="Runs")
+    axes[0].fill_between(
+        rates, 1.5e4 * problem.x_dist(theta).pdf(rates), color="0.85", label="Density of x"
+    )
+    axes[0].set(
+        title=f"Stage I: integrate f at θ = {theta:.2f}", xlabel="x", ylabel="f", ylim=(0, 1.1e5)
+    )
+    _band(axes[1], thetas, posterior(thetas), None)
+    axes[1].plot(thetas, truth, "k:")
+    axes[1].errorbar(
+        groups.theta,
+        groups.mean,
+        2 * np.sqrt(groups.variance),
+        fmt="s",
+        ms=3,
+        c="C1",
+        label="Stage I integrals",
+    )
+    axes[1].set(title="Stage II: regress them on θ", xlabel="θ", ylabel="I(θ)")
+    save(axes, "two-stage")
+
+    study, axes = cq.Study(problem.x_dist, problem.theta_dist, rng=0), panels(2, size=(4.5, 3.1))
+    estimate, runs = study.run(problem.f, budget=36)(thetas), study.finished
+    dots = axes[0].scatter(runs.theta, runs.x, c=runs.y, s=18)
+    axes[0].figure.colorbar(dots, ax=axes[0], label="f")
+    axes[0].set(title="36 runs, each with its own θ", xlabel="θ", ylabel="x")
+    _band(
+        axes[1],
+        thetas,
+        cq.Estimate(estimate.mean - truth, estimate.std),
+        "Error, with 95% interval",
+    )
+    axes[1].axhline(0, c="k", ls=":", label="Truth")
+    axes[1].set(title="The joint model's error in I(θ)", xlabel="θ")
+    save(axes, "joint")

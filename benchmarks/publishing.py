@@ -1,0 +1,43 @@
+"""Putting tables and figures into the docs, so that no figure is copied by hand."""
+
+import re
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+DOCS = Path(__file__).parent.parent / "docs"
+matplotlib.rcParams.update({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False})
+
+
+def table(header, rows):
+    """Markdown."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def publish(name, text):
+    """Print the text, and put it between the comments of this name in the docs."""
+    block = f"<!-- {name} -->\n{text}\n<!-- /{name} -->"
+    print(block, end="\n\n", flush=True)
+    pattern = re.compile(f"<!-- {name} -->.*?<!-- /{name} -->", re.DOTALL)
+    for page in DOCS.glob("*.md"):
+        if pattern.search(old := page.read_text("utf-8")):
+            page.write_text(pattern.sub(lambda _: block, old), "utf-8")
+
+
+def panels(columns, rows=1, size=(3.0, 2.9)):
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows + 0.4), layout="constrained")
+    return figure.subplots(rows, columns, squeeze=False).ravel()
+
+
+def save(axes, name):
+    """With one legend for all panels."""
+    entries = {}
+    for ax in axes:
+        entries |= {
+            label: line for line, label in zip(*ax.get_legend_handles_labels(), strict=True)
+        }
+    figure = axes[0].figure
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(DOCS / "figures" / f"{name}.png", dpi=110)
