@@ -16,6 +16,7 @@ from .solved import Solved, inner
 _SINGLE, _QUARTERS, _OUTERMOST, _AS_STATED = 0.42, 0.43, 0.05, 0.1
 _MARGIN = 1.7
 _PER_PARAMETER = 14.0
+OUTERMOST_SHARE = 0.15
 
 
 def optimism(parameters: float, runs: int) -> float:
@@ -23,9 +24,9 @@ def optimism(parameters: float, runs: int) -> float:
     return _MARGIN * (1 + _PER_PARAMETER * parameters / runs)
 
 
-def blend(single: Array) -> Array:
-    """The variance factor where only single runs are left out."""
-    return _AS_STATED + (1 - _AS_STATED) * single
+def blend(single: Array, quarters: Array, outermost: Array, stated: Array) -> Array:
+    """One amplitude from those that the three checks and the likelihood give."""
+    return _SINGLE * single + _QUARTERS * quarters + _OUTERMOST * outermost + _AS_STATED * stated
 
 
 class Calibration:
@@ -42,7 +43,7 @@ class Calibration:
         quarters = [part for order in orders for part in np.array_split(order, min(4, n))]
         checks = [[np.tile(part, (batch, 1)) for part in quarters]]
         if radius is not None:
-            checks.append([np.argsort(-radius, axis=1)[:, : max(1, int(0.15 * n))]])
+            checks.append([np.argsort(-radius, axis=1)[:, : max(1, int(OUTERMOST_SHARE * n))]])
         self._checks = [[self._prepare(precision, rows) for rows in check] for check in checks]
         self._serial = serial
 
@@ -65,12 +66,7 @@ class Calibration:
         )
         if self._serial:  # a chain's neighbours predict each other too well
             single = np.maximum(single, quarters)
-        return np.asarray(
-            _SINGLE * single
-            + _QUARTERS * quarters
-            + _OUTERMOST * (outermost[0] if outermost else quarters)
-            + _AS_STATED * stated[:, None]
-        )
+        return blend(single, quarters, outermost[0] if outermost else quarters, stated[:, None])
 
     def terms(self, weights: Array) -> Array:
         """For B = m = 1: (terms, k), linear in y, whose squares sum to `amplitude`."""

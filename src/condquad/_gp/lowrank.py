@@ -1,7 +1,8 @@
 """A process carried by a subset of the runs, at a cost linear in their number.
 
-What the centres cannot express counts as extra noise on each run (the FITC
-approximation) and stays in full in every integral's variance.
+What the centres cannot express counts as extra noise on each run (the FITC approximation)
+and stays in full in every integral's variance. The checks are those of calibration.py,
+computed from sums over the runs.
 """
 
 from collections.abc import Iterator
@@ -10,8 +11,8 @@ import numpy as np
 from scipy.linalg import blas
 
 from .._kernels.product import ProductKernel
-from .._types import Array, Indices
-from .calibration import blend, optimism
+from .._types import Array, Indices, Mask
+from .calibration import OUTERMOST_SHARE, blend, optimism
 from .cholesky import Cholesky, pivots
 from .process import Prediction, rescaled
 from .solved import inner
@@ -21,94 +22,139 @@ _CHUNK = 4096
 _SEPARATE_CHECKS = 8  # outputs beyond this share one check, which costs a matrix each
 
 
+class _Regression:
+    """The coefficients of the features, under a standard normal prior."""
+
+    def __init__(self, information: Array, pull: Array) -> None:
+        self.factor = Cholesky((information + np.eye(len(pull)))[None])
+        self.coefficients = self.solve(pull)
+
+    def whiten(self, features: Array) -> Array:
+        return np.asarray(self.factor.whiten(features[None])[0])
+
+    def solve(self, right: Array) -> Array:
+        return np.asarray(self.factor.finish(self.whiten(right)[None])[0])
+
+
 class LowRankProcess:
     """The constant mean is a term of unit variance in the kernel, as the outputs are centred."""
 
     def __init__(
-        self, kernel: ProductKernel, points: Array, y: Array, noise: Array, offered: Indices
+        self,
+        kernel: ProductKernel,
+        points: Array,
+        y: Array,
+        noise: Array,
+        offered: Indices,
+        radius: Array | None,
     ) -> None:
         """`noise`, (n,), is at unit amplitude. The centres are chosen from the rows `offered`."""
-        self._kernel, self._points = kernel, points
+        self._kernel, self._points, self._noise = kernel, points, noise.copy()
         # Averaging brings the noise down about n-fold, and the approximation should stay below.
         tolerance = max(1e-13, 0.1 * float(noise.min()) / len(y))
         chosen = pivots(kernel.gram(points[offered][None])[0] + 1, tolerance)[:MAX_RANK]
         self.centres: Array = points[offered[chosen]]
-        gram = kernel.gram(self.centres[None]) + 1 + 1e-14 * np.eye(len(chosen))
-        self._prior = Cholesky(gram)
-        self._noise = noise.copy()
-        information, pull = np.zeros_like(gram), np.zeros((len(chosen), y.shape[1]))
-        for rows, features in self._chunks():
-            self._noise[rows] += np.maximum(2 - inner(features, pairs=False), 0)
-            _add_outer(information[0], features / np.sqrt(self._noise[rows]))
-            pull += features @ (y[rows] / self._noise[rows, None])
-        self._posterior = Cholesky(information + np.eye(len(chosen)))
-        self._coefficients = self._solve(pull)
-        self._check(y, information[0])
+        self._prior = Cholesky(kernel.gram(self.centres[None]) + 1 + 1e-14 * np.eye(len(chosen)))
+        quarter = np.random.default_rng(0).permutation(len(y)) % 4
+        outer = np.zeros(len(y), bool)
+        if radius is not None:
+            outer[np.argsort(-radius)[: int(OUTERMOST_SHARE * len(y))]] = True
+        sums = [
+            [self._sums(y, (quarter == q) & side) for q in range(4)] for side in (~outer, outer)
+        ]
+
+        def regression(parts: list[tuple[Array, Array]]) -> _Regression:
+            information, pull = (np.asarray(sum(each)) for each in zip(*parts, strict=True))
+            return _Regression(information, pull)
+
+        self._fit = regression(sums[0] + sums[1])
+        self._quarters = [
+            regression([side[j] for side in sums for j in range(4) if j != q]) for q in range(4)
+        ]
+        self._outermost = [regression(sums[0])] if outer.any() else self._quarters
+        sums.clear()
+        self._check(y, quarter)
         self.noise: Array = np.median(noise) * self._amplitude
 
     def _features(self, means: Array) -> Array:
-        features: Array = self._prior.whiten(means[None] + 1)[0]
-        return features
+        return np.asarray(self._prior.whiten(means[None] + 1)[0])
 
-    def _solve(self, right: Array) -> Array:
-        solved: Array = self._posterior.finish(self._posterior.whiten(right[None]))[0]
-        return solved
+    def _chunks(self, rows: Indices | None = None) -> Iterator[tuple[Indices, Array]]:
+        rows = np.arange(len(self._points)) if rows is None else rows
+        for start in range(0, len(rows), _CHUNK):
+            part = rows[start : start + _CHUNK]
+            yield part, self._features(self._kernel(self.centres, self._points[part]))
 
-    def _chunks(self) -> Iterator[tuple[slice, Array]]:
-        for start in range(0, len(self._points), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            yield rows, self._features(self._kernel(self.centres, self._points[rows]))
+    def _sums(self, y: Array, among: Mask) -> tuple[Array, Array]:
+        """The information and the pull of these runs, whose noise is raised on the way."""
+        rank = len(self.centres)
+        information, pull = np.zeros((rank, rank)), np.zeros((rank, y.shape[1]))
+        for rows, features in self._chunks(np.flatnonzero(among)):
+            self._noise[rows] += np.maximum(2 - inner(features, pairs=False), 0)
+            _add_outer(information, features / np.sqrt(self._noise[rows]))
+            pull += features @ (y[rows] / self._noise[rows, None])
+        return information, pull
 
-    def _check(self, y: Array, information: Array) -> None:
-        """Sum the left-out residuals into sandwich matrices, one for each output."""
+    def _check(self, y: Array, quarter: Indices) -> None:
+        """Sum the squared left-out errors, and their variances, into sandwich matrices.
+
+        Each run is predicted without its quarter: leaving it out alone would divide by one
+        less its leverage, which is lost to rounding in the tails.
+        """
         self.residuals: Array = np.empty_like(y)
-        pooled = y.shape[1] > _SEPARATE_CHECKS
-        observed = np.zeros((1 if pooled else y.shape[1], *information.shape))
-        energy = np.zeros(y.shape[1])
-        for rows, features in self._chunks():
-            noise = self._noise[rows, None]
-            leverage = (
-                inner(self._posterior.whiten(features[None])[0], pairs=False)[:, None] / noise
-            )
-            kept = np.maximum(1 - leverage, 1e-6)
-            self.residuals[rows] = (y[rows] - features.T @ self._coefficients) / kept
-            squares = self.residuals[rows] ** 2 * kept / noise
-            energy += squares.sum(axis=0)
-            shares = squares.mean(axis=1, keepdims=True) if pooled else squares
-            for matrix, share in zip(observed, (shares / noise).T, strict=True):
-                _add_outer(matrix, features * np.sqrt(share))
-        self._amplitude = energy / len(y) + 1e-32
-        self._observed = observed / (
-            self._amplitude.mean() if pooled else self._amplitude[:, None, None]
-        )
-        self._expected = information
+        pooled, rank = y.shape[1] > _SEPARATE_CHECKS, len(self.centres)
+        sandwiches, energy = np.zeros((2 if pooled else 1 + y.shape[1], rank, rank)), 0.0
+        for number, others in enumerate(self._quarters):
+            for rows, features in self._chunks(np.flatnonzero(quarter == number)):
+                noise = self._noise[rows, None]
+                variance = noise + inner(others.whiten(features), pairs=False)[:, None]
+                self.residuals[rows] = y[rows] - features.T @ others.coefficients
+                squares = self.residuals[rows] ** 2
+                energy += (squares / variance).sum(axis=0)
+                shares = np.hstack([variance, squares.mean(axis=1)[:, None] if pooled else squares])
+                whitened = self._fit.whiten(features)
+                for matrix, share in zip(sandwiches, (np.sqrt(shares) / noise).T, strict=True):
+                    _add_outer(matrix, whitened * share)
+        self._amplitude: Array = np.asarray(energy) / len(y) + 1e-32
+        self._sandwiches = sandwiches
 
     def mean(self, means: Array) -> Array:
-        return self._features(means).T @ self._coefficients
+        return self._features(means).T @ self._fit.coefficients
 
     def predict(self, means: Array, prior: Array) -> Prediction:
         features, pairs = self._features(means), prior.ndim == 2
-        whitened = self._posterior.whiten(features[None])
-        directions = self._posterior.finish(whitened)[0]
+        whitened = self._fit.whiten(features)
         unit = prior + 1 - inner(features, pairs)
         diagonal = np.einsum("ii->i", unit) if pairs else unit
         np.maximum(diagonal, 1e-14, out=diagonal)  # no less than the jitter on the centres
-        unit += inner(whitened[0], pairs)
-        ratios = np.transpose([_quadratic(matrix, directions) for matrix in self._observed])
-        ratios /= _quadratic(self._expected, directions)[:, None] + np.finfo(float).tiny
-        factor = optimism(self._points.shape[1] + 1, len(self._points))
-        amplitude = self._amplitude * blend(ratios) * factor
-        return Prediction(features.T @ self._coefficients, rescaled(unit, amplitude))
+        unit += inner(whitened, pairs)
+        expected, *observed = (_quadratic(matrix, whitened) for matrix in self._sandwiches)
+        single = np.transpose(observed) / (expected[:, None] + np.finfo(float).tiny)
+        if len(observed) < len(self._amplitude):
+            single = single * self._amplitude / self._amplitude.mean()
+        variance = inner(whitened, pairs=False)
+
+        def shifted(others: list[_Regression]) -> Array:
+            shifts = [features.T @ (self._fit.coefficients - each.coefficients) for each in others]
+            gained = sum(inner(each.whiten(features), pairs=False) - variance for each in others)
+            gained = np.maximum(gained, 1e-6 * variance + np.finfo(float).tiny)
+            return np.asarray(np.square(shifts).sum(axis=0) / gained[:, None])
+
+        amplitude = blend(
+            single, shifted(self._quarters), shifted(self._outermost), self._amplitude
+        )
+        amplitude *= optimism(self._points.shape[1] + 1, min(len(self._points), 1024))
+        return Prediction(features.T @ self._fit.coefficients, rescaled(unit, amplitude))
 
     def smooth(self, means: Array, columns: Array) -> Array:
-        pulls = [
+        pull = sum(
             features @ (columns[rows] / self._noise[rows, None])
             for rows, features in self._chunks()
-        ]
-        return self._features(means).T @ self._solve(np.sum(pulls, axis=0))
+        )
+        return self._features(means).T @ self._fit.solve(np.asarray(pull))
 
     def shifts(self, means: Array) -> Array:
-        directions = self._solve(self._features(means))
+        directions = self._fit.solve(self._features(means))
         weights = [
             np.linalg.norm(directions.T @ features, axis=0) for _, features in self._chunks()
         ]

@@ -10,7 +10,8 @@ from .choice import Kernels, Memo
 from .data import Data
 from .grouped import common_nodes, integrate_groups
 from .joint import MAX_DENSE, Joint
-from .model import Model
+from .memory import check_memory
+from .model import SEPARATE_OUTPUTS, Model
 from .part import Part
 from .selection import choose_joint
 from .two_stage import TwoStage
@@ -59,6 +60,10 @@ def fit_model(
         table = common_nodes(runs, runs.groups()) if len(runs) > MAX_DENSE else None
         on_grid = table is not None and table.shape[1] >= _KRONECKER_NODES and len(table) >= 8
         method = "two-stage" if on_grid else "joint"
+
+    columns = runs.theta.shape[1] + runs.x.shape[1] + outputs.dim
+    models = outputs.dim if outputs.dim <= SEPARATE_OUTPUTS else 1
+    check_memory(len(runs), columns, models, method == "two-stage", has_theta=False)
 
     def joint(part: Data, name: str) -> Part:
         return Joint(part, memo.recall(name, lambda: choose_joint(part, kernels)), kernels)

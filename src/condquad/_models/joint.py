@@ -27,13 +27,15 @@ class Member:
         self.process = self._dense(kernels) if dense else self._low_rank()
         self.embedding = Embedding(self.chart, self.kernel, self.process.centres)
 
+    def _radius(self, axes: int) -> Array | None:
+        """How far out each run lies along the first axes, as the kernel sees it."""
+        offsets = (self.chart.points - np.median(self.chart.points, axis=0)) * self.kernel.rates
+        return (offsets[:, :axes] ** 2).sum(axis=1) if axes else None
+
     def _dense(self, kernels: Kernels) -> Process:
-        chart, inputs = self.chart, self.chart.runs.x.shape[1]
-        objective = self.choice.objective(chart, kernels, [stack_of(chart, slice(None))])
-        offsets = (chart.points - np.median(chart.points, axis=0)) * self.kernel.rates
-        radius = (offsets[:, :inputs] ** 2).sum(axis=1) if inputs else None
+        objective = self.choice.objective(self.chart, kernels, [stack_of(self.chart, slice(None))])
         parameters = np.clip(self.choice.parameters, objective.low, objective.high)
-        return DenseProcess(objective, parameters, radius)
+        return DenseProcess(objective, parameters, self._radius(self.chart.runs.x.shape[1]))
 
     def _low_rank(self) -> Process:
         runs, points = self.chart.runs, self.chart.points
@@ -41,10 +43,12 @@ class Member:
         noise = np.full(len(runs), nugget)
         if runs.known_noise is not None:
             noise += precision[0] * runs.known_noise.mean(axis=1)
-        radius = (((points - np.median(points, axis=0)) * self.kernel.rates) ** 2).sum(axis=1)
+        radius = np.asarray(self._radius(points.shape[1]))
         size = MAX_RANK // 4 if self.choice.binned else MAX_RANK
         offered = np.union1d(telling_order(runs)[: 3 * size // 2], np.argsort(-radius)[: size // 4])
-        return LowRankProcess(self.kernel, points, runs.y, noise, offered)
+        return LowRankProcess(
+            self.kernel, points, runs.y, noise, offered, self._radius(runs.x.shape[1])
+        )
 
     def kernel_means(self, theta: Array, measure: Measure) -> Array:
         return self.embedding(theta, measure).mean(self.process.centres).T
@@ -74,7 +78,9 @@ class Joint:
         dense = len(runs) <= MAX_DENSE and not choices[0].binned
         self.form = "dense" if dense else "low-rank"
         if len(runs) > MAX_DENSE and not choices[0].binned:
-            choices = choices[:1]  # each rival would cost a full pass, and the runs outvote them
+            # Each member costs a pass over the runs, so one rival stands for all.
+            rivals = [choice for choice in choices[1:] if not choice.witness]
+            choices = choices[:1] + ([c for c in rivals if c.view != choices[0].view] or rivals)[:1]
         witnesses = [choice for choice in choices if choice.witness]
         choices = [choice for choice in choices if not choice.witness]
         deficits = np.array([choice.value - choices[0].value for choice in choices])

@@ -19,7 +19,7 @@ from .part import Part
 Builder: TypeAlias = Callable[[Data, str], Part]
 
 # Up to this many outputs get a model each. More share their hyperparameters and factorisation.
-_SEPARATE_OUTPUTS = 8
+SEPARATE_OUTPUTS = 8
 _CHUNK = 1024
 
 
@@ -31,7 +31,7 @@ class Model:
         self.inflation = 1.0  # on every variance, for correlation between runs
         standard, self.centre, self.scale = runs.standardised()
         varying = np.flatnonzero(self.scale > 0)
-        sets = list(varying[:, None]) if len(varying) <= _SEPARATE_OUTPUTS else [varying]
+        sets = list(varying[:, None]) if len(varying) <= SEPARATE_OUTPUTS else [varying]
         with threads_for(len(runs)):
             self.parts: list[tuple[Indices, Part]] = [
                 (columns, build(standard.outputs(columns), f"output {columns[0]}"))

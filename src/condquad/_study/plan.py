@@ -14,6 +14,7 @@ from .._measures.family import Family, read_fixed
 from .._measures.measure import EMPTY, Measure
 from .._models.choice import Kernels
 from .._models.fitting import MAX_RUNS, METHODS, MIN_RUNS, check_kernels, check_option
+from .._models.memory import check_memory
 from .._models.stage_one import MIN_GROUP
 from .._models.two_stage import MIN_GROUPS
 from .._types import Array, Distribution, Indices, Seed
@@ -158,6 +159,9 @@ class Plan:
 
     def check_budget(self, budget: int) -> None:
         check_count(budget, "budget", self.fewest_runs)
+        family = self.problem.family
+        columns = family.theta.dim + family.latent.dim + 1
+        check_memory(budget, columns, 1, self.two_stage, has_theta=family.theta.dim > 0)
 
     def next_total(self, cells: Indices, budget: int, stepwise: bool) -> int:
         """How many runs there should be after the next batch. `stepwise` makes small ones."""

@@ -1,0 +1,48 @@
+"""Whether a fit will fit in memory, asked before any run is spent on it."""
+
+from pathlib import Path
+
+from .joint import MAX_DENSE
+from .stage_one import MAX_BATCH
+
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# Square matrices alive at the peak of one output's fit, and kept for each further output.
+_AT_PEAK, _KEPT = 16, 8
+_COPIES_OF_RUNS = 12
+
+
+def _room() -> int:
+    """Bytes that this process may still take. Other programs can yield, so they do not count."""
+    import psutil
+
+    process = psutil.Process()
+    used = process.memory_info()
+    rooms = [psutil.virtual_memory().total - used.rss]
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        rooms.append(cap - used.vms)
+    if _CGROUP_LIMIT.is_file() and (text := _CGROUP_LIMIT.read_text().strip()).isdigit():
+        rooms.append(int(text) - used.rss)
+    return int(min(rooms))
+
+
+def _needed(runs: int, columns: int, models: int, two_stage: bool) -> int:
+    order = min(runs // 8, MAX_BATCH) if two_stage else min(runs, MAX_DENSE)
+    matrices = _AT_PEAK + _KEPT * (models - 1) * (not two_stage)
+    return 8 * (matrices * order**2 + _COPIES_OF_RUNS * runs * columns)
+
+
+def check_memory(runs: int, columns: int, models: int, two_stage: bool, has_theta: bool) -> None:
+    """`columns` counts inputs and outputs, and `models` the outputs that are fitted apart."""
+    needed = _needed(runs, columns, models, two_stage)
+    if needed < 2**25 or needed <= (room := _room()):
+        return
+    most = runs
+    while most and _needed(most, columns, models, two_stage) > room:
+        most = most * 9 // 10
+    grouped = has_theta and _needed(runs, columns, models, True) <= room
+    raise MemoryError(
+        f"A fit of {runs:,} runs needs about {needed / 2**20:,.0f} MB, and this process has "
+        f"room for {max(room, 0) / 2**20:,.0f} MB. Use "
+        + 'method="two-stage", ' * grouped
+        + f"a budget of up to {most:,} runs, or more memory."
+    )

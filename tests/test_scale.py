@@ -1,0 +1,79 @@
+"""Large inputs: the forms that serve them, and the limits."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import NORMAL, THETAS, UNIT, assert_right, wave, wave_mean
+from scipy import stats
+
+import condquad as cq
+from condquad._models import joint
+
+
+def test_the_low_rank_form_agrees_with_the_dense_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    theta, x = rng.random(300), rng.normal(size=300)
+    y = wave(x, theta) + rng.normal(0, 0.01, 300)
+    dense = cq.fit(y, theta=theta, x=x, x_dist=NORMAL)(THETAS)
+    monkeypatch.setattr(joint, "MAX_DENSE", 100)
+    low_rank = cq.fit(y, theta=theta, x=x, x_dist=NORMAL)(THETAS)
+    assert (dense.diagnostics.form, low_rank.diagnostics.form) == ("dense", "low-rank")
+    assert np.all(np.abs(low_rank.mean - dense.mean) < 0.1 * dense.std)
+    np.testing.assert_allclose(low_rank.std, dense.std, rtol=0.25)
+
+
+def test_many_exact_runs_keep_an_honest_interval_where_the_tails_decide():
+    rng = np.random.default_rng(0)
+    theta, x = rng.random(3000), rng.normal(size=3000)
+    estimate = cq.fit(x**2 * (1 + theta), theta=theta, x=x, x_dist=NORMAL)(THETAS)
+    assert estimate.diagnostics.form == "low-rank"
+    assert_right(estimate, 1 + THETAS, 1e-4)
+
+
+def test_a_large_shared_grid_takes_the_kronecker_form():
+    estimate = cq.parametric(wave, NORMAL, UNIT, budget=6400, design="shared", rng=0)(THETAS)
+    assert estimate.diagnostics.form == "kronecker"
+    assert_right(estimate, wave_mean(THETAS), 1e-5)
+
+
+def test_many_outputs_share_one_model():
+    scales = np.arange(1.0, 41)
+    posterior = cq.parametric(
+        lambda x, t: np.outer(wave(x, t), scales), NORMAL, UNIT, budget=64, rng=0
+    )
+    assert_right(posterior(THETAS), np.outer(wave_mean(THETAS), scales), 1e-3 * scales)
+
+
+@pytest.mark.parametrize(
+    ("x_dist", "budget", "message"),
+    [(NORMAL, 3_000_000, "limit is 2,000,000"), ([stats.norm()] * 201, 64, "limit is 200")],
+)
+def test_past_a_limit_no_run_is_spent(x_dist, budget, message):
+    with pytest.raises(ValueError, match=message):
+        cq.parametric(lambda x, t: pytest.fail("f was run"), x_dist, UNIT, budget=budget)
+
+
+UNDER_A_CAP = """
+import resource, sys, numpy as np, psutil, condquad as cq
+from scipy import stats
+cq.integrate(np.cos, stats.norm(), budget=16)
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 300 * 2**20, -1))
+problem = stats.norm(), stats.uniform()
+try:
+    cq.parametric(lambda x, t: sys.exit("f was run"), *problem, budget=2025, method="joint")
+except MemoryError as error:
+    print(error)
+print(cq.parametric(np.add, *problem, budget=2025, method="two-stage", rng=0)(0.5).mean)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's cap on address space")
+def test_under_a_memory_cap_the_refusal_names_an_option_that_works():
+    done = subprocess.run(
+        [sys.executable, "-c", UNDER_A_CAP], capture_output=True, text=True, check=True
+    )
+    refusal, result = done.stdout.splitlines()
+    assert 'Use method="two-stage"' in refusal
+    assert float(result) == pytest.approx(0.5, abs=1e-4)
