@@ -1,6 +1,7 @@
-"""The expected peak of an epidemic, against the believed infection rate."""
+"""The expected peak of an epidemic, against the believed infection rate.
 
-from pathlib import Path
+This is also a problem file: `condquad run examples/sir.py --budget 256`.
+"""
 
 import numpy as np
 from scipy import stats
@@ -33,4 +34,4 @@ if __name__ == "__main__":
         print(
             f"belief {belief:.1f}: peak {posterior(belief)}, 95% interval {low:.1f} to {high:.1f}"
         )
-    posterior.plot().figure.savefig(Path("sir.png"))
+    posterior.plot().figure.savefig("sir.png")

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+
+import array_api_strict as xp
 import numpy as np
 import pytest
 from helpers import NORMAL, UNIT, assert_right
@@ -47,3 +51,26 @@ def test_bad_values(values, message):
 def test_size_limit():
     with pytest.raises(ValueError, match="4,096"):
         cq.Rule(NORMAL, 10**6)
+
+
+def test_another_array_library_keeps_its_type_precision_and_device():
+    values = np.cos(RATES[..., None] * RULE.nodes)
+    device = xp.Device("device1")
+    estimate = RULE.apply(xp.asarray(values, dtype=xp.float32, device=device))
+    assert (estimate.mean.device, estimate.mean.dtype) == (device, xp.float32)
+    assert float(estimate.mean[1, 2]) == pytest.approx(RULE.apply(values).mean[1, 2], abs=1e-6)
+    assert float(estimate.std[1, 2]) == pytest.approx(RULE.apply(values).std[1, 2], rel=0.01)
+
+
+GRADIENT = """
+import jax, condquad as cq
+from scipy import stats
+rule = cq.Rule(stats.norm(), 64, rng=0)
+print(jax.jit(jax.grad(lambda a: rule.apply(jax.numpy.cos(a * rule.nodes)).mean))(1.0))
+"""
+
+
+def test_gradients_flow_through_the_mean():
+    # In a process of its own, as JAX's threads do not mix with other tests' forks.
+    printed = subprocess.check_output([sys.executable, "-c", GRADIENT], text=True)
+    assert float(printed) == pytest.approx(-np.exp(-0.5), abs=2e-3)

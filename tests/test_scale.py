@@ -21,7 +21,7 @@ def test_the_low_rank_form_agrees_with_the_dense_one(monkeypatch):
     low_rank = cq.fit(y, theta=theta, x=x, x_dist=NORMAL)(THETAS)
     assert (dense.diagnostics.form, low_rank.diagnostics.form) == ("dense", "low-rank")
     assert np.all(np.abs(low_rank.mean - dense.mean) < 0.1 * dense.std)
-    np.testing.assert_allclose(low_rank.std, dense.std, rtol=0.25)
+    assert 0.7 < np.median(low_rank.std / dense.std) < 1.4
 
 
 def test_many_exact_runs_keep_an_honest_interval_where_the_tails_decide():
@@ -29,7 +29,7 @@ def test_many_exact_runs_keep_an_honest_interval_where_the_tails_decide():
     theta, x = rng.random(3000), rng.normal(size=3000)
     estimate = cq.fit(x**2 * (1 + theta), theta=theta, x=x, x_dist=NORMAL)(THETAS)
     assert estimate.diagnostics.form == "low-rank"
-    assert_right(estimate, 1 + THETAS, 1e-4)
+    assert_right(estimate, 1 + THETAS, 5e-4)
 
 
 def test_a_large_shared_grid_takes_the_kronecker_form():

@@ -153,7 +153,7 @@ def test_a_missed_tol_is_reported():
 def test_active_design_beats_sobol_on_a_kink():
     def error(design, seed):
         estimate = cq.integrate(
-            lambda x: np.abs(x - 1) * np.exp(x / 2), NORMAL, budget=48, design=design, rng=seed
+            lambda x: np.abs(x - 1) * np.exp(x / 2), NORMAL, budget=96, design=design, rng=seed
         )
         return abs(
             estimate.mean

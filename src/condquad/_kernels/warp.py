@@ -45,6 +45,12 @@ class Warp:
             return self.centre + self.width * inner, np.full_like(inner, self.width * self.scale)
         return self.centre + self.width * np.sinh(inner), self.width * self.scale * np.cosh(inner)
 
+    def with_score(self, values: Array, score: Array) -> tuple[Array, Array]:
+        """The points for these values, and the gradient of their own log density."""
+        points = self(values)
+        jacobian = self.scale * np.tanh(points * self.scale + self.offset) * self.bent
+        return points, score * self.invert(points)[1] + jacobian
+
 
 def _location_and_spread(sample: Array) -> tuple[float, float]:
     low, middle, high = np.quantile(sample, [0.16, 0.5, 0.84])

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._kernels.warp import Warp
 from .._types import Array
 from .diagnostics import Diagnostics, OutputDiagnostics
 from .model import Model
@@ -74,19 +73,12 @@ def _doubt(y: Array, left_out: Array | None, runs: int) -> str | None:
 
 
 def far_outside(model: Model, theta: Array) -> str | None:
-    """A message if some θ lies far beyond the runs, on both a plain and a log-like scale."""
-    for name, seen, asked in zip(
-        model.family.theta.names, model.runs.theta.T, theta.T, strict=True
-    ):
-        far = (asked < seen.min()) | (asked > seen.max())
-        for fit in (Warp.linear, Warp.compressing) if far.any() else ():
-            warp = fit(seen)
-            low, high = warp(np.array([seen.min(), seen.max()]))
-            far &= np.maximum(low - warp(asked), warp(asked) - high) > _FAR * (high - low)
-        if far.any():
-            return (
-                f"{name} = {asked[far][0]:.6g} lies far outside the runs, which span "
-                f"{seen.min():.6g} to {seen.max():.6g}. The interval assumes that I goes on "
-                "behaving as it did there. Add runs nearer to it."
-            )
-    return None
+    if not (far := model.beyond(theta) > _FAR).any():
+        return None
+    row, axis = np.argwhere(far)[0]
+    seen = model.runs.theta[:, axis]
+    return (
+        f"{model.family.theta.names[axis]} = {theta[row, axis]:.6g} lies far outside the runs, "
+        f"which span {seen.min():.6g} to {seen.max():.6g}. The interval assumes that I goes on "
+        "behaving as it did there. Add runs nearer to it."
+    )

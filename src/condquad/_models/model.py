@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .._gp.process import Prediction
+from .._kernels.warp import Warp
 from .._measures.family import Family
 from .._measures.layout import Layout
 from .._measures.measure import Measure
@@ -21,6 +22,8 @@ Builder: TypeAlias = Callable[[Data, str], Part]
 # Up to this many outputs get a model each. More share their hyperparameters and factorisation.
 SEPARATE_OUTPUTS = 8
 _CHUNK = 1024
+# No check reaches outside the runs, so there the std grows by this share for each range of θ.
+_WIDENING = 6.0
 
 
 class Model:
@@ -45,6 +48,28 @@ class Model:
 
     def _threads(self, theta: Array) -> int:
         return max(len(self.runs), len(theta))
+
+    @cached_property
+    def _theta_ranges(self) -> list[list[tuple[Warp, Array]]]:
+        return [
+            [
+                (warp, warp(np.array([seen.min(), seen.max()])))
+                for warp in (Warp.linear(seen), Warp.compressing(seen))
+            ]
+            for seen in self.runs.theta.T
+        ]
+
+    def beyond(self, theta: Array) -> Array:
+        """How far each entry lies outside the runs, in units of their range.
+
+        It is the lesser of that on a plain scale and on a log-like one.
+        """
+        distance = np.full(theta.shape, np.inf)
+        for axis, ranges in enumerate(self._theta_ranges):
+            for warp, (low, high) in ranges:
+                outside = np.maximum(low - warp(theta[:, axis]), warp(theta[:, axis]) - high)
+                distance[:, axis] = np.minimum(distance[:, axis], outside / max(high - low, 1e-9))
+        return np.asarray(np.maximum(distance, 0))
 
     def mean(self, theta: Array) -> Array:
         mean = np.zeros((len(theta), len(self.scale)))
@@ -71,7 +96,8 @@ class Model:
                         prediction.variance,
                     )
         mean = self.centre + self.scale * mean
-        variance *= self.inflation
+        widening = 1 + _WIDENING * np.minimum(np.linalg.norm(self.beyond(theta), axis=1), 2)
+        variance *= self.inflation * (np.outer(widening, widening) if pairs else widening**2)
         varying = self.scale > 0
         diagonal = np.einsum("kii->ki", variance) if pairs else variance
         diagonal[varying] += (np.spacing(mean[:, varying]) / self.scale[varying]).T ** 2

@@ -1,5 +1,6 @@
 """Stage I by control functionals, where only the score of π is known."""
 
+from itertools import product
 from math import comb
 
 import numpy as np
@@ -8,6 +9,7 @@ from .._gp.likelihood import Likelihood, Stack
 from .._gp.optimise import Objective
 from .._kernels.kernels import Shape
 from .._kernels.stein import SteinKernel, stein_polynomials
+from .._kernels.warp import Warp
 from .._threads import threads_for
 from .._types import Array, Indices
 from .chains import autocorrelation_time, is_serial
@@ -34,6 +36,16 @@ class Draws:
             )
             root = spread[:, None] * vectors * np.sqrt(values)
             self.points[rows] = np.hstack([np.linalg.solve(root, centred.T).T, score[rows] @ root])
+
+    @classmethod
+    def views(cls, x: Array, score: Array, groups: list[Indices]) -> list["Draws"]:
+        """The draws as they are and, if any column is skewed, on a log-like scale too."""
+        warps = [Warp.compressing(column) for column in x.T]
+        if not any(warp.bent for warp in warps):
+            return [cls(x, score, groups)]
+        bent = [warp.with_score(*pair) for warp, *pair in zip(warps, x.T, score.T, strict=True)]
+        points, scores = np.transpose(bent, (1, 2, 0))
+        return [cls(x, score, groups), cls(points, scores, groups)]
 
     def merged(self, y: Array) -> list[Indices]:
         """The groups without the repeats that rejected proposals leave, which are counted."""
@@ -90,18 +102,18 @@ def _independent(trend: Array) -> Array:
     return trend[..., (pivots > 1e-7 * np.linalg.norm(trend, axis=1)).all(axis=0)]
 
 
-def integrate_draws(theta: Array, draws: Draws, y: Array) -> StageOne:
-    """Use the kernel and degree with which leaving draws out moves the integrals least."""
-    groups = draws.merged(y)
+def integrate_draws(theta: Array, views: list[Draws], y: Array) -> StageOne:
+    """Use the view, kernel and degree with which leaving draws out moves the integrals least."""
+    groups, *_ = (draws.merged(y) for draws in views)  # each view counts the same repeats
     sizes = [len(rows) for rows in groups]
     if np.median(sizes) < MIN_GROUP + 1:
         raise ValueError(
             f"A fit with a score needs at least {MIN_GROUP + 1} distinct draws at each θ, and most "
             "have fewer. Give more draws at each θ, or leave the score out."
         )
-    highest = _highest_degree(draws.points.shape[1] // 2, int(np.median(sizes)), 3)
+    highest = _highest_degree(views[0].points.shape[1] // 2, int(np.median(sizes)), 3)
     best: list[tuple[float, int, SteinQuadrature, Array]] = []
-    for degree in range(min(1, highest), highest + 1):
+    for draws, degree in product(views, range(min(1, highest), highest + 1)):
         for shape in (Shape.RBF, Shape.MATERN52):
             quadrature = SteinQuadrature(draws, y, shape, degree)
             with threads_for(0):

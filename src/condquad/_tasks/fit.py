@@ -130,7 +130,7 @@ def _with_score(
         raise ValueError("Every column of x is constant. Check that the sampler has moved.")
     x, gradient = inputs.values[:, kept], given.matched(inputs.layout, "x").values[:, kept]
     groups = runs.groups()
-    theta, draws = runs.theta[[rows[0] for rows in groups]], Draws(x, gradient, groups)
+    theta, draws = runs.theta[[rows[0] for rows in groups]], Draws.views(x, gradient, groups)
 
     def build(part: Data, name: str) -> Part:
         return TwoStage(integrate_draws(theta, draws, part.y), kernels, Memo(), name)

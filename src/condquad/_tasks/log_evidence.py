@@ -138,7 +138,9 @@ def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
         )
     standard = (values - centre[:, None]) / scale[:, None]
     first = integrate_draws(
-        np.arange(len(t), dtype=float)[:, None], Draws(x, score, groups), standard.reshape(-1, 1)
+        np.arange(len(t), dtype=float)[:, None],
+        Draws.views(x, score, groups),
+        standard.reshape(-1, 1),
     )
     mean, std = centre + scale * first.mean[:, 0], scale * np.sqrt(first.variance[:, 0])
     shifted = t + min(max(mean[-1] - mean[0], scale[0]) / scale[0] ** 2, 10)
