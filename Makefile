@@ -1,16 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The peers pin SciPy, so they get an environment of their own.
+PEERS := .venv/peers/bin
 
-.PHONY: demo test experiments benchmarks
+.PHONY: demo test oldest experiments benchmarks
 
 demo: .venv/.core
-	$(BIN)/python examples/sir.py
+	mkdir -p demo
+	$(BIN)/condquad run examples/sir.py --budget 256 --seed 0 --store demo/sir.db --plot demo/sir.png
 
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2
+
+oldest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(PYTHON) -m venv --clear .venv/oldest
+	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct --editable ".[test]"
+	.venv/oldest/bin/pytest -n 2
+
+experiments: .venv/.peers
+	$(PEERS)/python benchmarks/experiments.py
+
+benchmarks: .venv/.peers
+	$(PEERS)/python benchmarks/accuracy.py
+	$(PEERS)/python benchmarks/existing_runs.py
+	$(PEERS)/python benchmarks/decisions.py
+	$(PEERS)/python benchmarks/speed.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -19,6 +37,11 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+.venv/.test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+.venv/.peers: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv .venv/peers
+	$(PEERS)/python -m pip install --quiet --editable ".[peers]"
 	touch $@

@@ -1,11 +1,14 @@
-"""Error, coverage and width of `parametric` on a set of problems."""
+"""Error, coverage and width of `parametric`, `integrate` and `Rule`, for docs/accuracy.md."""
 
-import argparse
+import sys
+from functools import partial
 
 import numpy as np
-from harness import SETS, Score, by_case, trial
-from publishing import table
+from harness import PROBLEMS, SETS, Score, Trial, by_case, named_questions, rms, trial
+from publishing import publish, table
 from scipy import stats
+
+import condquad as cq
 
 # Median errors at 256 runs. docs/accuracy.md says how they were measured.
 BEST_PEER = {
@@ -19,55 +22,148 @@ BEST_PEER = {
     "exceedance": 2.21e-2,
 }
 PUBLISHED_CODE = {"linear2": 0.089, "linear10": 2.7, "sir": 1250, "butterfly": 0.52, "health": 877}
+BUDGETS = (16, 64, 256)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", default=["reference"], help=f"problems, or {list(SETS)}"
-    )
-    parser.add_argument("--budgets", type=int, nargs="+", default=[16, 64, 256])
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--method", default="auto")
-    parser.add_argument("--design", default="auto")
-    args = parser.parse_args()
-    names = [name for given in args.names for name in SETS.get(given, [given])]
-    cases = [(name, budget) for name in names for budget in args.budgets]
-    options = {"method": args.method, "design": args.design}
-    trials = by_case(trial, cases, range(args.seeds), "fits", options)
-    scores = {case: Score.of(each) for case, each in trials.items()}
+def _scores(names, budgets, seeds, **options):
+    cases = [(name, budget) for name in names for budget in budgets]
+    trials = by_case(trial, cases, range(seeds), "fits", options)
+    return {case: Score.of(each) for case, each in trials.items()}
 
-    rival = PUBLISHED_CODE if args.method == "two-stage" else BEST_PEER
-    leads = {
-        n: rival[n] / scores[n, 256].error for n in names if n in rival and 256 in args.budgets
-    }
-    header = ["Problem"] + [
-        f"{what} {b}" for b in args.budgets for what in ("Error", "Cover", "Width")
-    ]
+
+def _leads(scores, rival, title):
+    errors = {name: scores[name, 256].error for name in rival}
+    leads = [rival[name] / error for name, error in errors.items()]
     rows = [
-        [name]
-        + [
-            text
-            for b in args.budgets
-            for s in [scores[name, b]]
-            for text in (f"{s.error:.2g}", f"{s.coverage:.2f}", f"{s.width:.1f}")
-        ]
-        + [f"{leads[name]:.3g}" if name in leads else ""] * bool(leads)
-        for name in names
+        [name, f"{error:.2g}", f"{rival[name]:.3g}", f"{lead:.1f}"]
+        for (name, error), lead in zip(errors.items(), leads, strict=True)
     ]
-    print(table(header + ["Lead"] * bool(leads), rows), end="\n\n")
-    for budget in args.budgets:
-        _, cover, width, seconds = np.transpose(
-            [list(vars(scores[n, budget]).values()) for n in names]
-        )
-        print(
-            f"{budget} runs: coverage {cover.mean():.3f} pooled, {cover.min():.2f} least; width "
-            f"{np.median(width):.1f} median, {width.max():.1f} most; {seconds.mean():.2f} s a call"
-        )
-    if leads:
-        values = list(leads.values())
-        print(f"Lead: geometric mean {stats.gmean(values):.3g}, worst {min(values):.3g}")
+    rows.append(["**Geometric mean**", "", "", f"**{stats.gmean(leads):.1f}**"])
+    return table(["256 runs", "Error", title, "Lead"], rows)
 
+
+def _coverages(scores, names):
+    cover, width = (
+        np.array([[getattr(scores[name, budget], what) for budget in BUDGETS] for name in names])
+        for what in ("coverage", "width")
+    )
+    lines = [*zip(names, cover, width, strict=True)]
+    lines.append(("**Pooled; median width**", cover.mean(axis=0), np.median(width, axis=0)))
+    rows = [[name, *(f"{c:.2f}" for c in cs), *(f"{w:.1f}" for w in ws)] for name, cs, ws in lines]
+    header = [f"{what}, {budget}" for what in ("Coverage", "Width") for budget in BUDGETS]
+    return table(["Problem", *header], rows)
+
+
+def defaults(group):
+    scores = _scores(SETS[group], BUDGETS, 20)
+    if group == "reference":
+        publish("lead", _leads(scores, BEST_PEER, "Best peer"))
+    publish(group, _coverages(scores, SETS[group]))
+
+
+def designs():
+    rows, names = [], SETS["reference"]
+    for design in ("sobol", "iid", "shared", "active"):
+        scores = _scores(names, [256], 10, method="two-stage", design=design)
+        if design == "sobol":
+            publish("two-stage", _leads(scores, PUBLISHED_CODE, "Published code"))
+        cover = [score.coverage for score in scores.values()]
+        lead = stats.gmean([error / scores[n, 256].error for n, error in PUBLISHED_CODE.items()])
+        width = np.median([score.width for score in scores.values()])
+        rows.append(
+            [design, f"{lead:.1f}", f"{np.mean(cover):.2f}", f"{min(cover):.2f}", f"{width:.1f}"]
+        )
+    publish("designs", table(["Design", "Lead", "Coverage", "Least", "Median width"], rows))
+
+
+def _at_one_theta(name, call, budget, seed):
+    problem, (thetas, truth) = PROBLEMS[name], named_questions(name)
+    theta = thetas[seed]
+
+    def of_x(function):
+        return lambda x: function(x, np.repeat([theta], len(x), axis=0))
+
+    dist = problem.x_dist(theta) if callable(problem.x_dist) else problem.x_dist
+    if isinstance(dist, cq.Transform):
+        dist = cq.Transform(of_x(dist.phi), dist.base)
+    if call == "integrate":
+        estimate = cq.integrate(of_x(problem.f), dist, budget=budget, rng=seed)
+    else:
+        rule = cq.Rule(dist, budget, rng=seed)
+        estimate = rule.apply(np.transpose(of_x(problem.f)(rule.nodes)))
+    return Trial.of(estimate, truth[seed])
+
+
+def single():
+    names, calls = [*SETS["reference"], *SETS["reporting"]], ("integrate", "Rule")
+    cases = [(name, call, budget) for name in names for call in calls for budget in BUDGETS]
+    trials = by_case(_at_one_theta, cases, range(8), "single integrals")
+
+    def pooled(call, budget):
+        return Score.of([t for name in names for t in trials[name, call, budget]]).coverage
+
+    rows = [[f"`{call}`", *(f"{pooled(call, b):.2f}" for b in BUDGETS)] for call in calls]
+    publish("single", table(["Coverage, by runs", *BUDGETS], rows))
+
+
+def _until(name, share, seed):
+    problem, (thetas, truth) = PROBLEMS[name], named_questions(name)
+    tol = share * truth.std()
+    posterior = cq.parametric(
+        problem.f, problem.x_dist, problem.theta_dist, budget=256, tol=tol, rng=seed
+    )
+    error, found = rms(Trial.of(posterior(thetas), truth).errors), posterior.diagnostics
+    return found.tol_reached, error <= tol, found.runs
+
+
+def tolerance():
+    names, rows = [*SETS["reference"], *SETS["reporting"]], []
+    for share in (0.2, 0.02):
+        found = by_case(_until, [(name, share) for name in names], range(4), "tol")
+        reached, within, runs = np.concatenate(list(found.values())).T
+        stopped = reached > 0
+        rows.append(
+            [
+                share,
+                f"{stopped.sum()} of {len(stopped)}",
+                f"{np.median(runs[stopped]):.0f}",
+                f"{within[stopped].mean():.2f}",
+            ]
+        )
+    header = ["`tol` over the spread of I", "Reached", "Median runs", "RMSE within `tol`"]
+    publish("tolerance", table(header, rows))
+
+
+def _in_other_units(scale, shift, x_unit, theta_unit, seed):
+    def estimate(scale, shift, x_unit, theta_unit):
+        posterior = cq.parametric(
+            lambda x, t: scale * PROBLEMS["sir"].f(x / x_unit, t / theta_unit) + shift,
+            lambda t: stats.gamma(1 + 10 * t / theta_unit, scale=0.1 * x_unit),
+            stats.uniform(0.1 * theta_unit, 0.7 * theta_unit),
+            budget=256,
+            rng=seed,
+        )
+        return posterior(named_questions("sir")[0] * theta_unit)
+
+    plain, changed = estimate(1, 0, 1, 1), estimate(scale, shift, x_unit, theta_unit)
+    moved = np.abs((changed.mean - shift) / scale - plain.mean)
+    return (moved / (plain.interval()[1] - plain.mean)).max()
+
+
+def units():
+    changes = {
+        "−3 f + 1e9": (-3, 1e9, 1, 1),
+        "x in units of 1e-6": (1, 0, 1e6, 1),
+        "θ in units of 1e-6": (1, 0, 1, 1e6),
+    }
+    found = by_case(_in_other_units, changes.values(), range(3), "units")
+    rows = [[label, f"{max(found[change]):.1g}"] for label, change in changes.items()]
+    publish("units", table(["Change to `sir`", "Largest shift over the 95% half-width"], rows))
+
+
+REPORTS = {group: partial(defaults, group) for group in ("reference", "reporting")}
+REPORTS |= {job.__name__: job for job in (designs, single, tolerance, units)}
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or REPORTS:
+        (partial(defaults, name) if name in SETS else REPORTS[name])()

@@ -29,11 +29,15 @@ def stein(name, seed):
     ) - truth
 
 
-def evidence(column, with_scores, seed):
+def evidence(which, given, seed):
     pines = np.genfromtxt(DATA / "radiata" / "radiata.csv", delimiter=",", names=True)
-    model, t = radiata.Regression(pines[column], pines["y"]), np.linspace(0, 1, 16) ** 5
+    model, t = (
+        radiata.Regression(pines[{"model 1": "x", "model 2": "z"}[which]], pines["y"]),
+        np.linspace(0, 1, 16) ** 5,
+    )
     values, draws, score = model.ladder(t, 64, np.random.default_rng(seed))
-    estimate = cq.log_evidence(t, values, **{"draws": draws, "score": score} if with_scores else {})
+    extras = {"draws": draws, "score": score} if given == "scores" else {}
+    estimate = cq.log_evidence(t, values, **extras)
     return Trial.of(estimate, model.log_evidence()), radiata.stepping_stone(
         t, values
     ) - model.log_evidence()
@@ -84,9 +88,9 @@ def regression(noise, runs, seed):
         "chains, in groups": lambda: _autoregression(rng, (16, runs // 16)).ravel() / 2,
         "one chain": lambda: _autoregression(rng, runs) / 2,
     }[noise]()
-    return Trial.of(
-        cq.fit(np.sin(4 * theta) + errors, theta=theta)(thetas), np.sin(4 * thetas)
-    ), np.nan
+    y, truth = np.sin(4 * theta) + errors, np.sin(4 * thetas)
+    quartic = np.polynomial.Polynomial.fit(theta, y, 4)
+    return Trial.of(cq.fit(y, theta=theta)(thetas), truth), quartic(thetas) - truth
 
 
 def metropolis(runs, seed):
@@ -114,7 +118,12 @@ def beyond(shape, gap, seed):
 STUDIES = {
     "stein": (stein, [("linear2",), ("sir",)], 20, "MC + GP"),
     "chain": (metropolis, [(200,), (1000,)], 40, "Chain average"),
-    "evidence": (evidence, [(c, s) for s in (True, False) for c in "xz"], 60, "Stepping stone"),
+    "evidence": (
+        evidence,
+        [(m, s) for s in ("scores", "no scores") for m in ("model 1", "model 2")],
+        60,
+        "Stepping stone",
+    ),
     "limit": (
         limit,
         [(n, v) for n in SEQUENCES for v in ("order given", "order learned", "noisy")],
@@ -135,7 +144,7 @@ STUDIES = {
             for r in (128, 1024)
         ],
         30,
-        "",
+        "Quartic",
     ),
 }
 

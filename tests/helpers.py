@@ -1,5 +1,6 @@
 """Problems and assertions that several test files use."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from scipy import stats
 
 ROOT = Path(__file__).parent.parent
-DATA = ROOT.parent / "shared" / "data"
+DATA = Path(os.environ.get("CONDQUAD_DATA", ROOT.parent / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
 tolerate_doubt = pytest.mark.filterwarnings("ignore::condquad.ReliabilityWarning")
 
