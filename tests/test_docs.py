@@ -5,8 +5,9 @@ import re
 import runpy
 import shlex
 import sys
-import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from helpers import ROOT
@@ -24,22 +25,14 @@ def text(page):
     return page.read_text("utf-8")
 
 
-def local_cluster(**_):
-    """Stands in for SLURM."""
-    from dask.distributed import LocalCluster
-
-    cluster = LocalCluster(n_workers=1, processes=False, dashboard_address=None, protocol="inproc")
-    cluster.scale = lambda _: None
-    return cluster
-
-
 @pytest.fixture
 def workspace(tmp_path, monkeypatch, pyplot):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    jobqueue = types.SimpleNamespace(SLURMCluster=local_cluster)
-    monkeypatch.setitem(sys.modules, "dask_jobqueue", jobqueue)
+    # Threads stand in for SLURM here. test_executors.py starts a real Dask cluster.
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", mock.MagicMock())
+    monkeypatch.setattr("dask.distributed.Client", lambda _: ThreadPoolExecutor(2))
     load_problem.cache_clear()
 
 

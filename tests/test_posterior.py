@@ -53,6 +53,7 @@ def test_far_theta_warns_and_widens(posterior):
         (-1e-4, 0.5, "0.00 ± 0.50"),
         (1.23456e-9, 2e-12, "1.2346e-09 ± 2.0e-12"),
         (2.5, 0.0, "2.5 ± 0"),
+        (1e-12, 8e-8, "0 ± 8.0e-08"),
     ],
 )
 def test_estimates_print_the_digits_that_they_support(mean, std, text):

@@ -95,4 +95,6 @@ def rounded(value: float, std: float) -> str:
     leading = math.floor(math.log10(abs(value))) if value else place
     if -5 < leading < 12:
         return f"{value:.{max(-place, 0)}f}"
+    if not value:
+        return "0"
     return f"{value:.{min(leading - place, 16)}e}"
