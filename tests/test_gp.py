@@ -93,7 +93,7 @@ def test_low_rank_form_matches_the_exact_posterior():
     points, at = RNG.uniform(-1, 1, (400, 2)), RNG.uniform(-1, 1, (5, 2))
     y = np.sin(2 * points[:, :1]) + 0.1 * RNG.normal(size=(400, 1))
     kernel = ProductKernel((Shape.RBF,) * 2, np.ones(2))
-    process = LowRankProcess(kernel, points, y, np.full(400, 0.01), np.arange(400))
+    process = LowRankProcess(kernel, points, y, np.full(400, 0.01), np.arange(400), None)
     weights = np.linalg.solve(
         kernel(points, points) + 1 + 0.01 * np.eye(400), kernel(points, at) + 1
     )
