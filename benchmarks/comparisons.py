@@ -129,7 +129,7 @@ def _error_in(family, method, dim, seed):
 def dimension():
     methods = ("condquad", "Emulator", "QMC + GP", "Least-squares MC")
     cases = [(family, m, d) for family in FAMILIES for m in methods for d in (1, 2, 5, 10, 20)]
-    errors = by_case(_error_in, cases, range(3), "error against dimension")
+    errors = by_case(_error_in, cases, range(8), "error against dimension")
     _curves(errors, "dimension", "Inputs in x", "RMSE at 256 runs", METHODS)
     publish("dimension", _medians(errors, methods, 20, "RMSE at d = 20"))
 

@@ -111,7 +111,7 @@ def test_ask_and_tell_through_a_spreadsheet(cli):
     assert "38 finished, 1 pending, 1 failed" in cli("status")
     assert "--skip-failed" in cli("report p.py", status=1)
     again = frame(cli("ask p.py --pending --retry"))
-    again.assign(y=wave(again.shock, again.phase)).to_excel("out.xlsx", index=False)
+    again.assign(y=wave(again.shock, again.phase), note="rerun").to_excel("out.xlsx", index=False)
     cli("tell out.xlsx")
     assert frame(cli("report p.py --at 0.5 --format csv"))["mean"][0] == pytest.approx(
         wave_mean(0.5), abs=5e-3
@@ -175,7 +175,7 @@ def test_evppi_from_three_files(cli):
     x = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3)), columns=["a", "b", "c"])
     x.to_csv("x.csv")
     pd.DataFrame({"id": x.index, "old": 0.0, "new": 10 * x.b}).to_csv("costs.csv", index=False)
-    pd.DataFrame({"new": x.a, "old": 0.0}).to_csv("effects.csv", index=False)
+    pd.DataFrame({"new": x.a, "old": 0.0, "note": "checked"}).to_csv("effects.csv", index=False)
     report = frame(
         cli(
             "evppi x.csv costs.csv effects.csv --wtp 10:20:10 --of a --population 100 --format "

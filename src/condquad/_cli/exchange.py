@@ -108,6 +108,7 @@ def _result_columns(
     ]
     if not wanted:  # R and pandas name their row numbers when a file passes through them twice
         names = [name for name in names if name_key(name) not in ("x", "x.1", "unnamed.0")] or names
+        names = [name for name in names if not sheet.is_prose(name)] or names
     if not names:
         raise ValueError(f"{sheet.path} has no results. Add a column for them, such as y.")
     if len(names) > 1 and not wanted and not (known and known.dim == len(names)):

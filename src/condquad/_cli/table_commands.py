@@ -174,8 +174,8 @@ def _labels(sheet: "Sheet") -> list[str]:
 
 
 def _outcomes(sheet: "Sheet") -> dict[str, "Array"]:
-    if labels := _labels(sheet):
-        remark(f"{sheet.path}: reading {labels} as row labels.")
+    if labels := list(dict.fromkeys([*_labels(sheet), *filter(sheet.is_prose, sheet.names)])):
+        remark(f"{sheet.path}: reading {labels} as row labels or remarks.")
     return sheet.columns([name for name in sheet.names if name not in labels])
 
 

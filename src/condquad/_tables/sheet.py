@@ -104,6 +104,13 @@ class Sheet:
             )
         return found
 
+    def is_prose(self, name: str) -> bool:
+        """Whether a column holds remarks: some text, and no digit or mark of failure."""
+        cells = self.cells(name)
+        return any(cells) and not any(
+            re.search(r"\d", c) or FAILURE_MARKS.fullmatch(c) for c in cells
+        )
+
     def cells(self, name: str) -> list[str]:
         column = self._header.index(self.require(name))
         return [row[column] for _, row in self._rows]
