@@ -45,7 +45,7 @@ def _curves(errors, name, xlabel, ylabel, methods):
                 ax.fill_between(at, low, high, color=f"C{number}", alpha=0.15, lw=0)
         ticks = sorted({x for panel, _, x in errors if panel == title})
         ax.set(title=title, xlabel=xlabel, xticks=ticks, xticklabels=ticks)
-        ax.minorticks_off()
+        ax.set_xticks([], minor=True)
     axes[0].set_ylabel(ylabel)
     save(axes, name)
 

@@ -17,9 +17,9 @@ def stages():
     truth = problem.truth(thetas)
 
     study = cq.Study(problem.x_dist, problem.theta_dist, method="two-stage", n_theta=6, rng=1)
-    posterior = study.run(problem.f, budget=36)
+    posterior = study.run(problem.f, budget=48)
     groups, runs, axes = posterior.groups, study.finished, panels(2, size=(4.5, 3.1))
-    theta, rates = groups.theta[2], np.linspace(0.02, 1.3, 200)
+    theta, rates = groups.theta[2], np.linspace(0.02, 1.1, 200)
     own = runs.theta == theta
     # A regression on x shows the process that stage I integrates.
     _band(
@@ -50,17 +50,15 @@ def stages():
     axes[1].set(title="Stage II: regress them on θ", xlabel="θ", ylabel="I(θ)")
     save(axes, "two-stage")
 
-    study, axes = cq.Study(problem.x_dist, problem.theta_dist, rng=0), panels(2, size=(4.5, 3.1))
+    study, axes = cq.Study(problem.x_dist, problem.theta_dist, rng=0), panels(3, size=(3.2, 2.5))
     estimate, runs = study.run(problem.f, budget=36)(thetas), study.finished
     dots = axes[0].scatter(runs.theta, runs.x, c=runs.y, s=18)
-    axes[0].figure.colorbar(dots, ax=axes[0], label="f")
-    axes[0].set(title="36 runs, each with its own θ", xlabel="θ", ylabel="x")
-    _band(
-        axes[1],
-        thetas,
-        cq.Estimate(estimate.mean - truth, estimate.std),
-        "Error, with 95% interval",
-    )
-    axes[1].axhline(0, c="k", ls=":", label="Truth")
-    axes[1].set(title="The joint model's error in I(θ)", xlabel="θ")
+    axes[0].figure.colorbar(dots, ax=axes[0]).ax.set_title("f")
+    axes[0].set(title="36 runs of f", xlabel="θ", ylabel="x")
+    _band(axes[1], thetas, estimate, "Estimate, with 95% interval")
+    axes[1].plot(thetas, truth, "k:", label="Truth")
+    axes[1].set(title="I(θ), the expected epidemic peak", xlabel="θ")
+    _band(axes[2], thetas, cq.Estimate(estimate.mean - truth, estimate.std), None)
+    axes[2].axhline(0, c="k", ls=":")
+    axes[2].set(title="Its error", xlabel="θ")
     save(axes, "joint")

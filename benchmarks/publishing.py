@@ -39,5 +39,8 @@ def save(axes, name):
             label: line for line, label in zip(*ax.get_legend_handles_labels(), strict=True)
         }
     figure = axes[0].figure
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False)
+    columns = len(entries) if len(entries) <= 5 else 4
+    figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
+    )
     figure.savefig(DOCS / "figures" / f"{name}.png", dpi=110)

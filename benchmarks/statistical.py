@@ -97,7 +97,9 @@ def rates():
         label = "Ridge that vanishes" if colour == "C0" else f"Ridge fixed at {RIDGE}"
         ax.loglog(at, errors, "o-", c=colour, label=label)
         ax.loglog(at, errors[0] * (at / at[0]) ** theory, ":", c="0.4", label="Bound from theory")
-        ax.annotate(f"slope {slope:.2f}", (at[-2], errors[-2]), (6, 4), textcoords="offset points")
+        ax.annotate(
+            f"slope {slope:.2f}", (at[-2], errors[-2]), (-58, -10), textcoords="offset points"
+        )
         ax.set(xticks=at, xticklabels=at, ylabel="RMSE")
         ax.minorticks_off()
         rows.append([what, f"{slope:.2f}", theory])
