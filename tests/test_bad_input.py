@@ -38,6 +38,8 @@ import condquad as cq
         ({"kernel": cq.RBF}, "Give an instance"),
         ({"kernel": cq.RBF([1, 2])}, "2 lengthscales for 1 input"),
         ({"tol": -1}, "tol is -1"),
+        ({"tol": "1%"}, "tol is '1%'"),
+        ({"rng": -1}, "rng is -1"),
         ({"timeout": 0}, "timeout is 0"),
         ({"executor": 4}, "executor is 4"),
     ],

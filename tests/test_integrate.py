@@ -138,3 +138,14 @@ def test_scaling_f_scales_the_result(exponent, sign, seed):
     scaled = cq.integrate(lambda x: scale * np.cos(x), NORMAL, **options)
     assert abs(scaled.mean / scale - plain.mean) < 0.2 * plain.std
     assert scaled.std / abs(scale) == pytest.approx(plain.std, rel=0.5)
+
+
+@pytest.mark.parametrize("call", ["integrate", "Rule"])
+def test_many_inputs_with_few_runs_leave_no_bias(call):
+    inputs, runs = [NORMAL] * 40, 96
+    if call == "Rule":
+        rule = cq.Rule(inputs, runs, rng=0)
+        estimate = rule.apply((rule.nodes**2).sum(axis=1))
+    else:
+        estimate = cq.integrate(lambda x: (x**2).sum(axis=1), inputs, budget=runs, rng=0)
+    assert_right(estimate, 40, np.sqrt(80 / runs))  # the error of Monte Carlo

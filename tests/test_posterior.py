@@ -1,5 +1,7 @@
 """Posterior, Estimate and diagnostics."""
 
+import pickle
+
 import numpy as np
 import pytest
 from helpers import NORMAL, THETAS, UNIT, wave
@@ -114,3 +116,12 @@ def test_maps_and_slices_keep_names_as_text(pyplot, names):
     assert len(axes) == len(names)
     axes[0].figure.canvas.draw()
     assert axes[0].get_xlabel().replace("\\", "") == names[0]
+
+
+def test_an_estimate_takes_a_format():
+    assert f"{cq.Estimate(1234.5, 0.26):,.1f}" == "1,234.5 ± 0.3"
+
+
+def test_a_posterior_can_be_sent_to_another_process(posterior):
+    copy = pickle.loads(pickle.dumps(posterior))
+    np.testing.assert_array_equal(copy(0.5).interval(), posterior(0.5).interval())

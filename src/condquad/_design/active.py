@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from .._gp.process import DenseProcess
 from .._measures.measure import EMPTY, Measure
-from .._measures.sobol import STRETCH, sobol_scores
+from .._measures.sobol import design_scores, sobol_scores
 from .._models.chart import Embedding
 from .._models.data import Data
 from .._models.grouped import KernelQuadrature
@@ -96,9 +96,7 @@ def _for_two_stage(
     old, sizes = asked.theta[[rows[0] for rows in groups]], np.array([len(rows) for rows in groups])
     lots = max(count // int(np.median(sizes)), 1)
     lot = count // lots
-    new = theta_measure.values(
-        STRETCH * sobol_scores(theta_measure.dim, 0, _POOL_THETA, [*seed, 1])
-    )
+    new = theta_measure.values(design_scores(theta_measure.dim, _POOL_THETA, [*seed, 1]))
     new = new[: _POOL_THETA if lot >= np.min(sizes) else 0]  # a smaller lot makes a poor group
     offered = np.vstack([np.repeat(old, lots, axis=0), new])
     before = np.r_[(sizes[:, None] + lot * np.arange(lots)).ravel(), np.zeros(len(new))]
@@ -156,7 +154,7 @@ def _nodes_for_group(
     assert isinstance(part.quadrature, KernelQuadrature)
     chart, choice = part.quadrature.chart, part.quadrature.choice
     measure, size = model.family.at(point[None]), max(256, 2 * count)
-    pool = measure.values(STRETCH * sobol_scores(measure.dim, 0, size, seed))
+    pool = measure.values(design_scores(measure.dim, size, seed))
     known = asked.x[(asked.theta == point).all(axis=1)]
     started = int(not len(known))  # an unknown mean needs one node before any can be judged
     known, pool = (pool[:1], pool[1:]) if started else (known, pool)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._measures.family import Family
 from .._measures.measure import Measure
-from .._measures.sobol import STRETCH, sobol_scores
+from .._measures.sobol import design_scores
 from .._types import Array, Indices
 
 DESIGNS = ("auto", "sobol", "iid", "shared", "active")
@@ -55,7 +55,7 @@ class FixedDesign:
     def _scores(self, dim: int, stop: int, *stream: int) -> Array:
         if self.kind == "iid":
             return np.random.default_rng([self.seed, *stream]).standard_normal((stop, dim))
-        return STRETCH * sobol_scores(dim, 0, stop, [self.seed, *stream])
+        return design_scores(dim, stop, [self.seed, *stream])
 
     def propose(self, count: int, used: Indices) -> Proposal:
         """The next `count` runs after the cells `used`."""

@@ -5,8 +5,16 @@ from scipy import special, stats
 
 from .._types import Array
 
-# Errors live in the tails, beyond the outermost runs, so designs reach further than π does.
-STRETCH = 1.25
+_STRETCH, _FEW_INPUTS = 0.25, 5
+
+
+def stretch(dim: int) -> float:
+    """How much wider than π a design should be, since errors live beyond the outermost runs.
+
+    In many dimensions a wider design misses the shell that holds π's mass, and whatever the
+    model has not learned of f then biases the integral.
+    """
+    return 1 + _STRETCH * (_FEW_INPUTS / max(dim, _FEW_INPUTS)) ** 2
 
 
 def sobol_scores(dim: int, start: int, stop: int, seed: int | list[int]) -> Array:
@@ -17,3 +25,7 @@ def sobol_scores(dim: int, start: int, stop: int, seed: int | list[int]) -> Arra
     points = engine.random_base2(int(stop - 1).bit_length())[start:stop]
     scores: Array = special.ndtri(points + 2.0**-31)  # half a step, so that none is zero
     return scores
+
+
+def design_scores(dim: int, count: int, seed: int | list[int]) -> Array:
+    return stretch(dim) * sobol_scores(dim, 0, count, seed)

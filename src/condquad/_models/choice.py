@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class Choice:
         runs = chart.runs
         x, theta = runs.x.shape[1], runs.theta.shape[1]
         given = np.r_[fixed_lengthscales(kernels.x, x), fixed_lengthscales(kernels.theta, theta)]
-        likelihood = Likelihood(stacks, lambda lengths: self.kernel(runs, lengths), x + theta)
+        likelihood = Likelihood(stacks, partial(self.kernel, runs), x + theta)
         return Objective(likelihood, given / chart.units)
 
     def tuned(self, objective: Objective, steps: int) -> "Choice":

@@ -16,7 +16,7 @@ _MOST_PRINTED = 12
 
 def half_width(level: float) -> float:
     """Half the width of a central interval, in standard deviations."""
-    if not 0 < level < 1:
+    if np.ndim(level) or not 0 < level < 1:
         raise ValueError(f"level is {level!r}. Give a probability between 0 and 1, such as 0.95.")
     return float(special.stdtrit(TAIL_DOF, (1 + level) / 2) * math.sqrt(1 - 2 / TAIL_DOF))
 
@@ -72,6 +72,9 @@ class Estimate:
         if not isinstance(self.mean, float | np.ndarray):  # it may be traced, or on a device
             return f"{self.mean} ± {self.std}"
         return _text(np.asarray(self.mean), np.asarray(self.std), self.names)
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.mean:{spec}} ± {self.std:{spec}}" if spec else str(self)
 
     def __repr__(self) -> str:
         return f"Estimate({self})"

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from .._kernels.warp import Warp
 from .._measures.layout import Layout, as_floats
 from .._measures.measure import Measure
-from .._measures.sobol import STRETCH, sobol_scores
+from .._measures.sobol import design_scores, sobol_scores
 from .._types import Array
 from .model import Model
 
@@ -52,7 +52,7 @@ def over_theta(model: Model, measure: Measure | None, statistic: Statistic) -> t
         return theta, model.mean(theta), np.exp((1 - stretch**2) / 2 * (scores**2).sum(axis=1))
 
     theta, values, weights = block(0, 256)
-    anchors = measure.values(STRETCH * sobol_scores(measure.dim, 0, _ANCHORS, seeds[0]))
+    anchors = measure.values(design_scores(measure.dim, _ANCHORS, seeds[0]))
     inner = _inner_error(model, theta, values, weights, anchors, weighted, rng)
     most = 2**14 if model.family.varies else 2**17
     while True:

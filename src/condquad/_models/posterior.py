@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._errors import warn
 from .._measures.measure import Measure
+from .._seeds import read_rng
 from .._types import Array, Indices, Seed
 from . import functionals
 from .checks import far_outside
@@ -88,7 +89,7 @@ class Posterior:
         if not isinstance(size, int | np.integer) or size < 1:
             raise ValueError(f"size is {size!r}. Give a positive whole number of draws.")
         points, shape = self._read(theta, pairs=True)
-        mean, errors = self._model.errors(points, size, np.random.default_rng(rng))
+        mean, errors = self._model.errors(points, size, read_rng(rng))
         return (mean + errors).reshape(size, *shape)
 
     @property

@@ -11,7 +11,8 @@ from .._kernels.product import ProductKernel
 from .._measures.family import Family
 from .._measures.layout import NO_THETA, as_floats
 from .._measures.marginal import Marginal
-from .._measures.sobol import STRETCH, sobol_scores
+from .._measures.sobol import sobol_scores, stretch
+from .._seeds import read_rng
 from .._threads import threads_for
 from .._types import Array, Distribution, Seed
 from .chart import Chart, Embedding, View
@@ -70,8 +71,10 @@ class Rule:
         measure, at = family.at_distinct(theta)
         check_kernels(kernels, measure, NO_THETA)
         boxes = all(isinstance(block, Marginal) and block.is_box for block in measure.blocks)
-        seed = int(np.random.default_rng(rng).integers(2**63))
-        latent = measure.values((1.0 if boxes else STRETCH) * sobol_scores(measure.dim, 0, n, seed))
+        seed = int(read_rng(rng).integers(2**63))
+        latent = measure.values(
+            (1.0 if boxes else stretch(measure.dim)) * sobol_scores(measure.dim, 0, n, seed)
+        )
         view = View.VALUES if boxes or kernels.x_in_own_units else View.SCORES
         chart = Chart(Data(theta, latent, theta, measure, at), view)
         given = fixed_lengthscales(kernel, measure.dim) / chart.units

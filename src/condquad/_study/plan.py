@@ -17,10 +17,13 @@ from .._models.fitting import MAX_RUNS, METHODS, MIN_RUNS, check_kernels, check_
 from .._models.memory import check_memory
 from .._models.stage_one import MIN_GROUP
 from .._models.two_stage import MIN_GROUPS
+from .._seeds import read_rng
 from .._types import Array, Distribution, Indices, Seed
 from .store import Store
 
-FIRST_BATCH = 16
+_FIRST_BATCH = 16
+# With fewer runs the model misses most of f, and Sobol points average that out better.
+_RUNS_PER_INPUT_TO_CHOOSE = 3
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Plan:
 
     @classmethod
     def new(cls, problem: Problem, rng: Seed, **options: Any) -> "Plan":
-        return cls(problem, seed=int(np.random.default_rng(rng).integers(2**63)), **options)
+        return cls(problem, seed=int(read_rng(rng).integers(2**63)), **options)
 
     def bind(self, store: Store) -> "Plan":
         """The store's own seed, and its options wherever this plan leaves them open."""
@@ -157,6 +160,12 @@ class Plan:
             MIN_GROUP if self.two_stage or not self.n_theta else 2
         )
 
+    @property
+    def runs_before_choosing(self) -> int:
+        inputs = self.problem.family.theta.dim + self.problem.family.latent.dim
+        prudent = _RUNS_PER_INPUT_TO_CHOOSE * inputs * (self.design == "auto")
+        return max(_FIRST_BATCH, self.fewest_runs, prudent)
+
     def check_budget(self, budget: int) -> None:
         check_count(budget, "budget", self.fewest_runs)
         family = self.problem.family
@@ -166,7 +175,7 @@ class Plan:
     def next_total(self, cells: Indices, budget: int, stepwise: bool) -> int:
         """How many runs there should be after the next batch. `stepwise` makes small ones."""
         asked, family = len(cells), self.problem.family
-        first = max(FIRST_BATCH * (1 + self.two_stage), self.fewest_runs)
+        first = max(_FIRST_BATCH * (1 + self.two_stage), self.fewest_runs)
         if stepwise:
             target = max(
                 first, 2 * (family.theta.dim + family.latent.dim + 1), 32, int(1.4 * asked)
@@ -174,7 +183,8 @@ class Plan:
         elif self.active:
             end = min(budget, MAX_ACTIVE)
             marks = [max(first, end * quarter // 4) for quarter in range(1 + self.two_stage, 5)]
-            target = next((mark for mark in marks if mark >= asked + 4), budget)
+            least = max(asked + 4, self.runs_before_choosing)
+            target = next((mark for mark in marks if mark >= least), budget)
         else:
             target = budget
         target = budget if target + 4 > budget else target

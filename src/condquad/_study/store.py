@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -65,6 +66,7 @@ class Store:
         """With no path the study lives in memory."""
         self.name = "the study" if path is None else f"the study file {os.fspath(path)!r}"
         self.shared = path is not None
+        self._lock = threading.RLock()  # so that no thread joins another's transaction
         if path is not None and not create and not Path(path).expanduser().exists():
             raise StoreError(f"Cannot use {self.name}: there is no such file. Check the path.")
         with self._translated():
@@ -108,7 +110,8 @@ class Store:
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
-            yield
+            with self._lock:
+                yield
         except sqlite3.Error as error:
             code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
             raise StoreError(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ from .._models.model import Model
 from .._models.posterior import Posterior, announced
 from .._types import Distribution, Seed
 from . import results
-from .plan import FIRST_BATCH, Plan, Problem, check_count
+from .plan import Plan, Problem, check_count
 from .progress import progress_bar
 from .results import Runs
 from .runner import Runner, as_executor
@@ -109,7 +110,7 @@ class Study:
         """Add runs, unless another process has added some since there were `expected`."""
         plan, asked = self._plan, self._store.read()
         finished = int(np.isfinite(asked.y).any(axis=1).sum())
-        ready = plan.active and finished >= max(FIRST_BATCH, plan.fewest_runs)
+        ready = plan.active and finished >= plan.runs_before_choosing
         chosen = min(count, MAX_ACTIVE - len(asked.ids)) if ready else 0
         proposal = Proposal.adaptive(asked.theta[:0], asked.latent[:0])
         if chosen > 0 and (model := self._model()).parts:
@@ -230,7 +231,7 @@ class Study:
         """
         plan, store = self._plan, self._store
         plan.check_budget(budget)
-        if tol is not None and not tol > 0:
+        if tol is not None and not (isinstance(tol, Real) and float(tol) > 0):
             raise ValueError(f"tol is {tol!r}. Give a positive half-width, in the units of f.")
         if chunk_size is not None:
             check_count(chunk_size, "chunk_size", 1)

@@ -1,0 +1,14 @@
+"""Reading the `rng` argument."""
+
+import numpy as np
+
+from ._types import Seed
+
+
+def read_rng(rng: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"rng is {rng!r}. Give a whole number from 0, a numpy.random.Generator, or None."
+        ) from None
