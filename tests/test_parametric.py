@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import NORMAL, THETAS, UNIT, Counted, assert_right, wave, wave_mean
-from scipy import stats
+from scipy import special, stats
 
 import condquad as cq
 
@@ -134,3 +134,11 @@ def test_a_jump_across_a_slanted_plane_is_found():
     )
     assert "turned" in posterior.diagnostics.outputs["y"].model
     assert_right(posterior(THETAS), stats.norm.sf(3 * THETAS / np.sqrt(5)), 0.02)
+
+
+def test_a_logarithm_whose_mass_lies_below_every_run():
+    posterior = cq.parametric(
+        lambda x, _: np.log(x), lambda t: stats.gamma(t), stats.uniform(0.3, 3), budget=64, rng=0
+    )
+    thetas = np.array([0.35, 0.5, 2.0])
+    assert_right(posterior(thetas), special.digamma(thetas), 1e-3)

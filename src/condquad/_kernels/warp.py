@@ -34,6 +34,18 @@ class Warp:
             return cls.linear(sample)
         return cls(centre, width, True, *_location_and_spread(bent))
 
+    @classmethod
+    def logarithmic(cls, sample: Array) -> "Warp":
+        """`compressing`, but a positive sample keeps the logarithm far below its least value.
+
+        The mass down there then lies far from the runs, and counts as unknown.
+        """
+        warp = cls.compressing(sample)
+        if not warp.bent or sample.min() <= 0:
+            return warp
+        width = 1e-6 * sample.min()
+        return cls(0.0, width, True, *_location_and_spread(np.arcsinh(sample / width)))
+
     def __call__(self, values: Array) -> Array:
         plain = (values - self.centre) / self.width
         return ((np.arcsinh(plain) if self.bent else plain) - self.offset) / self.scale

@@ -54,8 +54,9 @@ class Chart:
     def x_warps(self) -> list[Warp]:
         warps = []
         for block, columns in self.runs.measure.parts():
-            bend = self.view is View.WARPED and isinstance(block, Marginal) and _unbounded(block)
-            fit = Warp.compressing if bend else Warp.linear
+            fit = Warp.linear
+            if self.view is View.WARPED and isinstance(block, Marginal) and _unbounded(block):
+                fit = Warp.compressing if block.discrete else Warp.logarithmic
             warps += [fit(column) for column in self.runs.x[:, columns].T]
         return warps
 

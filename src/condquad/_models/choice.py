@@ -76,7 +76,12 @@ class Choice:
     def describe(self, runs: Data) -> str:
         parts = []
         if runs.x.shape[1]:
-            parts.append(f"{self.x_shape.label} on the {self.view} of x")
+            view = (
+                View.VALUES
+                if runs.measure.discrete.all() and self.view != View.WARPED
+                else self.view
+            )
+            parts.append(f"{self.x_shape.label} on the {view} of x")
         if runs.theta.shape[1]:
             parts.append(f"{self.theta_shape.label} on {'log-like ' * self.theta_warped}θ")
         return " and ".join(parts) + ", turned to the direction in which f varies" * bool(

@@ -40,7 +40,7 @@ class Draws:
     @classmethod
     def views(cls, x: Array, score: Array, groups: list[Indices]) -> list["Draws"]:
         """The draws as they are and, if any column is skewed, on a log-like scale too."""
-        warps = [Warp.compressing(column) for column in x.T]
+        warps = [Warp.logarithmic(column) for column in x.T]
         if not any(warp.bent for warp in warps):
             return [cls(x, score, groups)]
         bent = [warp.with_score(*pair) for warp, *pair in zip(warps, x.T, score.T, strict=True)]
