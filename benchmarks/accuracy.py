@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from harness import PROBLEMS, SETS, Score, Trial, by_case, named_questions, rms, trial
-from publishing import publish, table
+from publishing import publish, short, table
 from scipy import stats
 
 import condquad as cq
@@ -35,7 +35,7 @@ def _leads(scores, rival, title):
     errors = {name: scores[name, 256].error for name in rival}
     leads = [rival[name] / error for name, error in errors.items()]
     rows = [
-        [name, f"{error:.2g}", f"{rival[name]:.3g}", f"{lead:.1f}"]
+        [name, short(error), short(rival[name], 3), f"{lead:.1f}"]
         for (name, error), lead in zip(errors.items(), leads, strict=True)
     ]
     rows.append(["**Geometric mean**", "", "", f"**{stats.gmean(leads):.1f}**"])

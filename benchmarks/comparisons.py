@@ -6,7 +6,7 @@ import baselines
 import numpy as np
 import peers
 from harness import PROBLEMS, Score, Trial, by_case, first_output, named_questions, questions, rms
-from publishing import panels, publish, save, table
+from publishing import panels, publish, save, short, table
 from reference import NESTED, Problem, linear
 from scipy import stats
 
@@ -54,7 +54,7 @@ def _medians(errors, methods, at, corner):
     titles = list(dict.fromkeys(title for title, _, _ in errors))
 
     def cell(key):
-        return f"{np.median(np.abs(errors[key])):.2g}" if key in errors else ""
+        return short(np.median(np.abs(errors[key]))) if key in errors else ""
 
     return table([corner, *titles], [[m, *(cell((t, m, at)) for t in titles)] for m in methods])
 

@@ -7,7 +7,7 @@ from functools import cache
 import baselines
 import numpy as np
 from harness import Score, Trial, by_case, rms
-from publishing import publish, table
+from publishing import publish, short, table
 from reference import HEALTH_COV, HEALTH_MEAN, NESTED, net_benefit
 from scipy import stats
 
@@ -28,12 +28,9 @@ def nested(name, method, seed):
     estimate = cq.nested(
         problem.f, problem.x_dist, problem.theta_dist, outer, budget=256, method=method, rng=seed
     )
+    quasi = method == "auto"
     rival = baselines.nested_sampling(
-        problem,
-        outer,
-        *(4096, np.random.default_rng(seed), True)
-        if method == "auto"
-        else (256, np.random.default_rng(seed), False),
+        problem, outer, 4096 if quasi else 256, np.random.default_rng(seed), quasi
     )
     return Trial.of(estimate, exact(name)), rival - exact(name)
 
@@ -47,8 +44,8 @@ def report_nested():
         rows.append(
             [
                 *case,
-                f"{score.error:.2g}",
-                f"{np.median(np.abs(theirs)):.2g}",
+                short(score.error),
+                short(np.median(np.abs(theirs))),
                 f"{score.coverage:.2f}",
                 f"{score.width:.1f}",
             ]
@@ -66,7 +63,7 @@ def report_evppi():
         EVPPI, zip(*by_case(simulated, [()], range(20), "evppi")[()], strict=True), strict=True
     )
     rows = [
-        [group, f"{rms([t.errors for t in trials]):.2g}", f"{Score.of(trials).coverage:.2f}"]
+        [group, short(rms([t.errors for t in trials])), f"{Score.of(trials).coverage:.2f}"]
         for group, trials in by_group
     ]
     return table(["Positions", "RMSE", "Coverage"], rows)
@@ -104,8 +101,8 @@ def report_tables():
         rows.append(
             [
                 *case,
-                f"{rms([t.errors for t in trials]):.3g}",
-                f"{rms(theirs):.3g}",
+                short(rms([t.errors for t in trials]), 3),
+                short(rms(theirs), 3),
                 f"{Score.of(trials).coverage:.2f}",
                 f"{ratio:.2f}",
             ]
@@ -136,9 +133,9 @@ def report_sobol():
     trials, theirs = zip(*by_case(sensitivity, [()], range(20), "sobol")[()], strict=True)
     ours, theirs = np.abs([t.errors for t in trials]).max(axis=1), np.abs(theirs).max(axis=1)
     row = [
-        f"{np.median(ours):.2g}",
-        f"{ours.max():.2g}",
-        f"{np.median(theirs):.2g}",
+        short(np.median(ours)),
+        short(ours.max()),
+        short(np.median(theirs)),
         f"{Score.of(trials).coverage:.2f}",
     ]
     return table(

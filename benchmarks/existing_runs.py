@@ -6,7 +6,7 @@ import baselines
 import numpy as np
 import radiata
 from harness import DATA, PROBLEMS, Score, Trial, by_case, named_questions, rms
-from publishing import publish, table
+from publishing import publish, short, table
 from scipy import signal, stats
 
 import condquad as cq
@@ -106,15 +106,6 @@ def metropolis(runs, seed):
     return Trial.of(cq.fit(y, x=x, score=-x)(), truth), y.mean() - truth
 
 
-def beyond(shape, gap, seed):
-    """I(0), from noisy runs at t from `gap` to 1."""
-    rng = np.random.default_rng(seed)
-    curve = {"smooth": lambda t: np.exp(-2 * t), "steep": lambda t: 1 / (1 + 5 * t)}[shape]
-    t = np.linspace(gap, 1, 12).repeat(32)
-    y = curve(t) + rng.normal(0, 0.02, len(t))
-    return Trial.of(cq.fit(y, theta=t)(0.0), 1.0), y[:32].mean() - 1
-
-
 STUDIES = {
     "stein": (stein, [("linear2",), ("sir",)], 20, "MC + GP"),
     "chain": (metropolis, [(200,), (1000,)], 40, "Chain average"),
@@ -130,12 +121,6 @@ STUDIES = {
         12,
         "Richardson",
     ),
-    "beyond": (
-        beyond,
-        [(s, g) for s in ("smooth", "steep") for g in (0.05, 0.2, 0.4)],
-        30,
-        "Nearest group",
-    ),
     "regression": (
         regression,
         [
@@ -150,6 +135,9 @@ STUDIES = {
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or STUDIES:
+        if name == "evidence" and not DATA.exists():
+            print("Skipping the log evidence: set CONDQUAD_DATA, as docs/architecture.md says.")
+            continue
         function, cases, seeds, rival = STUDIES[name]
         rows = []
         for case, pairs in by_case(function, cases, range(seeds), name).items():
@@ -158,8 +146,8 @@ if __name__ == "__main__":
             rows.append(
                 [
                     ", ".join(map(str, case)),
-                    f"{ours:.2g}",
-                    f"{rms(theirs):.2g}",
+                    short(ours),
+                    short(rms(theirs)),
                     f"{score.coverage:.2f}",
                     f"{score.width:.1f}",
                 ]

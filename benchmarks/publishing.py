@@ -10,6 +10,11 @@ DOCS = Path(__file__).parent.parent / "docs"
 matplotlib.rcParams.update({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False})
 
 
+def short(value, digits=2):
+    """130, and not 1.3e+02."""
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
 def table(header, rows):
     """Markdown."""
     lines = [header, ["---"] * len(header), *rows]

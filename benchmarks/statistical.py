@@ -4,8 +4,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
-from existing_runs import beyond
-from harness import PROBLEMS, Score, by_case, named_questions, rms
+from harness import PROBLEMS, Score, Trial, by_case, named_questions, rms
 from publishing import panels, publish, save, table
 from scipy import stats
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
@@ -109,9 +108,18 @@ def rates():
     publish("rates", table(["Rate", "Fitted slope", "Bound from theory"], rows))
 
 
+def _beyond(shape, gap, seed):
+    """I(0), from noisy runs at t from `gap` to 1."""
+    rng = np.random.default_rng(seed)
+    curve = {"smooth": lambda t: np.exp(-2 * t), "steep": lambda t: 1 / (1 + 5 * t)}[shape]
+    t = np.linspace(gap, 1, 12).repeat(32)
+    y = curve(t) + rng.normal(0, 0.02, len(t))
+    return Trial.of(cq.fit(y, theta=t)(0.0), 1.0), y[:32].mean() - 1
+
+
 def distance():
     gaps, shapes = (0.025, 0.05, 0.1, 0.2, 0.4), {"smooth": "exp(−2t)", "steep": "1 / (1 + 5t)"}
-    found = by_case(beyond, [(s, g) for s in shapes for g in gaps], range(20), "extrapolation")
+    found = by_case(_beyond, [(s, g) for s in shapes for g in gaps], range(20), "extrapolation")
     axes, rows = panels(2, size=(4.2, 3.0)), []
     for ax, (shape, formula) in zip(axes, shapes.items(), strict=True):
         trials, nearest = zip(*(zip(*found[shape, gap], strict=True) for gap in gaps), strict=True)

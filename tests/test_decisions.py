@@ -133,3 +133,21 @@ def test_sobol_indices_with_an_interaction_and_an_idle_input():
 def test_sobol_indices_refuse_dependent_inputs():
     with pytest.raises(ValueError, match="correlated"):
         cq.sobol_indices(benefits, INPUTS, budget=32)
+
+
+def test_a_small_effect_that_passes_for_noise_stays_inside_its_interval():
+    a = np.array([0, 1, 4.5, 9, 99, 99])
+    parts = 1 / (3 * (1 + a) ** 2)
+    indices = cq.sobol_indices(
+        lambda x: ((abs(4 * x - 2) + a) / (1 + a)).prod(axis=1), [UNIT] * 6, budget=128, rng=3
+    )
+    low, high = indices.first_order[3].interval()
+    assert low < parts[3] / (np.prod(1 + parts) - 1) < high < 0.05
+
+
+def test_shortfall_allows_for_the_error_beyond_the_last_run():
+    posterior = cq.parametric(
+        lambda x, t: np.exp(0.3 * x + 0.7 * t), NORMAL, NORMAL, budget=48, rng=3
+    )
+    low, high = posterior.expected_shortfall(0.99).interval()
+    assert low < np.exp(0.29) * NORMAL.sf(NORMAL.ppf(0.99) - 0.7) / 0.01 < high < low + 0.05

@@ -84,7 +84,11 @@ def _inner_error(
     def warped(points: Array) -> Array:
         return np.transpose([warp(column) for warp, column in zip(warps, points.T, strict=True)])
 
-    _, nearest = KDTree(warped(anchors)).query(warped(theta))
+    points = warped(theta)
+    distances, _ = KDTree(warped(anchors)).query(points)
+    # The outermost points get anchors of their own, since their errors are much the largest.
+    anchors = np.vstack([anchors, theta[np.argsort(-distances)[: len(anchors) // 6]]])
+    _, nearest = KDTree(warped(anchors)).query(points)
     _, errors = model.errors(anchors, _DRAWS, rng, tails=False)
     shifted = np.array([statistic(values + error[nearest], weights) for error in errors])
     error: Array = np.sqrt(np.mean((shifted - statistic(values, weights)) ** 2, axis=0))

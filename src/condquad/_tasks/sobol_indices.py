@@ -17,6 +17,8 @@ from .information import conditional_model
 from .options import Options, over_all_inputs, run_study
 
 _REPLICATES, _ROWS, _JOINT_POINTS, _DRAWS = 8, 2048, 1600, 128
+# An effect worth about this many runs of left-out error can pass for noise, and be dismissed.
+_RUNS_TO_NOTICE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,12 @@ def _indices(posterior: Posterior, joint: Measure, kernels: Kernels) -> Estimate
     )
     first, total = np.clip(replicates.mean(axis=0), 0, 1)
     shape = (2, joint.dim) if outputs.form == "scalar" else inner.shape
-    mean, std = np.array([np.minimum(first, total), total]), np.hypot(inner, outer)
+    unexplained = ((model.left_out_errors() / model.scale) ** 2).mean(axis=0)
+    hidden = unexplained[:, None] * min(_RUNS_TO_NOTICE / len(runs), 1)
+    mean, std = (
+        np.array([np.minimum(first, total), total]),
+        np.sqrt(inner**2 + outer**2 + hidden**2),
+    )
     return Estimate(
         mean.reshape(shape),
         std.reshape(shape),
