@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from . import options as o
-from .terminal import say
+from .terminal import remark, say
 
 if TYPE_CHECKING:
     from .._study.study import Study
@@ -82,6 +82,9 @@ def run(
             retry=retry,
             skip_failed=skip_failed,
         )
+    except KeyboardInterrupt:
+        remark(f"Stopped. The finished runs are kept in {store}. Repeat the command to continue.")
+        raise
     finally:
         for worker in multiprocessing.active_children():
             worker.terminate()  # whatever it is still running has no one to report to

@@ -102,7 +102,8 @@ def maps(
             filled = panel.contourf(first, second, values[..., j], 14, cmap=colours)
             panel.figure.colorbar(filled, ax=panel)
             panel.set(xlabel=_plain(names[0]), ylabel=_plain(names[1]), title=_plain(title))
-        row[1].plot(*_thinned(runs).T, ".", c="white", ms=2, scalex=False, scaley=False)
+            panel.set(xlim=first[[0, -1]], ylim=second[[0, -1]])
+        row[1].plot(*_thinned(runs).T, ".", c="white", ms=2)
     return axes[0] if len(labels) == 1 else axes
 
 
