@@ -19,7 +19,7 @@ oldest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(PYTHON) -m venv --clear .venv/oldest
 	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct --editable ".[test]"
-	.venv/oldest/bin/pytest -n 2
+	.venv/oldest/bin/pytest -n 2 -W ignore::DeprecationWarning -W ignore::FutureWarning
 
 experiments: .venv/.peers
 	$(PEERS)/python benchmarks/experiments.py

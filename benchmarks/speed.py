@@ -82,8 +82,11 @@ def shared_nodes():
 def many_thetas():
     problem, thetas = PROBLEMS["sir"], np.linspace(0.1, 0.8, 10_000)
     posterior = cq.parametric(problem.f, problem.x_dist, problem.theta_dist, budget=256, rng=0)
-    ours = seconds(lambda: posterior(thetas).interval())
-    theirs = seconds(lambda: [problem.x_dist(theta).args for theta in thetas])
+    # New values each time, so that no distribution comes from a cache.
+    ours = seconds(
+        lambda: posterior(thetas + 1e-9 * np.random.default_rng().random()).interval(), 3
+    )
+    theirs = seconds(lambda: [problem.x_dist(theta).args for theta in thetas], 3)
     yield "Mean and interval at 10,000 θ on `sir`", "Calling `x_dist` on them", ours, theirs
 
 

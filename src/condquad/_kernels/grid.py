@@ -20,6 +20,7 @@ _SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 61)
 _FINE_NODES, _FINE_WEIGHTS = legendre.leggauss(8)
 _LAST_TERMS = np.linalg.inv(legendre.legvander(_FINE_NODES, 7))[-2:].T
 _LEVELS, _MOST_CUT = 12, 256
+_CACHED = 2**16
 _WIDEST = 0.7  # in the kernel's own units
 _DECAY = _WIDEST * np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32, 45, 64])
 
@@ -45,12 +46,24 @@ class Grid:
         weights = np.zeros((len(marginal), len(self.nodes)))
         if not marginal.discrete:
             values, stretch = self._warp.invert(self.nodes)
-            weights = marginal.density(values[None]) * (stretch * self._lengths)
+            low, high = marginal.support()
+            inside = slice(*np.searchsorted(values, [low.min(), high.max()]))
+            # SciPy is several times faster inside the support, on arrays that stay in cache.
+            step = _CACHED // len(values) + 1
+            for start in range(0, len(marginal), step):
+                rows = np.arange(start, min(start + step, len(marginal)))
+                weights[rows, inside] = marginal.take(rows).density(values[None, inside])
+            weights *= stretch * self._lengths
         for row in np.flatnonzero(~(np.abs(weights.sum(axis=1) - 1) < 1e-10)):
             single = marginal.take(np.array([row]))
             values, mass = single.atoms() if single.discrete else self._quantile_rule(single)
             weights[row] = self._scatter(self._warp(values), mass)
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def occupied(self, weights: Array) -> tuple[slice, slice]:
+        """The panels, and their nodes, beyond which every weight is lost to rounding."""
+        first, last = np.flatnonzero(np.abs(weights).max(axis=0) > 1e-20)[[0, -1]] // self.order
+        return slice(first, last + 1), slice(first * self.order, (last + 1) * self.order)
 
     def _quantile_rule(self, single: Marginal) -> tuple[Array, Array]:
         breaks = single.scores(self._warp.invert(self.edges)[0][None])[0]

@@ -14,7 +14,7 @@ from .._types import Array
 from .closed_forms import box_double_mean, box_mean, gaussian_rbf_mean, normal_mean
 from .product import ProductKernel
 
-_BLOCK = 512
+_BLOCK = 256
 
 
 @dataclass(frozen=True)

@@ -164,8 +164,10 @@ class Embedding:
             shape, rate = kernel.shapes[0], kernel.rates[0]
             self._grids[axis] = Grid(shape, rate, warp, typical, self._centres[:, axis])
         grid = self._grids[axis]
-        correction = None if kernel.shapes[0] is Shape.RBF else grid.kink_correction
-        return Weighted(kernel, grid.nodes, grid.weights(block), correction)
+        weights = grid.weights(block)
+        panels, nodes = grid.occupied(weights)
+        correction = None if kernel.shapes[0] is Shape.RBF else grid.kink_correction[panels]
+        return Weighted(kernel, grid.nodes[nodes], weights[:, nodes], correction)
 
 
 def distinct_charts(runs: Data) -> list[Chart]:
