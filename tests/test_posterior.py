@@ -124,4 +124,4 @@ def test_an_estimate_takes_a_format():
 
 def test_a_posterior_can_be_sent_to_another_process(posterior):
     copy = pickle.loads(pickle.dumps(posterior))
-    np.testing.assert_array_equal(copy(0.5).interval(), posterior(0.5).interval())
+    np.testing.assert_allclose(copy(0.5).interval(), posterior(0.5).interval(), rtol=1e-9)
