@@ -143,13 +143,12 @@ def tell(
 
 def status(store: o.StoreFile = o.DEFAULT_STORE) -> None:
     """Show progress and failures."""
-    from .._study.results import describe_failures
+    from .._study.results import describe_failures, tally
     from .._study.store import Store
 
     study = Store(store, create=False)
     with study.transaction(write=False):
-        counts = (f"{study.count(state)} {state}" for state in ("finished", "pending", "failed"))
-        say(f"{study.count()} runs: {', '.join(counts)}")
+        say(f"{study.count()} runs: {tally(study)}")
         for line in describe_failures(study, 20) if study.count("failed") else ():
             say(f"  {line}")
 

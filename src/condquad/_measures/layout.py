@@ -89,3 +89,9 @@ def as_floats(given: Any, argument: str) -> Array:
         return np.asarray(given, dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{argument} must be an array of real numbers: {error}.") from None
+
+
+def check_finite(values: Array, argument: str, remedy: str) -> None:
+    if not np.isfinite(values).all():
+        index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
+        raise ValueError(f"{argument} is {values[index]} at index {index}. {remedy}")

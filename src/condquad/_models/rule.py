@@ -9,7 +9,7 @@ from .._gp.solved import Solved
 from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, shape_of
 from .._kernels.product import ProductKernel
 from .._measures.family import Family
-from .._measures.layout import NO_THETA, as_floats
+from .._measures.layout import NO_THETA, as_floats, check_finite
 from .._measures.marginal import Marginal
 from .._measures.sobol import sobol_scores, stretch
 from .._seeds import read_rng
@@ -103,11 +103,8 @@ class Rule:
                 f"values has shape {tuple(values.shape)}, but its last axis must hold the rule's "
                 f"{len(self.weights)} nodes. Transpose it if they are on another axis."
             )
-        if on_host and not np.isfinite(values).all():
-            index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
-            raise ValueError(
-                f"values is {values[index]} at index {index}. Every node needs a finite value."
-            )
+        if on_host:
+            check_finite(values, "values", "Every node needs a finite value.")
         xp = array_namespace(values)
         if not xp.isdtype(values.dtype, "real floating"):
             values = values * 1.0

@@ -149,3 +149,7 @@ def describe_failures(store: Store, most: int = _MOST_LISTED) -> list[str]:
     runs = zip(failed.ids[:most], rows, failed.messages, strict=False)
     lines = [f"run {id_} ({inputs.describe(row)}): {message}" for id_, row, message in runs]
     return lines + [f"and runs {listed(failed.ids[most:].tolist())}"] * (len(failed.ids) > most)
+
+
+def tally(store: Store) -> str:
+    return ", ".join(f"{store.count(state)} {state}" for state in ("finished", "pending", "failed"))

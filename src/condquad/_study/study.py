@@ -309,10 +309,7 @@ class Study:
         self.close()
 
     def __repr__(self) -> str:
-        counts = (
-            f"{self._store.count(status)} {status}" for status in ("finished", "pending", "failed")
-        )
-        return f"<Study: {', '.join(counts)}>"
+        return f"<Study: {results.tally(self._store)}>"
 
 
 @contextmanager

@@ -6,7 +6,6 @@ from typing import Any, Unpack
 from .._models.choice import Kernels
 from .._models.estimate import Estimate
 from .._models.posterior import Posterior
-from .._study.study import keeping_runs
 from .._types import Distribution
 from .information import InputGroups, check_population, value_given_distribution, with_rival
 from .options import Options, over_all_inputs, run_study
@@ -60,6 +59,4 @@ def evppi(
         )
         return groups.estimate(found, population, posterior.diagnostics)
 
-    study, posterior = run_study(f, x_dist, None, budget, options, goal)
-    with keeping_runs(study):
-        return goal(posterior)
+    return run_study(f, x_dist, None, budget, options, goal)

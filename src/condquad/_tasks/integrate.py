@@ -30,5 +30,4 @@ def integrate(
     >>> round(cq.integrate(np.cos, stats.norm(), budget=32, rng=0).mean, 4)
     0.6065
     """
-    _, posterior = run_study(f, x_dist, None, budget, options)
-    return posterior()
+    return run_study(f, x_dist, None, budget, options, lambda posterior: posterior())

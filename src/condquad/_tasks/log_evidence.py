@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from .._errors import warn
 from .._measures.family import Family, check_width
-from .._measures.layout import NO_THETA, Layout, as_floats
+from .._measures.layout import NO_THETA, Layout, as_floats, check_finite
 from .._models.chains import autocorrelation_times
 from .._models.choice import Kernels, Memo
 from .._models.data import Data
@@ -16,6 +16,7 @@ from .._models.stein import Draws, integrate_draws, score_mismatch
 from .._types import Array
 
 _FEWEST_DRAWS, _MOST_ENTRIES = 8, 10**8
+_FINITE = "Every draw needs finite values."
 
 
 def log_evidence(
@@ -47,7 +48,7 @@ def log_evidence(
         raise ValueError(
             "temperatures must be 4 or more distinct values from 0 to 1, both ends included."
         )
-    _check_finite(values, "log_likelihood")
+    check_finite(values, "log_likelihood", _FINITE)
     check_size(values.size, 1)
     order = np.argsort(t)
     if draws is None and score is None:
@@ -60,18 +61,10 @@ def log_evidence(
             f"draws has shape {x.shape} and score {gradient.shape}. Give both as (T, N, d) for "
             f"(T, N) = {values.shape}."
         )
-    _check_finite(x, "draws")
-    _check_finite(gradient, "score")
+    check_finite(x, "draws", _FINITE)
+    check_finite(gradient, "score", _FINITE)
     check_width(x.shape[2], "draws")
     return _with_scores(t[order], values[order], x[order], gradient[order])
-
-
-def _check_finite(values: Array, argument: str) -> None:
-    if not np.isfinite(values).all():
-        index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
-        raise ValueError(
-            f"{argument} is {values[index]} at index {index}. Every draw needs finite values."
-        )
 
 
 def _check_overlap(t: Array, values: Array) -> None:

@@ -18,7 +18,6 @@ from .._models.joint import Joint
 from .._models.model import Model, symmetric_root
 from .._models.posterior import Posterior
 from .._models.two_stage import TwoStage
-from .._study.study import keeping_runs
 from .._types import Array, Distribution
 from .options import Options, run_study
 
@@ -62,9 +61,7 @@ def nested(
             )
         return posterior.expect(outer)
 
-    study, posterior = run_study(f, x_dist, theta_dist, budget, options, goal)
-    with keeping_runs(study):
-        return goal(posterior)
+    return run_study(f, x_dist, theta_dist, budget, options, goal)
 
 
 def _kernel_quadrature(

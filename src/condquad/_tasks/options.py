@@ -10,7 +10,7 @@ from .._measures.measure import Measure
 from .._measures.transform import Transform
 from .._models.estimate import Estimate, half_width
 from .._models.posterior import Posterior
-from .._study.study import Study
+from .._study.study import Study, keeping_runs
 from .._types import Distribution, Seed
 
 
@@ -41,9 +41,9 @@ def run_study(
     theta_dist: Distribution,
     budget: int,
     options: Options,
-    goal: Callable[[Posterior], Estimate] | None = None,
-) -> tuple[Study, Posterior]:
-    """Run a study. `tol` is held against the interval of `goal`, if there is one."""
+    goal: Callable[[Posterior], Estimate],
+) -> Estimate:
+    """Run a study and return `goal` of its posterior, whose interval `tol` is held against."""
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(
             f"Unknown option(s) {unknown}. The options are {list(Options.__annotations__)}."
@@ -53,9 +53,10 @@ def run_study(
     }
     for_run: dict[str, Any] = {k: v for k, v in options.items() if k not in for_study}
     study = Study(x_dist, theta_dist, **for_study)
-    if goal is not None:
-        study._goal = lambda posterior: half_width(0.95) * goal(posterior).std
-    return study, study.run(f, budget=budget, **for_run)
+    study._goal = lambda posterior: half_width(0.95) * goal(posterior).std
+    posterior = study.run(f, budget=budget, **for_run)
+    with keeping_runs(study):
+        return goal(posterior)
 
 
 def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Options]:

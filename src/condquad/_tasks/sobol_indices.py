@@ -11,7 +11,6 @@ from .._measures.sobol import sobol_scores
 from .._models.choice import Kernels
 from .._models.estimate import Estimate
 from .._models.posterior import Posterior
-from .._study.study import keeping_runs
 from .._types import Array, Distribution
 from .information import conditional_model
 from .options import Options, over_all_inputs, run_study
@@ -71,9 +70,7 @@ def sobol_indices(
     def goal(posterior: Posterior) -> Estimate:
         return _indices(posterior, joint, Kernels(theta=options.get("kernel")))
 
-    study, posterior = run_study(f, x_dist, None, budget, options, goal)
-    with keeping_runs(study):
-        both = goal(posterior)
+    both = run_study(f, x_dist, None, budget, options, goal)
     return SobolIndices(both[0], both[1])
 
 
@@ -105,9 +102,8 @@ def _indices(posterior: Posterior, joint: Measure, kernels: Kernels) -> Estimate
     values, errors = model.errors(
         design(max(_JOINT_POINTS // (joint.dim + 2), 16), 0), _DRAWS, rng, tails=False
     )
-    inner = np.sqrt(
-        np.mean([(shares(values + error) - shares(values)) ** 2 for error in errors], axis=0)
-    )
+    unshifted = shares(values)
+    inner = np.sqrt(np.mean([(shares(values + e) - unshifted) ** 2 for e in errors], axis=0))
     first, total = np.clip(replicates.mean(axis=0), 0, 1)
     shape = (2, joint.dim) if outputs.form == "scalar" else inner.shape
     unexplained = ((model.left_out_errors() / model.scale) ** 2).mean(axis=0)
