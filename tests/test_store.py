@@ -1,5 +1,6 @@
 """The study file: surviving kills, being shared, and refusing what it cannot use."""
 
+import json
 import shutil
 import sqlite3
 import subprocess
@@ -10,8 +11,9 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import sample_studies
 import simulators
-from helpers import NORMAL, ROOT, UNIT, wave
+from helpers import NORMAL, ROOT, UNIT, tolerate_doubt, wave
 from scipy import stats
 
 import condquad as cq
@@ -73,6 +75,36 @@ def test_format_1_opens_whole(tmp_path):
     np.testing.assert_array_equal(finished.y["twice"], 2 * finished.x["rate"])
     with pytest.warns(cq.ReliabilityWarning, match="left out"):
         np.testing.assert_allclose(study.fit(skip_failed=True)(0.5).mean, [5, 2**-2.5], atol=1e-2)
+
+
+@tolerate_doubt
+@pytest.mark.parametrize("name", sample_studies.PROBLEMS)
+def test_released_studies_give_the_same_answers_and_resume(tmp_path, name):
+    samples = ROOT / "tests" / "samples"
+    path = shutil.copy(samples / f"study-1-{name}.db", tmp_path)
+    released = json.loads((samples / "study-1-answers.json").read_text())[name]
+    before = stored_runs(path)
+    same = sample_studies.answer(name, path, 49)
+    assert stored_runs(path) == before
+    assert np.all(np.abs(same.mean - released["mean"]) < 0.01 * np.array(released["std"]))
+    resumed = sample_studies.answer(name, path, 64)
+    assert (stored_runs(path)[:49], len(stored_runs(path))) == (before, 64)
+    assert np.all(np.abs(resumed.mean - same.mean) < 3 * np.hypot(same.std, resumed.std))
+
+
+def stored_runs(path):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute("SELECT id, theta, x, base, status, y FROM runs").fetchall()
+
+
+def test_a_fit_of_an_unknown_version_is_made_again(tmp_path):
+    before = cq.parametric(wave, NORMAL, UNIT, budget=16, store=(path := tmp_path / "s.db"))(0.4)
+    execute(
+        path,
+        "UPDATE settings SET value = json_set(value, '$.version', 99, '$.choices', 7)"
+        " WHERE key = 'fit'",
+    )
+    assert cq.Study(NORMAL, UNIT, store=path).fit()(0.4).mean == before.mean
 
 
 def execute(path, statement):

@@ -107,6 +107,9 @@ def ranked(choices: list[Choice]) -> list[Choice]:
 class Memo:
     """Choices by name, as plain JSON data."""
 
+    # Raise this with any change to Choice, to the coordinates behind it or to the search.
+    VERSION = 1
+
     def __init__(self, stored: dict[str, list[dict[str, Any]]] | None = None) -> None:
         self.stored = stored or {}
 

@@ -170,14 +170,16 @@ class Study:
         check_size(len(table.ids), 1)
         assert outputs is not None
         options = json.dumps(self._store.get("options"), sort_keys=True).encode()
-        digest = hashlib.sha256(options + table.ids.astype("<i8").tobytes()).hexdigest()
-        stored = self._store.get("fit")
-        known = bool(stored) and stored["digest"] == digest
+        # The version is hashed too, so that a release which ignores it also refits.
+        hashed = options + table.ids.astype("<i8").tobytes() + str(Memo.VERSION).encode()
+        digest = hashlib.sha256(hashed).hexdigest()
+        stored, stamp = self._store.get("fit") or {}, {"version": Memo.VERSION, "digest": digest}
+        known = all(stored.get(key) == value for key, value in stamp.items())
         memo = Memo(stored["choices"] if known else None)
         runs = Data(table.theta, table.latent, table.y, *self._family.at_distinct(table.theta))
         model = fit_model(runs, self._family, outputs, self._plan.method, self._plan.kernels, memo)
         if not known and self._store.writable:
-            self._store.set("fit", {"digest": digest, "choices": memo.stored})
+            self._store.set("fit", stamp | {"choices": memo.stored})
         self._fitted = len(table.ids), model
         return model
 

@@ -1,0 +1,51 @@
+"""The problems behind the sample studies, and how the released code wrote them.
+
+Running this file under a release writes that release's samples, with its answers beside them.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+import condquad as cq
+
+
+def _named(x, theta):
+    return np.exp(-x["rate"] * theta["time"]) + x["a"] * x["b"]
+
+
+def _several(x, theta):
+    return {"wave": np.cos(x + 2 * theta), "square": x**2 * theta}
+
+
+def _fragile(x, theta):
+    return np.where(x > 1.5, np.nan, np.cos(x + 2 * theta))
+
+
+_PAIR = stats.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]])
+_PRICE = cq.Transform(lambda u, spot: spot * np.exp(0.2 * u), stats.norm())
+# f, x_dist, theta_dist and options.
+PROBLEMS = {
+    "named": (_named, {"rate": stats.gamma(2), ("a", "b"): _PAIR}, {"time": stats.uniform()}, {}),
+    "outputs": (_several, stats.norm(), stats.uniform(), {"method": "two-stage"}),
+    "failed": (_fragile, stats.norm(), stats.uniform(), {}),
+    "transform": (lambda x, t: np.maximum(x - 0.5, 0), _PRICE, stats.uniform(), {}),
+}
+THETAS = [0.25, 0.5, 0.75]
+
+
+def answer(name, store, budget):
+    f, x_dist, theta_dist, options = PROBLEMS[name]
+    with cq.Study(x_dist, theta_dist, store=store, rng=0, **options) as study:
+        return study.run(f, budget=budget, skip_failed=True)(THETAS)
+
+
+if __name__ == "__main__":
+    stem, answers = Path(__file__).parent / "samples" / f"study-{sys.argv[1]}", {}
+    for name in PROBLEMS:
+        estimate = answer(name, f"{stem}-{name}.db", 49)
+        answers[name] = {"mean": estimate.mean.tolist(), "std": estimate.std.tolist()}
+    Path(f"{stem}-answers.json").write_text(json.dumps(answers, indent=1) + "\n")
