@@ -17,7 +17,7 @@ from scipy import linalg, stats
 from scipy.spatial.distance import cdist
 
 import condquad as cq
-from condquad._gp.likelihood import Evaluation, Stack
+from condquad._gp.likelihood import Evaluation, TrainingSet
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
 from condquad._study import study as study_module
@@ -36,7 +36,7 @@ def seconds(job, repeats=1):
 def likelihood():
     for dim in (4, 20):
         points = np.random.default_rng(0).normal(size=(1, 2048, dim))
-        stack = Stack.around_constant(points, np.sin(points.sum(axis=2, keepdims=True)))
+        training = TrainingSet.around_constant(points, np.sin(points.sum(axis=2, keepdims=True)))
         kernel = ProductKernel((Shape.MATERN52,) * dim, np.full(dim, np.sqrt(dim)))
         gram = np.asfortranarray(kernel(points[0], points[0]) + 1e-4 * np.eye(2048))
 
@@ -46,8 +46,8 @@ def likelihood():
             linalg.lapack.dpotri(factor, lower=1, overwrite_c=1)
             return time.perf_counter() - start
 
-        def ours(stack=stack, kernel=kernel, dim=dim):
-            Evaluation(stack, kernel, np.r_[np.zeros(dim), np.log(1e-4)]).derivatives()
+        def ours(training=training, kernel=kernel, dim=dim):
+            Evaluation(training, kernel, np.r_[np.zeros(dim), np.log(1e-4)]).derivatives()
 
         pair = seconds(ours, 9), min(lapack() for _ in range(9))
         yield f"Likelihood and gradient, n = 2,048, {dim} inputs", "`potrf` + `potri`", *pair

@@ -5,10 +5,10 @@ import pytest
 from scipy import optimize
 
 from condquad._gp.calibration import Calibration
-from condquad._gp.likelihood import Likelihood, Stack
+from condquad._gp.kriging import Kriging
+from condquad._gp.likelihood import Likelihood, TrainingSet
 from condquad._gp.lowrank import LowRankProcess
 from condquad._gp.optimise import Objective
-from condquad._gp.solved import Solved
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
 
@@ -19,7 +19,7 @@ KERNEL = ProductKernel((Shape.MATERN52,) * 2, np.array([1.0, 2.0]))
 TREND = np.concatenate([np.ones((3, 20, 1)), POINTS[..., :1]], axis=2)
 
 
-def kriging(points, trend, means, trend_means, noise):
+def bordered_solve(points, trend, means, trend_means, noise):
     gram = KERNEL(points, points) + noise * np.eye(len(points))
     system = np.block([[gram, trend], [trend.T, np.zeros((trend.shape[1],) * 2)]])
     right = np.vstack([means, trend_means])
@@ -27,27 +27,27 @@ def kriging(points, trend, means, trend_means, noise):
     return solution[: len(points)], right.T @ solution
 
 
-def solved():
-    return Solved(KERNEL.gram(POINTS), np.full((3, 20), 0.01), Y, TREND)
+def kriging():
+    return Kriging(KERNEL.gram(POINTS), np.full((3, 20), 0.01), Y, TREND)
 
 
 def test_weights_and_covariance_match_a_bordered_solve():
     at = RNG.normal(size=(4, 2))
     means = np.array([KERNEL(group, at) for group in POINTS])
     trend_means = np.tile([np.ones(4), at[:, 0]], (3, 1, 1))
-    found = solved().weights(means, trend_means, np.tile(KERNEL(at, at), (3, 1, 1)))
+    found = kriging().weights(means, trend_means, np.tile(KERNEL(at, at), (3, 1, 1)))
     for b in range(3):
-        weights, explained = kriging(POINTS[b], TREND[b], means[b], trend_means[b], 0.01)
+        weights, explained = bordered_solve(POINTS[b], TREND[b], means[b], trend_means[b], 0.01)
         np.testing.assert_allclose(found.values[b], weights, atol=1e-10)
         np.testing.assert_allclose(found.variance[b], KERNEL(at, at) - explained, atol=1e-10)
 
 
 def test_left_out_residuals_match_refitting():
-    residuals = Calibration(solved()).residuals
+    residuals = Calibration(kriging()).residuals
     for i in (0, 7, 19):
         rest = np.delete(np.arange(20), i)
         means = KERNEL(POINTS[1, rest], POINTS[1, [i]])
-        weights, _ = kriging(POINTS[1, rest], TREND[1, rest], means, TREND[1, [i]].T, 0.01)
+        weights, _ = bordered_solve(POINTS[1, rest], TREND[1, rest], means, TREND[1, [i]].T, 0.01)
         np.testing.assert_allclose(
             residuals[1, i], Y[1, i] - weights[:, 0] @ Y[1, rest], atol=1e-10
         )
@@ -56,12 +56,16 @@ def test_left_out_residuals_match_refitting():
 def test_a_grossly_negative_variance_is_an_error():
     means = np.array([KERNEL(group, group[:1]) for group in POINTS])
     with pytest.raises(ArithmeticError, match="negative"):
-        solved().weights(means, TREND[:, :1].swapaxes(1, 2), np.full((3, 1), 0.5))
+        kriging().weights(means, TREND[:, :1].swapaxes(1, 2), np.full((3, 1), 0.5))
 
 
 def objective(shape, known):
-    stack = Stack(POINTS, Y, TREND, np.linspace(1e-3, 1e-2, 60).reshape(3, 20) if known else None)
-    likelihood = Likelihood([stack], lambda lengths: ProductKernel((shape, Shape.RBF), lengths), 2)
+    training = TrainingSet(
+        POINTS, Y, TREND, np.linspace(1e-3, 1e-2, 60).reshape(3, 20) if known else None
+    )
+    likelihood = Likelihood(
+        [training], lambda lengths: ProductKernel((shape, Shape.RBF), lengths), 2
+    )
     return Objective(likelihood, np.full(2, np.nan))
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from condquad._arrays.layout import Layout
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
 from condquad._measures.family import Family
-from condquad._measures.layout import Layout
-from condquad._models.chart import Chart, Embedding, View
+from condquad._models.coordinates import Coordinates, InputScale, KernelMeans
 from condquad._models.data import Data
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
@@ -31,10 +31,14 @@ def embed(x_dist, shape, lengthscale, x, theta):
     """The integrals at `theta` of a kernel on the values of x, and the runs in its coordinates."""
     at_runs = np.resize(theta, (len(x), 1))
     family = Family(x_dist, Layout.unnamed("theta", None), at_runs[:1])
-    chart = Chart(Data(at_runs[:, :0], x, x, *family.at_distinct(at_runs)), View.VALUES)
-    kernel = ProductKernel((shape,) * x.shape[1], lengthscale / chart.units)
+    coordinates = Coordinates(
+        Data(at_runs[:, :0], x, x, *family.at_distinct(at_runs)), InputScale.VALUES
+    )
+    kernel = ProductKernel((shape,) * x.shape[1], lengthscale / coordinates.units)
     theta = np.reshape(theta, (-1, 1))
-    return Embedding(chart, kernel, chart.points)(theta[:, :0], family.at(theta)), chart.points
+    return KernelMeans(coordinates, kernel, coordinates.points)(
+        theta[:, :0], family.at(theta)
+    ), coordinates.points
 
 
 def expectation(density, support, shape, lengthscale, point):

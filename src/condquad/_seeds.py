@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ._types import Seed
+from ._types import RandomState
 
 
-def read_rng(rng: Seed) -> np.random.Generator:
+def read_rng(rng: RandomState) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
-Seed: TypeAlias = int | np.random.Generator | None
+RandomState: TypeAlias = int | np.random.Generator | None
 
 # SciPy's distributions share no base class, so they are checked when they are read.
 Distribution: TypeAlias = Any

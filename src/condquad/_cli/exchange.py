@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from .._measures.layout import Layout
+from .._arrays.layout import Layout
+from .._arrays.numerals import last_place
 from .._study import results
 from .._study.store import Store, Table
-from .._tables.numbers import last_place
-from .._tables.sheet import Sheet, name_key
-from .._tables.writing import as_csv
+from .tables.sheet import Sheet, name_key
+from .tables.writing import as_csv
 
 
 def input_names(store: Store) -> list[str]:

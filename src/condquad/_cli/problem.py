@@ -20,8 +20,8 @@ from typing import IO, Any
 import numpy as np
 import psutil
 
+from .._arrays.numerals import FAILURE_MARKS, plain
 from .._study.simulator import single_threaded_environment
-from .._tables.numbers import FAILURE_MARKS, plain
 
 _PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
 _TAIL_BYTES = 65_536

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._models.diagnostics import Diagnostics
-from .._models.estimate import Estimate, half_width, rounded
-from .._models.posterior import Posterior
-from .._tables.writing import as_csv
+from .._results.diagnostics import Diagnostics
+from .._results.estimate import Estimate, half_width, rounded
+from .._results.posterior import Posterior
 from .._types import Array
+from .tables.writing import as_csv
 from .terminal import remark, say, show_table
 
 FORMAT_VERSION = 1

@@ -135,8 +135,8 @@ def tell(
 ) -> None:
     """Record results, all or none. NA marks a failed run, and a blank one not yet made."""
     from .._study.store import Store
-    from .._tables.sheet import Sheet
     from .exchange import tell_from
+    from .tables.sheet import Sheet
 
     say(tell_from(Store(store, create=False), Sheet(results, decimal, ["id"]), o.split_names(y)))
 

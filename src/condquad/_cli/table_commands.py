@@ -9,8 +9,8 @@ from . import options as o
 from .terminal import remark
 
 if TYPE_CHECKING:
-    from .._tables.sheet import Sheet
     from .._types import Array
+    from .tables.sheet import Sheet
 
 _MOST_PRICES = 200
 _ROW_LABELS = ("id", "row", "run", "sim", "simulation", "iteration", "index", "unnamed.0")
@@ -46,9 +46,9 @@ def fit(
     """Report I(θ) from a table of runs."""
     import pandas as pd
 
-    from .._tables.sheet import Sheet
     from .._tasks.fit import fit as fit_runs
     from .report import Output, report_posterior
+    from .tables.sheet import Sheet
 
     output, names = Output(form, out, plot, level), _distributions(problem)
     roles = {"y": y, "theta": theta, "x": x, "score": score}
@@ -95,10 +95,10 @@ def evppi(
     """Report the value of learning groups of inputs (EVPPI), and all of them (EVPI)."""
     import numpy as np
 
-    from .._tables.sheet import Sheet
     from .._tasks.evppi_from_runs import evppi_from_runs
     from .._tasks.information import EVERYTHING
     from .report import Output
+    from .tables.sheet import Sheet
 
     output, prices = Output(form, out, plot, level), _read_prices(wtp or [])
     if (effects is None) == bool(prices):
@@ -163,7 +163,7 @@ def _read_prices(texts: list[str]) -> list[float]:
 
 def _labels(sheet: "Sheet") -> list[str]:
     """Columns that number the rows, which are no option and no input."""
-    from .._tables.sheet import name_key
+    from .tables.sheet import name_key
 
     counting = [[str(i + start) for i in range(len(sheet))] for start in (0, 1)]
     return [

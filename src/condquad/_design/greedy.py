@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._gp.solved import Solved, inner
+from .._gp.kriging import Kriging, inner
 from .._kernels.means import Integrals
 from .._kernels.product import ProductKernel
 from .._types import Array, Indices
 
 
-class Scout:
+class VarianceReduction:
     """One model's view of a pool of candidates, kept current by rank-one updates."""
 
     def __init__(
@@ -27,10 +27,10 @@ class Scout:
         self._kernel, self._worth, self.roughness = kernel, worth, roughness
         self._pool, self._noise = pool
         ones = np.ones((1, len(points), 1))
-        solved = Solved(kernel.gram(points[None]), noise[None], ones, ones)
+        kriging = Kriging(kernel.gram(points[None]), noise[None], ones, ones)
 
         def reduce(means: Array) -> tuple[Array, Array]:
-            whitened, gap = solved.reduce(means[None], np.ones((1, 1, means.shape[1])))
+            whitened, gap = kriging.reduce(means[None], np.ones((1, 1, means.shape[1])))
             return whitened[0], gap[0]
 
         self._whitened, self._gap = reduce(kernel(points, self._pool))
@@ -57,13 +57,15 @@ class Scout:
         self._updates = np.vstack([self._updates, column])
 
 
-def pick_greedily(scouts: Sequence[Scout], count: int) -> Indices:
+def pick_greedily(reductions: Sequence[VarianceReduction], count: int) -> Indices:
     """Every third pick heeds where f has proved rough, and the others trust the kernel."""
     picks: list[int] = []
     for turn in range(count):
-        gains = np.sum([s.gains() * (s.roughness if turn % 3 == 2 else 1) for s in scouts], axis=0)
+        gains = np.sum(
+            [s.gains() * (s.roughness if turn % 3 == 2 else 1) for s in reductions], axis=0
+        )
         gains[picks] = -1
         picks.append(int(gains.argmax()))
-        for scout in scouts:
-            scout.accept(picks[-1])
+        for reduction in reductions:
+            reduction.accept(picks[-1])
     return np.array(picks, np.intp)

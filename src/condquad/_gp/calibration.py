@@ -9,7 +9,7 @@ import numpy as np
 
 from .._types import Array, Indices
 from .cholesky import Cholesky, add_to_diagonal
-from .solved import Solved, inner
+from .kriging import Kriging, inner
 
 # These shares, and the two constants below, were set on benchmarks/awkward.py's DEVELOPMENT
 # half and the reference problems. docs/method.md explains them.
@@ -19,7 +19,7 @@ _PER_PARAMETER = 14.0
 OUTERMOST_SHARE = 0.15
 
 
-def optimism(parameters: float, runs: int) -> float:
+def overfit_factor(parameters: float, runs: int) -> float:
     """The factor on a variance for having tuned this many hyperparameters on the same runs."""
     return _MARGIN * (1 + _PER_PARAMETER * parameters / runs)
 
@@ -30,12 +30,12 @@ def blend(single: Array, quarters: Array, outermost: Array, stated: Array) -> Ar
 
 
 class Calibration:
-    def __init__(self, solved: Solved, radius: Array | None = None, serial: bool = False) -> None:
+    def __init__(self, kriging: Kriging, radius: Array | None = None, serial: bool = False) -> None:
         """`radius`, (B, n), ranks the runs from the centre out; `serial` runs form a chain."""
-        precision = solved.precision()
-        self._alpha = solved.alpha
+        precision = kriging.precision()
+        self._alpha = kriging.alpha
         self._diagonal = np.einsum("bii->bi", precision).copy()
-        self._solved = solved
+        self._kriging = kriging
         batch, n = self._diagonal.shape
         add_to_diagonal(precision, 1e-15 * n * self._diagonal)
         shuffle = np.random.default_rng(0).permutation
@@ -73,7 +73,7 @@ class Calibration:
         own = weights[0]
         single = own * self.residuals[0] / np.sqrt((own[:, 0] ** 2 / self._diagonal[0]).sum())
         quarters, outermost = (_shifts(check, weights)[:, 0, 0] for check in self._checks)
-        stated = self._solved.residual[0] / np.sqrt(self._solved.dof)
+        stated = self._kriging.residual[0] / np.sqrt(self._kriging.dof)
         shares = np.sqrt([_SINGLE, _QUARTERS, _OUTERMOST, _AS_STATED])
         parts = zip(shares, (single, quarters, outermost, stated), strict=True)
         return np.concatenate([share * part for share, part in parts])

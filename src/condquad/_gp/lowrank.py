@@ -12,10 +12,10 @@ from scipy.linalg import blas
 
 from .._kernels.product import ProductKernel
 from .._types import Array, Indices, Mask
-from .calibration import OUTERMOST_SHARE, blend, optimism
+from .calibration import OUTERMOST_SHARE, blend, overfit_factor
 from .cholesky import Cholesky, pivots
+from .kriging import inner
 from .process import Prediction, rescaled
-from .solved import inner
 
 MAX_RANK = 2048
 _CHUNK = 4096
@@ -143,7 +143,7 @@ class LowRankProcess:
         amplitude = blend(
             single, shifted(self._quarters), shifted(self._outermost), self._amplitude
         )
-        amplitude *= optimism(self._points.shape[1] + 1, min(len(self._points), 1024))
+        amplitude *= overfit_factor(self._points.shape[1] + 1, min(len(self._points), 1024))
         return Prediction(features.T @ self._fit.coefficients, rescaled(unit, amplitude))
 
     def smooth(self, means: Array, columns: Array) -> Array:

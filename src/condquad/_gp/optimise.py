@@ -29,8 +29,8 @@ class Objective:
         """`fixed` holds lengthscales that the user set, and NaN for those to be learned."""
         self.likelihood = likelihood
         axes, extra = likelihood.axes, int(likelihood.has_known_noise)
-        runs = max(stack.y.shape[1] for stack in likelihood.stacks)
-        runs *= int(max(np.max(stack.repeats) for stack in likelihood.stacks))
+        runs = max(training.y.shape[1] for training in likelihood.training_sets)
+        runs *= int(max(np.max(training.repeats) for training in likelihood.training_sets))
         learned = np.isnan(fixed)
         low, high = (np.log(np.where(learned, end, fixed)) for end in (_SHORTEST, longest))
         self.low = np.r_[low, np.log(_NUGGET_FLOOR * max(runs, 16)), [-40.0] * extra]

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from .._types import Array
-from .calibration import Calibration, optimism
+from .calibration import Calibration, overfit_factor
 from .optimise import Objective
 
 
@@ -54,17 +54,17 @@ class DenseProcess:
     """The exact posterior, at cubic cost."""
 
     def __init__(self, objective: Objective, parameters: Array, radius: Array | None) -> None:
-        (self._stack,) = objective.likelihood.stacks
+        (self._training,) = objective.likelihood.training_sets
         self._objective, self._parameters, self._radius = objective, parameters, radius
         (evaluation,) = objective.likelihood.at(parameters)
-        self.solved, self.amplitude = evaluation.solved, evaluation.amplitude
+        self.kriging, self.amplitude = evaluation.kriging, evaluation.amplitude
         self.nugget = evaluation.nugget
-        self.centres: Array = self._stack.points[0]
+        self.centres: Array = self._training.points[0]
         self.noise: Array = self.nugget * self.amplitude[0]
 
     @cached_property
     def _calibration(self) -> Calibration:
-        return Calibration(self.solved, None if self._radius is None else self._radius[None])
+        return Calibration(self.kriging, None if self._radius is None else self._radius[None])
 
     @property
     def residuals(self) -> Array:
@@ -72,24 +72,24 @@ class DenseProcess:
         return residuals
 
     def mean(self, means: Array) -> Array:
-        mean: Array = means.T @ self.solved.alpha[0] + self.solved.coefficients[0]
+        mean: Array = means.T @ self.kriging.alpha[0] + self.kriging.coefficients[0]
         return mean
 
     @property
     def surprise(self) -> Array:
         """Each run's squared left-out error over the variance expected of it, (n,)."""
-        surprise: Array = (self.residuals * self.solved.alpha[0] / self.amplitude).mean(axis=1)
+        surprise: Array = (self.residuals * self.kriging.alpha[0] / self.amplitude).mean(axis=1)
         return surprise + np.finfo(float).tiny
 
     def weights(self, means: Array) -> Array:
         prior = np.ones((1, means.shape[1]))
-        values: Array = self.solved.weights(means[None], prior[None], prior).values[0]
+        values: Array = self.kriging.weights(means[None], prior[None], prior).values[0]
         return values
 
     def predict(self, means: Array, prior: Array) -> Prediction:
-        weights = self.solved.weights(means[None], np.ones((1, 1, len(prior))), prior[None])
+        weights = self.kriging.weights(means[None], np.ones((1, 1, len(prior))), prior[None])
         amplitude = self._calibration.amplitude(weights.values, self.amplitude)[0]
-        amplitude *= optimism(self._tuned, len(self.centres))
+        amplitude *= overfit_factor(self._tuned, len(self.centres))
         return Prediction(self.mean(means), rescaled(weights.variance[0], amplitude))
 
     def smooth(self, means: Array, columns: Array) -> Array:

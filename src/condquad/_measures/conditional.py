@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from .._arrays.layout import Layout
 from .._types import Array, Indices
 from .family import Family
 from .gaussian import Gaussian
-from .layout import Layout
 from .measure import Block, Measure
 
 

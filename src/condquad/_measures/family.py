@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.layout import NO_THETA, Layout, as_floats
 from .._types import Array, Distribution, Indices
-from .layout import NO_THETA, Layout, as_floats
 from .measure import EMPTY, Measure
 from .reading import first_invalid, is_function, read_measure
 from .transform import Transform

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._arrays.layout import NO_THETA, Layout
 from .._types import Array, Indices, Mask
 from .gaussian import Gaussian
-from .layout import NO_THETA, Layout
 from .marginal import Marginal
 
 Block: TypeAlias = Marginal | Gaussian

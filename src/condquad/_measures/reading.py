@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from .._arrays.layout import Layout
 from .._types import Distribution
 from .gaussian import Gaussian
-from .layout import Layout
 from .marginal import Marginal
 from .measure import Block, Measure
 

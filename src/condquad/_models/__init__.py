@@ -1,1 +1,1 @@
-"""Models of I(θ), and the Posterior and Estimate that users get from them."""
+"""A model of f from runs: its coordinates, its search, and its joint and two-stage forms."""

@@ -2,19 +2,19 @@
 
 import numpy as np
 
+from .._arrays.layout import Layout
 from .._kernels.kernels import Matern, check_kernel
 from .._measures.family import Family
-from .._measures.layout import Layout
 from .._measures.measure import Measure
-from .choice import Kernels, Memo
+from .candidates import FitCache, Kernels
 from .data import Data
-from .grouped import common_nodes, integrate_groups
 from .joint import MAX_DENSE, Joint
 from .memory import check_memory
 from .model import SEPARATE_OUTPUTS, Model
-from .part import Part
 from .selection import choose_joint
-from .two_stage import TwoStage
+from .surrogate import Surrogate
+from .two_stage.quadrature import common_nodes, integrate_groups
+from .two_stage.stage_two import TwoStage
 
 METHODS = ("auto", "joint", "two-stage")
 MIN_RUNS, MAX_RUNS = 4, 2_000_000
@@ -50,7 +50,7 @@ def check_size(runs: int, outputs: int) -> None:
 
 
 def fit_model(
-    runs: Data, family: Family, outputs: Layout, method: str, kernels: Kernels, memo: Memo
+    runs: Data, family: Family, outputs: Layout, method: str, kernels: Kernels, cache: FitCache
 ) -> Model:
     """Fit runs whose distribution is known, or runs that have no x."""
     check_size(len(runs), outputs.dim)
@@ -65,12 +65,12 @@ def fit_model(
     models = outputs.dim if outputs.dim <= SEPARATE_OUTPUTS else 1
     check_memory(len(runs), columns, models, method == "two-stage", has_theta=False)
 
-    def joint(part: Data, name: str) -> Part:
-        return Joint(part, memo.recall(name, lambda: choose_joint(part, kernels)), kernels)
+    def joint(part: Data, name: str) -> Surrogate:
+        return Joint(part, cache.recall(name, lambda: choose_joint(part, kernels)), kernels)
 
-    def two_stage(part: Data, name: str) -> Part:
-        first, quadrature = integrate_groups(part, kernels, memo, name)
-        return TwoStage(first, kernels, memo, name, quadrature)
+    def two_stage(part: Data, name: str) -> Surrogate:
+        first, quadrature = integrate_groups(part, kernels, cache, name)
+        return TwoStage(first, kernels, cache, name, quadrature)
 
     if method == "two-stage":
         return Model(runs, family, outputs, method, two_stage)

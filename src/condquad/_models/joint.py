@@ -1,4 +1,4 @@
-"""One Gaussian process over (x, θ), averaged over the few best choices of model."""
+"""One Gaussian process over (x, θ), averaged over the few best candidates."""
 
 import numpy as np
 
@@ -6,11 +6,11 @@ from .._gp.lowrank import MAX_RANK, LowRankProcess
 from .._gp.process import DenseProcess, Prediction, Process
 from .._measures.measure import Measure
 from .._types import Array
-from .chart import Embedding
-from .choice import Choice, Kernels
+from .candidates import Candidate, Kernels
+from .coordinates import KernelMeans
 from .data import Data
-from .part import Findings
-from .selection import stack_of, telling_order
+from .selection import subset_order, training_set
+from .surrogate import FitSummary
 
 MAX_DENSE = 2048
 
@@ -19,53 +19,61 @@ MAX_DENSE = 2048
 _RUNS_FOR_MEAN, _RUNS_FOR_SPREAD = 64, 4
 
 
-class Member:
-    """One choice of model, conditioned on the runs."""
+class FittedCandidate:
+    """One candidate, conditioned on the runs."""
 
-    def __init__(self, runs: Data, choice: Choice, kernels: Kernels, dense: bool) -> None:
-        self.choice, self.chart, self.kernel = choice, choice.chart(runs), choice.kernel(runs)
+    def __init__(self, runs: Data, candidate: Candidate, kernels: Kernels, dense: bool) -> None:
+        self.candidate, self.coordinates, self.kernel = (
+            candidate,
+            candidate.coordinates(runs),
+            candidate.kernel(runs),
+        )
         self.process = self._dense(kernels) if dense else self._low_rank()
-        self.embedding = Embedding(self.chart, self.kernel, self.process.centres)
+        self.integrals = KernelMeans(self.coordinates, self.kernel, self.process.centres)
 
     def _radius(self, axes: int) -> Array | None:
         """How far out each run lies along the first axes, as the kernel sees it."""
-        offsets = (self.chart.points - np.median(self.chart.points, axis=0)) * self.kernel.rates
+        offsets = (
+            self.coordinates.points - np.median(self.coordinates.points, axis=0)
+        ) * self.kernel.rates
         return (offsets[:, :axes] ** 2).sum(axis=1) if axes else None
 
     def _dense(self, kernels: Kernels) -> Process:
-        objective = self.choice.objective(self.chart, kernels, [stack_of(self.chart, slice(None))])
-        parameters = np.clip(self.choice.parameters, objective.low, objective.high)
-        return DenseProcess(objective, parameters, self._radius(self.chart.runs.x.shape[1]))
+        objective = self.candidate.objective(
+            self.coordinates, kernels, [training_set(self.coordinates, slice(None))]
+        )
+        parameters = np.clip(self.candidate.parameters, objective.low, objective.high)
+        return DenseProcess(objective, parameters, self._radius(self.coordinates.runs.x.shape[1]))
 
     def _low_rank(self) -> Process:
-        runs, points = self.chart.runs, self.chart.points
-        nugget, *precision = np.exp(self.choice.parameters[points.shape[1] :])
+        runs, points = self.coordinates.runs, self.coordinates.points
+        nugget, *precision = np.exp(self.candidate.parameters[points.shape[1] :])
         noise = np.full(len(runs), nugget)
         if runs.known_noise is not None:
             noise += precision[0] * runs.known_noise.mean(axis=1)
         radius = np.asarray(self._radius(points.shape[1]))
-        size = MAX_RANK // 4 if self.choice.binned else MAX_RANK
-        offered = np.union1d(telling_order(runs)[: 3 * size // 2], np.argsort(-radius)[: size // 4])
+        size = MAX_RANK // 4 if self.candidate.binned else MAX_RANK
+        offered = np.union1d(subset_order(runs)[: 3 * size // 2], np.argsort(-radius)[: size // 4])
         return LowRankProcess(
             self.kernel, points, runs.y, noise, offered, self._radius(runs.x.shape[1])
         )
 
     def kernel_means(self, theta: Array, measure: Measure) -> Array:
-        return self.embedding(theta, measure).mean(self.process.centres).T
+        return self.integrals(theta, measure).mean(self.process.centres).T
 
     def predict(self, theta: Array, measure: Measure, pairs: bool) -> Prediction:
-        integrals = self.embedding(theta, measure)
+        integrals = self.integrals(theta, measure)
         return self.process.predict(
             integrals.mean(self.process.centres).T, integrals.double_mean(pairs)
         )
 
     def relevance(self) -> Array:
         """Half the mean squared change in the fitted f when each input is shuffled, (d, k)."""
-        runs = self.chart.runs
-        points = self.chart.unturned(runs.take(telling_order(runs)[:256]))
+        runs = self.coordinates.runs
+        points = self.coordinates.unturned(runs.take(subset_order(runs)[:256]))
 
         def fitted(at: Array) -> Array:
-            return self.process.mean(self.kernel(self.process.centres, self.chart.turn(at)))
+            return self.process.mean(self.kernel(self.process.centres, self.coordinates.turn(at)))
 
         base, others = fitted(points), np.roll(points, 5, axis=0)
         swaps = (np.where(axis, others, points) for axis in np.eye(points.shape[1], dtype=bool))
@@ -74,29 +82,34 @@ class Member:
 
 
 class Joint:
-    def __init__(self, runs: Data, choices: list[Choice], kernels: Kernels) -> None:
-        dense = len(runs) <= MAX_DENSE and not choices[0].binned
+    def __init__(self, runs: Data, candidates: list[Candidate], kernels: Kernels) -> None:
+        dense = len(runs) <= MAX_DENSE and not candidates[0].binned
         self.form = "dense" if dense else "low-rank"
-        if len(runs) > MAX_DENSE and not choices[0].binned:
-            # Each member costs a pass over the runs, so one rival stands for all.
-            rivals = [choice for choice in choices[1:] if not choice.witness]
-            choices = choices[:1] + ([c for c in rivals if c.view != choices[0].view] or rivals)[:1]
-        witnesses = [choice for choice in choices if choice.witness]
-        choices = [choice for choice in choices if not choice.witness]
-        deficits = np.array([choice.value - choices[0].value for choice in choices])
+        if len(runs) > MAX_DENSE and not candidates[0].binned:
+            # Each candidate costs a pass over the runs, so one rival stands for all.
+            rivals = [candidate for candidate in candidates[1:] if not candidate.jackknife]
+            candidates = (
+                candidates[:1]
+                + ([c for c in rivals if c.scale != candidates[0].scale] or rivals)[:1]
+            )
+        jackknives = [candidate for candidate in candidates if candidate.jackknife]
+        candidates = [candidate for candidate in candidates if not candidate.jackknife]
+        deficits = np.array([candidate.value - candidates[0].value for candidate in candidates])
         for_mean, for_spread = (
-            np.exp(-deficits / (1 + choices[0].evidence / size))
+            np.exp(-deficits / (1 + candidates[0].evidence / size))
             for size in (_RUNS_FOR_MEAN, _RUNS_FOR_SPREAD)
         )
-        kept = for_spread > (1e-3 if len(runs) <= 512 else 0.1)  # a large member is costly
-        self.members = [Member(runs, c, kernels, dense) for c in choices[: kept.sum()] + witnesses]
-        self.shares = np.r_[for_mean[kept] / for_mean[kept].sum(), [0.0] * len(witnesses)]
+        kept = for_spread > (1e-3 if len(runs) <= 512 else 0.1)  # a large one is costly
+        self.fitted = [
+            FittedCandidate(runs, c, kernels, dense) for c in candidates[: kept.sum()] + jackknives
+        ]
+        self.shares = np.r_[for_mean[kept] / for_mean[kept].sum(), [0.0] * len(jackknives)]
         self._spread_shares = np.r_[
-            for_spread[kept] / for_spread[kept].sum(), [0.5] * len(witnesses)
+            for_spread[kept] / for_spread[kept].sum(), [0.5] * len(jackknives)
         ]
 
-    def _voting(self) -> list[tuple[float, Member]]:
-        return [pair for pair in zip(self.shares, self.members, strict=True) if pair[0] > 1e-16]
+    def _voting(self) -> list[tuple[float, FittedCandidate]]:
+        return [pair for pair in zip(self.shares, self.fitted, strict=True) if pair[0] > 1e-16]
 
     def mean(self, theta: Array, measure: Measure) -> Array:
         means = [
@@ -105,7 +118,7 @@ class Joint:
         return np.asarray(np.sum(means, axis=0))
 
     def predict(self, theta: Array, measure: Measure, pairs: bool) -> Prediction:
-        each = [member.predict(theta, measure, pairs) for member in self.members]
+        each = [fitted.predict(theta, measure, pairs) for fitted in self.fitted]
         means = np.array([prediction.mean for prediction in each])
         mean = np.tensordot(self.shares, means, 1)
         within = np.tensordot(self.shares, [prediction.variance for prediction in each], 1)
@@ -114,16 +127,16 @@ class Joint:
         return Prediction(mean, within + between)
 
     def smooth(self, theta: Array, measure: Measure, columns: Array) -> Array:
-        best = self.members[0]
+        best = self.fitted[0]
         return best.process.smooth(best.kernel_means(theta, measure), columns)
 
     def shifts(self, theta: Array, measure: Measure) -> Array:
-        best = self.members[0]
+        best = self.fitted[0]
         return best.process.shifts(best.kernel_means(theta, measure))
 
-    def findings(self) -> Findings:
-        best = self.members[0]
-        model = best.choice.describe(best.chart.runs)
+    def summary(self) -> FitSummary:
+        best = self.fitted[0]
+        model = best.candidate.describe(best.coordinates.runs)
         if self.shares[0] < 0.99:
             model += f", with weight {self.shares[0]:.2f} in an average of models"
-        return Findings(model, best.relevance(), best.process.noise, best.process.residuals)
+        return FitSummary(model, best.relevance(), best.process.noise, best.process.residuals)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from .joint import MAX_DENSE
-from .stage_one import MAX_BATCH
+from .two_stage.stage_one import MAX_BATCH
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Square matrices alive at the peak of one output's fit, and kept for each further output.

@@ -6,18 +6,18 @@ from typing import TypeAlias
 
 import numpy as np
 
+from .._arrays.layout import Layout
 from .._gp.process import Prediction
 from .._kernels.warp import Warp
 from .._measures.family import Family
-from .._measures.layout import Layout
 from .._measures.measure import Measure
+from .._results.estimate import TAIL_DOF
 from .._threads import threads_for
 from .._types import Array, Indices
 from .data import Data
-from .estimate import TAIL_DOF
-from .part import Part
+from .surrogate import Surrogate
 
-Builder: TypeAlias = Callable[[Data, str], Part]
+Builder: TypeAlias = Callable[[Data, str], Surrogate]
 
 # Up to this many outputs get a model each. More share their hyperparameters and factorisation.
 SEPARATE_OUTPUTS = 8
@@ -36,7 +36,7 @@ class Model:
         varying = np.flatnonzero(self.scale > 0)
         sets = list(varying[:, None]) if len(varying) <= SEPARATE_OUTPUTS else [varying]
         with threads_for(len(runs)):
-            self.parts: list[tuple[Indices, Part]] = [
+            self.parts: list[tuple[Indices, Surrogate]] = [
                 (columns, build(standard.outputs(columns), f"output {columns[0]}"))
                 for columns in sets
             ]
@@ -107,7 +107,7 @@ class Model:
         """Each run less its prediction from the others, (n, k), for joint models."""
         errors = np.zeros(self.runs.y.shape)
         for columns, part in self.parts:
-            errors[:, columns] = part.findings().residuals
+            errors[:, columns] = part.summary().residuals
         return errors * self.scale
 
     @cached_property

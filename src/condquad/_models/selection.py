@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._gp.likelihood import Stack
+from .._gp.likelihood import TrainingSet
 from .._kernels.kernels import Shape
 from .._threads import threads_for
 from .._types import Array, Indices
-from .chart import Chart, View
-from .choice import Choice, Kernels, candidates, ranked
+from .candidates import Candidate, Kernels, first_candidates, ranked
+from .coordinates import Coordinates, InputScale
 from .data import Data
 from .ridge import find_ridge
 
@@ -22,13 +22,13 @@ _HOPELESS = 0.6  # a deficit in log density per run that later rounds will not m
 _BINNED_RUNS, _BINNED_INPUTS, _BINNED_NOISE = 400, 6, 0.1
 
 
-def stack_of(chart: Chart, rows: Indices | slice) -> Stack:
-    runs = chart.runs
+def training_set(coordinates: Coordinates, rows: Indices | slice) -> TrainingSet:
+    runs = coordinates.runs
     noise = None if runs.known_noise is None else runs.known_noise[rows].mean(axis=1)[None]
-    return Stack.around_constant(chart.points[rows][None], runs.y[rows][None], noise)
+    return TrainingSet.around_constant(coordinates.points[rows][None], runs.y[rows][None], noise)
 
 
-def telling_order(runs: Data) -> Indices:
+def subset_order(runs: Data) -> Indices:
     """A fixed shuffle, led by each output's extremes so that no subset looks constant."""
     extremes = np.r_[runs.y.argmin(axis=0)[:2], runs.y.argmax(axis=0)[:2]]
     order: Indices = np.r_[extremes, np.random.default_rng(0).permutation(len(runs))]
@@ -38,58 +38,67 @@ def telling_order(runs: Data) -> Indices:
 class _Search:
     def __init__(self, runs: Data, kernels: Kernels) -> None:
         self._runs, self._kernels = runs, kernels
-        found = dict(candidates(runs, kernels))
+        found = dict(first_candidates(runs, kernels))
         self._first = list(found)
-        self._charts = {(c.view, c.theta_warped, c.ridge): chart for c, chart in found.items()}
-        self._order = telling_order(runs)
+        self._systems = {
+            (c.scale, c.theta_warped, c.ridge): coordinates for c, coordinates in found.items()
+        }
+        self._order = subset_order(runs)
         self._unturned = self._first[0]  # the model from which a ridge was found
 
-    def _chart(self, choice: Choice) -> Chart:
-        key = (choice.view, choice.theta_warped, choice.ridge)
-        return self._charts.setdefault(key, choice.chart(self._runs))
+    def _coordinates(self, candidate: Candidate) -> Coordinates:
+        key = (candidate.scale, candidate.theta_warped, candidate.ridge)
+        return self._systems.setdefault(key, candidate.coordinates(self._runs))
 
     def _tune(
-        self, choices: list[Choice], stack: Callable[[Chart], Stack], steps: int
-    ) -> list[Choice]:
+        self,
+        candidates: list[Candidate],
+        training: Callable[[Coordinates], TrainingSet],
+        steps: int,
+    ) -> list[Candidate]:
         tuned = []
-        for choice in choices:
-            chart = self._chart(choice)
-            objective = choice.objective(chart, self._kernels, [part := stack(chart)])
+        for candidate in candidates:
+            coordinates = self._coordinates(candidate)
+            objective = candidate.objective(
+                coordinates, self._kernels, [part := training(coordinates)]
+            )
             with threads_for(part.y.shape[1]):
-                tuned.append(choice.tuned(objective, steps))
+                tuned.append(candidate.tuned(objective, steps))
         return ranked(tuned)
 
-    def _subset(self, size: int) -> Callable[[Chart], Stack]:
-        return lambda chart: stack_of(chart, self._order[:size])
+    def _subset(self, size: int) -> Callable[[Coordinates], TrainingSet]:
+        return lambda coordinates: training_set(coordinates, self._order[:size])
 
-    def by_halving(self) -> list[Choice]:
-        choices, total = self._first, len(self._runs)
+    def by_halving(self) -> list[Candidate]:
+        candidates, total = self._first, len(self._runs)
         for round_, (size, keep, steps) in enumerate(_ROUNDS):
             size = total if total < 1.3 * size else size
-            stack = self._subset(size)
-            choices = self._tune(choices, stack, steps)
+            training = self._subset(size)
+            candidates = self._tune(candidates, training, steps)
             if round_ == 0:
-                choices = ranked(choices + self._tune(self._variations(choices), stack, steps))
+                candidates = ranked(
+                    candidates + self._tune(self._variations(candidates), training, steps)
+                )
             if round_ == 1 or (round_ == 0 and size == total):
-                choices = ranked(choices + self._ridges(choices, size))
-            choices = list(dict.fromkeys(choices))
-            hopeful = sum(c.value < choices[0].value + _HOPELESS * size + 10 for c in choices)
+                candidates = ranked(candidates + self._ridges(candidates, size))
+            candidates = list(dict.fromkeys(candidates))
+            hopeful = sum(c.value < candidates[0].value + _HOPELESS * size + 10 for c in candidates)
             if size == total:
                 break
-            fresh = self._fresh_starts(choices[:hopeful]) if round_ == 0 else []
-            choices = choices[: min(keep, max(2 if round_ == 0 else 1, hopeful))] + fresh
-        return choices[:3] + self._witnesses(choices[0])
+            fresh = self._fresh_starts(candidates[:hopeful]) if round_ == 0 else []
+            candidates = candidates[: min(keep, max(2 if round_ == 0 else 1, hopeful))] + fresh
+        return candidates[:3] + self._jackknives(candidates[0])
 
     @staticmethod
-    def _fresh_starts(hopeful: list[Choice]) -> list[Choice]:
-        """Each view's best, untuned: an input dismissed on few runs is hard to win back."""
-        best = {choice.view: choice for choice in reversed(hopeful)}
-        return [replace(choice, parameters=()) for choice in best.values()]
+    def _fresh_starts(hopeful: list[Candidate]) -> list[Candidate]:
+        """Each scale's best, untuned: an input dismissed on few runs is hard to win back."""
+        best = {candidate.scale: candidate for candidate in reversed(hopeful)}
+        return [replace(candidate, parameters=()) for candidate in best.values()]
 
-    def _variations(self, leaders: list[Choice]) -> list[Choice]:
+    def _variations(self, leaders: list[Candidate]) -> list[Candidate]:
         """The leaders again, with θ treated differently from x."""
         runs, varied = self._runs, []
-        bends = any(warp.bent for warp in Chart(runs, View.VALUES, True).theta_warps)
+        bends = any(warp.bent for warp in Coordinates(runs, InputScale.VALUES, True).theta_warps)
         if bends and not self._kernels.theta_in_own_units:
             varied += [replace(c, theta_warped=True, parameters=()) for c in leaders[:3]]
         if self._kernels.theta is None and runs.x.shape[1] and runs.theta.shape[1]:
@@ -97,8 +106,8 @@ class _Search:
             varied.append(replace(leaders[0], theta_shape=other))
         return varied
 
-    def _ridges(self, leaders: list[Choice], size: int) -> list[Choice]:
-        on_scores = [choice for choice in leaders if choice.view is View.SCORES]
+    def _ridges(self, leaders: list[Candidate], size: int) -> list[Candidate]:
+        on_scores = [candidate for candidate in leaders if candidate.scale is InputScale.SCORES]
         if not on_scores or on_scores[0].value > leaders[0].value + _HOPELESS * size:
             return []
         self._unturned = on_scores[0]
@@ -109,22 +118,22 @@ class _Search:
         turned = [replace(ridge, x_shape=shape, parameters=()) for shape in shapes]
         return self._tune([ridge, *turned], self._subset(size), 25)[:2]
 
-    def _find_ridge(self, rows: Indices, strict: bool = True) -> Choice | None:
+    def _find_ridge(self, rows: Indices, strict: bool = True) -> Candidate | None:
         start = self._unturned
         with threads_for(len(rows)):
             return find_ridge(
-                start, self._runs.take(rows), self._chart(start), self._kernels, strict
+                start, self._runs.take(rows), self._coordinates(start), self._kernels, strict
             )
 
-    def _witnesses(self, best: Choice) -> list[Choice]:
+    def _jackknives(self, best: Candidate) -> list[Candidate]:
         """A tuned direction can fit the runs far better than it fits f, so find it afresh."""
         if not best.ridge:
             return []
-        rows, witnesses = self._order[: min(best.evidence, 256)], []
+        rows, jackknives = self._order[: min(best.evidence, 256)], []
         for fold in range(2):
             if found := self._find_ridge(np.delete(rows, np.s_[fold::3]), strict=False):
-                witnesses.append(replace(best, ridge=found.ridge, witness=True))
-        return self._tune(witnesses, self._subset(len(rows)), 6)
+                jackknives.append(replace(best, ridge=found.ridge, jackknife=True))
+        return self._tune(jackknives, self._subset(len(rows)), 6)
 
     def is_noisy(self) -> bool:
         runs = self._runs
@@ -132,14 +141,14 @@ class _Search:
         if len(runs) < _BINNED_RUNS or inputs > _BINNED_INPUTS or runs.known_noise is not None:
             return False
         (pilot,) = self._tune(self._first[-1:], self._subset(128), 10)
-        chart = self._chart(pilot)
-        objective = pilot.objective(chart, self._kernels, [self._subset(128)(chart)])
+        coordinates = self._coordinates(pilot)
+        objective = pilot.objective(coordinates, self._kernels, [self._subset(128)(coordinates)])
         (fitted,) = objective.likelihood.at(np.array(pilot.parameters))
         noise = fitted.nugget * fitted.amplitude[0]
         return bool((noise > _BINNED_NOISE * runs.y[self._order[:128]].var(axis=0)).all())
 
-    def by_binning(self) -> list[Choice]:
-        y, points = self._runs.y, self._chart(self._first[0]).points
+    def by_binning(self) -> list[Candidate]:
+        y, points = self._runs.y, self._coordinates(self._first[0]).points
         cells = _cells(points, 128 if points.shape[1] <= 2 or len(y) < 2000 else 256)
         counts = np.bincount(cells)
 
@@ -149,19 +158,19 @@ class _Search:
         means = average(y)
         noise = float(((y - means[cells]) ** 2).mean()) * len(y) / (len(y) - len(counts)) + 1e-12
 
-        def stack(chart: Chart) -> Stack:
-            return Stack.around_constant(
-                average(chart.points)[None], means[None], noise / counts[None]
+        def training(coordinates: Coordinates) -> TrainingSet:
+            return TrainingSet.around_constant(
+                average(coordinates.points)[None], means[None], noise / counts[None]
             )
 
-        choices = self._tune(self._first, stack, 15)
-        choices = ranked(choices + self._tune(self._variations(choices), stack, 15))
+        candidates = self._tune(self._first, training, 15)
+        candidates = ranked(candidates + self._tune(self._variations(candidates), training, 15))
         # The last two parameters become one: the noise of a single run over the amplitude.
         return [
             replace(
                 c, binned=True, parameters=(*c.parameters[:-2], c.parameters[-1] + np.log(noise))
             )
-            for c in choices[:2]
+            for c in candidates[:2]
         ]
 
 
@@ -180,7 +189,7 @@ def _cells(points: Array, count: int) -> Indices:
     return labels
 
 
-def choose_joint(runs: Data, kernels: Kernels) -> list[Choice]:
+def choose_joint(runs: Data, kernels: Kernels) -> list[Candidate]:
     """The best few models of standardised runs, best first."""
     search = _Search(runs, kernels)
     return search.by_binning() if search.is_noisy() else search.by_halving()

@@ -12,13 +12,13 @@ from .._errors import StoreError
 from .._kernels.kernels import RBF, Kernel, Matern
 from .._measures.family import Family, read_fixed
 from .._measures.measure import EMPTY, Measure
-from .._models.choice import Kernels
+from .._models.candidates import Kernels
 from .._models.fitting import MAX_RUNS, METHODS, MIN_RUNS, check_kernels, check_option
 from .._models.memory import check_memory
-from .._models.stage_one import MIN_GROUP
-from .._models.two_stage import MIN_GROUPS
+from .._models.two_stage.stage_one import MIN_GROUP
+from .._models.two_stage.stage_two import MIN_GROUPS
 from .._seeds import read_rng
-from .._types import Array, Distribution, Indices, Seed
+from .._types import Array, Distribution, Indices, RandomState
 from .store import Store
 
 _FIRST_BATCH = 16
@@ -101,7 +101,7 @@ class Plan:
             )
 
     @classmethod
-    def new(cls, problem: Problem, rng: Seed, **options: Any) -> "Plan":
+    def new(cls, problem: Problem, rng: RandomState, **options: Any) -> "Plan":
         return cls(problem, seed=int(read_rng(rng).integers(2**63)), **options)
 
     def bind(self, store: Store) -> "Plan":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._measures.layout import Layout, as_floats
+from .._arrays.layout import Layout, as_floats
 from .._models.fitting import MAX_OUTPUTS, MIN_RUNS, check_size
 from .._types import Array, Indices
 from .store import Store, Table

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._measures.layout import Layout
+from .._arrays.layout import Layout
 from .._types import Array
 from .results import read_outputs
 

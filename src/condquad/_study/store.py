@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.layout import Layout
 from .._errors import StoreError
-from .._measures.layout import Layout
 from .._types import Array, Indices
 
 FORMAT_VERSION = 1

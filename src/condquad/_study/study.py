@@ -18,14 +18,14 @@ from .._design.fixed import Proposal
 from .._errors import RunError, StoreError
 from .._kernels.kernels import Kernel
 from .._measures.sobol import sobol_scores
-from .._models.checks import diagnose
-from .._models.choice import Kernels, Memo
+from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
-from .._models.estimate import half_width
 from .._models.fitting import check_size, fit_model
 from .._models.model import Model
-from .._models.posterior import Posterior, announced
-from .._types import Distribution, Seed
+from .._results.checks import diagnose
+from .._results.estimate import half_width
+from .._results.posterior import Posterior, warn_of_concerns
+from .._types import Distribution, RandomState
 from . import results
 from .plan import Plan, Problem, check_count
 from .progress import progress_bar
@@ -69,7 +69,7 @@ class Study:
         kernel: Kernel | None = None,
         theta_kernel: Kernel | None = None,
         store: str | os.PathLike[str] | None = None,
-        rng: Seed = None,
+        rng: RandomState = None,
     ) -> None:
         problem, kernels = Problem.read(x_dist, theta_dist), Kernels(kernel, theta_kernel)
         plan = Plan.new(
@@ -171,15 +171,18 @@ class Study:
         assert outputs is not None
         options = json.dumps(self._store.get("options"), sort_keys=True).encode()
         # The version is hashed too, so that a release which ignores it also refits.
-        hashed = options + table.ids.astype("<i8").tobytes() + str(Memo.VERSION).encode()
+        hashed = options + table.ids.astype("<i8").tobytes() + str(FitCache.VERSION).encode()
         digest = hashlib.sha256(hashed).hexdigest()
-        stored, stamp = self._store.get("fit") or {}, {"version": Memo.VERSION, "digest": digest}
+        stored, stamp = (
+            self._store.get("fit") or {},
+            {"version": FitCache.VERSION, "digest": digest},
+        )
         known = all(stored.get(key) == value for key, value in stamp.items())
-        memo = Memo(stored["choices"] if known else None)
+        cache = FitCache(stored["choices"] if known else None)
         runs = Data(table.theta, table.latent, table.y, *self._family.at_distinct(table.theta))
-        model = fit_model(runs, self._family, outputs, self._plan.method, self._plan.kernels, memo)
+        model = fit_model(runs, self._family, outputs, self._plan.method, self._plan.kernels, cache)
         if not known and self._store.writable:
-            self._store.set("fit", stamp | {"choices": memo.stored})
+            self._store.set("fit", stamp | {"choices": cache.stored})
         self._fitted = len(table.ids), model
         return model
 
@@ -211,7 +214,7 @@ class Study:
         """The posterior from the finished runs. Failed runs stop it unless they are skipped."""
         if not skip_failed:
             self._stop_if_failed()
-        return announced(self._posterior())
+        return warn_of_concerns(self._posterior())
 
     def run(
         self,
@@ -267,7 +270,7 @@ class Study:
             posterior.diagnostics = replace(
                 posterior.diagnostics, tol_reached=reached, concerns=concerns
             )
-        return announced(posterior)
+        return warn_of_concerns(posterior)
 
     def _spend(self, runner: Runner, budget: int, tol: float | None, progress: bool | None) -> bool:
         """Make runs until the budget ends or `tol` is reached, and say whether it was."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from .._models.choice import Kernels
-from .._models.estimate import Estimate
-from .._models.posterior import Posterior
+from .._models.candidates import Kernels
+from .._results.estimate import Estimate
+from .._results.posterior import Posterior
 from .._types import Distribution
 from .information import InputGroups, check_population, value_given_distribution, with_rival
 from .options import Options, over_all_inputs, run_study

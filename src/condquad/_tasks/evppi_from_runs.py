@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arrays.columns import Columns, check_aligned
+from .._arrays.layout import NO_THETA, Layout, as_floats
 from .._errors import warn
 from .._measures.family import Family, check_width
-from .._measures.layout import NO_THETA, Layout, as_floats
-from .._models.chains import autocorrelation_times
-from .._models.checks import diagnose
-from .._models.choice import Kernels
+from .._models.candidates import Kernels
 from .._models.data import Data
-from .._models.estimate import Estimate
 from .._models.fitting import check_size
-from .._models.functionals import over_theta
 from .._models.model import Model
-from .._tables.columns import Columns, check_aligned
+from .._models.two_stage.averages import autocorrelation_times
+from .._results.checks import diagnose
+from .._results.estimate import Estimate
+from .._results.functionals import over_theta
 from .._types import Array, Distribution, Indices
 from .fit import regress
 from .information import (

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .._gp.solved import Solved
+from .._arrays.layout import as_floats
+from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
-from .._measures.layout import as_floats
-from .._models.estimate import Estimate
+from .._results.estimate import Estimate
 from .._threads import threads_for
 from .._types import Array
 
@@ -102,15 +102,15 @@ class _Sequence:
         grams = np.concatenate([amplitude * grams for amplitude in amplitudes])
         batch, n = grams.shape[:2]
         y = np.broadcast_to(self.y[:, None], (batch, n, 1))
-        solved = Solved(grams, np.tile(self.noise, (batch, 1)), y, np.ones((batch, n, 1)))
-        limit = solved.weights(
+        kriging = Kriging(grams, np.tile(self.noise, (batch, 1)), y, np.ones((batch, n, 1)))
+        limit = kriging.weights(
             np.zeros((batch, n, 1)), np.ones((batch, 1, 1)), np.zeros((batch, 1))
         )
-        energy, variance = solved.energy[:, 0], limit.variance[:, 0]
+        energy, variance = kriging.energy[:, 0], limit.variance[:, 0]
         if self.exact:  # the amplitude is integrated out, which gives Student-t tails
             variance, energy = variance * energy / max(n - 3, 0.5), (n - 1) * np.log(energy)
         return np.array(
-            [-(solved.log_determinant + energy) / 2, solved.coefficients[:, 0, 0], variance]
+            [-(kriging.log_determinant + energy) / 2, kriging.coefficients[:, 0, 0], variance]
         )
 
 

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.columns import Columns, check_aligned
+from .._arrays.layout import NO_THETA, Layout
 from .._kernels.kernels import Kernel
 from .._measures.family import Family, check_width, read_fixed
-from .._measures.layout import NO_THETA, Layout
-from .._models.chains import autocorrelation_time, average_groups, is_serial
-from .._models.checks import diagnose
-from .._models.choice import Kernels, Memo
+from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
 from .._models.fitting import METHODS, check_kernels, check_option, check_size, fit_model
 from .._models.model import Model
-from .._models.part import Part
-from .._models.posterior import Posterior, announced
-from .._models.stein import Draws, integrate_draws, score_mismatch
-from .._models.two_stage import MIN_GROUPS, TwoStage
-from .._tables.columns import Columns, check_aligned
+from .._models.surrogate import Surrogate
+from .._models.two_stage.averages import autocorrelation_time, average_groups, is_serial
+from .._models.two_stage.stage_two import MIN_GROUPS, TwoStage
+from .._models.two_stage.stein import WhitenedDraws, integrate_draws, score_mismatch
+from .._results.checks import diagnose
+from .._results.posterior import Posterior, warn_of_concerns
 from .._types import Array, Distribution
 
 _REPLICATED = 8  # runs at each θ from which a group's own spread is worth estimating
@@ -94,7 +94,7 @@ def fit(
         family.rename(inputs.layout)
         family.check_support(inputs.values, points)
         runs = Data(points, inputs.values, outputs.values, *family.at_distinct(points))
-        model = fit_model(runs, family, outputs.layout, method, kernels, Memo())
+        model = fit_model(runs, family, outputs.layout, method, kernels, FitCache())
         notes += ["The score is not used, as x_dist says more."] * (score is not None)
     elif kernel is not None or (method == "joint" and score is not None):
         raise ValueError('kernel and method="joint" need x_dist. Give it, or leave them out.')
@@ -106,7 +106,9 @@ def fit(
     notes += [
         f"Neighbouring rows are correlated, so variances are raised {model.inflation:.1f}-fold."
     ] * (model.inflation > 1)
-    return announced(Posterior(model, theta_measure, diagnose(model, len(points), concerns, notes)))
+    return warn_of_concerns(
+        Posterior(model, theta_measure, diagnose(model, len(points), concerns, notes))
+    )
 
 
 def _with_score(
@@ -130,10 +132,13 @@ def _with_score(
         raise ValueError("Every column of x is constant. Check that the sampler has moved.")
     x, gradient = inputs.values[:, kept], given.matched(inputs.layout, "x").values[:, kept]
     groups = runs.groups()
-    theta, draws = runs.theta[[rows[0] for rows in groups]], Draws.views(x, gradient, groups)
+    theta, draws = (
+        runs.theta[[rows[0] for rows in groups]],
+        WhitenedDraws.on_each_scale(x, gradient, groups),
+    )
 
-    def build(part: Data, name: str) -> Part:
-        return TwoStage(integrate_draws(theta, draws, part.y), kernels, Memo(), name)
+    def build(part: Data, name: str) -> Surrogate:
+        return TwoStage(integrate_draws(theta, draws, part.y), kernels, FitCache(), name)
 
     model = Model(runs, family, outputs, "two-stage", build)
     if message := score_mismatch(x, gradient, groups, tuple(inputs.layout.names[j] for j in kept)):
@@ -151,13 +156,13 @@ def regress(runs: Data, family: Family, outputs: Layout, method: str, kernels: K
     if len(groups) == 1 or (replicated and method != "joint"):
         theta = runs.theta[[rows[0] for rows in groups]]
 
-        def build(part: Data, name: str) -> Part:
-            return TwoStage(average_groups(theta, groups, part.y), kernels, Memo(), name)
+        def build(part: Data, name: str) -> Surrogate:
+            return TwoStage(average_groups(theta, groups, part.y), kernels, FitCache(), name)
 
         return Model(runs, family, outputs, "two-stage", build)
     if method == "two-stage":
         raise ValueError('method="two-stage" needs groups of runs with equal θ. Use method="auto".')
-    model = fit_model(runs, family, outputs, method, kernels, Memo())
+    model = fit_model(runs, family, outputs, method, kernels, FitCache())
     model.inflation = _serial_inflation(runs, model)
     return model
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.layout import Layout
 from .._measures.conditional import Conditional
-from .._measures.layout import Layout
 from .._measures.measure import Measure
-from .._models.choice import Kernels, Memo
+from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
-from .._models.diagnostics import Diagnostics
-from .._models.estimate import Estimate
 from .._models.fitting import fit_model
-from .._models.functionals import over_theta
 from .._models.model import Model
+from .._results.diagnostics import Diagnostics
+from .._results.estimate import Estimate
+from .._results.functionals import over_theta
 from .._types import Array, Indices
 
 EVERYTHING = "all"
@@ -111,7 +111,7 @@ def conditional_model(
     """E[y | x[known]], and the distribution of those inputs."""
     family = Conditional(joint, known)
     runs = Data(x[:, known], x[:, family.rest], y, *family.at_distinct(x[:, known]))
-    model = fit_model(runs, family, Layout.unnamed("y", y.shape[1]), "joint", kernels, Memo())
+    model = fit_model(runs, family, Layout.unnamed("y", y.shape[1]), "joint", kernels, FitCache())
     return model, family.theta_measure
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from .._models.estimate import Estimate
+from .._results.estimate import Estimate
 from .._types import Distribution
 from .options import Options, run_study
 

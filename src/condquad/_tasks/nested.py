@@ -6,18 +6,18 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arrays.layout import NO_THETA, Layout
 from .._measures.family import Family
-from .._measures.layout import NO_THETA, Layout
 from .._measures.measure import Measure
-from .._models.choice import Kernels, Memo
+from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
-from .._models.estimate import Estimate
 from .._models.fitting import fit_model
-from .._models.functionals import checked_outer
 from .._models.joint import Joint
 from .._models.model import Model, symmetric_root
-from .._models.posterior import Posterior
-from .._models.two_stage import TwoStage
+from .._models.two_stage.stage_two import TwoStage
+from .._results.estimate import Estimate
+from .._results.functionals import checked_outer
+from .._results.posterior import Posterior
 from .._types import Array, Distribution
 from .options import Options, run_study
 
@@ -78,7 +78,7 @@ def _kernel_quadrature(
     y = values.reshape(len(theta), -1)
     runs = Data(theta[:, :0], theta, y, *family.at_distinct(theta[:, :0]))
     layout = Layout.unnamed("y", y.shape[1])
-    second = fit_model(runs, family, layout, "joint", kernels, Memo())
+    second = fit_model(runs, family, layout, "joint", kernels, FitCache())
     # The fit sorts its runs, so the inner errors are put in the same order.
     order = np.lexsort(theta.T)
     changes = np.array([apply(mean + error).reshape(y.shape) - y for error in errors])[:, order]

@@ -8,10 +8,10 @@ from .._kernels.kernels import Kernel
 from .._measures.family import read_fixed
 from .._measures.measure import Measure
 from .._measures.transform import Transform
-from .._models.estimate import Estimate, half_width
-from .._models.posterior import Posterior
+from .._results.estimate import Estimate, half_width
+from .._results.posterior import Posterior
 from .._study.study import Study, keeping_runs
-from .._types import Distribution, Seed
+from .._types import Distribution, RandomState
 
 
 class _StudyOptions(TypedDict, total=False):
@@ -21,7 +21,7 @@ class _StudyOptions(TypedDict, total=False):
     kernel: Kernel | None
     theta_kernel: Kernel | None
     store: str | os.PathLike[str] | None
-    rng: Seed
+    rng: RandomState
 
 
 class Options(_StudyOptions, total=False):

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .._kernels.kernels import Kernel
-from .._models.posterior import Posterior
+from .._results.posterior import Posterior
 from .._study.study import Study
-from .._types import Distribution, Seed
+from .._types import Distribution, RandomState
 
 
 def parametric(
@@ -30,7 +30,7 @@ def parametric(
     retry: bool = False,
     skip_failed: bool = False,
     progress: bool | None = None,
-    rng: Seed = None,
+    rng: RandomState = None,
 ) -> Posterior:
     """Estimate I(θ) = E[f(X, θ)] with X ~ x_dist(θ), for every θ at once.
 

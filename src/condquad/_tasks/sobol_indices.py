@@ -8,9 +8,9 @@ import numpy as np
 
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
-from .._models.choice import Kernels
-from .._models.estimate import Estimate
-from .._models.posterior import Posterior
+from .._models.candidates import Kernels
+from .._results.estimate import Estimate
+from .._results.posterior import Posterior
 from .._types import Array, Distribution
 from .information import conditional_model
 from .options import Options, over_all_inputs, run_study

@@ -4,22 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from .._gp.calibration import Calibration, optimism
-from .._gp.solved import Solved
+from .._arrays.layout import NO_THETA, as_floats, check_finite
+from .._gp.calibration import Calibration, overfit_factor
+from .._gp.kriging import Kriging
 from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, shape_of
 from .._kernels.product import ProductKernel
 from .._measures.family import Family
-from .._measures.layout import NO_THETA, as_floats, check_finite
 from .._measures.marginal import Marginal
 from .._measures.sobol import sobol_scores, stretch
+from .._models.candidates import Kernels
+from .._models.coordinates import Coordinates, InputScale, KernelMeans
+from .._models.data import Data
+from .._models.fitting import MIN_RUNS, check_kernels
+from .._results.estimate import Estimate
 from .._seeds import read_rng
 from .._threads import threads_for
-from .._types import Array, Distribution, Seed
-from .chart import Chart, Embedding, View
-from .choice import Kernels
-from .data import Data
-from .estimate import Estimate
-from .fitting import MIN_RUNS, check_kernels
+from .._types import Array, Distribution, RandomState
 
 MAX_NODES = 4096
 _NUGGET = 1e-9  # keeps the weights tame where two nodes nearly coincide
@@ -57,7 +57,7 @@ class Rule:
     """
 
     def __init__(
-        self, x_dist: Distribution, n: int, *, kernel: Kernel | None = None, rng: Seed = None
+        self, x_dist: Distribution, n: int, *, kernel: Kernel | None = None, rng: RandomState = None
     ) -> None:
         if not isinstance(n, int | np.integer) or not MIN_RUNS <= n <= MAX_NODES:
             raise ValueError(
@@ -75,16 +75,16 @@ class Rule:
         latent = measure.values(
             (1.0 if boxes else stretch(measure.dim)) * sobol_scores(measure.dim, 0, n, seed)
         )
-        view = View.VALUES if boxes or kernels.x_in_own_units else View.SCORES
-        chart = Chart(Data(theta, latent, theta, measure, at), view)
-        given = fixed_lengthscales(kernel, measure.dim) / chart.units
+        scale = InputScale.VALUES if boxes or kernels.x_in_own_units else InputScale.SCORES
+        coordinates = Coordinates(Data(theta, latent, theta, measure, at), scale)
+        given = fixed_lengthscales(kernel, measure.dim) / coordinates.units
         lengthscales = (
             given if kernels.x_in_own_units else np.full(measure.dim, 1.5 * np.sqrt(measure.dim))
         )
         shape = Shape.MATERN52 if kernel is None else shape_of(kernel)
         with threads_for(n):
             self.weights, self._spread = _solve(
-                chart, ProductKernel((shape,) * measure.dim, lengthscales)
+                coordinates, ProductKernel((shape,) * measure.dim, lengthscales)
             )
         self.weights.flags.writeable = False
         self.nodes = family.layout.present(family.inputs(latent, theta))
@@ -122,26 +122,28 @@ class Rule:
         return f"<Rule of {len(self.weights)} nodes>"
 
 
-def _solve(chart: Chart, kernel: ProductKernel) -> tuple[Array, Array]:
+def _solve(coordinates: Coordinates, kernel: ProductKernel) -> tuple[Array, Array]:
     """The weights, and a matrix whose product with the values has their std as its norm."""
     distinct, first, labels = np.unique(
-        chart.points, axis=0, return_index=True, return_inverse=True
+        coordinates.points, axis=0, return_index=True, return_inverse=True
     )
     n = len(distinct)
     weights = np.zeros(len(labels))
     if n == 1:
         raise ValueError("Every node of x_dist has the same value. Raise n, or evaluate f there.")
-    solved = Solved(
+    kriging = Kriging(
         kernel.gram(distinct[None]), np.full((1, n), _NUGGET), np.eye(n)[None], np.ones((1, n, 1))
     )
-    integrals = Embedding(chart, kernel, distinct)(np.empty((1, 0)), chart.runs.measure)
-    found = solved.weights(
+    integrals = KernelMeans(coordinates, kernel, distinct)(
+        np.empty((1, 0)), coordinates.runs.measure
+    )
+    found = kriging.weights(
         integrals.mean(distinct).T[None], np.ones((1, 1, 1)), integrals.double_mean(False)[None]
     )
-    terms = Calibration(solved, (distinct**2).sum(axis=1)[None]).terms(found.values)
+    terms = Calibration(kriging, (distinct**2).sum(axis=1)[None]).terms(found.values)
     spread = np.zeros((len(labels), len(terms)))
     weights[first], spread[first] = (
         found.values[0, :, 0],
-        terms.T * np.sqrt(found.variance * optimism(2, n)),
+        terms.T * np.sqrt(found.variance * overfit_factor(2, n)),
     )
     return weights / weights.sum(), spread

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._types import Array, Indices
-from .part import Findings
-from .stage_one import StageOne, steadied
+from ..._types import Array, Indices
+from ..surrogate import FitSummary
+from .stage_one import StageOne, pool_with_neighbours
 
 
 def autocorrelation_time(chain: Array) -> Array:
@@ -49,11 +49,15 @@ def average_groups(theta: Array, groups: list[Indices], y: Array) -> StageOne:
     times = autocorrelation_times(chains)
     effective = sizes[:, None] / times
     # A skewed sample that is small tends to understate its own variance.
-    variance = steadied(theta, spread, float(effective.mean())) / effective * (1 + 6 / effective)
+    variance = (
+        pool_with_neighbours(theta, spread, float(effective.mean()))
+        / effective
+        * (1 + 6 / effective)
+    )
     model = "averages" + f" of chains with an autocorrelation time of {times.mean():.1f}" * bool(
         times.max() > 1
     )
-    findings = Findings(model, np.empty((0, y.shape[1])), pooled, residuals)
+    summary = FitSummary(model, np.empty((0, y.shape[1])), pooled, residuals)
     return StageOne(
-        theta, sizes, mean, variance, np.zeros((y.shape[1], len(sizes), 1)), False, findings
+        theta, sizes, mean, variance, np.zeros((y.shape[1], len(sizes), 1)), False, summary
     )

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._measures.layout import Layout, as_floats
 from .._types import Array
+from .layout import Layout, as_floats
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,20 @@ from math import comb
 
 import numpy as np
 
-from .._gp.likelihood import Likelihood, Stack
-from .._gp.optimise import Objective
-from .._kernels.kernels import Shape
-from .._kernels.stein import SteinKernel, stein_polynomials
-from .._kernels.warp import Warp
-from .._threads import threads_for
-from .._types import Array, Indices
-from .chains import autocorrelation_time, is_serial
+from ..._gp.likelihood import Likelihood, TrainingSet
+from ..._gp.optimise import Objective
+from ..._kernels.kernels import Shape
+from ..._kernels.stein import SteinKernel, stein_polynomials
+from ..._kernels.warp import Warp
+from ..._threads import threads_for
+from ..._types import Array, Indices
+from .averages import autocorrelation_time, is_serial
 from .stage_one import MIN_GROUP, Quadrature, StageOne, by_size
 
 _MOST_REGRESSORS = 100
 
 
-class Draws:
+class WhitenedDraws:
     """Distinct draws in groups, each group whitened, with the scores changed to match."""
 
     def __init__(self, x: Array, score: Array, groups: list[Indices]) -> None:
@@ -38,7 +38,7 @@ class Draws:
             self.points[rows] = np.hstack([np.linalg.solve(root, centred.T).T, score[rows] @ root])
 
     @classmethod
-    def views(cls, x: Array, score: Array, groups: list[Indices]) -> list["Draws"]:
+    def on_each_scale(cls, x: Array, score: Array, groups: list[Indices]) -> list["WhitenedDraws"]:
         """The draws as they are and, if any column is skewed, on a log-like scale too."""
         warps = [Warp.logarithmic(column) for column in x.T]
         if not any(warp.bent for warp in warps):
@@ -63,26 +63,28 @@ class Draws:
 
 
 class SteinQuadrature(Quadrature):
-    def __init__(self, draws: Draws, y: Array, shape: Shape, degree: int) -> None:
+    def __init__(self, draws: WhitenedDraws, y: Array, shape: Shape, degree: int) -> None:
         self._draws, self._y, self._shape, self._degree = draws, y, shape, degree
         self.serial, self._dim = draws.serial, draws.points.shape[1] // 2
 
     def _affordable(self, runs: int) -> int:
         return _highest_degree(self._dim, runs, self._degree)
 
-    def stack(self, rows: Indices) -> Stack:
+    def training(self, rows: Indices) -> TrainingSet:
         points = self._draws.points[rows]
         trend = stein_polynomials(points, self._affordable(rows.shape[1]))
-        return Stack(points, self._y[rows], _independent(trend), repeats=self._draws.repeats[rows])
+        return TrainingSet(
+            points, self._y[rows], _independent(trend), repeats=self._draws.repeats[rows]
+        )
 
-    def objective(self, stacks: list[Stack]) -> Objective:
+    def objective(self, training_sets: list[TrainingSet]) -> Objective:
         def kernel(lengths: Array) -> SteinKernel:
             return SteinKernel(self._shape, lengths[0] * np.sqrt(self._dim))
 
-        return Objective(Likelihood(stacks, kernel, 1), np.full(1, np.nan), longest=30.0)
+        return Objective(Likelihood(training_sets, kernel, 1), np.full(1, np.nan), longest=30.0)
 
     def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
-        trend_means = np.zeros((len(rows), self.stack(rows).trend.shape[2], 1))
+        trend_means = np.zeros((len(rows), self.training(rows).trend.shape[2], 1))
         trend_means[:, 0] = 1
         return np.zeros((*rows.shape, 1)), trend_means, np.zeros((len(rows), 1))
 
@@ -102,18 +104,18 @@ def _independent(trend: Array) -> Array:
     return trend[..., (pivots > 1e-7 * np.linalg.norm(trend, axis=1)).all(axis=0)]
 
 
-def integrate_draws(theta: Array, views: list[Draws], y: Array) -> StageOne:
-    """Use the view, kernel and degree with which leaving draws out moves the integrals least."""
-    groups, *_ = (draws.merged(y) for draws in views)  # each view counts the same repeats
+def integrate_draws(theta: Array, scaled: list[WhitenedDraws], y: Array) -> StageOne:
+    """Use the scale, kernel and degree with which leaving draws out moves the integrals least."""
+    groups, *_ = (draws.merged(y) for draws in scaled)  # each scale counts the same repeats
     sizes = [len(rows) for rows in groups]
     if np.median(sizes) < MIN_GROUP + 1:
         raise ValueError(
             f"A fit with a score needs at least {MIN_GROUP + 1} distinct draws at each θ, and most "
             "have fewer. Give more draws at each θ, or leave the score out."
         )
-    highest = _highest_degree(views[0].points.shape[1] // 2, int(np.median(sizes)), 3)
+    highest = _highest_degree(scaled[0].points.shape[1] // 2, int(np.median(sizes)), 3)
     best: list[tuple[float, int, SteinQuadrature, Array]] = []
-    for draws, degree in product(views, range(min(1, highest), highest + 1)):
+    for draws, degree in product(scaled, range(min(1, highest), highest + 1)):
         for shape in (Shape.RBF, Shape.MATERN52):
             quadrature = SteinQuadrature(draws, y, shape, degree)
             with threads_for(0):

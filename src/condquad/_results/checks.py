@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._models.model import Model
 from .._types import Array
 from .diagnostics import Diagnostics, OutputDiagnostics
-from .model import Model
 
 _FAR = 0.25  # beyond the runs by this share of their range
 
@@ -17,7 +17,7 @@ def diagnose(model: Model, runs: int, concerns: list[str], notes: list[str]) -> 
     concerns = [*concerns, *_too_few_runs(model, runs)]
     left_out: dict[int, Array] = {}
     for columns, part in model.parts:
-        found = part.findings()
+        found = part.summary()
         named = inputs[len(inputs) - len(found.relevance) :]
         for j, column in enumerate(columns):
             scale, error = model.scale[column], np.sqrt(np.mean(found.residuals[:, j] ** 2))

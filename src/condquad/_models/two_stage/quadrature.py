@@ -4,40 +4,42 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._gp.calibration import optimism
-from .._gp.likelihood import Stack
-from .._gp.optimise import Objective
-from .._threads import threads_for
-from .._types import Array, Indices
-from .chart import Chart, Embedding, View
-from .choice import Choice, Kernels, Memo, candidates, ranked
-from .data import Data
-from .part import Findings
+from ..._gp.calibration import overfit_factor
+from ..._gp.likelihood import TrainingSet
+from ..._gp.optimise import Objective
+from ..._threads import threads_for
+from ..._types import Array, Indices
+from ..candidates import Candidate, FitCache, Kernels, first_candidates, ranked
+from ..coordinates import Coordinates, InputScale, KernelMeans
+from ..data import Data
+from ..surrogate import FitSummary
 from .stage_one import MIN_GROUP, Quadrature, StageOne
 
 _MAX_SHARED = 4096
 
 
 class KernelQuadrature(Quadrature):
-    def __init__(self, choice: Choice, chart: Chart, kernels: Kernels) -> None:
-        """The chart covers x alone."""
-        self.choice, self.chart, self._kernels = choice, chart, kernels
+    def __init__(self, candidate: Candidate, coordinates: Coordinates, kernels: Kernels) -> None:
+        """The coordinates cover x alone."""
+        self.candidate, self.coordinates, self._kernels = candidate, coordinates, kernels
 
-    def stack(self, rows: Indices) -> Stack:
-        return Stack.around_constant(self.chart.points[rows], self.chart.runs.y[rows])
+    def training(self, rows: Indices) -> TrainingSet:
+        return TrainingSet.around_constant(
+            self.coordinates.points[rows], self.coordinates.runs.y[rows]
+        )
 
-    def objective(self, stacks: list[Stack]) -> Objective:
-        return self.choice.objective(self.chart, self._kernels, stacks)
+    def objective(self, training_sets: list[TrainingSet]) -> Objective:
+        return self.candidate.objective(self.coordinates, self._kernels, training_sets)
 
     def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
-        chart, runs = self.chart, self.chart.runs
-        kernel = self.choice.kernel(runs)
-        together = not chart.by_value.any()  # one standard distribution then serves all
+        coordinates, runs = self.coordinates, self.coordinates.runs
+        kernel = self.candidate.kernel(runs)
+        together = not coordinates.by_value.any()  # one standard distribution then serves all
         means, priors = [], []
         for batch in [rows.ravel()] if together else rows:
-            points = chart.points[batch]
+            points = coordinates.points[batch]
             measure = runs.measure.take(runs.at[batch[:1]])
-            integrals = Embedding(chart, kernel, points)(np.empty((1, 0)), measure)
+            integrals = KernelMeans(coordinates, kernel, points)(np.empty((1, 0)), measure)
             means.append(integrals.mean(points))
             priors.append(integrals.double_mean(pairs=False))
         prior = np.broadcast_to(priors, (len(rows), 1))
@@ -60,7 +62,7 @@ def common_nodes(runs: Data, groups: list[Indices]) -> Indices | None:
 
 
 def integrate_groups(
-    runs: Data, kernels: Kernels, memo: Memo, name: str
+    runs: Data, kernels: Kernels, cache: FitCache, name: str
 ) -> tuple[StageOne, KernelQuadrature]:
     groups = runs.groups()
     theta = runs.theta[[rows[0] for rows in groups]]
@@ -80,18 +82,24 @@ def integrate_groups(
         x_only = replace(x_only.take(table[0]), y=columns[:, sample])
         groups = [np.arange(table.shape[1])]
 
-    def search() -> list[Choice]:
+    def search() -> list[Candidate]:
         tuned = []
-        for choice, chart in candidates(x_only, kernels):
-            if table is None or not moves or choice.view in (View.SCORES, View.QUANTILES):
-                objective = KernelQuadrature(choice, chart, kernels).tuning_objective(groups)
+        for candidate, coordinates in first_candidates(x_only, kernels):
+            if (
+                table is None
+                or not moves
+                or candidate.scale in (InputScale.SCORES, InputScale.QUANTILES)
+            ):
+                objective = KernelQuadrature(candidate, coordinates, kernels).tuning_objective(
+                    groups
+                )
                 with threads_for(0):
-                    tuned.append(choice.tuned(objective, 15))
+                    tuned.append(candidate.tuned(objective, 15))
         return ranked(tuned)[:1]
 
-    (choice,) = memo.recall(f"{name} stage I", search)
-    quadrature = KernelQuadrature(choice, choice.chart(x_only), kernels)
-    parameters, model = np.array(choice.parameters), choice.describe(x_only)
+    (candidate,) = cache.recall(f"{name} stage I", search)
+    quadrature = KernelQuadrature(candidate, candidate.coordinates(x_only), kernels)
+    parameters, model = np.array(candidate.parameters), candidate.describe(x_only)
     if table is None:
         return quadrature.integrate(theta, groups, runs.y, parameters, model), quadrature
     return _integrate_shared(quadrature, theta, columns, model), quadrature
@@ -100,18 +108,18 @@ def integrate_groups(
 def _integrate_shared(
     quadrature: KernelQuadrature, theta: Array, columns: Array, model: str
 ) -> StageOne:
-    nodes, parameters = len(columns), np.array(quadrature.choice.parameters)
+    nodes, parameters = len(columns), np.array(quadrature.candidate.parameters)
     solution = quadrature.solve(np.arange(nodes)[None], parameters, columns[None])
-    variance = solution.unit_variance * solution.amplitude * optimism(len(parameters), nodes)
+    variance = solution.unit_variance * solution.amplitude * overfit_factor(len(parameters), nodes)
     # Two groups' errors are as correlated as their values are in the kernel's own metric.
     norms = np.linalg.norm(solution.whitened[0], axis=0) + np.finfo(float).tiny
     loadings = (solution.whitened[0] / norms * np.sqrt(variance)).reshape(nodes, len(theta), -1).T
     outputs = len(loadings)
-    findings = Findings(
+    summary = FitSummary(
         model,
         np.empty((0, outputs)),
         solution.noise.reshape(-1, outputs).mean(axis=0),
         solution.residuals.reshape(-1, outputs),
     )
     mean, variance = solution.mean.reshape(-1, outputs), variance.reshape(-1, outputs)
-    return StageOne(theta, np.full(len(theta), nodes), mean, variance, loadings, True, findings)
+    return StageOne(theta, np.full(len(theta), nodes), mean, variance, loadings, True, summary)

@@ -9,7 +9,7 @@ from .._types import Array
 
 
 @dataclass(frozen=True)
-class Findings:
+class FitSummary:
     """In standardised units, with one column for each output."""
 
     model: str
@@ -18,7 +18,7 @@ class Findings:
     residuals: Array  # left-out errors, (runs, k)
 
 
-class Part(Protocol):
+class Surrogate(Protocol):
     """A model of some standardised outputs. `measure` is π at each row of `theta`."""
 
     @property
@@ -31,4 +31,4 @@ class Part(Protocol):
     def shifts(self, theta: Array, measure: Measure) -> Array:
         """(terms, k): signed pulls of the runs, whose correlation is that of the errors."""
 
-    def findings(self) -> Findings: ...
+    def summary(self) -> FitSummary: ...

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from .._errors import warn
 from .._measures.measure import Measure
+from .._models.model import Model
+from .._models.two_stage.stage_two import TwoStage
 from .._seeds import read_rng
-from .._types import Array, Indices, Seed
+from .._types import Array, Indices, RandomState
 from . import functionals
 from .checks import far_outside
 from .diagnostics import Diagnostics
 from .estimate import Estimate
-from .model import Model
-from .two_stage import TwoStage
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,7 +84,7 @@ class Posterior:
         points, shape = self._read(theta, pairs=True)
         return self._model.covariance(points).reshape(shape + shape)
 
-    def sample(self, theta: Any = None, size: int = 1, rng: Seed = None) -> Array:
+    def sample(self, theta: Any = None, size: int = 1, rng: RandomState = None) -> Array:
         """`size` joint draws of I at θ, along the first axis."""
         if not isinstance(size, int | np.integer) or size < 1:
             raise ValueError(f"size is {size!r}. Give a positive whole number of draws.")
@@ -161,7 +161,7 @@ class Posterior:
         return f"<Posterior over {over}, from {self.diagnostics.runs:,} runs{verdict}>"
 
 
-def announced(posterior: Posterior) -> Posterior:
+def warn_of_concerns(posterior: Posterior) -> Posterior:
     for concern in posterior.diagnostics.concerns:
         warn(concern)
     return posterior

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._types import Array
+from ..._arrays.numerals import FAILURE_MARKS, decimal_mark, is_number, plain
+from ..._types import Array
 from .files import Rows, read_rows
-from .numbers import FAILURE_MARKS, decimal_mark, is_number, plain
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._gp.calibration import Calibration, optimism
-from .._gp.likelihood import Stack
-from .._gp.optimise import Objective
-from .._kernels.warp import Warp
-from .._threads import threads_for
-from .._types import Array, Indices
-from .part import Findings
+from ..._gp.calibration import Calibration, overfit_factor
+from ..._gp.likelihood import TrainingSet
+from ..._gp.optimise import Objective
+from ..._kernels.warp import Warp
+from ..._threads import threads_for
+from ..._types import Array, Indices
+from ..surrogate import FitSummary
 
 # Larger groups are cut into batches whose integrals are averaged, to keep the cost linear.
 MAX_BATCH = 1024
@@ -33,14 +33,14 @@ class StageOne:
     variance: Array  # (T, k)
     loadings: Array  # (k, T, r): errors common to the groups are loadings · N(0, I)
     shared: bool  # whether those are the whole of the errors
-    findings: Findings
+    summary: FitSummary
 
     @classmethod
     def independent(
-        cls, theta: Array, sizes: Indices, mean: Array, variance: Array, findings: Findings
+        cls, theta: Array, sizes: Indices, mean: Array, variance: Array, summary: FitSummary
     ) -> "StageOne":
         loadings = np.sqrt(COMMON_SHARE * variance).T[..., None]
-        return cls(theta, sizes, mean, variance, loadings, False, findings)
+        return cls(theta, sizes, mean, variance, loadings, False, summary)
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ class Quadrature(ABC):
     serial = False
 
     @abstractmethod
-    def stack(self, rows: Indices) -> Stack: ...
+    def training(self, rows: Indices) -> TrainingSet: ...
 
     @abstractmethod
-    def objective(self, stacks: list[Stack]) -> Objective: ...
+    def objective(self, training_sets: list[TrainingSet]) -> Objective: ...
 
     @abstractmethod
     def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
@@ -72,7 +72,7 @@ class Quadrature(ABC):
 
     def tuning_objective(self, groups: list[Indices]) -> Objective:
         return self.objective(
-            [self.stack(rows) for _, rows in by_size(self.tuning_batches(groups))]
+            [self.training(rows) for _, rows in by_size(self.tuning_batches(groups))]
         )
 
     @staticmethod
@@ -83,19 +83,19 @@ class Quadrature(ABC):
         return [groups[pick][:size] for pick in picks]
 
     def solve(self, rows: Indices, parameters: Array, y: Array | None = None) -> Solution:
-        stack = self.stack(rows) if y is None else replace(self.stack(rows), y=y)
-        objective = self.objective([stack])
+        training = self.training(rows) if y is None else replace(self.training(rows), y=y)
+        objective = self.objective([training])
         with threads_for(rows.shape[1]):
             (fitted,) = objective.likelihood.at(np.maximum(parameters, objective.low))
-            weights = fitted.solved.weights(*self.integrals(rows, parameters))
-            radius = (stack.points[..., : objective.likelihood.axes] ** 2).sum(axis=2)
-            calibration = Calibration(fitted.solved, None if self.serial else radius, self.serial)
+            weights = fitted.kriging.weights(*self.integrals(rows, parameters))
+            radius = (training.points[..., : objective.likelihood.axes] ** 2).sum(axis=2)
+            calibration = Calibration(fitted.kriging, None if self.serial else radius, self.serial)
             return Solution(
-                (weights.values.swapaxes(1, 2) @ stack.y)[:, 0],
+                (weights.values.swapaxes(1, 2) @ training.y)[:, 0],
                 weights.variance,
                 calibration.amplitude(weights.values, fitted.amplitude)[:, 0],
                 calibration.residuals,
-                fitted.solved.residual,
+                fitted.kriging.residual,
                 fitted.nugget * fitted.amplitude,
             )
 
@@ -111,22 +111,22 @@ class Quadrature(ABC):
         )
         variance = np.maximum(spread.max(axis=0), y.var(axis=0) / len(groups)) / sizes[:, None]
         chosen = [groups[index] for index in np.flatnonzero(large)]
-        mean[large], variance[large], findings = self._integrate(
+        mean[large], variance[large], summary = self._integrate(
             theta[large], chosen, parameters, model
         )
-        return StageOne.independent(theta, sizes, mean, variance, findings)
+        return StageOne.independent(theta, sizes, mean, variance, summary)
 
     def _integrate(
         self, theta: Array, groups: list[Indices], parameters: Array, model: str
-    ) -> tuple[Array, Array, Findings]:
+    ) -> tuple[Array, Array, FitSummary]:
         pieces = [np.array_split(rows, -(-len(rows) // MAX_BATCH)) for rows in groups]
         owners = np.repeat(np.arange(len(groups)), [len(parts) for parts in pieces])
         batches = [part for parts in pieces for part in parts]
-        solved = [(which, self.solve(rows, parameters)) for which, rows in by_size(batches)]
-        order = np.argsort(np.concatenate([which for which, _ in solved]))
+        solutions = [(which, self.solve(rows, parameters)) for which, rows in by_size(batches)]
+        order = np.argsort(np.concatenate([which for which, _ in solutions]))
 
         def gathered(name: str) -> Array:
-            return np.concatenate([getattr(solution, name) for _, solution in solved])[order]
+            return np.concatenate([getattr(solution, name) for _, solution in solutions])[order]
 
         sizes = np.array([len(rows) for rows in groups])
         share = (np.array([len(rows) for rows in batches]) / sizes[owners])[:, None]
@@ -134,16 +134,20 @@ class Quadrature(ABC):
         def pooled(values: Array) -> Array:
             return np.add.reduceat(values, np.searchsorted(owners, np.arange(len(groups))))
 
-        amplitude = steadied(theta[owners], gathered("amplitude"), sizes.mean())
-        variance = gathered("unit_variance") * amplitude * optimism(len(parameters), sizes.sum())
+        amplitude = pool_with_neighbours(theta[owners], gathered("amplitude"), sizes.mean())
+        variance = (
+            gathered("unit_variance") * amplitude * overfit_factor(len(parameters), sizes.sum())
+        )
         variance = (1 - COMMON_SHARE) * pooled(share**2 * variance) + COMMON_SHARE * pooled(
             share * np.sqrt(variance)
         ) ** 2
-        residuals = np.concatenate([s.residuals.reshape(-1, variance.shape[1]) for _, s in solved])
-        findings = Findings(
+        residuals = np.concatenate(
+            [s.residuals.reshape(-1, variance.shape[1]) for _, s in solutions]
+        )
+        summary = FitSummary(
             model, np.empty((0, variance.shape[1])), gathered("noise").mean(axis=0), residuals
         )
-        return pooled(share * gathered("mean")), variance, findings
+        return pooled(share * gathered("mean")), variance, summary
 
 
 def by_size(batches: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
@@ -156,7 +160,7 @@ def by_size(batches: list[Indices]) -> Iterator[tuple[Indices, Indices]]:
             yield which, np.array([batches[position] for position in which])
 
 
-def steadied(theta: Array, amplitude: Array, runs_each: float) -> Array:
+def pool_with_neighbours(theta: Array, amplitude: Array, runs_each: float) -> Array:
     """Each group's amplitude, (T, k), drawn towards those of its neighbours in θ.
 
     A group that happened to miss the large values reports a small variance as well as a small

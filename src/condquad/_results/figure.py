@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._measures.measure import Measure
+from .._models.model import Model
+from .._models.two_stage.stage_two import TwoStage
 from .._plots import panels
 from .._types import Array
 from .estimate import half_width
-from .model import Model
-from .two_stage import TwoStage
 
 _MOST_OUTPUTS, _MOST_SLICES = 8, 24
 

@@ -16,7 +16,7 @@ class Weights:
     variance: Array  # (B, m), or (B, m, m) for pairs
 
 
-class Solved:
+class Kriging:
     """B independent systems of n runs and k outputs, at unit amplitude.
 
     With regressors H under a flat prior, P = K⁻¹ − K⁻¹H(HᵀK⁻¹H)⁻¹HᵀK⁻¹ takes the place of

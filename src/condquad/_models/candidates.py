@@ -1,4 +1,4 @@
-"""A candidate model, and the memory that lets a stored fit skip the search."""
+"""A candidate model, and the cache that lets a stored fit skip the search."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._gp.likelihood import Likelihood, Stack
+from .._gp.likelihood import Likelihood, TrainingSet
 from .._gp.optimise import Objective
 from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, shape_of
 from .._kernels.product import ProductKernel
 from .._types import Array
-from .chart import Chart, View, distinct_charts
+from .coordinates import Coordinates, InputScale, distinct_coordinates
 from .data import Data
 
 
@@ -33,22 +33,22 @@ class Kernels:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Candidate:
     """Enough to rebuild a model from its runs."""
 
-    view: View
+    scale: InputScale
     x_shape: Shape
     theta_shape: Shape
     theta_warped: bool = False
     ridge: tuple[float, ...] = ()
     binned: bool = False  # whether the hyperparameters come from averages of noisy runs
-    witness: bool = False  # a model that only shows, by differing, how uncertain `ridge` is
+    jackknife: bool = False  # a model that only shows, by differing, how uncertain `ridge` is
     parameters: tuple[float, ...] = field(default=(), compare=False)
     value: float = field(default=np.inf, compare=False)  # negative log posterior density
     evidence: int = field(default=0, compare=False)  # the number of runs behind `value`
 
-    def chart(self, runs: Data) -> Chart:
-        return Chart(runs, self.view, self.theta_warped, self.ridge)
+    def coordinates(self, runs: Data) -> Coordinates:
+        return Coordinates(runs, self.scale, self.theta_warped, self.ridge)
 
     def kernel(self, runs: Data, lengthscales: Array | None = None) -> ProductKernel:
         shapes = (self.x_shape,) * runs.x.shape[1] + (self.theta_shape,) * runs.theta.shape[1]
@@ -59,15 +59,17 @@ class Choice:
     def nugget(self, runs: Data) -> float:
         return float(np.exp(self.parameters[runs.x.shape[1] + runs.theta.shape[1]]))
 
-    def objective(self, chart: Chart, kernels: Kernels, stacks: list[Stack]) -> Objective:
-        runs = chart.runs
+    def objective(
+        self, coordinates: Coordinates, kernels: Kernels, training_sets: list[TrainingSet]
+    ) -> Objective:
+        runs = coordinates.runs
         x, theta = runs.x.shape[1], runs.theta.shape[1]
         given = np.r_[fixed_lengthscales(kernels.x, x), fixed_lengthscales(kernels.theta, theta)]
-        likelihood = Likelihood(stacks, partial(self.kernel, runs), x + theta)
-        return Objective(likelihood, given / chart.units)
+        likelihood = Likelihood(training_sets, partial(self.kernel, runs), x + theta)
+        return Objective(likelihood, given / coordinates.units)
 
-    def tuned(self, objective: Objective, steps: int) -> "Choice":
-        runs = sum(stack.y[..., 0].size for stack in objective.likelihood.stacks)
+    def tuned(self, objective: Objective, steps: int) -> "Candidate":
+        runs = sum(training.y[..., 0].size for training in objective.likelihood.training_sets)
         start = np.array(self.parameters) if self.parameters else None
         best = objective.minimise(start, steps=steps, tolerance=max(0.05, runs / 1000))
         value = best.value + max(len(self.ridge) - 1, 0) * np.log(runs)  # the ridge is tuned too
@@ -76,12 +78,12 @@ class Choice:
     def describe(self, runs: Data) -> str:
         parts = []
         if runs.x.shape[1]:
-            view = (
-                View.VALUES
-                if runs.measure.discrete.all() and self.view != View.WARPED
-                else self.view
+            scale = (
+                InputScale.VALUES
+                if runs.measure.discrete.all() and self.scale != InputScale.WARPED
+                else self.scale
             )
-            parts.append(f"{self.x_shape.label} on the {view} of x")
+            parts.append(f"{self.x_shape.label} on the {scale} of x")
         if runs.theta.shape[1]:
             parts.append(f"{self.theta_shape.label} on {'log-like ' * self.theta_warped}θ")
         return " and ".join(parts) + ", turned to the direction in which f varies" * bool(
@@ -89,36 +91,40 @@ class Choice:
         )
 
 
-def candidates(runs: Data, kernels: Kernels) -> Iterator[tuple[Choice, Chart]]:
-    """Every view with every smoothness that the user and the distribution allow."""
-    charts = [Chart(runs, View.VALUES)] if kernels.x_in_own_units else distinct_charts(runs)
+def first_candidates(runs: Data, kernels: Kernels) -> Iterator[tuple[Candidate, Coordinates]]:
+    """Every scale with every smoothness that the user and the distribution allow."""
+    systems = (
+        [Coordinates(runs, InputScale.VALUES)]
+        if kernels.x_in_own_units
+        else distinct_coordinates(runs)
+    )
     leading = kernels.x if runs.x.shape[1] else kernels.theta
-    for chart in charts:
+    for coordinates in systems:
         for shape in Shape if leading is None else [shape_of(leading)]:
-            if shape is Shape.RBF or not chart.needs_rbf:
+            if shape is Shape.RBF or not coordinates.needs_rbf:
                 theta_shape = shape if kernels.theta is None else shape_of(kernels.theta)
-                yield Choice(chart.view, shape, theta_shape), chart
+                yield Candidate(coordinates.scale, shape, theta_shape), coordinates
 
 
-def ranked(choices: list[Choice]) -> list[Choice]:
-    return sorted(choices, key=lambda choice: choice.value)
+def ranked(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: candidate.value)
 
 
-class Memo:
-    """Choices by name, as plain JSON data."""
+class FitCache:
+    """Candidates by name, as plain JSON data."""
 
-    # Raise this with any change to Choice, to the coordinates behind it or to the search.
-    VERSION = 1
+    # Raise this with any change to Candidate, to the coordinates behind it or to the search.
+    VERSION = 2
 
     def __init__(self, stored: dict[str, list[dict[str, Any]]] | None = None) -> None:
         self.stored = stored or {}
 
-    def recall(self, name: str, search: Callable[[], list[Choice]]) -> list[Choice]:
+    def recall(self, name: str, search: Callable[[], list[Candidate]]) -> list[Candidate]:
         if name not in self.stored:
-            self.stored[name] = [asdict(choice) for choice in search()]
-        types: dict[str, Any] = {"view": View, "x_shape": Shape, "theta_shape": Shape}
+            self.stored[name] = [asdict(candidate) for candidate in search()]
+        types: dict[str, Any] = {"scale": InputScale, "x_shape": Shape, "theta_shape": Shape}
         types |= {"ridge": tuple, "parameters": tuple}
         return [
-            Choice(**entry | {key: kind(entry[key]) for key, kind in types.items()})
+            Candidate(**entry | {key: kind(entry[key]) for key, kind in types.items()})
             for entry in self.stored[name]
         ]

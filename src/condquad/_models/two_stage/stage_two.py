@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._gp.process import Prediction
-from .._measures.measure import EMPTY, Measure
-from .._types import Array
-from .choice import Kernels, Memo
-from .data import Data
-from .joint import Joint
-from .part import Findings
-from .selection import choose_joint
+from ..._gp.process import Prediction
+from ..._measures.measure import EMPTY, Measure
+from ..._types import Array
+from ..candidates import FitCache, Kernels
+from ..data import Data
+from ..joint import Joint
+from ..selection import choose_joint
+from ..surrogate import FitSummary
 from .stage_one import Quadrature, StageOne
 
 MIN_GROUPS = 3
@@ -22,7 +22,7 @@ class TwoStage:
         self,
         first: StageOne,
         kernels: Kernels,
-        memo: Memo,
+        cache: FitCache,
         name: str,
         quadrature: Quadrature | None = None,
     ) -> None:
@@ -42,8 +42,8 @@ class TwoStage:
             first.theta, first.mean, noise
         ).standardised()
         kernels = Kernels(theta=kernels.theta)
-        choices = memo.recall(f"{name} stage II", lambda: choose_joint(runs, kernels))
-        self.second = Joint(runs, choices, kernels)
+        candidates = cache.recall(f"{name} stage II", lambda: choose_joint(runs, kernels))
+        self.second = Joint(runs, candidates, kernels)
 
     def mean(self, theta: Array, measure: Measure) -> Array:
         if self.second is None:
@@ -68,17 +68,17 @@ class TwoStage:
         return Prediction(self._centre + self.scale * second.mean, variance)
 
     def shifts(self, theta: Array, measure: Measure) -> Array:
-        residuals = self.first.findings.residuals
+        residuals = self.first.summary.residuals
         size = np.linalg.norm(self._common(theta), axis=(1, 2))
         first = residuals * size / (np.linalg.norm(residuals, axis=0) + np.finfo(float).tiny)
         if self.second is None:
             return np.asarray(first)
         return np.vstack([first, self.scale * self.second.shifts(theta, EMPTY)])
 
-    def findings(self) -> Findings:
-        first = self.first.findings
+    def summary(self) -> FitSummary:
+        first = self.first.summary
         if self.second is None:
             return first
-        second = self.second.findings()
+        second = self.second.summary()
         relevance = second.relevance * self.scale**2
         return replace(first, model=f"{first.model}, then {second.model}", relevance=relevance)

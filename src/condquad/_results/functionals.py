@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.spatial import KDTree
 
+from .._arrays.layout import Layout, as_floats
 from .._kernels.warp import Warp
-from .._measures.layout import Layout, as_floats
 from .._measures.measure import Measure
 from .._measures.sobol import design_scores, sobol_scores
+from .._models.model import Model
 from .._types import Array
-from .model import Model
 
 # Of a sample of I, (m, k), and its weights, (m,), which sum to one.
 Statistic: TypeAlias = Callable[[Array, Array], Any]

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special
 
-from .._measures.marginal import MAX_SCORE, Marginal
+from .._kernels.kernels import Shape
+from .._kernels.warp import Warp
 from .._types import Array
-from .kernels import Shape
-from .warp import Warp
+from .marginal import MAX_SCORE, Marginal
 
 _SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 61)
 _FINE_NODES, _FINE_WEIGHTS = legendre.leggauss(8)

@@ -1,0 +1,1 @@
+"""What users hold: Estimate, Posterior, Diagnostics, and the questions that they answer."""
