@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from .._arrays.layout import Layout
+from .._arrays.layout import Layout, name_key
 from .._arrays.numerals import last_place
 from .._study import results
 from .._study.store import Store, Table
-from .tables.sheet import Sheet, name_key
+from .tables.sheet import Sheet
 from .tables.writing import as_csv
 
 
@@ -51,12 +51,8 @@ def tell_from(store: Store, sheet: Sheet, wanted: list[str]) -> str:
         "failed": failed,
         "left blank": int((~told).sum()),
     }
-    return (
-        ", ".join(
-            [f"Recorded {new} result(s)", *(f"{n} {what}" for what, n in counts.items() if n)]
-        )
-        + "."
-    )
+    others = "".join(f", {n} {what}" for what, n in counts.items() if n)
+    return f"Recorded {new} result(s){others}."
 
 
 def _read_ids(store: Store, sheet: Sheet) -> list[int]:
@@ -84,9 +80,8 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int]) -> list[str]:
         rounding = np.minimum(
             [0.51 * last_place(cell) for cell in text], 0.02 * np.ptp(column) + 1e-6 * np.abs(asked)
         )
-        changed = np.abs(np.array(text, float) - asked) > rounding + 1e-13 * np.abs(
-            asked
-        ) + 1e-7 * np.ptp(column)
+        rounding += 1e-13 * np.abs(asked) + 1e-7 * np.ptp(column)
+        changed = np.abs(np.array(text, float) - asked) > rounding
         if changed.any():
             row = int(changed.argmax())
             raise ValueError(

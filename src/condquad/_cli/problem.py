@@ -1,30 +1,13 @@
-"""Problem files, and external programs that stand in for f."""
+"""Problem files."""
 
 import importlib.machinery
 import importlib.util
-import re
-import shlex
-import shutil
-import signal
-import subprocess
 import sys
-import tempfile
 import traceback
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
-import psutil
-
-from .._arrays.numerals import FAILURE_MARKS, plain
-from .._study.simulator import single_threaded_environment
-
-_PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
-_TAIL_BYTES = 65_536
+from typing import Any
 
 
 @cache
@@ -60,74 +43,3 @@ class ProblemFunction:
 
     def __call__(self, *arguments: Any) -> Any:
         return load_problem(self.path)["f"](*arguments)
-
-
-class Program:
-    """A command run without a shell, once a run. Its last line of output is the result."""
-
-    def __init__(self, command: str, names: list[str], timeout: float) -> None:
-        """`names` holds those of x, then those of θ."""
-        self._words, self._names, self._timeout = shlex.split(command), names, timeout
-        if not self._words or shutil.which(self._words[0]) is None:
-            raise ValueError(
-                f"--command {command!r} does not start with a program that can be run. Give its "
-                "path, as in ./simulator, or its interpreter, as in 'Rscript simulator.R'."
-            )
-        used = {name for word in self._words for name in _PLACEHOLDER.findall(word)}
-        if unknown := sorted(name for name in used - set(names) if name.isidentifier()):
-            raise ValueError(f"--command names {unknown}, but the inputs are {names}.")
-        if not used & set(names):
-            self._words += [f"{{{name}}}" for name in names]
-
-    def __call__(self, *arguments: Any) -> Any:
-        flat = np.hstack([list(a.values()) if isinstance(a, Mapping) else a for a in arguments])
-        # Whole numbers go without a point, for programs that read them as integers.
-        text = {
-            f"{{{n}}}": repr(v).removesuffix(".0")
-            for n, v in zip(self._names, flat.tolist(), strict=True)
-        }
-        pattern = re.compile("|".join(map(re.escape, text)))
-        words = [pattern.sub(lambda found: text[found[0]], word) for word in self._words]
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            status = self._run(words, output, errors)
-            last, complaint = _last_line(output), _last_line(errors)
-        if status in (-signal.SIGINT, 128 + signal.SIGINT):
-            raise KeyboardInterrupt
-        if status:
-            raise RuntimeError(f"the command ended with status {status}: {complaint or last}")
-        cells = last.removeprefix("[1]").split()  # R's print
-        numbers = [
-            "nan" if FAILURE_MARKS.fullmatch(c) else "," not in c and plain(c, ".") for c in cells
-        ]
-        if not numbers or not all(numbers):
-            raise ValueError(
-                f"the command's last line, {last[:200]!r}, is not numbers between spaces"
-            )
-        values = np.array(numbers, float)
-        return values[0] if len(values) == 1 else values
-
-    def _run(self, words: list[str], output: IO[bytes], errors: IO[bytes]) -> int:
-        environment = single_threaded_environment()
-        with subprocess.Popen(
-            words, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, env=environment
-        ) as process:
-            try:
-                return process.wait(self._timeout)
-            except subprocess.TimeoutExpired:
-                raise TimeoutError(f"timed out after {self._timeout:g} s") from None
-            finally:
-                if process.poll() is None:
-                    _kill_tree(process.pid)
-
-
-def _kill_tree(pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        for process in [root, *root.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-
-
-def _last_line(file: IO[bytes]) -> str:
-    file.seek(max(file.seek(0, 2) - _TAIL_BYTES, 0))
-    return file.read().decode(errors="replace").strip().rpartition("\n")[2].strip()

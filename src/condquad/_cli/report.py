@@ -16,6 +16,7 @@ from .terminal import remark, say, show_table
 
 FORMAT_VERSION = 1
 _SUMMARIES = ("mean", "std", "low", "high")
+_FIELDS = ("at", *_SUMMARIES)
 
 
 @dataclass(frozen=True)
@@ -71,25 +72,12 @@ class Output:
             text = as_csv([*header, *_SUMMARIES], (key + row for key, row in pairs))
         else:
             entries = [
-                {
-                    "at": dict(zip(header, key, strict=True)),
-                    **dict(zip(_SUMMARIES, row, strict=True)),
-                }
+                dict(zip(_FIELDS, [dict(zip(header, key, strict=True)), *row], strict=True))
                 for key, row in pairs
             ]
             concerns = diagnostics.concerns if diagnostics else ()
-            text = (
-                json.dumps(
-                    {
-                        "version": FORMAT_VERSION,
-                        "level": self.level,
-                        "concerns": concerns,
-                        "estimates": entries,
-                    },
-                    indent=2,
-                )
-                + "\n"
-            )
+            report = {"version": FORMAT_VERSION, "level": self.level, "concerns": concerns}
+            text = json.dumps(report | {"estimates": entries}, indent=2) + "\n"
         emit(text, self.path)
 
     def save(self, draw: Any) -> None:
@@ -114,15 +102,12 @@ def _label(key: float | str) -> str:
 
 
 def report_posterior(posterior: Posterior, at: list[str], output: Output) -> None:
-    model = posterior._model
-    names, outputs = model.family.theta.names, model.outputs
-    theta = (
-        np.array([_read_point(text, names) for text in at]) if at else _default_points(posterior)
-    )
-    several = outputs.dim > 1
-    keys = [point + [name] * several for point in theta.tolist() for name in outputs.names]
-    estimate = posterior(theta if names else None)
-    output.write([*names] + ["output"] * several, keys, estimate, posterior.diagnostics)
+    names, outputs = posterior._theta.names, posterior._model.outputs
+    theta = np.array([_read_point(text, names) for text in at] or _default_points(posterior))
+    header, keys = list(names), theta.tolist()
+    if outputs.dim > 1:
+        header, keys = [*header, "output"], [[*key, name] for key in keys for name in outputs.names]
+    output.write(header, keys, posterior(theta if names else None), posterior.diagnostics)
     output.save(posterior.plot)
 
 
@@ -149,11 +134,8 @@ def _default_points(posterior: Posterior) -> Array:
     dim = seen.shape[1]
     if not dim:
         return seen[:1]
-    steps = (
-        np.linspace(-0.4, 0.4, 9)[:, None]
-        if dim == 1
-        else 0.4 * np.r_[[np.zeros(dim)], np.kron(np.eye(dim), [[-1], [1]])]
-    )
+    steps = 0.4 * np.r_[[np.zeros(dim)], np.kron(np.eye(dim), [[-1], [1]])]
+    steps = np.linspace(-0.4, 0.4, 9)[:, None] if dim == 1 else steps
     if measure is None:
         columns = zip(seen.T, (0.5 + steps).T, strict=True)
         points = np.transpose([np.quantile(column, q, method="nearest") for column, q in columns])
@@ -161,9 +143,8 @@ def _default_points(posterior: Posterior) -> Array:
         from scipy.special import ndtri
 
         points = measure.values(ndtri(0.5 + steps))
-        places = 3 - np.floor(
-            np.log10(np.where(np.ptp(seen, axis=0) > 0, np.ptp(seen, axis=0), 1e-12))
-        )
+        spans = np.ptp(seen, axis=0)
+        places = 3 - np.floor(np.log10(np.where(spans > 0, spans, 1e-12)))
         points = np.transpose(
             [np.round(column, int(place)) for column, place in zip(points.T, places, strict=True)]
         )

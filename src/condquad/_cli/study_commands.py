@@ -49,8 +49,9 @@ def run(
     import multiprocessing
     from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
+    from .._study.program import Program
     from .exchange import input_names
-    from .problem import ProblemFunction, Program, load_problem
+    from .problem import ProblemFunction, load_problem
     from .report import Output, report_posterior
 
     output, names = Output(form, out, plot, level), load_problem(problem)
@@ -65,10 +66,8 @@ def run(
         f: Any = Program(command, inputs[thetas:] + inputs[:thetas], timeout or _DAY)
         executor = ThreadPoolExecutor(workers) if workers > 1 else None
     elif workers > 1:
-        f, executor = (
-            ProblemFunction(problem),
-            ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")),
-        )
+        f = ProblemFunction(problem)
+        executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
     else:
         f = names["f"]
     try:

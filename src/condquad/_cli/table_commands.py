@@ -132,7 +132,7 @@ def evppi(
         )
     labels = list(estimate.names or ())
     keys = [[price, label] for price in prices for label in labels] or [[label] for label in labels]
-    output.write(["wtp"] * bool(prices) + ["of"], keys, estimate, None)
+    output.write(["wtp", "of"] if prices else ["of"], keys, estimate, None)
 
     def draw() -> Any:
         from .._plots.panels import values_of_information
@@ -163,7 +163,7 @@ def _read_prices(texts: list[str]) -> list[float]:
 
 def _labels(sheet: "Sheet") -> list[str]:
     """Columns that number the rows, which are no option and no input."""
-    from .tables.sheet import name_key
+    from .._arrays.layout import name_key
 
     counting = [[str(i + start) for i in range(len(sheet))] for start in (0, 1)]
     return [

@@ -60,9 +60,8 @@ class FixedDesign:
     def propose(self, count: int, used: Indices) -> Proposal:
         """The next `count` runs after the cells `used`."""
         used = used[used[:, 0] != NO_CELL]
-        cells, theta_scores, x_scores = (self._grid if self.grouped else self._sequence)(
-            count, used
-        )
+        fill = self._grid if self.grouped else self._sequence
+        cells, theta_scores, x_scores = fill(count, used)
         theta = self.theta_measure.values(theta_scores)[cells[:, 0]]
         measure, at = self.family.at_distinct(theta)
         return Proposal(theta, measure.values(x_scores, at), cells)
@@ -86,7 +85,6 @@ class FixedDesign:
         if self.kind == "shared":
             x_scores = self._scores(inputs, size, 1)[cells[:, 1]]
         else:
-            x_scores = np.array([self._scores(inputs, size, 2, g) for g in range(groups)])[
-                tuple(cells.T)
-            ]
+            each = np.array([self._scores(inputs, size, 2, group) for group in range(groups)])
+            x_scores = each[tuple(cells.T)]
         return cells, self._scores(self.theta_measure.dim, groups, 0), x_scores

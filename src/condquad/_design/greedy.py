@@ -40,9 +40,8 @@ class VarianceReduction:
         self._updates = np.empty((0, len(self._pool)))
 
     def _total_variance(self) -> Array:
-        return np.asarray(
-            np.maximum(self._variance, 0) + self._noise
-        )  # rounding can overshoot at a run
+        # Rounding can overshoot at a run.
+        return np.asarray(np.maximum(self._variance, 0) + self._noise)
 
     def gains(self) -> Array:
         return self._worth * inner(self._cross, pairs=False) / self._total_variance()

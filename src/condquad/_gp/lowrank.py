@@ -39,6 +39,8 @@ class _Regression:
 class LowRankProcess:
     """The constant mean is a term of unit variance in the kernel, as the outputs are centred."""
 
+    surprise = None
+
     def __init__(
         self,
         kernel: ProductKernel,

@@ -39,6 +39,10 @@ class Process(Protocol):
     def residuals(self) -> Array:
         """Each run less its prediction from the others, (n, k)."""
 
+    @property
+    def surprise(self) -> Array | None:
+        """Each run's squared left-out error over the variance expected of it, (n,), if known."""
+
     def mean(self, means: Array) -> Array: ...
 
     def predict(self, means: Array, prior: Array) -> Prediction: ...
@@ -77,7 +81,6 @@ class DenseProcess:
 
     @property
     def surprise(self) -> Array:
-        """Each run's squared left-out error over the variance expected of it, (n,)."""
         surprise: Array = (self.residuals * self.kriging.alpha[0] / self.amplitude).mean(axis=1)
         return surprise + np.finfo(float).tiny
 

@@ -34,11 +34,8 @@ class SteinKernel:
         else:
             r = np.minimum(np.sqrt(5 * squared), 200)
             decay = np.exp(-r)
-            value, slope, bend = (
-                (1 + r + r**2 / 3) * decay,
-                -5 / 6 * (1 + r) * decay,
-                25 / 12 * decay,
-            )
+            value = (1 + r + r**2 / 3) * decay
+            slope, bend = -5 / 6 * (1 + r) * decay, 25 / 12 * decay
         mixed = draws @ scores.swapaxes(1, 2)
         mixed -= np.einsum("bii->bi", mixed)[:, :, None].copy()
         gram = value * (scores @ scores.swapaxes(1, 2)) - 4 * squared * bend

@@ -1,5 +1,6 @@
 """Monotone changes of one input, the same for every θ."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,6 +63,13 @@ class Warp:
         points = self(values)
         jacobian = self.scale * np.tanh(points * self.scale + self.offset) * self.bent
         return points, score * self.invert(points)[1] + jacobian
+
+
+def apply_warps(warps: Sequence[Warp], values: Array) -> Array:
+    result = np.empty_like(values)
+    for j, warp in enumerate(warps):
+        result[:, j] = warp(values[:, j])
+    return result
 
 
 def _location_and_spread(sample: Array) -> tuple[float, float]:

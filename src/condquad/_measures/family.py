@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import NO_THETA, Layout, as_floats
+from .._arrays.layout import NO_THETA, Layout
+from .._arrays.reading import as_floats, read_points
 from .._types import Array, Distribution, Indices
-from .measure import EMPTY, Measure
-from .reading import first_invalid, is_function, read_measure
+from .measure import EMPTY, Measure, Target
+from .reading import is_function, read_measure
 from .transform import Transform
 
 MAX_INPUTS = 200
@@ -19,7 +20,7 @@ _CACHED_NUMBERS = 2_000_000
 def read_fixed(given: Distribution, argument: str, stem: str) -> Measure:
     """A distribution that does not depend on θ, checked."""
     measure = read_measure(given, argument, stem)
-    if invalid := first_invalid(measure):
+    if invalid := measure.first_invalid():
         raise ValueError(
             f"{argument} has invalid parameters for {invalid[1]!r}. Check them against SciPy's "
             "documentation: a scale, for one, must be positive and finite."
@@ -77,23 +78,26 @@ class Family:
         measure, at = self.at_distinct(theta)
         return measure.take(at)
 
+    def target(self, theta: Array) -> Target:
+        return Target(theta, self.at(theta))
+
+    def seen(self, theta: Array, x: Array) -> Array:
+        """The θ of these runs."""
+        return theta
+
     def at_distinct(self, theta: Array) -> tuple[Measure, Indices]:
         """π at each distinct row of `theta`, and which of them each row is."""
         if not self.varies:
             return self._first, np.zeros(len(theta), np.intp)
         distinct, rows = np.unique(theta, axis=0, return_inverse=True)
         measure = Measure.stack([self._at_one(point) for point in distinct])
-        if invalid := first_invalid(measure):
+        if invalid := measure.first_invalid():
             raise ValueError(
                 f"x_dist has invalid parameters for {invalid[1]!r} at "
                 f"{self.theta.describe(distinct[invalid[0]])}. Make it valid there, or keep θ "
                 "away from such values, for example with a bounded theta_dist."
             )
         return measure, rows.ravel()
-
-    def rename(self, layout: Layout) -> None:
-        """Take the inputs' names from a table."""
-        self.latent = self.layout = layout
 
     def check_support(self, x: Array, theta: Array) -> None:
         if self.transformed:
@@ -130,7 +134,7 @@ class Family:
         else:
             measure = read_measure(declared, "The result of x_dist", "x")
         first = self._first
-        if measure.layout != first.layout or measure.structure != first.structure:
+        if measure.layout != first.layout or _kinds(measure) != _kinds(first):
             raise ValueError(
                 f"x_dist changes form with θ: at {self.theta.describe(point)} it has "
                 f"{_form(measure)}, and elsewhere {_form(first)}. Return the same inputs, of the "
@@ -150,7 +154,7 @@ class Family:
         return np.concatenate([self._transformed(*row) for row in rows])
 
     def _transformed(self, transform: Transform, latent: Array, theta: Array) -> Array:
-        values, _ = self.layout.read(self._phi(transform, latent, theta), "The result of phi")
+        values, _ = read_points(self._phi(transform, latent, theta), "phi's result", self.layout)
         if len(values) != len(latent):
             raise ValueError(
                 f"phi returned {len(values)} row(s) for {len(latent)} draws. It must be "
@@ -165,8 +169,12 @@ class Family:
         return transform.phi(draws, None if self.theta is NO_THETA else self.theta.present(theta))
 
 
+def _kinds(measure: Measure) -> list[str]:
+    return [block.kind for block in measure.blocks]
+
+
 def _form(measure: Measure) -> str:
-    return f"the inputs {list(measure.layout.names)} ({'; '.join(measure.structure)})"
+    return f"the inputs {list(measure.layout.names)} ({'; '.join(_kinds(measure))})"
 
 
 def _layout_of(values: Any) -> Layout:

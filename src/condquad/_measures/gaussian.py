@@ -6,14 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from .._kernels.kernels import Shape
+from .._kernels.means import Correlated, Factor, Normal
+from .._kernels.warp import apply_warps
 from .._types import Array, Indices, Mask
+from .block import Axes, Block
 
 # A conditional variance below this share of the marginal one is rounding error.
 _SINGULAR = 1e-12
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class Gaussian(Block):
     """`mean` is (m, d) and `cov` is (m, d, d); either may have m = 1 and broadcast."""
 
     mean: Array
@@ -22,6 +26,10 @@ class Gaussian:
     @property
     def dim(self) -> int:
         return int(self.mean.shape[1])
+
+    @property
+    def kind(self) -> str:
+        return f"normal in {self.dim} dimension(s)"
 
     def __len__(self) -> int:
         return max(len(self.mean), len(self.cov))
@@ -43,8 +51,8 @@ class Gaussian:
         return np.sqrt(np.diagonal(self.cov, axis1=1, axis2=2))
 
     @property
-    def independent(self) -> bool:
-        return not (self.cov * (1 - np.eye(self.dim))).any()
+    def correlated(self) -> bool:
+        return bool((self.cov * (1 - np.eye(self.dim))).any())
 
     @cached_property
     def root(self) -> Array:
@@ -61,7 +69,6 @@ class Gaussian:
 
     @property
     def free(self) -> Mask:
-        """Which scores vary, (m, d). The others are always zero."""
         return np.diagonal(self.root, axis1=1, axis2=2) > 0
 
     def values(self, scores: Array) -> Array:
@@ -79,3 +86,27 @@ class Gaussian:
         """Which entries lie off the subspace that a singular covariance allows."""
         tolerance = 1e-4 * self.std + 1e-6 * np.abs(values)
         return np.abs(self.values(self.scores(values)) - values) > tolerance
+
+    def invalid(self) -> Mask:
+        return np.asarray(~np.isfinite(self.mean.sum(axis=1) + self.cov.sum(axis=(1, 2))))
+
+    def given(self, known: Indices, values: Array, as_scores: bool) -> "Gaussian":
+        part, root = self.select(known), self.root[0]
+        fixed = Gaussian(0 * part.mean, part.cov).scores(root[known].T)  # orthonormal directions
+        mean, left = part.scores(values) @ fixed.T, np.diag(self.free[0]) - fixed @ fixed.T
+        if not as_scores:
+            mean, left = self.values(mean), root @ left
+        return Gaussian(mean, (left @ left.T)[None])
+
+    def kernel_means(self, axes: Axes) -> list[Factor]:
+        centre = apply_warps(axes.warps, self.mean)
+        units = np.array([warp.width for warp in axes.warps])
+        if self.dim > 1 and set(axes.kernel.shapes) == {Shape.RBF}:
+            return [Correlated(axes.kernel, centre, self.cov / np.outer(units, units))]
+        if self.correlated:
+            raise ValueError(
+                "x_dist is correlated at this θ but was not at any run, so the fitted kernel "
+                "does not apply. Widen theta_dist to include it, or pass kernel=cq.RBF()."
+            )
+        std = self.std / units
+        return [Normal(axes.kernel[j : j + 1], centre[:, j], std[:, j]) for j in range(self.dim)]

@@ -5,7 +5,10 @@ integrals are then exact for one linear functional, so that a posterior variance
 turn negative through quadrature error, however ill-conditioned the Gram matrix.
 """
 
+from __future__ import annotations
+
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -14,13 +17,16 @@ from scipy import special
 from .._kernels.kernels import Shape
 from .._kernels.warp import Warp
 from .._types import Array
-from .marginal import MAX_SCORE, Marginal
+from .block import MAX_SCORE
+
+if TYPE_CHECKING:
+    from .marginal import Marginal
 
 _SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 61)
 _FINE_NODES, _FINE_WEIGHTS = legendre.leggauss(8)
 _LAST_TERMS = np.linalg.inv(legendre.legvander(_FINE_NODES, 7))[-2:].T
-_LEVELS, _MOST_CUT = 12, 256
-_CACHED = 2**16
+_LEVELS, _MOST_CUT = 12, 256  # of refinement; quantiles may be noisy throughout, so it is capped
+_CACHED = 2**16  # numbers that stay in the processor's cache
 _WIDEST = 0.7  # in the kernel's own units
 _DECAY = _WIDEST * np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32, 45, 64])
 
@@ -75,13 +81,10 @@ class Grid:
             quantiles = single.values(scores.reshape(1, -1)).reshape(scores.shape)
             mass = half * _FINE_WEIGHTS * np.exp(-(scores**2) / 2)
             # A jump or kink in the density shows in the last Legendre terms of its panel.
-            roughness = np.abs(np.arctan(self._warp(quantiles)) @ _LAST_TERMS).sum(
-                axis=1
-            ) * mass.sum(axis=1)
+            last_terms = np.arctan(self._warp(quantiles)) @ _LAST_TERMS
+            roughness = np.abs(last_terms).sum(axis=1) * mass.sum(axis=1)
             rough = (roughness > 1e-12) & (level > 0)
-            rough[np.argsort(-roughness)[_MOST_CUT:]] = (
-                False  # the quantiles may be noisy throughout
-            )
+            rough[np.argsort(-roughness)[_MOST_CUT:]] = False
             values.append(quantiles[~rough].ravel())
             masses.append(mass[~rough].ravel())
             if not rough.any():
@@ -129,11 +132,8 @@ def _edges(shape: Shape, rate: float, warp: Warp, typical: Marginal, runs: Array
         edges = np.union1d(edges, runs)  # where the posterior mean has its kinks
     # The kernel's decay beside each run, on a lattice so that neighbours share their edges.
     offsets = _DECAY[1.5 * shape.reach > _DECAY]
-    near = (
-        np.unique(np.round(rate * runs[:, None] / _WIDEST + np.r_[-offsets, 0, offsets] / _WIDEST))
-        * _WIDEST
-        / rate
-    )
+    lattice = np.round(rate * runs[:, None] / _WIDEST + np.r_[-offsets, 0, offsets] / _WIDEST)
+    near = np.unique(lattice) * _WIDEST / rate
     near = near[(near > edges[0]) & (near < edges[-1])]
     edges = np.union1d(
         edges, near[rate * np.diff(edges)[np.searchsorted(edges, near) - 1] > _WIDEST]

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from .._kernels.kernels import Shape
+from .._kernels.means import Box, Factor, Weighted
+from .._kernels.warp import Warp
 from .._types import Array, Indices, Mask
+from .block import MAX_SCORE, Axes, Block
+from .grid import Grid
 
-# Many quantile functions fail beyond this normal score, which leaves out a mass of 6e-14.
-MAX_SCORE = 7.5
-_MAX_ATOMS = 2**21
+# Values are listed up to this far from the median. Beyond 4,096 a grid is cheaper than their sum.
+_MAX_ATOMS, _MAX_EXACT_ATOMS = 2**21, 4096
 _NEW_STYLE_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf"}
 
 
 @dataclass(frozen=True, slots=True)
-class Marginal:
+class Marginal(Block):
     """m scalar distributions. Arguments and results are (m, q); m = 1 broadcasts.
 
     One of SciPy's own families is held as a table of parameters, so that a single call
@@ -28,8 +32,8 @@ class Marginal:
     discrete: bool
 
     @property
-    def dim(self) -> int:
-        return 1
+    def kind(self) -> str:
+        return "discrete" if self.discrete else "continuous, not normal"
 
     def __len__(self) -> int:
         return len(self.sources if self.parameters is None else self.parameters)
@@ -106,6 +110,32 @@ class Marginal:
             return np.asarray(self.density(values) == 0)
         low, high = self.support()
         return (values < low[:, None]) | (values > high[:, None])
+
+    def invalid(self) -> Mask:
+        invalid = np.isnan(self.support()[0])
+        if self.parameters is not None:  # an infinite shape is valid, as in truncnorm
+            invalid |= ~np.isfinite(self.parameters[:, -1 if self.discrete else -2 :]).all(1)
+        return invalid
+
+    def log_like_warp(self, sample: Array) -> Warp:
+        if np.isfinite(self.support()).all():
+            return Warp.linear(sample)
+        return Warp.compressing(sample) if self.discrete else Warp.logarithmic(sample)
+
+    def kernel_means(self, axes: Axes) -> list[Factor]:
+        kernel, (warp,), (shape,) = axes.kernel, axes.warps, axes.kernel.shapes
+        if self.is_box and axes.at_runs.is_box and not warp.bent:
+            return [Box(kernel, *(float(warp(end)[0]) for end in self.support()))]
+        if self.discrete and (atoms := self.common_atoms(_MAX_EXACT_ATOMS)):
+            return [Weighted(kernel, warp(atoms[0]), atoms[1])]
+        if "grid" not in axes.cache:
+            rate, centres = kernel.rates[0], axes.centres[:, 0]
+            axes.cache["grid"] = Grid(shape, rate, warp, axes.at_runs, centres)
+        grid = axes.cache["grid"]
+        weights = grid.weights(self)
+        panels, nodes = grid.occupied(weights)
+        correction = None if shape is Shape.RBF else grid.kink_correction[panels]
+        return [Weighted(kernel, grid.nodes[nodes], weights[:, nodes], correction)]
 
     @property
     def is_box(self) -> bool:

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from .._arrays.layout import NO_THETA, Layout
 from .._types import Array, Indices, Mask
-from .gaussian import Gaussian
-from .marginal import Marginal
-
-Block: TypeAlias = Marginal | Gaussian
+from .block import Block
 
 _CHUNK = 4096  # rows at a time, as each may carry a covariance matrix
 
@@ -36,23 +33,16 @@ class Measure:
         return self.layout.dim
 
     @property
-    def structure(self) -> tuple[str, ...]:
-        """What must stay the same from one θ to the next."""
-        return tuple(
-            f"normal in {block.dim} dimension(s)"
-            if isinstance(block, Gaussian)
-            else ("discrete" if block.discrete else "continuous, not normal")
-            for block in self.blocks
-        )
+    def varies(self) -> bool:
+        return any(len(block) > 1 for block in self.blocks)
 
     @property
     def discrete(self) -> Mask:
-        flags = [isinstance(block, Marginal) and block.discrete for block in self.blocks]
-        return np.repeat(np.array(flags, bool), [block.dim for block in self.blocks])
+        return np.array([b.discrete for b in self.blocks for _ in range(b.dim)], bool)
 
     @property
-    def correlated(self) -> bool:
-        return any(isinstance(block, Gaussian) and not block.independent for block in self.blocks)
+    def correlated(self) -> Mask:
+        return np.array([flag for b in self.blocks for flag in [b.correlated] * b.dim], bool)
 
     def parts(self) -> Iterator[tuple[Block, slice]]:
         start = 0
@@ -60,11 +50,23 @@ class Measure:
             yield block, slice(start, start + block.dim)
             start += block.dim
 
+    def select(self, chosen: Mask) -> "Measure":
+        parts = [(block, np.flatnonzero(chosen[columns])) for block, columns in self.parts()]
+        blocks = tuple(block.select(own) for block, own in parts if len(own))
+        return Measure(blocks, self.layout.select(np.flatnonzero(chosen)))
+
+    def first_invalid(self) -> tuple[int, str] | None:
+        """The first row and input whose parameters SciPy rejects, if any."""
+        for block, columns in self.parts():
+            if (invalid := block.invalid()).any():
+                return int(invalid.argmax()), self.layout.names[columns.start]
+        return None
+
     def take(self, rows: Indices) -> "Measure":
         return Measure(tuple(block.take(rows) for block in self.blocks), self.layout)
 
-    def _map(self, method: str, given: Array, at: Indices | None, dtype: type = float) -> Any:
-        result: Any = np.empty(given.shape, dtype)
+    def _map(self, method: str, given: Array, at: Indices | None) -> Array:
+        result = np.empty(given.shape)
         at = np.arange(len(given)) if at is None else at
         for start in range(0, len(given), _CHUNK):
             rows = slice(start, start + _CHUNK)
@@ -73,16 +75,23 @@ class Measure:
         return result
 
     def values(self, scores: Array, at: Indices | None = None) -> Array:
-        values: Array = self._map("values", scores, at)
-        return values
+        return self._map("values", scores, at)
 
     def scores(self, values: Array, at: Indices | None = None) -> Array:
-        scores: Array = self._map("scores", values, at)
-        return scores
+        return self._map("scores", values, at)
 
     def impossible(self, values: Array, at: Indices | None = None) -> Mask:
-        impossible: Mask = self._map("impossible", values, at, bool)
-        return impossible
+        return self._map("impossible", values, at) > 0
 
 
 EMPTY = Measure((), NO_THETA)
+
+
+@dataclass(frozen=True)
+class Target:
+    """m integrals of f: at each θ, over `measure`, with the inputs `known` held at `values`."""
+
+    theta: Array
+    measure: Measure = EMPTY
+    known: Mask | None = None
+    values: Array | None = None  # (m, d), with any possible values for the other inputs

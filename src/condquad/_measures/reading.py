@@ -8,9 +8,10 @@ from scipy import stats
 
 from .._arrays.layout import Layout
 from .._types import Distribution
+from .block import Block
 from .gaussian import Gaussian
 from .marginal import Marginal
-from .measure import Block, Measure
+from .measure import Measure
 
 _FORMS = (
     "Use a SciPy distribution such as stats.norm(0, 1) or stats.multivariate_normal(mean, cov), "
@@ -50,20 +51,6 @@ def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
     if len(set(names)) < len(names):
         raise ValueError(f"{argument} uses a name twice in {names}. Give each input its own.")
     return Measure(tuple(blocks), Layout("dict", names))
-
-
-def first_invalid(measure: Measure) -> tuple[int, str] | None:
-    """The first row and input whose parameters SciPy rejects, if any."""
-    for block, columns in measure.parts():
-        if isinstance(block, Marginal):
-            invalid = np.isnan(block.support()[0])
-            if block.parameters is not None:  # an infinite shape is valid, as in truncnorm
-                invalid |= ~np.isfinite(block.parameters[:, -1 if block.discrete else -2 :]).all(1)
-        else:
-            invalid = ~np.isfinite(block.mean.sum(axis=1) + block.cov.sum(axis=(1, 2)))
-        if invalid.any():
-            return int(invalid.argmax()), measure.layout.names[columns.start]
-    return None
 
 
 def _is_multivariate_normal(given: Any) -> bool:

@@ -22,6 +22,7 @@ class Kernels:
 
     x: Kernel | None = None
     theta: Kernel | None = None
+    conditional: bool = False  # whether the model must serve with some inputs held fixed
 
     @property
     def x_in_own_units(self) -> bool:
@@ -41,6 +42,7 @@ class Candidate:
     theta_shape: Shape
     theta_warped: bool = False
     ridge: tuple[float, ...] = ()
+    rbf_if_correlated: bool = False  # only that kernel has a mean given some of such inputs
     binned: bool = False  # whether the hyperparameters come from averages of noisy runs
     jackknife: bool = False  # a model that only shows, by differing, how uncertain `ridge` is
     parameters: tuple[float, ...] = field(default=(), compare=False)
@@ -51,7 +53,9 @@ class Candidate:
         return Coordinates(runs, self.scale, self.theta_warped, self.ridge)
 
     def kernel(self, runs: Data, lengthscales: Array | None = None) -> ProductKernel:
-        shapes = (self.x_shape,) * runs.x.shape[1] + (self.theta_shape,) * runs.theta.shape[1]
+        forced = runs.measure.correlated & self.rbf_if_correlated
+        shapes = tuple(Shape.RBF if flag else self.x_shape for flag in forced)
+        shapes += (self.theta_shape,) * runs.theta.shape[1]
         if lengthscales is None:
             lengthscales = np.exp(self.parameters[: len(shapes)])
         return ProductKernel(shapes, lengthscales)
@@ -78,32 +82,32 @@ class Candidate:
     def describe(self, runs: Data) -> str:
         parts = []
         if runs.x.shape[1]:
-            scale = (
-                InputScale.VALUES
-                if runs.measure.discrete.all() and self.scale != InputScale.WARPED
-                else self.scale
-            )
-            parts.append(f"{self.x_shape.label} on the {scale} of x")
+            as_values = runs.measure.discrete.all() and self.scale != InputScale.WARPED
+            scale = InputScale.VALUES if as_values else self.scale
+            labels = dict.fromkeys(s.label for s in self.kernel(runs).shapes[: runs.x.shape[1]])
+            parts.append(f"{' and '.join(labels)} on the {scale} of x")
         if runs.theta.shape[1]:
-            parts.append(f"{self.theta_shape.label} on {'log-like ' * self.theta_warped}θ")
-        return " and ".join(parts) + ", turned to the direction in which f varies" * bool(
-            self.ridge
-        )
+            parts.append(
+                f"{self.theta_shape.label} on {'log-like θ' if self.theta_warped else 'θ'}"
+            )
+        turned = ", turned to the direction in which f varies" if self.ridge else ""
+        return " and ".join(parts) + turned
 
 
 def first_candidates(runs: Data, kernels: Kernels) -> Iterator[tuple[Candidate, Coordinates]]:
     """Every scale with every smoothness that the user and the distribution allow."""
-    systems = (
-        [Coordinates(runs, InputScale.VALUES)]
-        if kernels.x_in_own_units
-        else distinct_coordinates(runs)
-    )
+    own_units = kernels.x_in_own_units
+    systems = [Coordinates(runs, InputScale.VALUES)] if own_units else distinct_coordinates(runs)
     leading = kernels.x if runs.x.shape[1] else kernels.theta
+    rbf = kernels.conditional and bool(runs.measure.correlated.any())
     for coordinates in systems:
+        if rbf and coordinates.scale is InputScale.QUANTILES:
+            continue
         for shape in Shape if leading is None else [shape_of(leading)]:
-            if shape is Shape.RBF or not coordinates.needs_rbf:
-                theta_shape = shape if kernels.theta is None else shape_of(kernels.theta)
-                yield Candidate(coordinates.scale, shape, theta_shape), coordinates
+            if shape is Shape.RBF or rbf or not coordinates.needs_rbf:
+                on_theta = shape if kernels.theta is None else shape_of(kernels.theta)
+                candidate = Candidate(coordinates.scale, shape, on_theta, rbf_if_correlated=rbf)
+                yield candidate, coordinates
 
 
 def ranked(candidates: list[Candidate]) -> list[Candidate]:

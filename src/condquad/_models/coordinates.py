@@ -1,26 +1,22 @@
 """The coordinates that a kernel acts on, and the distributions in those coordinates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from .._kernels.kernels import Shape
-from .._kernels.means import Box, Correlated, Factor, Integrals, Normal, Points, Weighted
+from .._kernels.means import Box, Factor, Integrals, Normal, Points
 from .._kernels.product import ProductKernel
-from .._kernels.warp import Warp
-from .._measures.gaussian import Gaussian
-from .._measures.grid import Grid
-from .._measures.marginal import Marginal
-from .._measures.measure import Block, Measure
+from .._kernels.warp import Warp, apply_warps
+from .._measures.block import Axes, Block
+from .._measures.measure import Target
 from .._types import Array, Mask
 from .data import Data
 
 _UNIT_BOX = np.sqrt(3)  # the half-width of a uniform distribution of unit variance
-_MAX_EXACT_ATOMS = 4096
 
 
 class InputScale(StrEnum):
@@ -52,17 +48,11 @@ class Coordinates:
 
     @cached_property
     def x_warps(self) -> list[Warp]:
-        warps = []
-        for block, columns in self.runs.measure.parts():
-            fit = Warp.linear
-            if (
-                self.scale is InputScale.WARPED
-                and isinstance(block, Marginal)
-                and _unbounded(block)
-            ):
-                fit = Warp.compressing if block.discrete else Warp.logarithmic
-            warps += [fit(column) for column in self.runs.x[:, columns].T]
-        return warps
+        return [
+            block.log_like_warp(column) if self.scale is InputScale.WARPED else Warp.linear(column)
+            for block, columns in self.runs.measure.parts()
+            for column in self.runs.x[:, columns].T
+        ]
 
     @cached_property
     def theta_warps(self) -> list[Warp]:
@@ -81,7 +71,7 @@ class Coordinates:
     @property
     def needs_rbf(self) -> bool:
         """Matérn kernels have no tractable mean under a correlated Gaussian."""
-        return self.scale in (InputScale.VALUES, InputScale.WARPED) and self.runs.measure.correlated
+        return bool((self.by_value & self.runs.measure.correlated).any())
 
     def locate(self, runs: Data) -> Array:
         return self.turn(self.unturned(runs))
@@ -95,95 +85,73 @@ class Coordinates:
 
     def unturned(self, runs: Data) -> Array:
         """Coordinates with one axis for each input."""
-        x = _apply(self.x_warps, runs.x)
+        x = apply_warps(self.x_warps, runs.x)
         if not self.by_value.all():
             scores = runs.scores
             if self.scale is InputScale.QUANTILES:
                 scores = _UNIT_BOX * special.erf(scores / np.sqrt(2))
             x = np.where(self.by_value, x, scores)
-        return np.hstack([x, _apply(self.theta_warps, runs.theta)])
+        return np.hstack([x, apply_warps(self.theta_warps, runs.theta)])
 
 
 class KernelMeans:
-    """Integrals of a kernel over x, at any θ. `centres` are the points it will be met at."""
+    """Integrals of a kernel, for any Target. `centres` are the points it will be met at."""
 
     def __init__(self, coordinates: Coordinates, kernel: ProductKernel, centres: Array) -> None:
-        self._coordinates, self._kernel, self._centres = coordinates, kernel, centres
-        self._grids: dict[int, Grid] = {}
+        self._coordinates, self._kernel = coordinates, kernel
+        self._axes = [
+            Axes(kernel[columns], coordinates.x_warps[columns], block, centres[:, columns])
+            for block, columns in coordinates.runs.measure.parts()
+        ]
 
-    def __call__(self, theta: Array, measure: Measure) -> Integrals:
+    def __call__(self, target: Target) -> Integrals:
+        coordinates, theta, inputs = self._coordinates, target.theta, target.measure.dim
+        known = np.zeros(inputs, bool) if target.known is None else target.known
+        values = held = np.zeros((1, inputs))
+        if target.values is not None:
+            values = target.values
+            held = coordinates.unturned(Data.at_inputs(theta, values, target.measure))
         factors: list[Factor] = []
-        for (block, columns), typical in zip(
-            measure.parts(), self._coordinates.runs.measure.blocks, strict=True
-        ):
-            if not self._coordinates.by_value[columns.start]:
-                factors += self._standard(typical, columns.start)
-            elif isinstance(block, Gaussian):
-                factors += self._gaussian(block, columns)
+        for (block, columns), axes in zip(target.measure.parts(), self._axes, strict=True):
+            own, by_value = np.flatnonzero(known[columns]), coordinates.by_value[columns.start]
+            if len(own) == block.dim:
+                factors.append(Points(axes.kernel, held[:, columns]))
+            elif len(own) and (by_value or block.correlated):
+                rest = block.given(own, values[:, columns][:, own], as_scores=not by_value)
+                plain = replace(axes, warps=[Warp(0.0, 1.0)] * block.dim)
+                factors += rest.kernel_means(axes if by_value else plain)
+            elif by_value:
+                factors += block.kernel_means(axes)
             else:
-                assert isinstance(typical, Marginal)
-                factors.append(self._marginal(block, typical, columns.start))
-        at = _apply(self._coordinates.theta_warps, theta)
-        if self._coordinates.ridge:
-            along_x, along_theta = np.split(np.array(self._coordinates.ridge), [measure.dim])
-            factors[0] = Normal(
-                self._axis(0), at @ along_theta, np.full(1, np.linalg.norm(along_x))
-            )
+                factors += self._standard(axes.at_runs, columns.start, known, held)
+        at = apply_warps(coordinates.theta_warps, theta)
+        if coordinates.ridge:
+            along_x, along_theta = np.split(np.array(coordinates.ridge), [inputs])
+            spread = np.full(1, np.linalg.norm(along_x))
+            factors[0] = Normal(self._kernel[:1], at @ along_theta, spread)
         if theta.shape[1]:
-            factors.append(Points(self._kernel[measure.dim :], at))
+            factors.append(Points(self._kernel[inputs:], at))
         return Integrals(factors, len(theta))
 
-    def _axis(self, axis: int) -> ProductKernel:
-        return self._kernel[axis : axis + 1]
-
-    def _standard(self, typical: Block, start: int) -> Iterator[Factor]:
-        free = np.ravel(typical.free.any(axis=0)) if isinstance(typical, Gaussian) else [True]
-        for axis, varies in enumerate(free, start):
-            if varies and self._coordinates.scale is InputScale.QUANTILES:
-                yield Box(self._axis(axis), -_UNIT_BOX, _UNIT_BOX)
+    def _standard(self, block: Block, start: int, known: Mask, held: Array) -> Iterator[Factor]:
+        for axis, varies in enumerate(block.free.any(axis=0), start):
+            kernel = self._kernel[axis : axis + 1]
+            if known[axis]:
+                yield Points(kernel, held[:, axis : axis + 1])
+            elif varies and self._coordinates.scale is InputScale.QUANTILES:
+                yield Box(kernel, -_UNIT_BOX, _UNIT_BOX)
             else:
-                yield Normal(self._axis(axis), np.zeros(1), np.full(1, 1.0 if varies else 0.0))
-
-    def _gaussian(self, block: Gaussian, columns: slice) -> Iterator[Factor]:
-        warps = self._coordinates.x_warps[columns]
-        centre, units = _apply(warps, block.mean), self._coordinates.units[columns]
-        if block.dim > 1 and set(self._kernel.shapes[columns]) == {Shape.RBF}:
-            yield Correlated(self._kernel[columns], centre, block.cov / np.outer(units, units))
-            return
-        if not block.independent:
-            raise ValueError(
-                "x_dist is correlated at this θ but was not at any run, so the fitted kernel "
-                "does not apply. Widen theta_dist to include it, or pass kernel=cq.RBF()."
-            )
-        for j in range(block.dim):
-            yield Normal(self._axis(columns.start + j), centre[:, j], block.std[:, j] / units[j])
-
-    def _marginal(self, block: Marginal, typical: Marginal, axis: int) -> Factor:
-        kernel, warp = self._axis(axis), self._coordinates.x_warps[axis]
-        if block.is_box and typical.is_box and not warp.bent:
-            return Box(kernel, *(float(warp(end)[0]) for end in block.support()))
-        if block.discrete and (atoms := block.common_atoms(_MAX_EXACT_ATOMS)):
-            return Weighted(kernel, warp(atoms[0]), atoms[1])
-        if axis not in self._grids:
-            shape, rate = kernel.shapes[0], kernel.rates[0]
-            self._grids[axis] = Grid(shape, rate, warp, typical, self._centres[:, axis])
-        grid = self._grids[axis]
-        weights = grid.weights(block)
-        panels, nodes = grid.occupied(weights)
-        correction = None if kernel.shapes[0] is Shape.RBF else grid.kink_correction[panels]
-        return Weighted(kernel, grid.nodes[nodes], weights[:, nodes], correction)
+                yield Normal(kernel, np.zeros(1), np.full(1, 1.0 if varies else 0.0))
 
 
 def distinct_coordinates(runs: Data) -> list[Coordinates]:
     """Coordinates on each scale, less those that repeat an earlier one."""
     # Where π depends on θ, a small difference between scales can still decide the fit.
-    fixed = all(len(block) == 1 for block in runs.measure.blocks)
+    tolerance = 1e-9 if runs.measure.varies else 1e-2
     systems: list[Coordinates] = []
     for scale in InputScale:
         coordinates = Coordinates(runs, scale)
-        if not any(
-            _alike(coordinates.points, other.points, 1e-2 if fixed else 1e-9) for other in systems
-        ):
+        if not any(_alike(coordinates.points, other.points, tolerance) for other in systems):
             systems.append(coordinates)
     return systems
 
@@ -192,14 +160,3 @@ def _alike(first: Array, second: Array, tolerance: float) -> bool:
     centred = (points - points.mean(axis=0) for points in (first, second))
     one, other = (c / np.maximum(np.linalg.norm(c, axis=0), 1e-300) for c in centred)
     return bool((np.linalg.norm(one - other, axis=0) < tolerance).all())
-
-
-def _apply(warps: list[Warp], values: Array) -> Array:
-    result = np.empty_like(values)
-    for j, warp in enumerate(warps):
-        result[:, j] = warp(values[:, j])
-    return result
-
-
-def _unbounded(marginal: Marginal) -> bool:
-    return bool(np.isinf(marginal.support()).any())

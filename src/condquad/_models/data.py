@@ -24,6 +24,11 @@ class Data:
     def without_x(cls, theta: Array, y: Array, known_noise: Array | None = None) -> "Data":
         return cls(theta, theta[:, :0], y, EMPTY, np.zeros(len(y), np.intp), known_noise)
 
+    @classmethod
+    def at_inputs(cls, theta: Array, x: Array, measure: Measure) -> "Data":
+        """Places where f has not been run, all under one distribution."""
+        return cls(theta, x, x[:, :0], measure, np.zeros(len(x), np.intp))
+
     def __len__(self) -> int:
         return len(self.y)
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._kernels.kernels import Matern, check_kernel
-from .._measures.family import Family
-from .._measures.measure import Measure
+from .._measures.measure import Measure, Target
 from .candidates import FitCache, Kernels
 from .data import Data
 from .joint import MAX_DENSE, Joint
@@ -13,13 +12,16 @@ from .memory import check_memory
 from .model import SEPARATE_OUTPUTS, Model
 from .selection import choose_joint
 from .surrogate import Surrogate
+from .two_stage.averages import autocorrelation_time, average_groups, is_serial
 from .two_stage.quadrature import common_nodes, integrate_groups
-from .two_stage.stage_two import TwoStage
+from .two_stage.stage_two import MIN_GROUPS, TwoStage
+from .two_stage.stein import WhitenedDraws, integrate_draws
 
 METHODS = ("auto", "joint", "two-stage")
 MIN_RUNS, MAX_RUNS = 4, 2_000_000
 MAX_OUTPUTS = 1000
 _KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
+_REPLICATED = 8  # runs at each θ from which a group's own spread is worth estimating
 
 
 def check_option(value: object, allowed: tuple[str, ...], argument: str) -> None:
@@ -30,7 +32,7 @@ def check_option(value: object, allowed: tuple[str, ...], argument: str) -> None
 def check_kernels(kernels: Kernels, measure: Measure, theta: Layout) -> None:
     check_kernel(kernels.x, measure.dim, "kernel")
     check_kernel(kernels.theta, theta.dim, "theta_kernel")
-    if isinstance(kernels.x, Matern) and kernels.x_in_own_units and measure.correlated:
+    if isinstance(kernels.x, Matern) and kernels.x_in_own_units and measure.correlated.any():
         raise ValueError(
             "kernel is a Matérn with a set lengthscale, which has no tractable mean under a "
             "correlated x_dist. Leave the lengthscale to be learned, or use cq.RBF."
@@ -50,29 +52,69 @@ def check_size(runs: int, outputs: int) -> None:
 
 
 def fit_model(
-    runs: Data, family: Family, outputs: Layout, method: str, kernels: Kernels, cache: FitCache
+    runs: Data,
+    outputs: Layout,
+    method: str,
+    kernels: Kernels,
+    cache: FitCache | None = None,
+    draws: list[WhitenedDraws] | None = None,
 ) -> Model:
-    """Fit runs whose distribution is known, or runs that have no x."""
+    """Fit runs with x and its distribution, with `draws` and their scores, or with θ alone."""
     check_size(len(runs), outputs.dim)
-    if not (runs.theta.shape[1] and runs.x.shape[1]):
-        method = "joint" if runs.x.shape[1] else "regression"
-    elif method == "auto":
-        table = common_nodes(runs, runs.groups()) if len(runs) > MAX_DENSE else None
-        on_grid = table is not None and table.shape[1] >= _KRONECKER_NODES and len(table) >= 8
-        method = "two-stage" if on_grid else "joint"
-
+    method, choices = "two-stage" if draws else _method_for(runs, method), cache or FitCache()
     columns = runs.theta.shape[1] + runs.x.shape[1] + outputs.dim
     models = outputs.dim if outputs.dim <= SEPARATE_OUTPUTS else 1
     check_memory(len(runs), columns, models, method == "two-stage", has_theta=False)
 
     def joint(part: Data, name: str) -> Surrogate:
-        return Joint(part, cache.recall(name, lambda: choose_joint(part, kernels)), kernels)
+        return Joint(part, choices.recall(name, lambda: choose_joint(part, kernels)), kernels)
 
     def two_stage(part: Data, name: str) -> Surrogate:
-        first, quadrature = integrate_groups(part, kernels, cache, name)
-        return TwoStage(first, kernels, cache, name, quadrature)
+        if runs.x.size:
+            return TwoStage(integrate_groups(part, kernels, choices, name), kernels, choices, name)
+        groups = runs.groups()
+        theta, y = runs.theta[[rows[0] for rows in groups]], part.y
+        first = integrate_draws(theta, draws, y) if draws else average_groups(theta, groups, y)
+        return TwoStage(first, kernels, choices, name)
 
     if method == "two-stage":
-        return Model(runs, family, outputs, method, two_stage)
+        return Model(runs, outputs, method, two_stage)
     canonical = runs.take(np.lexsort(np.hstack([runs.y, runs.x, runs.theta]).T))
-    return Model(canonical.without_repeats(), family, outputs, method, joint)
+    model = Model(canonical.without_repeats(), outputs, method, joint)
+    if method == "regression":
+        model.inflation = _serial_inflation(runs, model)
+    return model
+
+
+def _method_for(runs: Data, asked: str) -> str:
+    """The one place that chooses between "joint", "two-stage" and "regression"."""
+    if runs.x.size:
+        if asked != "auto" or not runs.theta.size:
+            return asked if runs.theta.size else "joint"
+        table = common_nodes(runs, runs.groups()) if len(runs) > MAX_DENSE else None
+        on_grid = table is not None and table.shape[1] >= _KRONECKER_NODES and len(table) >= 8
+        return "two-stage" if on_grid else "joint"
+    sizes = [len(rows) for rows in runs.groups()]
+    if runs.theta.size and len(sizes) < 2:
+        raise ValueError("theta has the same value in every row. Leave it out for one integral.")
+    needed = 3 if asked == "two-stage" else _REPLICATED
+    replicated = len(sizes) >= MIN_GROUPS and np.median(sizes) >= needed
+    if len(sizes) == 1 or (replicated and asked != "joint"):
+        return "two-stage"
+    if asked == "two-stage":
+        raise ValueError('method="two-stage" needs groups of runs with equal θ. Use method="auto".')
+    return "regression"
+
+
+def _serial_inflation(runs: Data, model: Model) -> float:
+    """The autocorrelation time of the residuals, in the order of the table."""
+    rows = np.hstack([runs.theta, runs.y])[:20_000]
+    moved = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
+    parts = np.array_split(moved, len(moved) // 1024 + 1)
+    residuals = np.vstack([runs.y[at] - model.mean(Target(runs.theta[at])) for at in parts])
+    noisy = residuals[:, residuals.std(axis=0) > 1e-3 * model.scale]
+    steps = np.diff(runs.y[:20_000], axis=0)
+    ordered = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).any()
+    if ordered or not noisy.size or not is_serial([noisy]):  # a table sorted by y is no chain
+        return 1.0
+    return float(autocorrelation_time(noisy).max())

@@ -4,15 +4,16 @@ import numpy as np
 
 from .._gp.lowrank import MAX_RANK, LowRankProcess
 from .._gp.process import DenseProcess, Prediction, Process
-from .._measures.measure import Measure
+from .._measures.measure import Target
 from .._types import Array
 from .candidates import Candidate, Kernels
 from .coordinates import KernelMeans
 from .data import Data
 from .selection import subset_order, training_set
 from .surrogate import FitSummary
+from .two_stage.stage_one import StageOne
 
-MAX_DENSE = 2048
+MAX_DENSE = 2048  # beyond this many runs an exact fit takes seconds and gigabytes
 
 # No candidate is the true model, so likelihood ratios overstate the case for the leader. They
 # are tempered as if there were this many runs: a little for the mean, more for the spread.
@@ -23,19 +24,15 @@ class FittedCandidate:
     """One candidate, conditioned on the runs."""
 
     def __init__(self, runs: Data, candidate: Candidate, kernels: Kernels, dense: bool) -> None:
-        self.candidate, self.coordinates, self.kernel = (
-            candidate,
-            candidate.coordinates(runs),
-            candidate.kernel(runs),
-        )
+        self.candidate, self.coordinates = candidate, candidate.coordinates(runs)
+        self.kernel = candidate.kernel(runs)
         self.process = self._dense(kernels) if dense else self._low_rank()
         self.integrals = KernelMeans(self.coordinates, self.kernel, self.process.centres)
 
     def _radius(self, axes: int) -> Array | None:
         """How far out each run lies along the first axes, as the kernel sees it."""
-        offsets = (
-            self.coordinates.points - np.median(self.coordinates.points, axis=0)
-        ) * self.kernel.rates
+        points = self.coordinates.points
+        offsets = (points - np.median(points, axis=0)) * self.kernel.rates
         return (offsets[:, :axes] ** 2).sum(axis=1) if axes else None
 
     def _dense(self, kernels: Kernels) -> Process:
@@ -44,6 +41,10 @@ class FittedCandidate:
         )
         parameters = np.clip(self.candidate.parameters, objective.low, objective.high)
         return DenseProcess(objective, parameters, self._radius(self.coordinates.runs.x.shape[1]))
+
+    @property
+    def amplitude(self) -> float:
+        return float(self.process.noise.mean()) / self.candidate.nugget(self.coordinates.runs)
 
     def _low_rank(self) -> Process:
         runs, points = self.coordinates.runs, self.coordinates.points
@@ -58,14 +59,17 @@ class FittedCandidate:
             self.kernel, points, runs.y, noise, offered, self._radius(runs.x.shape[1])
         )
 
-    def kernel_means(self, theta: Array, measure: Measure) -> Array:
-        return self.integrals(theta, measure).mean(self.process.centres).T
+    def kernel_means(self, target: Target) -> Array:
+        return self.integrals(target).mean(self.process.centres).T
 
-    def predict(self, theta: Array, measure: Measure, pairs: bool) -> Prediction:
-        integrals = self.integrals(theta, measure)
+    def predict(self, target: Target, pairs: bool) -> Prediction:
+        integrals = self.integrals(target)
         return self.process.predict(
             integrals.mean(self.process.centres).T, integrals.double_mean(pairs)
         )
+
+    def smooth(self, target: Target, columns: Array) -> Array:
+        return self.process.smooth(self.kernel_means(target), columns)
 
     def relevance(self) -> Array:
         """Half the mean squared change in the fitted f when each input is shuffled, (d, k)."""
@@ -82,16 +86,16 @@ class FittedCandidate:
 
 
 class Joint:
+    stage_one: StageOne | None = None
+
     def __init__(self, runs: Data, candidates: list[Candidate], kernels: Kernels) -> None:
         dense = len(runs) <= MAX_DENSE and not candidates[0].binned
         self.form = "dense" if dense else "low-rank"
         if len(runs) > MAX_DENSE and not candidates[0].binned:
             # Each candidate costs a pass over the runs, so one rival stands for all.
             rivals = [candidate for candidate in candidates[1:] if not candidate.jackknife]
-            candidates = (
-                candidates[:1]
-                + ([c for c in rivals if c.scale != candidates[0].scale] or rivals)[:1]
-            )
+            unlike = [rival for rival in rivals if rival.scale != candidates[0].scale]
+            candidates = candidates[:1] + (unlike or rivals)[:1]
         jackknives = [candidate for candidate in candidates if candidate.jackknife]
         candidates = [candidate for candidate in candidates if not candidate.jackknife]
         deficits = np.array([candidate.value - candidates[0].value for candidate in candidates])
@@ -108,17 +112,16 @@ class Joint:
             for_spread[kept] / for_spread[kept].sum(), [0.5] * len(jackknives)
         ]
 
-    def _voting(self) -> list[tuple[float, FittedCandidate]]:
-        return [pair for pair in zip(self.shares, self.fitted, strict=True) if pair[0] > 1e-16]
+    def leader(self) -> FittedCandidate:
+        return self.fitted[0]
 
-    def mean(self, theta: Array, measure: Measure) -> Array:
-        means = [
-            share * m.process.mean(m.kernel_means(theta, measure)) for share, m in self._voting()
-        ]
+    def mean(self, target: Target) -> Array:
+        voting = [pair for pair in zip(self.shares, self.fitted, strict=True) if pair[0] > 1e-16]
+        means = [share * each.process.mean(each.kernel_means(target)) for share, each in voting]
         return np.asarray(np.sum(means, axis=0))
 
-    def predict(self, theta: Array, measure: Measure, pairs: bool) -> Prediction:
-        each = [fitted.predict(theta, measure, pairs) for fitted in self.fitted]
+    def predict(self, target: Target, pairs: bool) -> Prediction:
+        each = [fitted.predict(target, pairs) for fitted in self.fitted]
         means = np.array([prediction.mean for prediction in each])
         mean = np.tensordot(self.shares, means, 1)
         within = np.tensordot(self.shares, [prediction.variance for prediction in each], 1)
@@ -126,13 +129,9 @@ class Joint:
         between = apart @ apart.swapaxes(1, 2) if pairs else (apart**2).sum(axis=2)
         return Prediction(mean, within + between)
 
-    def smooth(self, theta: Array, measure: Measure, columns: Array) -> Array:
+    def shifts(self, target: Target) -> Array:
         best = self.fitted[0]
-        return best.process.smooth(best.kernel_means(theta, measure), columns)
-
-    def shifts(self, theta: Array, measure: Measure) -> Array:
-        best = self.fitted[0]
-        return best.process.shifts(best.kernel_means(theta, measure))
+        return best.process.shifts(best.kernel_means(target))
 
     def summary(self) -> FitSummary:
         best = self.fitted[0]

@@ -27,7 +27,7 @@ def _room() -> int:
 
 def _needed(runs: int, columns: int, models: int, two_stage: bool) -> int:
     order = min(runs // 8, MAX_BATCH) if two_stage else min(runs, MAX_DENSE)
-    matrices = _AT_PEAK + _KEPT * (models - 1) * (not two_stage)
+    matrices = _AT_PEAK if two_stage else _AT_PEAK + _KEPT * (models - 1)
     return 8 * (matrices * order**2 + _COPIES_OF_RUNS * runs * columns)
 
 
@@ -40,9 +40,9 @@ def check_memory(runs: int, columns: int, models: int, two_stage: bool, has_thet
     while most and _needed(most, columns, models, two_stage) > room:
         most = most * 9 // 10
     grouped = has_theta and _needed(runs, columns, models, True) <= room
+    remedy = 'method="two-stage", ' if grouped else ""
     raise MemoryError(
         f"A fit of {runs:,} runs needs about {needed / 2**20:,.0f} MB, and this process has "
-        f"room for {max(room, 0) / 2**20:,.0f} MB. Use "
-        + 'method="two-stage", ' * grouped
-        + f"a budget of up to {most:,} runs, or more memory."
+        f"room for {max(room, 0) / 2**20:,.0f} MB. Use {remedy}a budget of up to {most:,} runs, "
+        "or more memory."
     )

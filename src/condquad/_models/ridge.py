@@ -10,9 +10,8 @@ import numpy as np
 
 from .._gp.kriging import Kriging
 from .._gp.likelihood import TrainingSet
-from .._measures.gaussian import Gaussian
 from .._types import Array
-from .candidates import Candidate, Kernels
+from .candidates import Candidate, Kernels, ranked
 from .coordinates import Coordinates
 from .data import Data
 
@@ -28,10 +27,10 @@ def find_ridge(
 
     If `strict`, give None unless that promises a gain.
     """
-    blocks, inputs = runs.measure.blocks, runs.x.shape[1]
-    singular = any(isinstance(block, Gaussian) and not block.free.all() for block in blocks)
+    inputs = runs.x.shape[1]
+    normal = all(block.free.all() and not block.discrete for block in runs.measure.blocks)
     few = strict and len(runs) < 8 * coordinates.points.shape[1]
-    if not inputs or few or singular or runs.measure.discrete.any() or kernels.theta_in_own_units:
+    if not inputs or few or not normal or kernels.theta_in_own_units or kernels.conditional:
         return None
     points = coordinates.unturned(runs)
 
@@ -72,10 +71,7 @@ def find_ridge(
             fitted.cholesky.whiten((slope(best, fitted, 0)[:, None] * sideways)[None])
         )
         trial = turned(best, ridge + np.linalg.lstsq(effects[0], fitted.residual[0, :, 0], 1e-8)[0])
-        gain, best = (
-            best.value - trial.value,
-            min(best, trial, key=lambda candidate: candidate.value),
-        )
+        gain, best = best.value - trial.value, ranked([best, trial])[0]
         if gain < 1:
             break
     return best

@@ -1,11 +1,15 @@
-"""What every kind of model offers, for the outputs that it covers."""
+"""What every kind of model offers, so that nothing outside asks which kind it is."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from .._gp.process import Prediction
-from .._measures.measure import Measure
+from .._measures.measure import Target
 from .._types import Array
+
+if TYPE_CHECKING:
+    from .joint import FittedCandidate
+    from .two_stage.stage_one import StageOne
 
 
 @dataclass(frozen=True)
@@ -19,16 +23,19 @@ class FitSummary:
 
 
 class Surrogate(Protocol):
-    """A model of some standardised outputs. `measure` is π at each row of `theta`."""
+    """A model of some standardised outputs."""
 
-    @property
-    def form(self) -> str: ...
+    form: str
+    stage_one: "StageOne | None"
 
-    def mean(self, theta: Array, measure: Measure) -> Array: ...
+    def leader(self) -> "FittedCandidate":
+        """The best process over θ, whose variance a design should shrink."""
 
-    def predict(self, theta: Array, measure: Measure, pairs: bool) -> Prediction: ...
+    def mean(self, target: Target) -> Array: ...
 
-    def shifts(self, theta: Array, measure: Measure) -> Array:
+    def predict(self, target: Target, pairs: bool) -> Prediction: ...
+
+    def shifts(self, target: Target) -> Array:
         """(terms, k): signed pulls of the runs, whose correlation is that of the errors."""
 
     def summary(self) -> FitSummary: ...

@@ -60,16 +60,8 @@ def bands(
             )
         marks = _thinned(band.marks[(band.marks >= band.grid[0]) & (band.marks <= band.grid[-1])])
         if len(marks):
-            place = panel.get_xaxis_transform()
-            panel.plot(
-                marks,
-                np.full(len(marks), 0.015),
-                "|",
-                c="0.5",
-                alpha=0.6,
-                transform=place,
-                label="runs",
-            )
+            heights, place = np.full(len(marks), 0.015), panel.get_xaxis_transform()
+            panel.plot(marks, heights, "|", c="0.5", alpha=0.6, transform=place, label="runs")
         panel.set_xlabel(_plain(band.name))
         if not single and panel is not axes[0]:
             panel.sharey(axes[0])
@@ -127,12 +119,8 @@ def values_of_information(
         panel.legend(frameon=False, fontsize="small")
     else:
         mean, low, high = mean.ravel(), low.ravel(), high.ravel()
-        panel.barh(
-            range(len(labels)),
-            mean,
-            xerr=[mean - low, high - mean],
-            tick_label=list(map(_plain, labels)),
-        )
+        names = list(map(_plain, labels))
+        panel.barh(range(len(labels)), mean, xerr=[mean - low, high - mean], tick_label=names)
         panel.set(xlabel=title)
         panel.invert_yaxis()
     return panel

@@ -4,20 +4,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._arrays.layout import Layout
 from .._models.model import Model
 from .._types import Array
 from .diagnostics import Diagnostics, OutputDiagnostics
+from .expectation import Expectation
 
 _FAR = 0.25  # beyond the runs by this share of their range
 
 
-def diagnose(model: Model, runs: int, concerns: list[str], notes: list[str]) -> Diagnostics:
-    inputs = model.family.latent.names + model.family.theta.names
+def diagnose(
+    model: Model, theta: Layout, runs: int, concerns: list[str], notes: list[str]
+) -> Diagnostics:
+    inputs = model.runs.measure.layout.names + theta.names
     outputs = dict.fromkeys(model.outputs.names, OutputDiagnostics("a constant", {}, 0.0, 0.0, 1.0))
     concerns = [*concerns, *_too_few_runs(model, runs)]
     left_out: dict[int, Array] = {}
-    for columns, part in model.parts:
-        found = part.summary()
+    for columns, surrogate in model.surrogates:
+        found = surrogate.summary()
         named = inputs[len(inputs) - len(found.relevance) :]
         for j, column in enumerate(columns):
             scale, error = model.scale[column], np.sqrt(np.mean(found.residuals[:, j] ** 2))
@@ -34,8 +38,8 @@ def diagnose(model: Model, runs: int, concerns: list[str], notes: list[str]) -> 
         for column, name in enumerate(outputs)
         if (doubt := _doubt(model.runs.y[:, column], left_out.get(column), runs))
     ]
-    concerns += doubts[:3] + [f"So do {len(doubts) - 3} more outputs."] * (len(doubts) > 3)
-    form = model.parts[0][1].form if model.parts else "dense"
+    concerns += doubts[:3] + ([f"So do {len(doubts) - 3} more outputs."] if doubts[3:] else [])
+    form = model.surrogates[0][1].form if model.surrogates else "dense"
     return Diagnostics(model.method, form, runs, outputs, tuple(concerns), tuple(notes))
 
 
@@ -72,13 +76,13 @@ def _doubt(y: Array, left_out: Array | None, runs: int) -> str | None:
     return None
 
 
-def far_outside(model: Model, theta: Array) -> str | None:
-    if not (far := model.beyond(theta) > _FAR).any():
+def far_outside(integral: Expectation, theta: Array) -> str | None:
+    if not (far := integral.beyond(theta) > _FAR).any():
         return None
     row, axis = np.argwhere(far)[0]
-    seen = model.runs.theta[:, axis]
+    seen = integral.seen[:, axis]
     return (
-        f"{model.family.theta.names[axis]} = {theta[row, axis]:.6g} lies far outside the runs, "
-        f"which span {seen.min():.6g} to {seen.max():.6g}. The interval assumes that I goes on "
-        "behaving as it did there. Add runs nearer to it."
+        f"{integral.family.theta.names[axis]} = {theta[row, axis]:.6g} lies far outside the "
+        f"runs, which span {seen.min():.6g} to {seen.max():.6g}. The interval assumes that I "
+        "goes on behaving as it did there. Add runs nearer to it."
     )

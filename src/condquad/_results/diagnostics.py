@@ -89,8 +89,10 @@ class Diagnostics:
     def __str__(self) -> str:
         lines = [f"Method: {self.method}, in {self.form} form, from {self.runs:,} runs."]
         for name, output in list(self.outputs.items())[:8]:
-            several = len(self.outputs) > 1
-            lines += [f"Output {name}:"] * several + ["  " * several + x for x in output._lines()]
+            if len(self.outputs) > 1:
+                lines += [f"Output {name}:", *(f"  {line}" for line in output._lines())]
+            else:
+                lines += output._lines()
         lines += self.notes
         if self.trustworthy:
             lines.append("Verdict: every check passed, so the intervals can be trusted.")

@@ -6,16 +6,17 @@ import numpy as np
 
 from .._measures.measure import Measure
 from .._models.model import Model
-from .._models.two_stage.stage_two import TwoStage
 from .._plots import panels
 from .._types import Array
 from .estimate import half_width
+from .expectation import Expectation
 
 _MOST_OUTPUTS, _MOST_SLICES = 8, 24
 
 
-def draw(model: Model, measure: Measure | None, ax: Any) -> Any:
-    names, outputs = model.family.theta.names, model.outputs
+def draw(integral: Expectation, measure: Measure | None, ax: Any) -> Any:
+    model, seen = integral.model, integral.seen
+    names, outputs = integral.family.theta.names, model.outputs
     if not names:
         raise TypeError("This fit has no θ to plot against. Print posterior() instead.")
     if outputs.dim > _MOST_OUTPUTS or len(names) > _MOST_SLICES:
@@ -24,11 +25,10 @@ def draw(model: Model, measure: Measure | None, ax: Any) -> Any:
             "posterior, and plot the part that you need."
         )
     labels = ["I(θ)"] if outputs.form == "scalar" else list(outputs.names)
-    seen = model.runs.theta
 
     def evaluate(theta: Array) -> tuple[Array, Array]:
-        prediction = model.predict(theta)
-        return prediction.mean, half_width(0.95) * np.sqrt(prediction.variance).T * model.scale
+        mean, std = integral.marginals(theta)
+        return mean, half_width(0.95) * std
 
     if len(names) == 2 and np.ptp(seen, axis=0).all():
         first, second = (_span(seen, measure, axis, 41) for axis in range(2))
@@ -61,11 +61,11 @@ def _groups(model: Model) -> list[tuple[Array, Array, Array]]:
     """Stage I, as (θ, mean, half-width) for each output, if there are few enough to see."""
     return [
         (
-            part.first.theta[:, 0],
-            model.centre[column] + model.scale[column] * part.first.mean[:, j],
-            half_width(0.95) * model.scale[column] * np.sqrt(part.first.variance[:, j]),
+            first.theta[:, 0],
+            model.centre[column] + model.scale[column] * first.mean[:, j],
+            half_width(0.95) * model.scale[column] * np.sqrt(first.variance[:, j]),
         )
-        for columns, part in model.parts
-        if isinstance(part, TwoStage) and len(part.first.theta) <= 64
+        for columns, first in model.stages
+        if len(first.theta) <= 64
         for j, column in enumerate(columns)
     ]

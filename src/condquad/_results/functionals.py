@@ -7,33 +7,37 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._arrays.layout import Layout, as_floats
-from .._kernels.warp import Warp
+from .._arrays.layout import Layout
+from .._arrays.reading import as_floats
+from .._kernels.warp import Warp, apply_warps
 from .._measures.measure import Measure
 from .._measures.sobol import design_scores, sobol_scores
-from .._models.model import Model
 from .._types import Array
+from .expectation import Expectation
 
 # Of a sample of I, (m, k), and its weights, (m,), which sum to one.
 Statistic: TypeAlias = Callable[[Array, Array], Any]
 Outer: TypeAlias = Callable[[Array], Array]
 
+# Enough of each that the std is good to about a tenth.
 _REPLICATES, _ANCHORS, _DRAWS, _DRAWN_POINTS = 16, 384, 128, 8192
 
 
-def over_theta(model: Model, measure: Measure | None, statistic: Statistic) -> tuple[Array, Array]:
+def over_theta(
+    integral: Expectation, measure: Measure | None, statistic: Statistic
+) -> tuple[Array, Array]:
     """The statistic of the posterior mean, and the root mean square of its error."""
-    if not model.family.theta.dim:
+    if not integral.family.theta.dim:
         raise TypeError("This fit has no θ to average over. Call posterior() for its integral.")
-    rng = np.random.default_rng(zlib.crc32(model.runs.y[:64].tobytes()))
+    rng = np.random.default_rng(zlib.crc32(integral.model.runs.y[:64].tobytes()))
 
     def weighted(values: Array, weights: Array) -> Any:
         return statistic(values, weights / weights.sum())
 
     if measure is None:
-        theta = rng.permutation(model.runs.theta)
-        values, weights = model.mean(theta), np.ones(len(theta))
-        inner = _inner_error(model, theta, values, weights, theta[:_ANCHORS], weighted, rng)
+        theta = rng.permutation(integral.seen)
+        values, weights = integral.mean(theta), np.ones(len(theta))
+        inner = _inner_error(integral, theta, values, weights, theta[:_ANCHORS], weighted, rng)
         resampled = [
             weighted(values[rng.integers(len(values), size=len(values))], weights)
             for _ in range(_DRAWS)
@@ -49,12 +53,12 @@ def over_theta(model: Model, measure: Measure | None, statistic: Statistic) -> t
         scores = np.stack([sobol_scores(measure.dim, start, stop, seed) for seed in seeds], axis=1)
         scores = scores.reshape(-1, measure.dim)
         theta = measure.values(stretch * scores)
-        return theta, model.mean(theta), np.exp((1 - stretch**2) / 2 * (scores**2).sum(axis=1))
+        return theta, integral.mean(theta), np.exp((1 - stretch**2) / 2 * (scores**2).sum(axis=1))
 
     theta, values, weights = block(0, 256)
     anchors = measure.values(design_scores(measure.dim, _ANCHORS, seeds[0]))
-    inner = _inner_error(model, theta, values, weights, anchors, weighted, rng)
-    most = 2**14 if model.family.varies else 2**17
+    inner = _inner_error(integral, theta, values, weights, anchors, weighted, rng)
+    most = 2**14 if integral.family.varies else 2**17
     while True:
         replicates = [
             weighted(values[i::_REPLICATES], weights[i::_REPLICATES]) for i in range(_REPLICATES)
@@ -69,7 +73,7 @@ def over_theta(model: Model, measure: Measure | None, statistic: Statistic) -> t
 
 
 def _inner_error(
-    model: Model,
+    integral: Expectation,
     theta: Array,
     values: Array,
     weights: Array,
@@ -80,16 +84,12 @@ def _inner_error(
     """Joint draws of the error at the anchors, each lent to the points nearest to it."""
     theta, values, weights = (each[:_DRAWN_POINTS] for each in (theta, values, weights))
     warps = [Warp.compressing(column) for column in anchors.T]
-
-    def warped(points: Array) -> Array:
-        return np.transpose([warp(column) for warp, column in zip(warps, points.T, strict=True)])
-
-    points = warped(theta)
-    distances, _ = KDTree(warped(anchors)).query(points)
+    points = apply_warps(warps, theta)
+    distances, _ = KDTree(apply_warps(warps, anchors)).query(points)
     # The outermost points get anchors of their own, since their errors are much the largest.
     anchors = np.vstack([anchors, theta[np.argsort(-distances)[: len(anchors) // 6]]])
-    _, nearest = KDTree(warped(anchors)).query(points)
-    _, errors = model.errors(anchors, _DRAWS, rng, tails=False)
+    _, nearest = KDTree(apply_warps(warps, anchors)).query(points)
+    _, errors = integral.errors(anchors, _DRAWS, rng, tails=False)
     shifted = np.array([statistic(values + error[nearest], weights) for error in errors])
     error: Array = np.sqrt(np.mean((shifted - statistic(values, weights)) ** 2, axis=0))
     return error

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arrays.reading import read_points
 from .._errors import warn
 from .._measures.measure import Measure
-from .._models.model import Model
-from .._models.two_stage.stage_two import TwoStage
 from .._seeds import read_rng
 from .._types import Array, Indices, RandomState
 from . import functionals
 from .checks import far_outside
 from .diagnostics import Diagnostics
 from .estimate import Estimate
+from .expectation import Expectation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,56 +47,55 @@ class Posterior:
     """
 
     def __init__(
-        self, model: Model, theta_measure: Measure | None, diagnostics: Diagnostics
+        self, integral: Expectation, theta_measure: Measure | None, diagnostics: Diagnostics
     ) -> None:
-        self._model, self._theta_measure, self.diagnostics = model, theta_measure, diagnostics
+        self._integral, self._model, self._theta = integral, integral.model, integral.family.theta
+        self._theta_measure, self.diagnostics = theta_measure, diagnostics
 
     def _read(self, theta: Any, pairs: bool = False) -> tuple[Array, tuple[int, ...]]:
         """θ as (m, d), and the shape of a result."""
-        layout, outputs = self._model.family.theta, self._model.outputs
+        layout, outputs = self._theta, self._model.outputs
         if (theta is None) != (layout.dim == 0):
             raise TypeError(
                 f"theta is missing. Give a value for {', '.join(layout.names)}."
                 if layout.dim
                 else "This fit has no θ. Call it without one: posterior()."
             )
-        points, single = (np.empty((1, 0)), True) if theta is None else layout.read(theta, "theta")
+        points, single = read_points(() if theta is None else theta, "theta", layout)
         if pairs and len(points) * outputs.dim > _MAX_COVARIANCE:
             raise ValueError(
                 f"theta has {len(points):,} points for {outputs.dim} output(s), and the limit on "
                 f"their product is {_MAX_COVARIANCE:,} for a joint result. Use fewer points."
             )
-        if message := far_outside(self._model, points):
+        if message := far_outside(self._integral, points):
             warn(message)
-        return points, (len(points),) * (not single) + (outputs.dim,) * (outputs.form != "scalar")
+        shape = () if single else (len(points),)
+        return points, shape if outputs.form == "scalar" else (*shape, outputs.dim)
 
     def __call__(self, theta: Any = None) -> Estimate:
         """The estimate of I at θ."""
         points, shape = self._read(theta)
-        model = self._model
-        prediction = model.predict(points)
-        std = np.sqrt(prediction.variance).T * model.scale
-        names = model.outputs.names if model.outputs.form == "dict" else None
-        return Estimate(prediction.mean.reshape(shape), std.reshape(shape), names, self.diagnostics)
+        (mean, std), outputs = self._integral.marginals(points), self._model.outputs
+        names = outputs.names if outputs.form == "dict" else None
+        return Estimate(mean.reshape(shape), std.reshape(shape), names, self.diagnostics)
 
     def cov(self, theta: Any = None) -> Array:
         """The covariance of the errors: (m, m), or (m, k, m, k) for k outputs."""
         points, shape = self._read(theta, pairs=True)
-        return self._model.covariance(points).reshape(shape + shape)
+        return self._integral.covariance(points).reshape(shape + shape)
 
     def sample(self, theta: Any = None, size: int = 1, rng: RandomState = None) -> Array:
         """`size` joint draws of I at θ, along the first axis."""
         if not isinstance(size, int | np.integer) or size < 1:
             raise ValueError(f"size is {size!r}. Give a positive whole number of draws.")
         points, shape = self._read(theta, pairs=True)
-        mean, errors = self._model.errors(points, size, read_rng(rng))
+        mean, errors = self._integral.errors(points, size, read_rng(rng))
         return (mean + errors).reshape(size, *shape)
 
     @property
     def groups(self) -> Groups | None:
         """Each group's mean and variance after a two-stage fit; otherwise None."""
-        model = self._model
-        stages = [(c, part.first) for c, part in model.parts if isinstance(part, TwoStage)]
+        model, stages = self._model, self._model.stages
         if not stages:
             return None
         theta, sizes = stages[0][1].theta, stages[0][1].sizes
@@ -105,14 +104,14 @@ class Posterior:
             mean[:, columns], variance[:, columns] = first.mean, first.variance
         shape = (len(theta),) if model.outputs.form == "scalar" else mean.shape
         return Groups(
-            model.family.theta.present(theta),
+            self._theta.present(theta),
             sizes,
             (model.centre + model.scale * mean).reshape(shape),
             (model.scale**2 * variance).reshape(shape),
         )
 
     def _summarise(self, statistic: functionals.Statistic, limits: Any = None) -> Estimate:
-        mean, std = functionals.over_theta(self._model, self._theta_measure, statistic)
+        mean, std = functionals.over_theta(self._integral, self._theta_measure, statistic)
         return Estimate(mean, std, None, self.diagnostics, _range=limits)
 
     def expect(self, outer: Callable[[Array], ArrayLike] | None = None) -> Estimate:
@@ -153,10 +152,10 @@ class Posterior:
         """
         from .figure import draw
 
-        return draw(self._model, self._theta_measure, ax)
+        return draw(self._integral, self._theta_measure, ax)
 
     def __repr__(self) -> str:
-        over = ", ".join(self._model.family.theta.names) or "no θ"
+        over = ", ".join(self._theta.names) or "no θ"
         verdict = "" if self.diagnostics.trustworthy else "; see .diagnostics for concerns"
         return f"<Posterior over {over}, from {self.diagnostics.runs:,} runs{verdict}>"
 

@@ -6,24 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._design.active import MAX_ACTIVE
-from .._design.fixed import DESIGNS, FixedDesign, grid_shape
+from .._design.fixed import DESIGNS, FixedDesign
+from .._design.schedule import Schedule
 from .._errors import StoreError
 from .._kernels.kernels import RBF, Kernel, Matern
 from .._measures.family import Family, read_fixed
 from .._measures.measure import EMPTY, Measure
 from .._models.candidates import Kernels
-from .._models.fitting import MAX_RUNS, METHODS, MIN_RUNS, check_kernels, check_option
+from .._models.fitting import MAX_RUNS, METHODS, check_kernels, check_option
 from .._models.memory import check_memory
-from .._models.two_stage.stage_one import MIN_GROUP
 from .._models.two_stage.stage_two import MIN_GROUPS
 from .._seeds import read_rng
-from .._types import Array, Distribution, Indices, RandomState
+from .._types import Array, Distribution, RandomState
 from .store import Store
-
-_FIRST_BATCH = 16
-# With fewer runs the model misses most of f, and Sobol points average that out better.
-_RUNS_PER_INPUT_TO_CHOOSE = 3
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class Problem:
                 "signature", {"scores": scores.tolist(), "values": self.signature(scores).tolist()}
             )
             for key, layout in layouts.items():
-                store.set(key, asdict(layout))
+                store.set_layout(key, layout)
             return
         values = np.array(stored["values"])
         if any(store.layout(key) != layout for key, layout in layouts.items()):
@@ -119,14 +114,8 @@ class Plan:
             given = {key: value for key, value in own.items() if value not in (None, "auto")}
             options = (stored or own | {"seed": self.seed}) | given
             kernels = Kernels(_kernel(options["kernel"]), _kernel(options["theta_kernel"]))
-            plan = Plan(
-                self.problem,
-                options["method"],
-                options["design"],
-                options["n_theta"],
-                kernels,
-                options["seed"],
-            )
+            method, design, n_theta = (options[key] for key in ("method", "design", "n_theta"))
+            plan = Plan(self.problem, method, design, n_theta, kernels, options["seed"])
             if stored is None:
                 store.set("options", options)
         if stored is not None and options != stored:
@@ -137,63 +126,18 @@ class Plan:
     def two_stage(self) -> bool:
         return self.method == "two-stage" and self.problem.family.theta.dim > 0
 
-    @property
-    def active(self) -> bool:
-        return self.design == "active" or (self.design == "auto" and not self.fixed.grouped)
-
     @cached_property
-    def fixed(self) -> FixedDesign:
+    def schedule(self) -> Schedule:
         kind = self.design if self.design in ("iid", "shared") else "sobol"
-        family = self.problem.family
-        grouped = family.theta.dim > 0 and (
-            self.two_stage or kind == "shared" or bool(self.n_theta)
-        )
-        return FixedDesign(
-            family, self.problem.theta_measure, kind, self.seed, grouped, self.n_theta
-        )
-
-    @property
-    def fewest_runs(self) -> int:
-        if not self.fixed.grouped:
-            return MIN_RUNS
-        return (self.n_theta or MIN_GROUPS) * (
-            MIN_GROUP if self.two_stage or not self.n_theta else 2
-        )
-
-    @property
-    def runs_before_choosing(self) -> int:
-        inputs = self.problem.family.theta.dim + self.problem.family.latent.dim
-        prudent = _RUNS_PER_INPUT_TO_CHOOSE * inputs * (self.design == "auto")
-        return max(_FIRST_BATCH, self.fewest_runs, prudent)
+        family, theta = self.problem.family, self.problem.theta_measure
+        grouped = theta.dim > 0 and (self.two_stage or kind == "shared" or bool(self.n_theta))
+        fixed = FixedDesign(family, theta, kind, self.seed, grouped, self.n_theta)
+        return Schedule(fixed, self.design, self.two_stage)
 
     def check_budget(self, budget: int) -> None:
-        check_count(budget, "budget", self.fewest_runs)
-        family = self.problem.family
-        columns = family.theta.dim + family.latent.dim + 1
-        check_memory(budget, columns, 1, self.two_stage, has_theta=family.theta.dim > 0)
-
-    def next_total(self, cells: Indices, budget: int, stepwise: bool) -> int:
-        """How many runs there should be after the next batch. `stepwise` makes small ones."""
-        asked, family = len(cells), self.problem.family
-        first = max(_FIRST_BATCH * (1 + self.two_stage), self.fewest_runs)
-        if stepwise:
-            target = max(
-                first, 2 * (family.theta.dim + family.latent.dim + 1), 32, int(1.4 * asked)
-            )
-        elif self.active:
-            end = min(budget, MAX_ACTIVE)
-            marks = [max(first, end * quarter // 4) for quarter in range(1 + self.two_stage, 5)]
-            least = max(asked + 4, self.runs_before_choosing)
-            target = next((mark for mark in marks if mark >= least), budget)
-        else:
-            target = budget
-        target = budget if target + 4 > budget else target
-        if not self.fixed.grouped or (self.active and asked):
-            return target
-        used = cells[cells[:, 0] >= 0]
-        groups, size = grid_shape(target - asked + len(used), self.n_theta, used)
-        total = asked - len(used) + groups * size
-        return total if total > asked or target == budget else self.next_total(cells, budget, False)
+        check_count(budget, "budget", self.schedule.fewest_runs)
+        has_theta = self.problem.family.theta.dim > 0
+        check_memory(budget, self.schedule.inputs + 1, 1, self.two_stage, has_theta)
 
 
 def check_count(value: object, argument: str, least: int) -> None:

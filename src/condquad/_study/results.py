@@ -1,12 +1,13 @@
 """Results of f: reading them in any form, and recording them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import Layout, as_floats
+from .._arrays.layout import Layout
+from .._arrays.reading import read
 from .._models.fitting import MAX_OUTPUTS, MIN_RUNS, check_size
 from .._types import Array, Indices
 from .store import Store, Table
@@ -60,24 +61,24 @@ def present(store: Store, table: Table, status: str) -> Runs:
 
 def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, Layout]:
     """The results of `count` runs, or of a single one if None, as (n, k)."""
-    if isinstance(given, Mapping) or hasattr(given, "columns"):
-        names = list(given.keys())
-        columns = [read_outputs(given[name], count, f"{argument}[{name!r}]")[0] for name in names]
-        if not columns or any(column.shape[1] != 1 for column in columns):
-            raise ValueError(f"{argument} must hold one number a run under each of its names.")
-        return np.hstack(columns), Layout("dict", tuple(map(str, names)))
-    values = as_floats(given, argument)
+    values, labels = read(given, argument)
+    if labels and values.ndim == 2 + (count is not None) and values.shape[-2] == 1:
+        values = values[..., 0, :]  # each entry is a column
     rows = values[None] if count is None else values
+    runs = 1 if count is None else count
     if (
-        rows.ndim not in (1, 2)
-        or len(rows) != (1 if count is None else count)
-        or (count != 0 and not rows.size)
+        rows.ndim not in ((2,) if labels else (1, 2))
+        or len(rows) != runs
+        or (runs and not rows.size)
     ):
+        if labels:
+            raise ValueError(f"{argument} must hold one number a run under each of its names.")
         expected = "a number or (k,)" if count is None else f"({count},) or ({count}, k)"
         raise ValueError(
             f"{argument} has shape {values.shape}, where {expected} is needed for k outputs."
         )
     layout = Layout.unnamed("y", rows.shape[1] if rows.ndim == 2 else None)
+    layout = Layout("dict", tuple(map(str, labels))) if labels else layout
     if layout.dim > MAX_OUTPUTS:
         check_size(MIN_RUNS, layout.dim)
     return rows.reshape(len(rows), layout.dim), layout
@@ -110,7 +111,7 @@ def record(
         if strict:
             _check_new(store, ids, y)
         if finite.any() and not known:
-            store.set("y", asdict(layout))
+            store.set_layout("y", layout)
         numbers = np.array(ids, np.intp)
         store.finish(numbers[finite].tolist(), y[finite])
         reasons = [f"the result is {row[~np.isfinite(row)][0]}" for row in y[~finite]]
@@ -138,8 +139,8 @@ def _check_new(store: Store, ids: Sequence[int], y: Array) -> None:
 
 
 def listed(items: Sequence[Any]) -> str:
-    more = len(items) - 2 * _MOST_LISTED
-    return ", ".join(map(str, items[: 2 * _MOST_LISTED])) + f" and {more} more" * (more > 0)
+    shown, more = ", ".join(map(str, items[: 2 * _MOST_LISTED])), len(items) - 2 * _MOST_LISTED
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def describe_failures(store: Store, most: int = _MOST_LISTED) -> list[str]:
@@ -148,7 +149,8 @@ def describe_failures(store: Store, most: int = _MOST_LISTED) -> list[str]:
     inputs, rows = Layout("vector", theta.names + x.names), np.hstack([failed.theta, failed.x])
     runs = zip(failed.ids[:most], rows, failed.messages, strict=False)
     lines = [f"run {id_} ({inputs.describe(row)}): {message}" for id_, row, message in runs]
-    return lines + [f"and runs {listed(failed.ids[most:].tolist())}"] * (len(failed.ids) > most)
+    rest = failed.ids[most:].tolist()
+    return [*lines, f"and runs {listed(rest)}"] if rest else lines
 
 
 def tally(store: Store) -> str:

@@ -66,11 +66,7 @@ class Runner:
             while pending := self._store.pending_below(below):
                 self._store.release(_is_gone)
                 chunks = self._chunks(pending, below)
-                made = (
-                    self._serial(chunks, report)
-                    if self._executor is None
-                    else self._parallel(chunks, report)
-                )
+                made = (self._parallel if self._executor else self._serial)(chunks, report)
                 self._flush()
                 if not made:  # another process holds the rest
                     time.sleep(0.1)
@@ -81,11 +77,8 @@ class Runner:
     def _chunks(self, pending: int, below: int) -> Iterator[tuple[list[int], Any, Any]]:
         simulator, size, extra = self._simulator, self._chunk_size or 1, 0
         if simulator.vectorized and not self._chunk_size:
-            size = (
-                -(-pending // _PARALLEL_CHUNKS)
-                if self._executor
-                else max(-(-pending // _SERIAL_CHUNKS), 4)
-            )
+            chunks, least = (_PARALLEL_CHUNKS, 1) if self._executor else (_SERIAL_CHUNKS, 4)
+            size = max(-(-pending // chunks), least)
             # As many runs as inputs, or equally many each time, would hide a wrong axis.
             while size > 1 and {size, size + 1} & {simulator.x.dim, simulator.theta.dim}:
                 size += 1
@@ -108,12 +101,9 @@ class Runner:
         trouble: BaseException | None = None
         with self._store.transaction():
             claimed = list(chunks)
+        threaded = isinstance(self._executor, ThreadPoolExecutor)
         try:
-            with (
-                single_threaded()
-                if isinstance(self._executor, ThreadPoolExecutor)
-                else nullcontext()
-            ):
+            with single_threaded() if threaded else nullcontext():
                 for ids, x, theta in claimed:
                     futures[self._executor.submit(self._simulator, x, theta)] = ids
                 for future in as_completed(list(futures)):
@@ -145,7 +135,7 @@ class Runner:
             raise ValueError(outcome.misuse)
         if outcome.results is None:
             self.cause = self.cause or outcome.cause
-            together = f" (in one call with {len(ids) - 1} other runs)" * (len(ids) > 1)
+            together = f" (in one call with {len(ids) - 1} other runs)" if len(ids) > 1 else ""
             self._store.fail(ids, [f"{outcome.failure}{together}"] * len(ids))
             return
         y, layout = outcome.results
@@ -177,4 +167,4 @@ def _separated(table: Table) -> list[Any]:
     """Runs that failed before go one to a call, so that a bad one takes no others with it."""
     retried = np.array([message is not None for message in table.messages])
     fresh = np.flatnonzero(~retried)
-    return [fresh] * bool(len(fresh)) + list(np.flatnonzero(retried)[:, None])
+    return [rows for rows in (fresh, *np.flatnonzero(retried)[:, None]) if len(rows)]

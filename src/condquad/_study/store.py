@@ -88,14 +88,10 @@ class Store:
 
     def _check_format(self, create: bool) -> bool:
         """Whether the database is still empty."""
-        owner, version, objects = (
-            self._db.execute(query).fetchone()[0]
-            for query in (
-                "PRAGMA application_id",
-                "PRAGMA user_version",
-                "SELECT count(*) FROM sqlite_master",
-            )
-        )
+        owner, version, objects = self._db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
         if create and not (owner or version or objects):
             return True
         if owner != _APPLICATION_ID:
@@ -149,6 +145,9 @@ class Store:
         stored = self.get(key)
         return stored and Layout(stored["form"], tuple(stored["names"]))
 
+    def set_layout(self, key: str, layout: Layout) -> None:
+        self.set(key, {"form": layout.form, "names": layout.names})
+
     def count(self, status: str | None = None) -> int:
         if status is None:
             return int(self._query("SELECT coalesce(max(id) + 1, 0) FROM runs")[0][0])
@@ -174,15 +173,8 @@ class Store:
             np.frombuffer(b"".join(column), "<f8").reshape(len(rows), width).astype(float)
             for column, width in zip(blobs, widths, strict=True)
         )
-        return Table(
-            np.array(columns[0], np.intp),
-            theta,
-            x,
-            latent,
-            np.array(columns[4:6], np.intp).T,
-            y,
-            columns[7],
-        )
+        cells = np.array(columns[4:6], np.intp).T
+        return Table(np.array(columns[0], np.intp), theta, x, latent, cells, y, columns[7])
 
     def cells(self) -> Indices:
         return np.array(
@@ -237,11 +229,8 @@ class Store:
             )
 
     def pending_below(self, below: int) -> int:
-        return int(
-            self._query("SELECT count(*) FROM runs WHERE status = 'pending' AND id < ?", below)[0][
-                0
-            ]
-        )
+        query = "SELECT count(*) FROM runs WHERE status = 'pending' AND id < ?"
+        return int(self._query(query, below)[0][0])
 
 
 def _pack(rows: Array) -> list[bytes]:

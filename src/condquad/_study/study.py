@@ -13,17 +13,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._design.active import MAX_ACTIVE, propose_actively
+from .._arrays.reading import read_points
+from .._design.active import MAX_ACTIVE, ActiveDesign
 from .._design.fixed import Proposal
 from .._errors import RunError, StoreError
 from .._kernels.kernels import Kernel
-from .._measures.sobol import sobol_scores
 from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
 from .._models.fitting import check_size, fit_model
 from .._models.model import Model
 from .._results.checks import diagnose
-from .._results.estimate import half_width
+from .._results.expectation import Expectation
 from .._results.posterior import Posterior, warn_of_concerns
 from .._types import Distribution, RandomState
 from . import results
@@ -32,6 +32,7 @@ from .progress import progress_bar
 from .results import Runs
 from .runner import Runner, as_executor
 from .simulator import VECTORIZED_HINT, Simulator
+from .stopping import Question
 from .store import Store
 
 
@@ -79,7 +80,7 @@ class Study:
         self._plan = plan.bind(self._store)
         self._family, self._theta_measure = problem.family, problem.theta_measure
         self._fitted: tuple[int, Model] | None = None
-        self._goal: Callable[[Posterior], Any] | None = None  # half-widths that replace those of I
+        self._question = Question()
 
     def _runs(self, status: str) -> Runs:
         return results.present(self._store, self._store.read(status), status)
@@ -110,17 +111,16 @@ class Study:
         """Add runs, unless another process has added some since there were `expected`."""
         plan, asked = self._plan, self._store.read()
         finished = int(np.isfinite(asked.y).any(axis=1).sum())
-        ready = plan.active and finished >= plan.runs_before_choosing
+        ready = plan.schedule.active and finished >= plan.schedule.runs_before_choosing
         chosen = min(count, MAX_ACTIVE - len(asked.ids)) if ready else 0
         proposal = Proposal.adaptive(asked.theta[:0], asked.latent[:0])
-        if chosen > 0 and (model := self._model()).parts:
+        if chosen > 0 and (model := self._model()).surrogates:
             chosen = count if plan.two_stage else chosen
             seed = [plan.seed, 3, len(asked.ids)]
-            proposal = propose_actively(
-                model, self._theta_measure, asked.theta, asked.latent, chosen, seed
-            )
+            design = ActiveDesign(model, self._family, self._theta_measure, seed)
+            proposal = design.propose(asked.theta, asked.latent, chosen)
         if rest := count - len(proposal.theta):
-            proposal += plan.fixed.propose(rest, asked.cells)
+            proposal += plan.schedule.fixed.propose(rest, asked.cells)
         if not np.isfinite(proposal.latent).all():
             raise ValueError("x_dist gave a quantile that is not finite. Check its parameters.")
         x = self._family.inputs(proposal.latent, proposal.theta)
@@ -149,8 +149,8 @@ class Study:
         family = self._family
         if (theta is None) != (family.theta.dim == 0):
             raise TypeError("theta must be given if, and only if, the study has a theta_dist.")
-        points, single = family.layout.read(x, "x")
-        where = points[:, :0] if theta is None else family.theta.read(theta, "theta")[0]
+        points, single = read_points(x, "x", family.layout)
+        where = points[:, :0] if theta is None else read_points(theta, "theta", family.theta)[0]
         if len(where) != len(points):
             raise ValueError(
                 f"theta has {len(where)} rows and x has {len(points)}. Give one of each a run."
@@ -169,36 +169,35 @@ class Study:
         table, outputs = self._store.read("finished"), self._store.layout("y")
         check_size(len(table.ids), 1)
         assert outputs is not None
-        options = json.dumps(self._store.get("options"), sort_keys=True).encode()
+        question, y = self._question, table.y
+        if question.outputs:
+            y, outputs = question.outputs(y, outputs)
         # The version is hashed too, so that a release which ignores it also refits.
-        hashed = options + table.ids.astype("<i8").tobytes() + str(FitCache.VERSION).encode()
-        digest = hashlib.sha256(hashed).hexdigest()
-        stored, stamp = (
-            self._store.get("fit") or {},
-            {"version": FitCache.VERSION, "digest": digest},
-        )
+        facts = [self._store.get("options"), FitCache.VERSION, question.conditional, outputs.dim]
+        hashed = json.dumps(facts, sort_keys=True).encode() + table.ids.astype("<i8").tobytes()
+        stamp = {"version": FitCache.VERSION, "digest": hashlib.sha256(hashed).hexdigest()}
+        stored = self._store.get("fit") or {}
         known = all(stored.get(key) == value for key, value in stamp.items())
         cache = FitCache(stored["choices"] if known else None)
-        runs = Data(table.theta, table.latent, table.y, *self._family.at_distinct(table.theta))
-        model = fit_model(runs, self._family, outputs, self._plan.method, self._plan.kernels, cache)
+        runs = Data(table.theta, table.latent, y, *self._family.at_distinct(table.theta))
+        kernels = replace(self._plan.kernels, conditional=question.conditional)
+        model = fit_model(runs, outputs, self._plan.method, kernels, cache)
         if not known and self._store.writable:
             self._store.set("fit", stamp | {"choices": cache.stored})
         self._fitted = len(table.ids), model
         return model
 
     def _posterior(self) -> Posterior:
-        model, failed, pending = (
-            self._model(),
-            self._store.count("failed"),
-            self._store.count("pending"),
-        )
-        bias = (
-            f"{failed} failed run(s) are left out. That can bias the result, if runs fail where "
-            "f is unusual."
-        )
-        notes = [f"{pending} pending run(s) are not included."] * bool(pending)
-        diagnostics = diagnose(model, self._store.count("finished"), [bias] * bool(failed), notes)
-        return Posterior(model, self._theta_measure, diagnostics)
+        model, count, concerns, notes = self._model(), self._store.count, [], []
+        if failed := count("failed"):
+            concerns.append(
+                f"{failed} failed run(s) are left out. That can bias the result, if runs fail "
+                "where f is unusual."
+            )
+        if pending := count("pending"):
+            notes.append(f"{pending} pending run(s) are not included.")
+        diagnostics = diagnose(model, self._family.theta, count("finished"), concerns, notes)
+        return Posterior(Expectation(model, self._family), self._theta_measure, diagnostics)
 
     def _stop_if_failed(self, cause: Exception | None = None, hint: str = "") -> None:
         if failed := self._store.count("failed"):
@@ -258,15 +257,17 @@ class Study:
             ) from error
         if not skip_failed or not store.count("finished"):
             pointwise = vectorized and not store.count("finished")
-            self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" * pointwise)
+            self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" if pointwise else "")
         with keeping_runs(self):
             posterior = self._posterior()
         if tol is not None:
-            missed = (
-                f"The budget of {budget} runs ended before tol={tol:g} was reached with all checks "
-                f"passed; the half-width is {self._half_width(posterior):.3g}. Raise the budget."
-            )
-            concerns = posterior.diagnostics.concerns + (missed,) * (not reached)
+            concerns = posterior.diagnostics.concerns
+            if not reached:
+                concerns += (
+                    f"The budget of {budget} runs ended before tol={tol:g} was reached with all "
+                    f"checks passed; the half-width is {self._question.half_width(posterior):.3g}. "
+                    "Raise the budget.",
+                )
             posterior.diagnostics = replace(
                 posterior.diagnostics, tol_reached=reached, concerns=concerns
             )
@@ -274,16 +275,16 @@ class Study:
 
     def _spend(self, runner: Runner, budget: int, tol: float | None, progress: bool | None) -> bool:
         """Make runs until the budget ends or `tol` is reached, and say whether it was."""
-        store = self._store
+        store, schedule = self._store, self._plan.schedule
         done = min(store.count(), budget) - store.pending_below(budget)
         with progress_bar(progress, done, budget) as bar:
             while True:
                 asked = store.count()
                 runner.drain(min(asked, budget), bar.update)
                 finished = store.count("finished")
-                if tol is not None and finished >= self._plan.fewest_runs and self._meets(tol):
+                if tol is not None and finished >= schedule.fewest_runs and self._meets(tol):
                     return True
-                total = self._plan.next_total(store.cells()[:asked], budget, tol is not None)
+                total = schedule.next_total(store.cells()[:asked], budget, tol is not None)
                 if total <= asked or (asked and not finished):
                     return False
                 self._extend(asked, total - asked)
@@ -291,17 +292,7 @@ class Study:
     def _meets(self, tol: float) -> bool:
         posterior = self._posterior()
         sound = len(posterior.diagnostics.concerns) <= bool(self._store.count("failed"))
-        return sound and self._half_width(posterior) <= tol
-
-    def _half_width(self, posterior: Posterior) -> float:
-        """What `tol` is held against: averaged over θ, for the least certain output."""
-        if self._goal:
-            return float(np.max(self._goal(posterior)))
-        measure, model = self._theta_measure, self._model()
-        theta = measure.values(sobol_scores(measure.dim, 0, 64 if measure.dim else 1, 0))
-        return half_width(0.95) * float(
-            (np.sqrt(model.predict(theta).variance).mean(axis=1) * model.scale).max()
-        )
+        return sound and self._question.half_width(posterior) <= tol
 
     def close(self) -> None:
         """Close the file. Results are committed as they arrive, so this saves nothing."""

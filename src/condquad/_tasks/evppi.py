@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from .._models.candidates import Kernels
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
+from .._study.stopping import Question
 from .._types import Distribution
-from .information import InputGroups, check_population, value_given_distribution, with_rival
+from .information import InputGroups, check_population, values_given_model, with_differences
 from .options import Options, over_all_inputs, run_study
 
 
@@ -52,11 +52,9 @@ def evppi(
     groups = InputGroups.read(of, joint.layout)
     check_population(population)
 
-    def goal(posterior: Posterior) -> Estimate:
-        runs, kernels = posterior._model.runs, Kernels(options.get("kernel"), options.get("kernel"))
-        found, _ = value_given_distribution(
-            with_rival(runs.y), runs.x, joint, groups.columns, kernels
-        )
+    def answer(posterior: Posterior) -> Estimate:
+        found = values_given_model(posterior._model, joint, groups.columns)
         return groups.estimate(found, population, posterior.diagnostics)
 
-    return run_study(f, x_dist, None, budget, options, goal)
+    question = Question(answer, conditional=True, outputs=with_differences)
+    return run_study(f, x_dist, None, budget, options, question)

@@ -7,25 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.columns import Columns, check_aligned
-from .._arrays.layout import NO_THETA, Layout, as_floats
+from .._arrays.layout import NO_THETA, Layout
+from .._arrays.reading import as_floats, read_columns
 from .._errors import warn
 from .._measures.family import Family, check_width
 from .._models.candidates import Kernels
 from .._models.data import Data
-from .._models.fitting import check_size
-from .._models.model import Model
+from .._models.fitting import check_size, fit_model
 from .._models.two_stage.averages import autocorrelation_times
 from .._results.checks import diagnose
+from .._results.diagnostics import Diagnostics
 from .._results.estimate import Estimate
+from .._results.expectation import Expectation
 from .._results.functionals import over_theta
 from .._types import Array, Distribution, Indices
-from .fit import regress
 from .information import (
     InputGroups,
     advantages,
     check_population,
     gain_over_zero,
-    value_given_distribution,
+    values_given_model,
+    with_differences,
     with_rival,
 )
 
@@ -66,15 +68,15 @@ def evppi_from_runs(
     >>> round(cq.evppi_from_runs(x.sum(axis=1), x, of=0).mean, 1)
     0.4
     """
-    outcomes, inputs = Columns.read(y, "y"), Columns.read(x, "x")
+    outcomes, inputs = read_columns(y, "y"), read_columns(x, "x")
     spending, prices = _costs(costs, wtp, outcomes)
-    check_aligned(y=y, x=x, costs=costs)
+    check_aligned((y, outcomes), (x, inputs), (costs, spending))
     check_size(*outcomes.values.shape)
     check_population(population)
     groups, joint = InputGroups.read(of, inputs.layout), None
     if x_dist is not None:
         family = Family(x_dist, NO_THETA, np.empty((1, 0)))
-        if family.layout.form == "dict" and not inputs.named:
+        if family.layout.form == "dict" and not inputs.layout.named:
             inputs = inputs.matched(family.layout, "x_dist")
         # Positions count in the table, whose columns may come in another order than x_dist's.
         table_names, inputs = inputs.layout.names, inputs.matched(family.layout, "x_dist")
@@ -83,20 +85,19 @@ def evppi_from_runs(
         groups = replace(groups, columns=InputGroups.read(wanted, inputs.layout).columns)
         family.check_support(inputs.values, inputs.values[:, :0])
         joint = replace(family.at(np.empty((1, 0))), layout=inputs.layout)
-    found, models = [], []
+    found, checks = [], []
     for price in prices.ravel():
-        benefit = with_rival(price * outcomes.values - spending)
+        benefit = price * outcomes.values - (spending.values if spending else 0)
         if joint is None:
-            pairs = [_by_regression(benefit, inputs, columns) for columns in groups.columns]
+            pairs = [_by_regression(with_rival(benefit), inputs, js) for js in groups.columns]
             found.append(np.array([pair[0] for pair in pairs]))
-            models += [pair[1] for pair in pairs if pair[1]]
+            checks += [pair[1] for pair in pairs if pair[1]]
         else:
-            values, model = value_given_distribution(
-                benefit, inputs.values, joint, groups.columns, Kernels()
-            )
-            found.append(values)
-            models.append(model)
-    checks = [diagnose(model, len(benefit), [], []) for model in models]
+            values, layout = with_differences(benefit, outcomes.layout)
+            runs = replace(Data.at_inputs(benefit[:, :0], inputs.values, joint), y=values)
+            model = fit_model(runs, layout, "joint", Kernels(conditional=True))
+            found.append(values_given_model(model, joint, groups.columns))
+            checks.append(diagnose(model, NO_THETA, len(runs), [], []))
     concerns = tuple(dict.fromkeys(concern for check in checks for concern in check.concerns))
     for concern in concerns:
         warn(concern)
@@ -104,12 +105,12 @@ def evppi_from_runs(
     return groups.estimate(np.reshape(found, (*prices.shape, -1, 2)), population, diagnostics)
 
 
-def _costs(costs: Any, wtp: ArrayLike | None, effects: Columns) -> tuple[Array, Array]:
+def _costs(costs: Any, wtp: ArrayLike | None, effects: Columns) -> tuple[Columns | None, Array]:
     if (costs is None) != (wtp is None):
         raise TypeError("costs and wtp go together. Give both, or give net benefits as y.")
     if costs is None:
-        return np.zeros(1), np.ones(())
-    spending, prices = Columns.read(costs, "costs"), as_floats(wtp, "wtp")
+        return None, np.ones(())
+    spending, prices = read_columns(costs, "costs"), as_floats(wtp, "wtp")
     if prices.ndim > 1 or not prices.size or not (np.isfinite(prices) & (prices >= 0)).all():
         raise ValueError(f"wtp is {wtp!r}. Give one amount, or a list of them, not negative.")
     same_names = set(spending.layout.names) == set(effects.layout.names)
@@ -118,10 +119,12 @@ def _costs(costs: Any, wtp: ArrayLike | None, effects: Columns) -> tuple[Array, 
             f"costs has {spending.layout.dim} column(s) and the effects have {effects.layout.dim}. "
             "Give one column for each option in both."
         )
-    return (spending.matched(effects.layout, "y") if same_names else spending).values, prices
+    return spending.matched(effects.layout, "y") if same_names else spending, prices
 
 
-def _by_regression(benefit: Array, inputs: Columns, columns: Indices) -> tuple[Any, Model | None]:
+def _by_regression(
+    benefit: Array, inputs: Columns, columns: Indices
+) -> tuple[Any, Diagnostics | None]:
     if len(columns) == inputs.layout.dim:  # every input is known, so the table holds the answer
         regret = benefit.max(axis=1) - benefit[:, benefit.mean(axis=0).argmax()]
         variance = (
@@ -129,19 +132,13 @@ def _by_regression(benefit: Array, inputs: Columns, columns: Indices) -> tuple[A
         )
         return (regret.mean(), np.sqrt(variance)), None
 
-    def part(chosen: Indices) -> Columns:
-        layout = Layout("vector", tuple(inputs.layout.names[j] for j in chosen))
-        return replace(inputs, values=inputs.values[:, chosen], layout=layout)
-
-    columns = np.delete(columns, [column for column, _ in part(columns).redundant()])
+    columns = np.delete(columns, [column for column, _ in inputs.select(columns).redundant()])
     y = advantages(benefit)
     if not len(columns) or not np.ptp(y, axis=0).any():
         return (0.0, 0.0), None
     check_width(len(columns), "of")
-    theta = part(columns)
-    family, outputs = (
-        Family(None, theta.layout, theta.values[:1]),
-        Layout.unnamed("difference ", y.shape[1]),
-    )
-    model = regress(Data.without_x(theta.values, y), family, outputs, "auto", Kernels())
-    return over_theta(model, None, gain_over_zero), model
+    theta = inputs.select(columns)
+    outputs = Layout.unnamed("difference ", y.shape[1])
+    model = fit_model(Data.without_x(theta.values, y), outputs, "auto", Kernels())
+    integral = Expectation(model, Family(None, theta.layout, theta.values[:1]))
+    return over_theta(integral, None, gain_over_zero), diagnose(model, theta.layout, len(y), [], [])

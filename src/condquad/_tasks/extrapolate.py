@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .._arrays.layout import as_floats
+from .._arrays.reading import as_floats
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
 from .._results.estimate import Estimate
@@ -50,8 +50,8 @@ def extrapolate(
     steps, values = as_floats(h, "h"), as_floats(estimates, "estimates")
     if steps.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(steps):
         raise ValueError(
-            f"h has shape {steps.shape} and estimates {values.shape}. Give (n,), and (n,) or (n, "
-            f"k)."
+            f"h has shape {steps.shape} and estimates {values.shape}. Give (n,), and (n,) or "
+            "(n, k)."
         )
     if not (np.isfinite(steps) & (steps > 0)).all() or not np.isfinite(values).all():
         raise ValueError("h must be positive and finite, and estimates finite. Drop the others.")
@@ -63,8 +63,7 @@ def extrapolate(
     if len(np.unique(steps)) < fewest or len(steps) > _MOST_STEPS:
         raise ValueError(
             f"h has {len(np.unique(steps))} distinct step(s). Give from 4 to {_MOST_STEPS}, or "
-            f"from 3 "
-            "with order."
+            "from 3 with order."
         )
     noise = as_floats(0.0 if std is None else std, "std")
     if (
@@ -77,12 +76,8 @@ def extrapolate(
     columns = values.reshape(len(steps), -1).T
     noises = np.broadcast_to(noise.T, columns.shape)
     with threads_for(0):
-        limits = np.array(
-            [
-                _limit(steps / steps.max(), *pair, order)
-                for pair in zip(columns, noises, strict=True)
-            ]
-        )
+        pairs = zip(columns, noises, strict=True)
+        limits = np.array([_limit(steps / steps.max(), *pair, order) for pair in pairs])
     return Estimate(*(column.reshape(values.shape[1:]) for column in limits.T))
 
 

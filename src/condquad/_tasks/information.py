@@ -9,12 +9,10 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
-from .._models.candidates import FitCache, Kernels
-from .._models.data import Data
-from .._models.fitting import fit_model
 from .._models.model import Model
 from .._results.diagnostics import Diagnostics
 from .._results.estimate import Estimate
+from .._results.expectation import Expectation
 from .._results.functionals import over_theta
 from .._types import Array, Indices
 
@@ -61,11 +59,7 @@ def _columns(group: Any, inputs: Layout) -> Indices:
     for item in group if _is_list(group) else [group]:
         if isinstance(item, str) and item in inputs.names:
             columns.append(inputs.names.index(item))
-        elif (
-            isinstance(item, int | np.integer)
-            and not isinstance(item, bool)
-            and 0 <= item < inputs.dim
-        ):
+        elif np.issubdtype(type(item), np.integer) and 0 <= item < inputs.dim:
             columns.append(int(item))
         elif item == EVERYTHING:
             columns += range(inputs.dim)
@@ -101,40 +95,34 @@ def gain(benefit: Array, weights: Array) -> float:
     return float((columns.max(axis=0) - columns[(columns @ weights).argmax()]) @ weights)
 
 
-def gain_over_zero(advantage: Array, weights: Array) -> float:
-    return gain(np.hstack([np.zeros((len(advantage), 1)), advantage]), weights)
+def gain_over_zero(benefit: Array, weights: Array) -> float:
+    return gain(np.hstack([np.zeros((len(benefit), 1)), benefit]), weights)
 
 
-def conditional_model(
-    y: Array, x: Array, joint: Measure, known: Indices, kernels: Kernels
-) -> tuple[Model, Measure]:
-    """E[y | x[known]], and the distribution of those inputs."""
-    family = Conditional(joint, known)
-    runs = Data(x[:, known], x[:, family.rest], y, *family.at_distinct(x[:, known]))
-    model = fit_model(runs, family, Layout.unnamed("y", y.shape[1]), "joint", kernels, FitCache())
-    return model, family.theta_measure
+def with_differences(benefit: Array, options: Layout) -> tuple[Array, Layout]:
+    """The k options, then their k − 1 advantages, so that one fit offers both."""
+    if options.dim == 1:
+        return benefit, options
+    names = list(options.names)
+    best = names.pop(benefit.mean(axis=0).argmax())
+    layout = Layout("vector", (*options.names, *(f"{name} less {best}" for name in names)))
+    return np.hstack([benefit, advantages(benefit)]), layout
 
 
-def value_given_distribution(
-    benefit: Array, x: Array, joint: Measure, groups: Sequence[Indices], kernels: Kernels
-) -> tuple[Array, Model]:
-    """(groups, 2), and the first group's model.
+def values_given_model(model: Model, joint: Measure, groups: Sequence[Indices]) -> Array:
+    """(groups, 2), from a model of `with_differences`.
 
-    Options are modelled apart if they depend on different inputs, and as differences if they
+    Options are used apart if they depend on different inputs, and as differences if they
     share most of their variation: whichever predicts the differences better.
     """
-    apart, _ = conditional_model(benefit, x, joint, groups[0], kernels)
-    differences, measure = conditional_model(advantages(benefit), x, joint, groups[0], kernels)
-    best, errors = benefit.mean(axis=0).argmax(), apart.left_out_errors()
-    use_apart = ((errors - errors[:, [best]]) ** 2).sum() < (
-        differences.left_out_errors() ** 2
-    ).sum()
-    first, y, statistic = (
-        (apart, benefit, gain) if use_apart else (differences, advantages(benefit), gain_over_zero)
-    )
-    found = [over_theta(first, measure, statistic)]
-    found += [
-        over_theta(*conditional_model(y, x, joint, known, kernels), statistic)
-        for known in groups[1:]
-    ]
-    return np.array(found), first
+    options, errors = (model.outputs.dim + 1) // 2, model.left_out_errors()
+    apart = errors[:, :options] - errors[:, [model.runs.y[:, :options].mean(axis=0).argmax()]]
+    columns, statistic = np.arange(options if options > 1 else 0, model.outputs.dim), gain_over_zero
+    if (apart**2).sum() < (errors[:, options:] ** 2).sum():
+        columns, statistic = np.arange(options), gain
+
+    def value(family: Conditional) -> tuple[Array, Array]:
+        integral = Expectation(model.only(columns), family)
+        return over_theta(integral, family.theta_measure, lambda i, w: statistic(i[:, columns], w))
+
+    return np.array([value(Conditional(joint, known)) for known in groups])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 from .._results.estimate import Estimate
+from .._study.stopping import Question
 from .._types import Distribution
 from .options import Options, run_study
 
@@ -30,4 +31,4 @@ def integrate(
     >>> round(cq.integrate(np.cos, stats.norm(), budget=32, rng=0).mean, 4)
     0.6065
     """
-    return run_study(f, x_dist, None, budget, options, lambda posterior: posterior())
+    return run_study(f, x_dist, None, budget, options, Question(lambda posterior: posterior()))

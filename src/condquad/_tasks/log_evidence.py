@@ -4,15 +4,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from .._arrays.layout import NO_THETA, Layout, as_floats, check_finite
+from .._arrays.layout import NO_THETA, Layout
+from .._arrays.reading import as_floats, check_finite
 from .._errors import warn
 from .._measures.family import Family, check_width
-from .._models.candidates import FitCache, Kernels
+from .._models.candidates import Kernels
 from .._models.data import Data
 from .._models.fitting import check_size, fit_model
 from .._models.two_stage.averages import autocorrelation_times
 from .._models.two_stage.stein import WhitenedDraws, integrate_draws, score_mismatch
 from .._results.estimate import Estimate
+from .._results.expectation import Expectation
 from .._types import Array
 
 _FEWEST_DRAWS, _MOST_ENTRIES = 8, 10**8
@@ -130,20 +132,16 @@ def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
             f"sampler has moved."
         )
     standard = (values - centre[:, None]) / scale[:, None]
-    first = integrate_draws(
-        np.arange(len(t), dtype=float)[:, None],
-        WhitenedDraws.on_each_scale(x, score, groups),
-        standard.reshape(-1, 1),
-    )
+    draws = WhitenedDraws.on_each_scale(x, score, groups)
+    first = integrate_draws(np.arange(len(t), dtype=float)[:, None], draws, standard.reshape(-1, 1))
     mean, std = centre + scale * first.mean[:, 0], scale * np.sqrt(first.variance[:, 0])
     shifted = t + min(max(mean[-1] - mean[0], scale[0]) / scale[0] ** 2, 10)
     nodes = np.log(shifted)[:, None]
     family = Family(stats.uniform(nodes.min(), np.ptp(nodes)), NO_THETA, nodes[:1, :0])
     y, noise = ((mean - mean[-1]) * shifted)[:, None], ((std * shifted) ** 2)[:, None]
     runs = Data(nodes[:, :0], nodes, y, *family.at_distinct(nodes[:, :0]), known_noise=noise)
-    model = fit_model(runs, family, Layout.unnamed("y", None), "joint", Kernels(), FitCache())
-    integral = model.predict(nodes[:1, :0])
+    model = fit_model(runs, Layout.unnamed("y", None), "joint", Kernels())
+    integral, spread = np.ptp(nodes) * np.ravel(Expectation(model, family).marginals(nodes[:1, :0]))
     # The control functionals' errors lean the same way at neighbouring temperatures.
     common = np.trapezoid(scale * first.loadings[0, :, 0], t)
-    spread = np.ptp(nodes) * model.scale[0] * np.sqrt(integral.variance[0, 0])
-    return Estimate(mean[-1] + np.ptp(nodes) * integral.mean[0, 0], np.hypot(spread, common))
+    return Estimate(mean[-1] + integral, np.hypot(spread, common))

@@ -8,20 +8,18 @@ from numpy.typing import ArrayLike
 
 from .._arrays.layout import NO_THETA, Layout
 from .._measures.family import Family
-from .._measures.measure import Measure
-from .._models.candidates import FitCache, Kernels
+from .._models.candidates import Kernels
 from .._models.data import Data
 from .._models.fitting import fit_model
-from .._models.joint import Joint
-from .._models.model import Model, symmetric_root
-from .._models.two_stage.stage_two import TwoStage
 from .._results.estimate import Estimate
+from .._results.expectation import Expectation, symmetric_root
 from .._results.functionals import checked_outer
 from .._results.posterior import Posterior
+from .._study.stopping import Question
 from .._types import Array, Distribution
 from .options import Options, run_study
 
-_DRAWS = 256
+_DRAWS = 256  # of the inner errors, which gives their std to about 5%
 
 
 def nested(
@@ -54,14 +52,14 @@ def nested(
     if not callable(outer) or theta_dist is None:
         raise TypeError("nested needs a theta_dist, and an outer that is a function of I.")
 
-    def goal(posterior: Posterior) -> Estimate:
+    def answer(posterior: Posterior) -> Estimate:
         if options.get("method") == "two-stage" and posterior.groups is not None:
             return _kernel_quadrature(
                 posterior, outer, theta_dist, Kernels(options.get("theta_kernel"))
             )
         return posterior.expect(outer)
 
-    return run_study(f, x_dist, theta_dist, budget, options, goal)
+    return run_study(f, x_dist, theta_dist, budget, options, Question(answer))
 
 
 def _kernel_quadrature(
@@ -71,41 +69,30 @@ def _kernel_quadrature(
     kernels: Kernels,
 ) -> Estimate:
     """Apply `outer` to the stage I estimates, and integrate those by a second quadrature."""
-    inner, apply = posterior._model, checked_outer(outer, posterior._model.outputs)
-    theta, mean, errors = _stage_one_draws(inner)
+    apply = checked_outer(outer, posterior._model.outputs)
+    theta, mean, errors = _stage_one_draws(posterior._integral)
     values = apply(mean)
     family, none = Family(theta_dist, NO_THETA, theta[:1, :0]), theta[:1, :0]
     y = values.reshape(len(theta), -1)
     runs = Data(theta[:, :0], theta, y, *family.at_distinct(theta[:, :0]))
-    layout = Layout.unnamed("y", y.shape[1])
-    second = fit_model(runs, family, layout, "joint", kernels, FitCache())
+    second = fit_model(runs, Layout.unnamed("y", y.shape[1]), "joint", kernels)
     # The fit sorts its runs, so the inner errors are put in the same order.
     order = np.lexsort(theta.T)
     changes = np.array([apply(mean + error).reshape(y.shape) - y for error in errors])[:, order]
-    shifts = np.einsum("tk,stk->sk", _weights(second, family.at(none)), changes)
-    result = second.predict(none)
-    std = np.hypot(second.scale * np.sqrt(result.variance[:, 0]), np.sqrt((shifts**2).mean(axis=0)))
-    return Estimate(
-        result.mean.reshape(values.shape[1:]),
-        std.reshape(values.shape[1:]),
-        None,
-        posterior.diagnostics,
-    )
+    weights = np.full(y.shape, 1 / len(y))
+    for columns, surrogate in second.surrogates:
+        weights[:, columns] = surrogate.leader().smooth(family.target(none), np.eye(len(y))).T
+    inner = np.sqrt((np.einsum("tk,stk->sk", weights, changes) ** 2).mean(axis=0))
+    (result, std), shape = Expectation(second, family).marginals(none), values.shape[1:]
+    std = np.hypot(std, inner)
+    return Estimate(result.reshape(shape), std.reshape(shape), None, posterior.diagnostics)
 
 
-def _weights(model: Model, measure: Measure) -> Array:
-    weights = np.full(model.runs.y.shape, 1 / len(model.runs))
-    for columns, part in model.parts:
-        assert isinstance(part, Joint)
-        weights[:, columns] = part.smooth(np.empty((1, 0)), measure, np.eye(len(weights))).T
-    return weights
-
-
-def _stage_one_draws(model: Model) -> tuple[Array, Array, Array]:
+def _stage_one_draws(integral: Expectation) -> tuple[Array, Array, Array]:
     """The groups' θ, their integrals (T, k), and draws of the errors in those, (draws, T, k)."""
-    stages = [(columns, part.first) for columns, part in model.parts if isinstance(part, TwoStage)]
+    model, stages = integral.model, integral.model.stages
     theta, rng = stages[0][1].theta, np.random.default_rng(0)
-    mixing = symmetric_root(model.correlation)
+    mixing = symmetric_root(integral.correlation)
     common, own = (
         rng.standard_normal((_DRAWS, size, len(mixing))) @ mixing
         for size in (stages[0][1].loadings.shape[2], len(theta))
@@ -114,5 +101,6 @@ def _stage_one_draws(model: Model) -> tuple[Array, Array, Array]:
     for columns, first in stages:
         mean[:, columns] = first.mean
         errors[..., columns] = np.einsum("ktr,srk->stk", first.loadings, common[..., columns])
-        errors[..., columns] += own[..., columns] * np.sqrt(first.variance) * (not first.shared)
+        if not first.shared:
+            errors[..., columns] += own[..., columns] * np.sqrt(first.variance)
     return theta, model.centre + model.scale * mean, model.scale * errors

@@ -8,8 +8,8 @@ from .._kernels.kernels import Kernel
 from .._measures.family import read_fixed
 from .._measures.measure import Measure
 from .._measures.transform import Transform
-from .._results.estimate import Estimate, half_width
-from .._results.posterior import Posterior
+from .._results.estimate import Estimate
+from .._study.stopping import Question
 from .._study.study import Study, keeping_runs
 from .._types import Distribution, RandomState
 
@@ -41,9 +41,9 @@ def run_study(
     theta_dist: Distribution,
     budget: int,
     options: Options,
-    goal: Callable[[Posterior], Estimate],
+    question: Question,
 ) -> Estimate:
-    """Run a study and return `goal` of its posterior, whose interval `tol` is held against."""
+    """Run a study and return the answer, whose interval `tol` is held against."""
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(
             f"Unknown option(s) {unknown}. The options are {list(Options.__annotations__)}."
@@ -53,10 +53,11 @@ def run_study(
     }
     for_run: dict[str, Any] = {k: v for k, v in options.items() if k not in for_study}
     study = Study(x_dist, theta_dist, **for_study)
-    study._goal = lambda posterior: half_width(0.95) * goal(posterior).std
+    study._question = question
+    assert question.answer is not None
     posterior = study.run(f, budget=budget, **for_run)
     with keeping_runs(study):
-        return goal(posterior)
+        return question.answer(posterior)
 
 
 def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Options]:

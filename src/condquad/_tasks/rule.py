@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import NO_THETA, as_floats, check_finite
+from .._arrays.layout import NO_THETA
+from .._arrays.reading import as_floats, check_finite
 from .._gp.calibration import Calibration, overfit_factor
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, shape_of
 from .._kernels.product import ProductKernel
 from .._measures.family import Family
-from .._measures.marginal import Marginal
+from .._measures.measure import Target
 from .._measures.sobol import sobol_scores, stretch
 from .._models.candidates import Kernels
 from .._models.coordinates import Coordinates, InputScale, KernelMeans
@@ -70,7 +71,7 @@ class Rule:
         family, kernels = Family(x_dist, NO_THETA, theta[:1]), Kernels(kernel)
         measure, at = family.at_distinct(theta)
         check_kernels(kernels, measure, NO_THETA)
-        boxes = all(isinstance(block, Marginal) and block.is_box for block in measure.blocks)
+        boxes = all(block.is_box for block in measure.blocks)
         seed = int(read_rng(rng).integers(2**63))
         latent = measure.values(
             (1.0 if boxes else stretch(measure.dim)) * sobol_scores(measure.dim, 0, n, seed)
@@ -134,16 +135,13 @@ def _solve(coordinates: Coordinates, kernel: ProductKernel) -> tuple[Array, Arra
     kriging = Kriging(
         kernel.gram(distinct[None]), np.full((1, n), _NUGGET), np.eye(n)[None], np.ones((1, n, 1))
     )
-    integrals = KernelMeans(coordinates, kernel, distinct)(
-        np.empty((1, 0)), coordinates.runs.measure
-    )
+    target = Target(np.empty((1, 0)), coordinates.runs.measure)
+    integrals = KernelMeans(coordinates, kernel, distinct)(target)
     found = kriging.weights(
         integrals.mean(distinct).T[None], np.ones((1, 1, 1)), integrals.double_mean(False)[None]
     )
     terms = Calibration(kriging, (distinct**2).sum(axis=1)[None]).terms(found.values)
     spread = np.zeros((len(labels), len(terms)))
-    weights[first], spread[first] = (
-        found.values[0, :, 0],
-        terms.T * np.sqrt(found.variance * overfit_factor(2, n)),
-    )
+    weights[first] = found.values[0, :, 0]
+    spread[first] = terms.T * np.sqrt(found.variance * overfit_factor(2, n))
     return weights / weights.sum(), spread

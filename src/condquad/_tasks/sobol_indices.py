@@ -6,15 +6,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from .._measures.conditional import Conditional
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
-from .._models.candidates import Kernels
 from .._results.estimate import Estimate
+from .._results.expectation import Expectation
 from .._results.posterior import Posterior
+from .._study.stopping import Question
 from .._types import Array, Distribution
-from .information import conditional_model
 from .options import Options, over_all_inputs, run_study
 
+# Enough of each that their error is small beside the model's.
 _REPLICATES, _ROWS, _JOINT_POINTS, _DRAWS = 8, 2048, 1600, 128
 # An effect worth about this many runs of left-out error can pass for noise, and be dismissed.
 _RUNS_TO_NOTICE = 16
@@ -61,24 +63,21 @@ def sobol_indices(
     array([0.2, 0.8])
     """
     joint, options = over_all_inputs(x_dist, options)
-    if joint.correlated:
+    if joint.correlated.any():
         raise ValueError(
             "x_dist has correlated inputs, among which the variance has no unique split. Write f "
             "in terms of independent inputs."
         )
-
-    def goal(posterior: Posterior) -> Estimate:
-        return _indices(posterior, joint, Kernels(theta=options.get("kernel")))
-
-    both = run_study(f, x_dist, None, budget, options, goal)
+    question = Question(lambda posterior: _indices(posterior, joint), conditional=True)
+    both = run_study(f, x_dist, None, budget, options, question)
     return SobolIndices(both[0], both[1])
 
 
-def _indices(posterior: Posterior, joint: Measure, kernels: Kernels) -> Estimate:
-    runs, outputs = posterior._model.runs, posterior._model.outputs
-    if not posterior._model.scale.all():
+def _indices(posterior: Posterior, joint: Measure) -> Estimate:
+    model, outputs = posterior._model, posterior._model.outputs
+    if not model.scale.all():
         raise ValueError("f is constant on the runs, so it has no variance to share out. Check f.")
-    model, _ = conditional_model(runs.y, runs.x, joint, np.arange(joint.dim), kernels)
+    fitted = Expectation(model, Conditional(joint, np.arange(joint.dim)))
     rng = np.random.default_rng(0)
 
     def design(rows: int, seed: int) -> Array:
@@ -97,9 +96,9 @@ def _indices(posterior: Posterior, joint: Measure, kernels: Kernels) -> Estimate
         variances = [(b * changes).mean(axis=1), (changes**2).mean(axis=1) / 2]
         return np.asarray(variances / np.vstack([a, b]).var(axis=0)).swapaxes(1, 2)
 
-    replicates = np.array([shares(model.mean(design(_ROWS, seed))) for seed in range(_REPLICATES)])
+    replicates = np.array([shares(fitted.mean(design(_ROWS, seed))) for seed in range(_REPLICATES)])
     outer = 1.3 * replicates.std(axis=0, ddof=1) / np.sqrt(_REPLICATES)
-    values, errors = model.errors(
+    values, errors = fitted.errors(
         design(max(_JOINT_POINTS // (joint.dim + 2), 16), 0), _DRAWS, rng, tails=False
     )
     unshifted = shares(values)
@@ -107,15 +106,7 @@ def _indices(posterior: Posterior, joint: Measure, kernels: Kernels) -> Estimate
     first, total = np.clip(replicates.mean(axis=0), 0, 1)
     shape = (2, joint.dim) if outputs.form == "scalar" else inner.shape
     unexplained = ((model.left_out_errors() / model.scale) ** 2).mean(axis=0)
-    hidden = unexplained[:, None] * min(_RUNS_TO_NOTICE / len(runs), 1)
-    mean, std = (
-        np.array([np.minimum(first, total), total]),
-        np.sqrt(inner**2 + outer**2 + hidden**2),
-    )
-    return Estimate(
-        mean.reshape(shape),
-        std.reshape(shape),
-        joint.layout.names,
-        posterior.diagnostics,
-        _range=(0.0, 1.0),
-    )
+    hidden = unexplained[:, None] * min(_RUNS_TO_NOTICE / len(model.runs), 1)
+    mean = np.reshape([np.minimum(first, total), total], shape)
+    std = np.sqrt(inner**2 + outer**2 + hidden**2).reshape(shape)
+    return Estimate(mean, std, joint.layout.names, posterior.diagnostics, _range=(0.0, 1.0))

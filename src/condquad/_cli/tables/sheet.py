@@ -1,7 +1,6 @@
 """A user's table: finding its header, its columns and its numbers."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,16 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..._arrays.layout import find_label, name_key
 from ..._arrays.numerals import FAILURE_MARKS, decimal_mark, is_number, plain
 from ..._types import Array
 from .files import Rows, read_rows
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
-
-
-def name_key(name: str) -> str:
-    """Names match whatever their case, and after R has put dots for their punctuation."""
-    return re.sub(r"[\W_]+", ".", unicodedata.normalize("NFKC", name).casefold()).strip(".")
 
 
 class Sheet:
@@ -90,12 +85,7 @@ class Sheet:
 
     def find(self, name: str) -> str | None:
         """The heading that `name` stands for."""
-        if name in self.names:
-            return name
-        matches = [own for own in self.names if name_key(own) == name_key(name)]
-        if len(matches) > 1:
-            raise ValueError(f"{self.path}: {name!r} could be any of {matches}. Spell it exactly.")
-        return matches[0] if matches else None
+        return find_label(name, self.names, str(self.path))
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:

@@ -49,14 +49,11 @@ def average_groups(theta: Array, groups: list[Indices], y: Array) -> StageOne:
     times = autocorrelation_times(chains)
     effective = sizes[:, None] / times
     # A skewed sample that is small tends to understate its own variance.
-    variance = (
-        pool_with_neighbours(theta, spread, float(effective.mean()))
-        / effective
-        * (1 + 6 / effective)
-    )
-    model = "averages" + f" of chains with an autocorrelation time of {times.mean():.1f}" * bool(
-        times.max() > 1
-    )
+    variance = pool_with_neighbours(theta, spread, float(effective.mean())) / effective
+    variance *= 1 + 6 / effective
+    model = "averages"
+    if times.max() > 1:
+        model += f" of chains with an autocorrelation time of {times.mean():.1f}"
     summary = FitSummary(model, np.empty((0, y.shape[1])), pooled, residuals)
     return StageOne(
         theta, sizes, mean, variance, np.zeros((y.shape[1], len(sizes), 1)), False, summary

@@ -7,6 +7,7 @@ import numpy as np
 from ..._gp.calibration import overfit_factor
 from ..._gp.likelihood import TrainingSet
 from ..._gp.optimise import Objective
+from ..._measures.measure import Target
 from ..._threads import threads_for
 from ..._types import Array, Indices
 from ..candidates import Candidate, FitCache, Kernels, first_candidates, ranked
@@ -15,7 +16,8 @@ from ..data import Data
 from ..surrogate import FitSummary
 from .stage_one import MIN_GROUP, Quadrature, StageOne
 
-_MAX_SHARED = 4096
+_MAX_SHARED = 4096  # nodes whose Gram matrix is factorised whole
+_FOLLOW_THETA = (InputScale.SCORES, InputScale.QUANTILES)
 
 
 class KernelQuadrature(Quadrature):
@@ -39,7 +41,7 @@ class KernelQuadrature(Quadrature):
         for batch in [rows.ravel()] if together else rows:
             points = coordinates.points[batch]
             measure = runs.measure.take(runs.at[batch[:1]])
-            integrals = KernelMeans(coordinates, kernel, points)(np.empty((1, 0)), measure)
+            integrals = KernelMeans(coordinates, kernel, points)(Target(np.empty((1, 0)), measure))
             means.append(integrals.mean(points))
             priors.append(integrals.double_mean(pairs=False))
         prior = np.broadcast_to(priors, (len(rows), 1))
@@ -55,15 +57,11 @@ def common_nodes(runs: Data, groups: list[Indices]) -> Indices | None:
     nodes = np.where(runs.measure.discrete, runs.x, runs.scores)
     order = np.argsort(nodes[table] @ np.sqrt(np.arange(2, nodes.shape[1] + 2)), axis=1)
     table = np.take_along_axis(table, order, axis=1)
-    moving = any(
-        len(block) > 1 and runs.measure.discrete[c].any() for block, c in runs.measure.parts()
-    )
+    moving = any(len(block) > 1 and block.discrete for block in runs.measure.blocks)
     return table if not moving and np.ptp(nodes[table], axis=0).max() < 1e-7 else None
 
 
-def integrate_groups(
-    runs: Data, kernels: Kernels, cache: FitCache, name: str
-) -> tuple[StageOne, KernelQuadrature]:
+def integrate_groups(runs: Data, kernels: Kernels, cache: FitCache, name: str) -> StageOne:
     groups = runs.groups()
     theta = runs.theta[[rows[0] for rows in groups]]
     if np.mean([len(rows) >= MIN_GROUP for rows in groups]) < 0.5:
@@ -71,7 +69,7 @@ def integrate_groups(
             f'method="two-stage" needs groups of at least {MIN_GROUP} runs with equal θ, and most '
             'of these are smaller. Use method="joint", which needs no groups.'
         )
-    moves = any(len(block) > 1 for block in runs.measure.blocks)
+    moves = runs.measure.varies
     table = None if moves and kernels.x_in_own_units else common_nodes(runs, groups)
     x_only, kernels = replace(runs, theta=runs.theta[:, :0]), Kernels(kernels.x)
     if table is not None:
@@ -85,24 +83,20 @@ def integrate_groups(
     def search() -> list[Candidate]:
         tuned = []
         for candidate, coordinates in first_candidates(x_only, kernels):
-            if (
-                table is None
-                or not moves
-                or candidate.scale in (InputScale.SCORES, InputScale.QUANTILES)
-            ):
-                objective = KernelQuadrature(candidate, coordinates, kernels).tuning_objective(
-                    groups
-                )
+            if table is None or not moves or candidate.scale in _FOLLOW_THETA:
+                quadrature = KernelQuadrature(candidate, coordinates, kernels)
                 with threads_for(0):
-                    tuned.append(candidate.tuned(objective, 15))
+                    tuned.append(candidate.tuned(quadrature.tuning_objective(groups), 15))
         return ranked(tuned)[:1]
 
     (candidate,) = cache.recall(f"{name} stage I", search)
     quadrature = KernelQuadrature(candidate, candidate.coordinates(x_only), kernels)
     parameters, model = np.array(candidate.parameters), candidate.describe(x_only)
     if table is None:
-        return quadrature.integrate(theta, groups, runs.y, parameters, model), quadrature
-    return _integrate_shared(quadrature, theta, columns, model), quadrature
+        first = quadrature.integrate(theta, groups, runs.y, parameters, model)
+    else:
+        first = _integrate_shared(quadrature, theta, columns, model)
+    return replace(first, kernel=(candidate, quadrature.coordinates))
 
 
 def _integrate_shared(

@@ -14,12 +14,14 @@ from ..._gp.optimise import Objective
 from ..._kernels.warp import Warp
 from ..._threads import threads_for
 from ..._types import Array, Indices
+from ..candidates import Candidate
+from ..coordinates import Coordinates
 from ..surrogate import FitSummary
 
 # Larger groups are cut into batches whose integrals are averaged, to keep the cost linear.
 MAX_BATCH = 1024
-MIN_GROUP = 3
-_TUNING_RUNS, _TUNING_BATCH = 1024, 256
+MIN_GROUP = 3  # a mean, a slope and one run to check them
+_TUNING_RUNS, _TUNING_BATCH = 1024, 256  # more do not change the few hyperparameters
 # The share of each group's variance that is taken to be common to all groups. With few runs
 # they miss the same tails, and stage II cannot average that away.
 COMMON_SHARE = 0.25
@@ -34,6 +36,7 @@ class StageOne:
     loadings: Array  # (k, T, r): errors common to the groups are loadings · N(0, I)
     shared: bool  # whether those are the whole of the errors
     summary: FitSummary
+    kernel: tuple[Candidate, Coordinates] | None = None  # on x, where its distribution is known
 
     @classmethod
     def independent(
@@ -135,18 +138,12 @@ class Quadrature(ABC):
             return np.add.reduceat(values, np.searchsorted(owners, np.arange(len(groups))))
 
         amplitude = pool_with_neighbours(theta[owners], gathered("amplitude"), sizes.mean())
-        variance = (
-            gathered("unit_variance") * amplitude * overfit_factor(len(parameters), sizes.sum())
-        )
-        variance = (1 - COMMON_SHARE) * pooled(share**2 * variance) + COMMON_SHARE * pooled(
-            share * np.sqrt(variance)
-        ) ** 2
-        residuals = np.concatenate(
-            [s.residuals.reshape(-1, variance.shape[1]) for _, s in solutions]
-        )
-        summary = FitSummary(
-            model, np.empty((0, variance.shape[1])), gathered("noise").mean(axis=0), residuals
-        )
+        variance = gathered("unit_variance") * amplitude
+        variance *= overfit_factor(len(parameters), sizes.sum())
+        own, common = pooled(share**2 * variance), pooled(share * np.sqrt(variance)) ** 2
+        variance, k = (1 - COMMON_SHARE) * own + COMMON_SHARE * common, variance.shape[1]
+        residuals = np.concatenate([s.residuals.reshape(-1, k) for _, s in solutions])
+        summary = FitSummary(model, np.empty((0, k)), gathered("noise").mean(axis=0), residuals)
         return pooled(share * gathered("mean")), variance, summary
 
 

@@ -5,30 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from ..._gp.process import Prediction
-from ..._measures.measure import EMPTY, Measure
+from ..._measures.measure import Target
 from ..._types import Array
 from ..candidates import FitCache, Kernels
 from ..data import Data
-from ..joint import Joint
+from ..joint import FittedCandidate, Joint
 from ..selection import choose_joint
 from ..surrogate import FitSummary
-from .stage_one import Quadrature, StageOne
+from .stage_one import StageOne
 
 MIN_GROUPS = 3
 
 
 class TwoStage:
-    def __init__(
-        self,
-        first: StageOne,
-        kernels: Kernels,
-        cache: FitCache,
-        name: str,
-        quadrature: Quadrature | None = None,
-    ) -> None:
-        self.first, self.quadrature = first, quadrature
+    def __init__(self, first: StageOne, kernels: Kernels, cache: FitCache, name: str) -> None:
+        self.stage_one: StageOne | None = first
+        self._first = first
         self.form = "kronecker" if first.shared else "grouped"
-        self.second: Joint | None = None
+        self._second: Joint | None = None
         if not first.theta.shape[1]:
             return
         if len(first.theta) < MIN_GROUPS:
@@ -38,47 +32,50 @@ class TwoStage:
             )
         # Shared errors are a smooth function of θ and no noise: they are added afterwards.
         noise = None if first.shared else first.variance
-        runs, self._centre, self.scale = Data.without_x(
-            first.theta, first.mean, noise
-        ).standardised()
+        groups = Data.without_x(first.theta, first.mean, noise)
+        runs, self._centre, self._scale = groups.standardised()
         kernels = Kernels(theta=kernels.theta)
         candidates = cache.recall(f"{name} stage II", lambda: choose_joint(runs, kernels))
-        self.second = Joint(runs, candidates, kernels)
+        self._second = Joint(runs, candidates, kernels)
 
-    def mean(self, theta: Array, measure: Measure) -> Array:
-        if self.second is None:
-            return np.repeat(self.first.mean, len(theta), axis=0)
-        return self._centre + self.scale * self.second.mean(theta, EMPTY)
+    def leader(self) -> FittedCandidate:
+        assert self._second is not None
+        return self._second.leader()
+
+    def mean(self, target: Target) -> Array:
+        if self._second is None:
+            return np.repeat(self._first.mean, len(target.theta), axis=0)
+        return self._centre + self._scale * self._second.mean(Target(target.theta))
 
     def _common(self, theta: Array) -> Array:
         """The loadings of the common errors at these θ, (k, m, r)."""
-        loadings = self.first.loadings
-        if self.second is None:
-            return np.sqrt(self.first.variance).T[..., None].repeat(len(theta), axis=1)
-        smoothed = self.second.smooth(theta, EMPTY, np.hstack(list(loadings)))
+        loadings = self._first.loadings
+        if self._second is None:
+            return np.sqrt(self._first.variance).T[..., None].repeat(len(theta), axis=1)
+        smoothed = self.leader().smooth(Target(theta), np.hstack(list(loadings)))
         return smoothed.reshape(len(theta), len(loadings), -1).swapaxes(0, 1)
 
-    def predict(self, theta: Array, measure: Measure, pairs: bool) -> Prediction:
-        common = self._common(theta)
+    def predict(self, target: Target, pairs: bool) -> Prediction:
+        common = self._common(target.theta)
         variance = common @ common.swapaxes(1, 2) if pairs else (common**2).sum(axis=2)
-        if self.second is None:
-            return Prediction(self.mean(theta, measure), variance)
-        second = self.second.predict(theta, EMPTY, pairs)
-        variance += (second.variance.T * self.scale**2).T
-        return Prediction(self._centre + self.scale * second.mean, variance)
+        if self._second is None:
+            return Prediction(self.mean(target), variance)
+        second = self._second.predict(Target(target.theta), pairs)
+        variance += (second.variance.T * self._scale**2).T
+        return Prediction(self._centre + self._scale * second.mean, variance)
 
-    def shifts(self, theta: Array, measure: Measure) -> Array:
-        residuals = self.first.summary.residuals
-        size = np.linalg.norm(self._common(theta), axis=(1, 2))
+    def shifts(self, target: Target) -> Array:
+        residuals = self._first.summary.residuals
+        size = np.linalg.norm(self._common(target.theta), axis=(1, 2))
         first = residuals * size / (np.linalg.norm(residuals, axis=0) + np.finfo(float).tiny)
-        if self.second is None:
+        if self._second is None:
             return np.asarray(first)
-        return np.vstack([first, self.scale * self.second.shifts(theta, EMPTY)])
+        return np.vstack([first, self._scale * self._second.shifts(Target(target.theta))])
 
     def summary(self) -> FitSummary:
-        first = self.first.summary
-        if self.second is None:
+        first = self._first.summary
+        if self._second is None:
             return first
-        second = self.second.summary()
-        relevance = second.relevance * self.scale**2
+        second = self._second.summary()
+        relevance = second.relevance * self._scale**2
         return replace(first, model=f"{first.model}, then {second.model}", relevance=relevance)

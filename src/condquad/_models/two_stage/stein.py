@@ -15,7 +15,7 @@ from ..._types import Array, Indices
 from .averages import autocorrelation_time, is_serial
 from .stage_one import MIN_GROUP, Quadrature, StageOne, by_size
 
-_MOST_REGRESSORS = 100
+_MOST_REGRESSORS = 100  # beyond this the trend costs more than the kernel
 
 
 class WhitenedDraws:
@@ -51,12 +51,8 @@ class WhitenedDraws:
         """The groups without the repeats that rejected proposals leave, which are counted."""
         groups = []
         for rows in self._all_groups:
-            _, first, counts = np.unique(
-                np.hstack([self.points[rows], y[rows]]),
-                axis=0,
-                return_index=True,
-                return_counts=True,
-            )
+            draws = np.hstack([self.points[rows], y[rows]])
+            _, first, counts = np.unique(draws, axis=0, return_index=True, return_counts=True)
             self.repeats[rows[first]] = counts
             groups.append(rows[np.sort(first)] if len(first) >= MIN_GROUP else rows[:1])
         return groups
@@ -119,15 +115,10 @@ def integrate_draws(theta: Array, scaled: list[WhitenedDraws], y: Array) -> Stag
         for shape in (Shape.RBF, Shape.MATERN52):
             quadrature = SteinQuadrature(draws, y, shape, degree)
             with threads_for(0):
-                parameters = (
-                    quadrature.tuning_objective(groups)
-                    .minimise(None, steps=12, tolerance=0.3)
-                    .parameters
-                )
-            checks = [
-                quadrature.solve(rows, parameters)
-                for _, rows in by_size(quadrature.tuning_batches(groups))
-            ]
+                objective = quadrature.tuning_objective(groups)
+                parameters = objective.minimise(None, steps=12, tolerance=0.3).parameters
+            batches = by_size(quadrature.tuning_batches(groups))
+            checks = [quadrature.solve(rows, parameters) for _, rows in batches]
             variances = np.concatenate([check.unit_variance * check.amplitude for check in checks])
             best.append((np.log(variances + 1e-32).mean(), len(best), quadrature, parameters))
     _, _, quadrature, parameters = min(best)
@@ -139,6 +130,8 @@ def score_mismatch(
 ) -> str | None:
     """A message if E[s] = 0 or E[(x − E x)·s] = −1 fails, as both hold for a true score."""
     usable = [rows for rows in groups if len(rows) >= MIN_GROUP]
+    if not usable:
+        return None
     centred = np.concatenate([(x[r] - x[r].mean(axis=0)) * len(r) / (len(r) - 1) for r in usable])
     spread = np.concatenate([np.tile(x[r].std(axis=0), (len(r), 1)) for r in usable])
     scores = score[np.concatenate(usable)]

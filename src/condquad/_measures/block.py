@@ -1,0 +1,93 @@
+"""What a block of inputs must offer. Nothing outside a block asks which kind it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from .._kernels.means import Factor
+from .._kernels.product import ProductKernel
+from .._kernels.warp import Warp
+from .._types import Array, Indices, Mask
+
+# Many quantile functions fail beyond this normal score, which leaves out a mass of 6e-14.
+MAX_SCORE = 7.5
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The part of a fitted kernel that acts on one block's values, through `warps`."""
+
+    kernel: ProductKernel
+    warps: Sequence[Warp]
+    at_runs: Any  # the block itself, at the θ of the runs
+    centres: Array  # the points at which kernel means are wanted
+    cache: dict[str, Any] = field(default_factory=dict)
+
+
+class Block(ABC):
+    """Inputs that are independent of all others, at m values of θ. m = 1 broadcasts."""
+
+    discrete = False
+
+    @property
+    def dim(self) -> int:
+        return 1
+
+    @property
+    def correlated(self) -> bool:
+        return False
+
+    @property
+    def is_box(self) -> bool:
+        return False
+
+    @property
+    def free(self) -> Mask:
+        """Which scores vary, (m, d). The others are always zero."""
+        return np.ones((1, self.dim), bool)
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """In words, what must stay the same from one θ to the next."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @classmethod
+    @abstractmethod
+    def stack(cls, rows: Sequence[Self]) -> Self: ...
+
+    @abstractmethod
+    def take(self, rows: Indices) -> Self: ...
+
+    @abstractmethod
+    def values(self, scores: Array) -> Array:
+        """The draws that these independent standard normals stand for."""
+
+    @abstractmethod
+    def scores(self, values: Array) -> Array: ...
+
+    @abstractmethod
+    def impossible(self, values: Array) -> Mask: ...
+
+    @abstractmethod
+    def invalid(self) -> Mask:
+        """At which θ the parameters make no distribution."""
+
+    @abstractmethod
+    def kernel_means(self, axes: Axes) -> list[Factor]: ...
+
+    def log_like_warp(self, sample: Array) -> Warp:
+        return Warp.linear(sample)
+
+    def select(self, columns: Indices) -> "Block":
+        """The distribution of some inputs. A block of several overrides this, and `given`."""
+        return self
+
+    def given(self, known: Indices, values: Array, as_scores: bool) -> "Block":
+        """The distribution of all its values or scores, where some inputs are held at `values`."""
+        raise NotImplementedError
