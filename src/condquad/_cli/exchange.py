@@ -46,11 +46,7 @@ def tell_from(store: Store, sheet: Sheet, wanted: list[str]) -> str:
         results.record(store, np.array(ids)[told].tolist(), y, layout, str(sheet.path), strict=True)
         new = store.count("finished") - before
     failed = int((~np.isfinite(y).all(axis=1)).sum())
-    counts = {
-        "already known": len(y) - failed - new,
-        "failed": failed,
-        "left blank": int((~told).sum()),
-    }
+    counts = {"already known": len(y) - failed - new, "failed": failed, "left blank": (~told).sum()}
     others = "".join(f", {n} {what}" for what, n in counts.items() if n)
     return f"Recorded {new} result(s){others}."
 
@@ -77,9 +73,8 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int]) -> list[str]:
             continue
         text, asked = sheet.text(found), column[ids]
         # A value may be rounded to the digits shown, but not so far that it is another run.
-        rounding = np.minimum(
-            [0.51 * last_place(cell) for cell in text], 0.02 * np.ptp(column) + 1e-6 * np.abs(asked)
-        )
+        shown = [0.51 * last_place(cell) for cell in text]
+        rounding = np.minimum(shown, 0.02 * np.ptp(column) + 1e-6 * np.abs(asked))
         rounding += 1e-13 * np.abs(asked) + 1e-7 * np.ptp(column)
         changed = np.abs(np.array(text, float) - asked) > rounding
         if changed.any():
@@ -98,9 +93,8 @@ def _result_columns(
     known = store.layout("y")
     if known and not wanted and all(sheet.find(name) for name in known.names):
         return [sheet.require(name) for name in known.names], known
-    names = [sheet.require(name) for name in wanted] or [
-        name for name in sheet.names if name not in taken
-    ]
+    others = [name for name in sheet.names if name not in taken]
+    names = [sheet.require(name) for name in wanted] or others
     if not wanted:  # R and pandas name their row numbers when a file passes through them twice
         names = [name for name in names if name_key(name) not in ("x", "x.1", "unnamed.0")] or names
         names = [name for name in names if not sheet.is_prose(name)] or names

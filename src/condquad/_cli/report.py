@@ -16,7 +16,6 @@ from .terminal import remark, say, show_table
 
 FORMAT_VERSION = 1
 _SUMMARIES = ("mean", "std", "low", "high")
-_FIELDS = ("at", *_SUMMARIES)
 
 
 @dataclass(frozen=True)
@@ -52,18 +51,14 @@ class Output:
         diagnostics: Diagnostics | None,
     ) -> None:
         """One row for each key, and for each entry of the estimate in the same order."""
-        numbers = np.column_stack(
-            [np.ravel(a) for a in (estimate.mean, estimate.std, *estimate.interval(self.level))]
-        ).tolist()
+        summaries = (estimate.mean, estimate.std, *estimate.interval(self.level))
+        numbers = np.column_stack([np.ravel(each) for each in summaries]).tolist()
         pairs = list(zip(keys, numbers, strict=True))
         by_suffix = "json" if self.path and self.path.suffix.lower() == ".json" else "csv"
         form = self.form or (by_suffix if self.path else "table")
         if form == "table":
             percent = f"{100 * self.level:g}%"
-            rows = (
-                [*map(_label, key), *(rounded(value, row[1]) for value in row)]
-                for key, row in pairs
-            )
+            rows = ([*map(_label, key), *(rounded(v, row[1]) for v in row)] for key, row in pairs)
             show_table([*header, "mean", "std", f"{percent} low", f"{percent} high"], rows)
             if diagnostics:
                 say(f"\n{diagnostics}")
@@ -71,10 +66,8 @@ class Output:
         if form == "csv":
             text = as_csv([*header, *_SUMMARIES], (key + row for key, row in pairs))
         else:
-            entries = [
-                dict(zip(_FIELDS, [dict(zip(header, key, strict=True)), *row], strict=True))
-                for key, row in pairs
-            ]
+            fields = ([dict(zip(header, key, strict=True)), *row] for key, row in pairs)
+            entries = [dict(zip(("at", *_SUMMARIES), row, strict=True)) for row in fields]
             concerns = diagnostics.concerns if diagnostics else ()
             report = {"version": FORMAT_VERSION, "level": self.level, "concerns": concerns}
             text = json.dumps(report | {"estimates": entries}, indent=2) + "\n"
@@ -113,10 +106,8 @@ def report_posterior(posterior: Posterior, at: list[str], output: Output) -> Non
 
 def _read_point(text: str, names: tuple[str, ...]) -> list[float]:
     parts = [part.rpartition("=") for part in text.split(",")]
-    given = {
-        name.strip() or default: value
-        for (name, _, value), default in zip(parts, names, strict=False)
-    }
+    pairs = zip(parts, names, strict=False)
+    given = {name.strip() or default: value for (name, _, value), default in pairs}
     try:
         if len(parts) != len(names):
             raise ValueError
@@ -145,7 +136,5 @@ def _default_points(posterior: Posterior) -> Array:
         points = measure.values(ndtri(0.5 + steps))
         spans = np.ptp(seen, axis=0)
         places = 3 - np.floor(np.log10(np.where(spans > 0, spans, 1e-12)))
-        points = np.transpose(
-            [np.round(column, int(place)) for column, place in zip(points.T, places, strict=True)]
-        )
+        points = np.transpose(list(map(np.round, points.T, places.astype(int))))
     return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]

@@ -112,9 +112,8 @@ def _roughness(fitted: FittedCandidate, pool: Array) -> Array | float:
     surprise, rates = fitted.process.surprise, fitted.kernel.rates
     if surprise is None:
         return 1.0
-    _, nearest = KDTree(fitted.coordinates.points * rates).query(
-        pool * rates, k=[1, 2, 3][: len(surprise)]
-    )
+    tree = KDTree(fitted.coordinates.points * rates)
+    _, nearest = tree.query(pool * rates, k=[1, 2, 3][: len(surprise)])
     roughness: Array = surprise[nearest].mean(axis=1) / surprise.mean() + 0.01
     return roughness
 

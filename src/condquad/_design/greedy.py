@@ -60,9 +60,8 @@ def pick_greedily(reductions: Sequence[VarianceReduction], count: int) -> Indice
     """Every third pick heeds where f has proved rough, and the others trust the kernel."""
     picks: list[int] = []
     for turn in range(count):
-        gains = np.sum(
-            [s.gains() * (s.roughness if turn % 3 == 2 else 1) for s in reductions], axis=0
-        )
+        heed = turn % 3 == 2
+        gains = np.sum([r.gains() * (r.roughness if heed else 1) for r in reductions], axis=0)
         gains[picks] = -1
         picks.append(int(gains.argmax()))
         for reduction in reductions:

@@ -61,9 +61,7 @@ class Calibration:
         """The amplitude that the runs support for each integral: (B, n, m) to (B, m, k)."""
         squares = (weights**2).swapaxes(1, 2)
         single = squares @ self.residuals**2 / (squares @ (1 / self._diagonal[..., None]))
-        quarters, *outermost = (
-            (_shifts(check, weights) ** 2).sum(axis=0) for check in self._checks
-        )
+        quarters, *outermost = ((_shifts(each, weights) ** 2).sum(axis=0) for each in self._checks)
         if self._serial:  # a chain's neighbours predict each other too well
             single = np.maximum(single, quarters)
         return blend(single, quarters, outermost[0] if outermost else quarters, stated[:, None])

@@ -17,8 +17,8 @@ from .cholesky import Cholesky, pivots
 from .kriging import inner
 from .process import Prediction, rescaled
 
-MAX_RANK = 2048
-_CHUNK = 4096
+MAX_RANK = 2048  # a pass over the runs costs its square for each
+_CHUNK = 4096  # runs at a time, which bounds the memory
 _SEPARATE_CHECKS = 8  # outputs beyond this share one check, which costs a matrix each
 
 
@@ -61,9 +61,8 @@ class LowRankProcess:
         outer = np.zeros(len(y), bool)
         if radius is not None:
             outer[np.argsort(-radius)[: int(OUTERMOST_SHARE * len(y))]] = True
-        sums = [
-            [self._sums(y, (quarter == q) & side) for q in range(4)] for side in (~outer, outer)
-        ]
+        sides = (~outer, outer)
+        sums = [[self._sums(y, (quarter == q) & side) for q in range(4)] for side in sides]
 
         def regression(parts: list[tuple[Array, Array]]) -> _Regression:
             information, pull = (np.asarray(sum(each)) for each in zip(*parts, strict=True))
@@ -142,24 +141,19 @@ class LowRankProcess:
             gained = np.maximum(gained, 1e-6 * variance + np.finfo(float).tiny)
             return np.asarray(np.square(shifts).sum(axis=0) / gained[:, None])
 
-        amplitude = blend(
-            single, shifted(self._quarters), shifted(self._outermost), self._amplitude
-        )
+        quarters, outermost = shifted(self._quarters), shifted(self._outermost)
+        amplitude = blend(single, quarters, outermost, self._amplitude)
         amplitude *= overfit_factor(self._points.shape[1] + 1, min(len(self._points), 1024))
         return Prediction(features.T @ self._fit.coefficients, rescaled(unit, amplitude))
 
     def smooth(self, means: Array, columns: Array) -> Array:
-        pull = sum(
-            features @ (columns[rows] / self._noise[rows, None])
-            for rows, features in self._chunks()
-        )
+        weighted = columns / self._noise[:, None]
+        pull = sum(features @ weighted[rows] for rows, features in self._chunks())
         return self._features(means).T @ self._fit.solve(np.asarray(pull))
 
     def shifts(self, means: Array) -> Array:
         directions = self._fit.solve(self._features(means))
-        weights = [
-            np.linalg.norm(directions.T @ features, axis=0) for _, features in self._chunks()
-        ]
+        weights = [np.linalg.norm(directions.T @ each, axis=0) for _, each in self._chunks()]
         shifts: Array = (np.concatenate(weights) / self._noise)[:, None] * self.residuals
         return shifts
 

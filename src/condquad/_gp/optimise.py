@@ -9,11 +9,11 @@ from .likelihood import Evaluation, Likelihood
 
 # Rounding perturbs a Gram matrix by about n·2e-16, which the nugget must exceed.
 _NUGGET_FLOOR = 1e-14
-_SHORTEST = 2e-3
+_SHORTEST = 2e-3  # a shorter lengthscale cannot be told from noise
 # Prior standard deviations: of the log lengthscales about their mean, of that mean, and of
 # the log nugget and log amplitude.
 _BETWEEN_INPUTS, _COMMON, _VAGUE = 2.0, 2.0, 15.0
-_LONGEST_STEP = 2.5
+_LONGEST_STEP = 2.5  # in log lengthscale, beyond which the quadratic model misleads
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,8 @@ class Objective:
 
     def derivatives(self, parameters: Array, evaluations: list[Evaluation]) -> tuple[Array, Array]:
         parts = [each.derivatives() for each in evaluations]
-        gradient = np.sum([part[0] for part in parts], axis=0) + self.prior_precision @ (
-            parameters - self.centre
-        )
+        gradient = np.sum([part[0] for part in parts], axis=0)
+        gradient += self.prior_precision @ (parameters - self.centre)
         return gradient, np.sum([part[1] for part in parts], axis=0) + self.prior_precision
 
     def effective_parameters(self, parameters: Array) -> float:
@@ -95,9 +94,8 @@ class Objective:
         low, high = np.maximum(self.low - point, -longest), np.minimum(self.high - point, longest)
         matrix = curvature + damping * np.diag((_LONGEST_STEP / longest) ** 2)
         step = np.zeros(len(point))
-        free = ~(
-            ((low > -1e-9) & (gradient > 0)) | ((high < 1e-9) & (gradient < 0)) | (low == high)
-        )
+        pressed = ((low > -1e-9) & (gradient > 0)) | ((high < 1e-9) & (gradient < 0))
+        free = ~pressed & (low != high)
         while free.any():
             target = step.copy()
             pull = gradient[free] + matrix[np.ix_(free, ~free)] @ step[~free]

@@ -51,9 +51,7 @@ def _ramp(shape: Shape, end: Array, power: int) -> Array:
     if shape is Shape.RBF:
         return -np.expm1(-(end**2)) / 2 if power else np.sqrt(np.pi) / 2 * special.erf(end)
     terms = enumerate(shape.polynomial, start=power)
-    return np.asarray(
-        np.sum([c * factorial(p) * _gamma_share(p + 1, end) for p, c in terms], axis=0)
-    )
+    return np.asarray(sum(c * factorial(p) * _gamma_share(p + 1, end) for p, c in terms))
 
 
 def _gamma_share(order: int, end: Array) -> Array:

@@ -14,7 +14,7 @@ from .._types import Array
 from .closed_forms import box_double_mean, box_mean, gaussian_rbf_mean, normal_mean
 from .product import ProductKernel
 
-_BLOCK = 256
+_BLOCK = 256  # nodes at a time, so that their kernel matrix stays in cache
 
 
 @dataclass(frozen=True)
@@ -142,9 +142,8 @@ class Weighted(Factor):
             half[:, block] = self.weights[:, band] @ matrix
         if self.kink_correction is not None:
             panels = self.weights.reshape(len(half), *self.kink_correction.shape[:2])
-            half += (panels.swapaxes(0, 1) @ self.kink_correction).swapaxes(0, 1).reshape(
-                half.shape
-            ) / 2
+            lacking = (panels.swapaxes(0, 1) @ self.kink_correction).swapaxes(0, 1)
+            half += lacking.reshape(half.shape) / 2
         if not pairs:
             diagonal: Array = 2 * (half * self.weights).sum(axis=1)
             return diagonal

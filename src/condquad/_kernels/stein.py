@@ -11,7 +11,7 @@ import numpy as np
 from .._types import Array
 from .kernels import Shape
 
-_STEP = 1e-4
+_STEP = 1e-4  # a central difference is then good to 1e-8
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,8 @@ class SteinKernel:
         self, points: Array, gram: Array, weights: Array, probe: Array
     ) -> tuple[Array, Array]:
         """As for ProductKernel. With a single lengthscale, a difference costs no more."""
-        longer, shorter = (
-            SteinKernel(self.shape, self.lengthscale * np.exp(s)).gram(points)
-            for s in (_STEP, -_STEP)
-        )
+        lengths = self.lengthscale * np.exp([_STEP, -_STEP])
+        longer, shorter = (SteinKernel(self.shape, length).gram(points) for length in lengths)
         slope = (longer - shorter) / (2 * _STEP)
         traces = (slope * (np.triu(weights) + np.triu(weights, 1))).sum(axis=(1, 2))
         return traces[:, None], slope @ probe[..., None]

@@ -13,8 +13,8 @@ from .measure import EMPTY, Measure, Target
 from .reading import is_function, read_measure
 from .transform import Transform
 
-MAX_INPUTS = 200
-_CACHED_NUMBERS = 2_000_000
+MAX_INPUTS = 200  # beyond this no affordable budget can find the ones that matter
+_CACHED_NUMBERS = 2_000_000  # about 16 MB of x_dist's results
 
 
 def read_fixed(given: Distribution, argument: str, stem: str) -> Measure:

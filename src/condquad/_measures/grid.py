@@ -113,9 +113,8 @@ class Grid:
         A Matérn kernel has a kink on the diagonal. Integrating its smooth branch over each
         triangle restores the order of the Gauss rule.
         """
-        integrated = legendre.legval(
-            self._unit_nodes, legendre.legint(self._to_lagrange, lbnd=-1)
-        ).T
+        integrals = legendre.legint(self._to_lagrange, lbnd=-1)
+        integrated = legendre.legval(self._unit_nodes, integrals).T
         share_below = integrated / self._unit_weights
         nodes = self._rate * self.nodes.reshape(-1, self.order)
         narrow = self._rate * np.diff(self.edges) < 4
@@ -135,9 +134,8 @@ def _edges(shape: Shape, rate: float, warp: Warp, typical: Marginal, runs: Array
     lattice = np.round(rate * runs[:, None] / _WIDEST + np.r_[-offsets, 0, offsets] / _WIDEST)
     near = np.unique(lattice) * _WIDEST / rate
     near = near[(near > edges[0]) & (near < edges[-1])]
-    edges = np.union1d(
-        edges, near[rate * np.diff(edges)[np.searchsorted(edges, near) - 1] > _WIDEST]
-    )
+    too_wide = rate * np.diff(edges)[np.searchsorted(edges, near) - 1] > _WIDEST
+    edges = np.union1d(edges, near[too_wide])
     edges = edges[np.r_[True, np.diff(edges) > 1e-13 * np.maximum(np.abs(edges[1:]), 1)]]
     # Far from the runs only the double integral needs fine panels, and only where there is mass.
     mass = np.diff(special.ndtr(typical.scores(warp.invert(edges)[0][None]))).max(axis=0)
@@ -154,9 +152,8 @@ def _outline(warp: Warp, typical: Marginal, runs: Array) -> Array:
     middle = len(scores) // 2
     parts = [quantiles.min(axis=0)[: middle + 1], quantiles.max(axis=0)[middle:], ends]
     if len(typical) > 1 or typical.discrete:
-        pooled = np.quantile(
-            np.r_[quantiles[:, np.abs(scores) <= 3].ravel(), runs], np.linspace(0, 1, 33)
-        )
+        bulk = np.r_[quantiles[:, np.abs(scores) <= 3].ravel(), runs]
+        pooled = np.quantile(bulk, np.linspace(0, 1, 33))
         # Geometric panels reach the distributions of a θ far outside the runs.
         steps = max(np.ptp(pooled), 1.0) * 1.6 ** np.arange(-3.0, 6.0)
         parts += [pooled, pooled[0] - steps, pooled[-1] + steps]

@@ -44,9 +44,8 @@ class Marginal(Block):
         tables = [row.parameters for row in rows if row.parameters is not None]
         if len(tables) == len(rows) and all(row.sources[0] is first.sources[0] for row in rows):
             table = np.concatenate(tables)
-            return cls(
-                first.sources, table[:1] if (table == table[0]).all() else table, first.discrete
-            )
+            same = (table == table[0]).all()
+            return cls(first.sources, table[:1] if same else table, first.discrete)
         return cls([row._single() for row in rows], None, first.discrete)
 
     def _single(self) -> Any:
@@ -67,9 +66,8 @@ class Marginal(Block):
         result = np.zeros(shape)
         with np.errstate(all="ignore"):  # SciPy overflows on its way to a density of zero
             if self.parameters is not None and wanted.all():
-                result[:] = getattr(self.sources[0], method)(
-                    argument, *self.parameters.T[..., None]
-                )
+                columns = list(self.parameters.T[..., None])
+                result[:] = getattr(self.sources[0], method)(argument, *columns)
             elif self.parameters is not None:
                 columns = [np.broadcast_to(p[:, None], shape)[wanted] for p in self.parameters.T]
                 result[wanted] = getattr(self.sources[0], method)(argument[wanted], *columns)

@@ -5,7 +5,7 @@ from scipy import special, stats
 
 from .._types import Array
 
-_STRETCH, _FEW_INPUTS = 0.25, 5
+_STRETCH, _FEW_INPUTS = 0.25, 5  # see `stretch`
 
 
 def stretch(dim: int) -> float:

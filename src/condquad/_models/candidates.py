@@ -87,9 +87,8 @@ class Candidate:
             labels = dict.fromkeys(s.label for s in self.kernel(runs).shapes[: runs.x.shape[1]])
             parts.append(f"{' and '.join(labels)} on the {scale} of x")
         if runs.theta.shape[1]:
-            parts.append(
-                f"{self.theta_shape.label} on {'log-like θ' if self.theta_warped else 'θ'}"
-            )
+            theta = "log-like θ" if self.theta_warped else "θ"
+            parts.append(f"{self.theta_shape.label} on {theta}")
         turned = ", turned to the direction in which f varies" if self.ridge else ""
         return " and ".join(parts) + turned
 

@@ -134,7 +134,7 @@ class KernelMeans:
         return Integrals(factors, len(theta))
 
     def _standard(self, block: Block, start: int, known: Mask, held: Array) -> Iterator[Factor]:
-        for axis, varies in enumerate(block.free.any(axis=0), start):
+        for axis, varies in enumerate(np.ravel(block.free.any(axis=0)), start):
             kernel = self._kernel[axis : axis + 1]
             if known[axis]:
                 yield Points(kernel, held[:, axis : axis + 1])

@@ -36,9 +36,8 @@ class FittedCandidate:
         return (offsets[:, :axes] ** 2).sum(axis=1) if axes else None
 
     def _dense(self, kernels: Kernels) -> Process:
-        objective = self.candidate.objective(
-            self.coordinates, kernels, [training_set(self.coordinates, slice(None))]
-        )
+        training = training_set(self.coordinates, slice(None))
+        objective = self.candidate.objective(self.coordinates, kernels, [training])
         parameters = np.clip(self.candidate.parameters, objective.low, objective.high)
         return DenseProcess(objective, parameters, self._radius(self.coordinates.runs.x.shape[1]))
 
@@ -55,18 +54,16 @@ class FittedCandidate:
         radius = np.asarray(self._radius(points.shape[1]))
         size = MAX_RANK // 4 if self.candidate.binned else MAX_RANK
         offered = np.union1d(subset_order(runs)[: 3 * size // 2], np.argsort(-radius)[: size // 4])
-        return LowRankProcess(
-            self.kernel, points, runs.y, noise, offered, self._radius(runs.x.shape[1])
-        )
+        along_x = self._radius(runs.x.shape[1])
+        return LowRankProcess(self.kernel, points, runs.y, noise, offered, along_x)
 
     def kernel_means(self, target: Target) -> Array:
         return self.integrals(target).mean(self.process.centres).T
 
     def predict(self, target: Target, pairs: bool) -> Prediction:
         integrals = self.integrals(target)
-        return self.process.predict(
-            integrals.mean(self.process.centres).T, integrals.double_mean(pairs)
-        )
+        means = integrals.mean(self.process.centres).T
+        return self.process.predict(means, integrals.double_mean(pairs))
 
     def smooth(self, target: Target, columns: Array) -> Array:
         return self.process.smooth(self.kernel_means(target), columns)
@@ -104,13 +101,11 @@ class Joint:
             for size in (_RUNS_FOR_MEAN, _RUNS_FOR_SPREAD)
         )
         kept = for_spread > (1e-3 if len(runs) <= 512 else 0.1)  # a large one is costly
-        self.fitted = [
-            FittedCandidate(runs, c, kernels, dense) for c in candidates[: kept.sum()] + jackknives
-        ]
+        chosen = candidates[: kept.sum()] + jackknives
+        self.fitted = [FittedCandidate(runs, each, kernels, dense) for each in chosen]
         self.shares = np.r_[for_mean[kept] / for_mean[kept].sum(), [0.0] * len(jackknives)]
-        self._spread_shares = np.r_[
-            for_spread[kept] / for_spread[kept].sum(), [0.5] * len(jackknives)
-        ]
+        halves = np.full(len(jackknives), 0.5)
+        self._spread_shares = np.r_[for_spread[kept] / for_spread[kept].sum(), halves]
 
     def leader(self) -> FittedCandidate:
         return self.fitted[0]

@@ -17,7 +17,7 @@ from .data import Data
 
 _DOMINANT = 0.75  # the share of the squared gradient that the direction must carry
 _ALIGNED = 0.97  # above this squared cosine with an axis there is nothing to gain
-_STEP = 1e-3
+_STEP = 1e-3  # of a central difference, in units of the spread
 
 
 def find_ridge(
@@ -35,9 +35,8 @@ def find_ridge(
     points = coordinates.unturned(runs)
 
     def training(candidate: Candidate) -> TrainingSet:
-        return TrainingSet.around_constant(
-            replace(coordinates, ridge=candidate.ridge).turn(points)[None], runs.y[None]
-        )
+        at = replace(coordinates, ridge=candidate.ridge).turn(points)
+        return TrainingSet.around_constant(at[None], runs.y[None])
 
     def kriging(candidate: Candidate) -> Kriging:
         likelihood = candidate.objective(coordinates, kernels, [training(candidate)]).likelihood
@@ -50,9 +49,8 @@ def find_ridge(
         return change / (2 * _STEP)
 
     def turned(candidate: Candidate, direction: Array) -> Candidate:
-        candidate = replace(
-            candidate, ridge=tuple((direction / np.linalg.norm(direction)).tolist())
-        )
+        unit = direction / np.linalg.norm(direction)
+        candidate = replace(candidate, ridge=tuple(unit.tolist()))
         return candidate.tuned(candidate.objective(coordinates, kernels, [training(candidate)]), 10)
 
     fitted = kriging(start)
@@ -67,9 +65,8 @@ def find_ridge(
     for _ in range(5):  # Gauss–Newton steps on the direction
         ridge, fitted = np.array(best.ridge), kriging(best)
         sideways = points - np.outer(points @ ridge, ridge)
-        effects = fitted.project(
-            fitted.cholesky.whiten((slope(best, fitted, 0)[:, None] * sideways)[None])
-        )
+        effects = slope(best, fitted, 0)[:, None] * sideways
+        effects = fitted.project(fitted.cholesky.whiten(effects[None]))
         trial = turned(best, ridge + np.linalg.lstsq(effects[0], fitted.residual[0, :, 0], 1e-8)[0])
         gain, best = best.value - trial.value, ranked([best, trial])[0]
         if gain < 1:

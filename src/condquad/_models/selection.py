@@ -40,9 +40,7 @@ class _Search:
         self._runs, self._kernels = runs, kernels
         found = dict(first_candidates(runs, kernels))
         self._first = list(found)
-        self._systems = {
-            (c.scale, c.theta_warped, c.ridge): coordinates for c, coordinates in found.items()
-        }
+        self._systems = {(c.scale, c.theta_warped, c.ridge): own for c, own in found.items()}
         self._order = subset_order(runs)
         self._unturned = self._first[0]  # the model from which a ridge was found
 
@@ -59,9 +57,8 @@ class _Search:
         tuned = []
         for candidate in candidates:
             coordinates = self._coordinates(candidate)
-            objective = candidate.objective(
-                coordinates, self._kernels, [part := training(coordinates)]
-            )
+            part = training(coordinates)
+            objective = candidate.objective(coordinates, self._kernels, [part])
             with threads_for(part.y.shape[1]):
                 tuned.append(candidate.tuned(objective, steps))
         return ranked(tuned)
@@ -76,9 +73,8 @@ class _Search:
             training = self._subset(size)
             candidates = self._tune(candidates, training, steps)
             if round_ == 0:
-                candidates = ranked(
-                    candidates + self._tune(self._variations(candidates), training, steps)
-                )
+                varied = self._tune(self._variations(candidates), training, steps)
+                candidates = ranked(candidates + varied)
             if round_ == 1 or (round_ == 0 and size == total):
                 candidates = ranked(candidates + self._ridges(candidates, size))
             candidates = list(dict.fromkeys(candidates))
@@ -119,11 +115,9 @@ class _Search:
         return self._tune([ridge, *turned], self._subset(size), 25)[:2]
 
     def _find_ridge(self, rows: Indices, strict: bool = True) -> Candidate | None:
-        start = self._unturned
+        start, runs = self._unturned, self._runs.take(rows)
         with threads_for(len(rows)):
-            return find_ridge(
-                start, self._runs.take(rows), self._coordinates(start), self._kernels, strict
-            )
+            return find_ridge(start, runs, self._coordinates(start), self._kernels, strict)
 
     def _jackknives(self, best: Candidate) -> list[Candidate]:
         """A tuned direction can fit the runs far better than it fits f, so find it afresh."""
@@ -159,29 +153,22 @@ class _Search:
         noise = float(((y - means[cells]) ** 2).mean()) * len(y) / (len(y) - len(counts)) + 1e-12
 
         def training(coordinates: Coordinates) -> TrainingSet:
-            return TrainingSet.around_constant(
-                average(coordinates.points)[None], means[None], noise / counts[None]
-            )
+            centres = average(coordinates.points)
+            return TrainingSet.around_constant(centres[None], means[None], noise / counts[None])
 
         candidates = self._tune(self._first, training, 15)
         candidates = ranked(candidates + self._tune(self._variations(candidates), training, 15))
         # The last two parameters become one: the noise of a single run over the amplitude.
-        return [
-            replace(
-                c, binned=True, parameters=(*c.parameters[:-2], c.parameters[-1] + np.log(noise))
-            )
-            for c in candidates[:2]
-        ]
+        pairs = [(c, (*c.parameters[:-2], c.parameters[-1] + np.log(noise))) for c in candidates]
+        return [replace(c, binned=True, parameters=merged) for c, merged in pairs[:2]]
 
 
 def _cells(points: Array, count: int) -> Indices:
     """Labels from halving the widest side of every cell until there are `count`."""
     cells = [np.arange(len(points))]
     while len(cells) < count:
-        ordered = (
-            rows[np.argsort(points[rows, points[rows].std(axis=0).argmax()], kind="stable")]
-            for rows in cells
-        )
+        sides = [points[rows, points[rows].std(axis=0).argmax()] for rows in cells]
+        ordered = (r[np.argsort(side, kind="stable")] for r, side in zip(cells, sides, strict=True))
         cells = [half for rows in ordered for half in np.array_split(rows, 2)]
     labels = np.empty(len(points), np.intp)
     for label, rows in enumerate(cells):

@@ -55,9 +55,7 @@ def bands(
     for panel, band in zip(axes, slices, strict=True):
         for label, mean, half in zip(labels, band.mean.T, band.half_width.T, strict=True):
             (line,) = panel.plot(band.grid, mean, label=f"{_plain(label)}, with 95% interval")
-            panel.fill_between(
-                band.grid, mean - half, mean + half, color=line.get_color(), alpha=0.25, lw=0
-            )
+            panel.fill_between(band.grid, mean - half, mean + half, fc=line.get_color(), alpha=0.25)
         marks = _thinned(band.marks[(band.marks >= band.grid[0]) & (band.marks <= band.grid[-1])])
         if len(marks):
             heights, place = np.full(len(marks), 0.015), panel.get_xaxis_transform()
@@ -66,9 +64,8 @@ def bands(
         if not single and panel is not axes[0]:
             panel.sharey(axes[0])
     for index, (theta, mean, half) in enumerate(points):
-        axes[0].errorbar(
-            theta, mean, half, fmt=".", c="0.2", lw=0.8, label=None if index else "groups"
-        )
+        legend = None if index else "groups"
+        axes[0].errorbar(theta, mean, half, fmt=".", c="0.2", lw=0.8, label=legend)
     axes[0].set_ylabel(_plain(labels[0]) if len(labels) == 1 else "I(θ)")
     axes[0].legend(frameon=False, fontsize="small")
     if not single:
@@ -112,9 +109,7 @@ def values_of_information(
     if len(prices) > 1:
         for j, label in enumerate(labels):
             (line,) = panel.plot(prices, mean[:, j], label=_plain(label))
-            panel.fill_between(
-                prices, low[:, j], high[:, j], color=line.get_color(), alpha=0.25, lw=0
-            )
+            panel.fill_between(prices, low[:, j], high[:, j], fc=line.get_color(), alpha=0.25)
         panel.set(xlabel="Willingness to pay", ylabel=title)
         panel.legend(frameon=False, fontsize="small")
     else:

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-_NEGLIGIBLE = 1e-3
+_NEGLIGIBLE = 1e-3  # a share of the variance that would print as 0.0%
 
 
 @dataclass(frozen=True)

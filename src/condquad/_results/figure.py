@@ -34,9 +34,8 @@ def draw(integral: Expectation, measure: Measure | None, ax: Any) -> Any:
         first, second = (_span(seen, measure, axis, 41) for axis in range(2))
         mean, half = evaluate(np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2))
         shape = (len(second), len(first), -1)
-        return panels.maps(
-            ax, names, labels, first, second, mean.reshape(shape), half.reshape(shape), seen
-        )
+        mean, half = mean.reshape(shape), half.reshape(shape)
+        return panels.maps(ax, names, labels, first, second, mean, half, seen)
     middle, slices = np.quantile(seen, 0.5, axis=0, method="nearest"), []
     for axis, name in enumerate(names):
         grid = _span(seen, measure, axis, 200 if len(names) == 1 else 60)

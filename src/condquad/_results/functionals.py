@@ -38,10 +38,8 @@ def over_theta(
         theta = rng.permutation(integral.seen)
         values, weights = integral.mean(theta), np.ones(len(theta))
         inner = _inner_error(integral, theta, values, weights, theta[:_ANCHORS], weighted, rng)
-        resampled = [
-            weighted(values[rng.integers(len(values), size=len(values))], weights)
-            for _ in range(_DRAWS)
-        ]
+        picks = (rng.integers(len(values), size=len(values)) for _ in range(_DRAWS))
+        resampled = [weighted(values[rows], weights) for rows in picks]
         return weighted(values, weights), np.hypot(inner, np.std(resampled, axis=0))
 
     seeds = rng.integers(2**32, size=_REPLICATES).tolist()
@@ -60,9 +58,8 @@ def over_theta(
     inner = _inner_error(integral, theta, values, weights, anchors, weighted, rng)
     most = 2**14 if integral.family.varies else 2**17
     while True:
-        replicates = [
-            weighted(values[i::_REPLICATES], weights[i::_REPLICATES]) for i in range(_REPLICATES)
-        ]
+        each = (slice(first, None, _REPLICATES) for first in range(_REPLICATES))
+        replicates = [weighted(values[rows], weights[rows]) for rows in each]
         # The replicates estimate this error roughly, which the factor allows for.
         outer = 1.3 * np.std(replicates, axis=0, ddof=1) / np.sqrt(_REPLICATES)
         if len(values) >= most or np.all(outer <= 0.3 * inner):
@@ -131,9 +128,7 @@ def exceedance(apply: Outer, threshold: Any) -> Statistic:
     thresholds = as_floats(threshold, "threshold")
     if not np.isfinite(thresholds).all():
         raise ValueError(f"threshold is {threshold!r}. Give finite numbers.")
-    return _of_distribution(
-        apply, lambda ordered, below: np.interp(thresholds, ordered, 1 - below, 1, 0)
-    )
+    return _of_distribution(apply, lambda at, below: np.interp(thresholds, at, 1 - below, 1, 0))
 
 
 def _of_distribution(apply: Outer, read: Callable[[Array, Array], Any]) -> Statistic:

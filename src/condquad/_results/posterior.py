@@ -103,12 +103,8 @@ class Posterior:
         for columns, first in stages:
             mean[:, columns], variance[:, columns] = first.mean, first.variance
         shape = (len(theta),) if model.outputs.form == "scalar" else mean.shape
-        return Groups(
-            self._theta.present(theta),
-            sizes,
-            (model.centre + model.scale * mean).reshape(shape),
-            (model.scale**2 * variance).reshape(shape),
-        )
+        mean, var = model.centre + model.scale * mean, model.scale**2 * variance
+        return Groups(self._theta.present(theta), sizes, mean.reshape(shape), var.reshape(shape))
 
     def _summarise(self, statistic: functionals.Statistic, limits: Any = None) -> Estimate:
         mean, std = functionals.over_theta(self._integral, self._theta_measure, statistic)

@@ -16,8 +16,7 @@ from .._models.candidates import Kernels
 from .._models.fitting import MAX_RUNS, METHODS, check_kernels, check_option
 from .._models.memory import check_memory
 from .._models.two_stage.stage_two import MIN_GROUPS
-from .._seeds import read_rng
-from .._types import Array, Distribution, RandomState
+from .._types import Array, Distribution
 from .store import Store
 
 
@@ -49,9 +48,8 @@ class Problem:
         if (stored := store.get("signature")) is None:
             width = family.theta.dim + family.latent.dim
             scores = 2.5 * np.sin(np.outer(np.arange(1, 9), np.sqrt(np.arange(2, width + 2))))
-            store.set(
-                "signature", {"scores": scores.tolist(), "values": self.signature(scores).tolist()}
-            )
+            record = {"scores": scores.tolist(), "values": self.signature(scores).tolist()}
+            store.set("signature", record)
             for key, layout in layouts.items():
                 store.set_layout(key, layout)
             return
@@ -94,10 +92,6 @@ class Plan:
                 'n_theta has no meaning without θ, or where design="active" picks a θ for each '
                 "run. Leave it out."
             )
-
-    @classmethod
-    def new(cls, problem: Problem, rng: RandomState, **options: Any) -> "Plan":
-        return cls(problem, seed=int(read_rng(rng).integers(2**63)), **options)
 
     def bind(self, store: Store) -> "Plan":
         """The store's own seed, and its options wherever this plan leaves them open."""

@@ -40,10 +40,8 @@ class Program:
     def __call__(self, *arguments: Any) -> Any:
         flat = np.hstack([list(a.values()) if isinstance(a, Mapping) else a for a in arguments])
         # Whole numbers go without a point, for programs that read them as integers.
-        text = {
-            f"{{{n}}}": repr(v).removesuffix(".0")
-            for n, v in zip(self._names, flat.tolist(), strict=True)
-        }
+        pairs = zip(self._names, flat.tolist(), strict=True)
+        text = {f"{{{name}}}": repr(value).removesuffix(".0") for name, value in pairs}
         pattern = re.compile("|".join(map(re.escape, text)))
         words = [pattern.sub(lambda found: text[found[0]], word) for word in self._words]
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:

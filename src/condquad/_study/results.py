@@ -126,9 +126,7 @@ def _check_new(store: Store, ids: Sequence[int], y: Array) -> None:
             "Nothing was recorded."
         )
     finished = np.isfinite(table.y).any(axis=1)
-    earlier: dict[int, Array] = dict(
-        zip(table.ids[finished].tolist(), table.y[finished], strict=True)
-    )
+    earlier = dict(zip(table.ids[finished].tolist(), table.y[finished], strict=True))
     for id_, row in zip(ids, y, strict=True):
         before: Array = earlier.setdefault(id_, row)
         if not np.array_equal(before, row, equal_nan=True):

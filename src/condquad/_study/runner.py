@@ -17,7 +17,7 @@ from .results import conform, record
 from .simulator import VECTORIZED_HINT, Outcome, Simulator, single_threaded
 from .store import Store, Table
 
-_SERIAL_CHUNKS, _PARALLEL_CHUNKS = 16, 64
+_SERIAL_CHUNKS, _PARALLEL_CHUNKS = 16, 64  # calls a batch: a crash loses one, and workers share
 
 
 def as_executor(executor: Any) -> Any:

@@ -65,9 +65,8 @@ class Simulator:
             cause = error if isinstance(error, Exception) and not self.parallel else None
             return Outcome(failure=f"{type(error).__name__}: {error}"[:2000], cause=cause)
         try:
-            return Outcome(
-                read_outputs(returned, len(x) if self.vectorized else None, "The result of f")
-            )
+            count = len(x) if self.vectorized else None
+            return Outcome(read_outputs(returned, count, "The result of f"))
         except ValueError as error:
             hint = f" f was given {len(x)} run(s). {VECTORIZED_HINT}" if self.vectorized else ""
             return Outcome(misuse=f"{error}{hint}")

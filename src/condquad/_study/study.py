@@ -25,6 +25,7 @@ from .._models.model import Model
 from .._results.checks import diagnose
 from .._results.expectation import Expectation
 from .._results.posterior import Posterior, warn_of_concerns
+from .._seeds import read_rng
 from .._types import Distribution, RandomState
 from . import results
 from .plan import Plan, Problem, check_count
@@ -73,9 +74,7 @@ class Study:
         rng: RandomState = None,
     ) -> None:
         problem, kernels = Problem.read(x_dist, theta_dist), Kernels(kernel, theta_kernel)
-        plan = Plan.new(
-            problem, rng, method=method, design=design, n_theta=n_theta, kernels=kernels
-        )
+        plan = Plan(problem, method, design, n_theta, kernels, int(read_rng(rng).integers(2**63)))
         self._store = Store(store)
         self._plan = plan.bind(self._store)
         self._family, self._theta_measure = problem.family, problem.theta_measure
@@ -140,9 +139,8 @@ class Study:
         if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or (numbers % 1 != 0).any():
             raise ValueError(f"ids is {ids!r}. Give whole numbers, from the ids of a batch.")
         values, layout = results.read_outputs(y, len(numbers) if numbers.ndim else None, "y")
-        results.record(
-            self._store, numbers.astype(int).ravel().tolist(), values, layout, "y", strict=True
-        )
+        whole = numbers.astype(int).ravel().tolist()
+        results.record(self._store, whole, values, layout, "y", strict=True)
 
     def add(self, y: Any, *, x: Any, theta: Any = None) -> Runs:
         """Record runs that were made earlier, at inputs of your own choosing."""
@@ -239,9 +237,8 @@ class Study:
             raise ValueError(f"tol is {tol!r}. Give a positive half-width, in the units of f.")
         if chunk_size is not None:
             check_count(chunk_size, "chunk_size", 1)
-        simulator = Simulator(
-            f, self._family.layout, self._family.theta, vectorized, timeout, executor is not None
-        )
+        layouts = self._family.layout, self._family.theta
+        simulator = Simulator(f, *layouts, vectorized, timeout, executor is not None)
         runner = Runner(store, simulator, as_executor(executor), chunk_size if vectorized else 1)
         if retry:
             store.reopen_failed()
@@ -268,9 +265,8 @@ class Study:
                     f"checks passed; the half-width is {self._question.half_width(posterior):.3g}. "
                     "Raise the budget.",
                 )
-            posterior.diagnostics = replace(
-                posterior.diagnostics, tol_reached=reached, concerns=concerns
-            )
+            checked = replace(posterior.diagnostics, tol_reached=reached, concerns=concerns)
+            posterior.diagnostics = checked
         return warn_of_concerns(posterior)
 
     def _spend(self, runner: Runner, budget: int, tol: float | None, progress: bool | None) -> bool:

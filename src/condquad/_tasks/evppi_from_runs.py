@@ -127,9 +127,8 @@ def _by_regression(
 ) -> tuple[Any, Diagnostics | None]:
     if len(columns) == inputs.layout.dim:  # every input is known, so the table holds the answer
         regret = benefit.max(axis=1) - benefit[:, benefit.mean(axis=0).argmax()]
-        variance = (
-            regret.var(ddof=1) * autocorrelation_times([regret[:, None]]).item() / len(regret)
-        )
+        time = autocorrelation_times([regret[:, None]]).item()
+        variance = regret.var(ddof=1) * time / len(regret)
         return (regret.mean(), np.sqrt(variance)), None
 
     columns = np.delete(columns, [column for column, _ in inputs.select(columns).redundant()])

@@ -98,15 +98,13 @@ class _Sequence:
         batch, n = grams.shape[:2]
         y = np.broadcast_to(self.y[:, None], (batch, n, 1))
         kriging = Kriging(grams, np.tile(self.noise, (batch, 1)), y, np.ones((batch, n, 1)))
-        limit = kriging.weights(
-            np.zeros((batch, n, 1)), np.ones((batch, 1, 1)), np.zeros((batch, 1))
-        )
+        none = np.zeros((batch, n, 1))
+        limit = kriging.weights(none, np.ones((batch, 1, 1)), none[:, 0])
         energy, variance = kriging.energy[:, 0], limit.variance[:, 0]
         if self.exact:  # the amplitude is integrated out, which gives Student-t tails
             variance, energy = variance * energy / max(n - 3, 0.5), (n - 1) * np.log(energy)
-        return np.array(
-            [-(kriging.log_determinant + energy) / 2, kriging.coefficients[:, 0, 0], variance]
-        )
+        evidence = -(kriging.log_determinant + energy) / 2
+        return np.array([evidence, kriging.coefficients[:, 0, 0], variance])
 
 
 def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tuple[float, float]:
@@ -115,13 +113,10 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
         return centre, 0.0
     smooth, rough = _remainders(steps)
     noise = (std / scale) ** 2 + (4 * np.spacing(np.abs(values).max()) / scale) ** 2
-    sequence = _Sequence(
-        steps, (values - centre) / scale, noise, not std.any(), np.array(smooth + rough)
-    )
+    y, grams = (values - centre) / scale, np.array(smooth + rough)
+    sequence = _Sequence(steps, y, noise, not std.any(), grams)
     weighted = [(1.0, sequence.under(order))] if order else _over_orders(sequence)
-    found = np.array([each for _, each in weighted]).reshape(
-        len(weighted), 3, -1, len(sequence.remainders)
-    )
+    found = np.reshape([each for _, each in weighted], (len(weighted), 3, -1, len(grams)))
     evidence, means, variances = found.swapaxes(0, 1)
     evidence += np.log([prior for prior, _ in weighted])[:, None, None]
 
@@ -130,9 +125,8 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
         return np.asarray(special.softmax(evidence + np.log(prior)))
 
     # A median, since an order near zero can put the limit anywhere.
-    mean = np.quantile(
-        means.ravel(), 0.5, weights=shares(_ROUGH_FOR_MEAN).ravel(), method="inverted_cdf"
-    )
+    weights = shares(_ROUGH_FOR_MEAN).ravel()
+    mean = np.quantile(means.ravel(), 0.5, weights=weights, method="inverted_cdf")
     variance = (shares(_ROUGH_FOR_SPREAD) * (variances + (means - mean) ** 2)).sum()
     return centre + scale * mean, scale * np.sqrt(_MARGIN * variance)
 

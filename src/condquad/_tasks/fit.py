@@ -78,11 +78,8 @@ def fit(
     kernels, runs = Kernels(kernel, theta_kernel), Data.without_x(points, outputs.values)
     check_kernels(kernels, family.at(points[:1]), family.theta)
     redundant = [note for table in (where, inputs) if table for _, note in table.redundant()]
-    notes, draws, mismatch = (
-        [f"{note} It adds nothing to the fit." for note in redundant],
-        None,
-        None,
-    )
+    notes = [f"{note} It adds nothing to the fit." for note in redundant]
+    draws, mismatch = None, None
     if inputs and x_dist is not None:
         inputs = inputs.matched(family.layout, "x_dist")
         family.layout = inputs.layout

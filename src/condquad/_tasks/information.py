@@ -45,9 +45,8 @@ class InputGroups:
     ) -> Estimate:
         """`found` is (..., groups, 2): values and their standard deviations."""
         mean, std = np.moveaxis(population * (found[..., 0, :] if self.single else found), -1, 0)
-        return Estimate(
-            mean, std, None if self.single else self.labels, diagnostics, _range=(0.0, np.inf)
-        )
+        names = None if self.single else self.labels
+        return Estimate(mean, std, names, diagnostics, _range=(0.0, np.inf))
 
 
 def _is_list(given: Any) -> bool:

@@ -106,9 +106,8 @@ def _reweighted(t: Array, values: Array) -> Estimate:
         raise ValueError(
             "The draws at neighbouring temperatures do not overlap at all. Add temperatures."
         )
-    influence = (np.linalg.solve(curvature, np.eye(len(t) - 1)[-1]) @ shares[1:]).reshape(
-        values.shape
-    )
+    last = np.linalg.solve(curvature, np.eye(len(t) - 1)[-1])
+    influence = (last @ shares[1:]).reshape(values.shape)
     times = autocorrelation_times(list(influence[..., None]))[:, 0]
     variance = size * influence.var(axis=1, ddof=1) * times * (1 + 6 * times / size)
     return Estimate(offset + log_z[-1], np.sqrt(variance.sum()))

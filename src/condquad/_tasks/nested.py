@@ -54,9 +54,8 @@ def nested(
 
     def answer(posterior: Posterior) -> Estimate:
         if options.get("method") == "two-stage" and posterior.groups is not None:
-            return _kernel_quadrature(
-                posterior, outer, theta_dist, Kernels(options.get("theta_kernel"))
-            )
+            kernels = Kernels(options.get("theta_kernel"))
+            return _kernel_quadrature(posterior, outer, theta_dist, kernels)
         return posterior.expect(outer)
 
     return run_study(f, x_dist, theta_dist, budget, options, Question(answer))

@@ -48,9 +48,8 @@ def run_study(
         raise TypeError(
             f"Unknown option(s) {unknown}. The options are {list(Options.__annotations__)}."
         )
-    for_study: dict[str, Any] = {
-        k: v for k, v in options.items() if k in _StudyOptions.__annotations__
-    }
+    names = _StudyOptions.__annotations__
+    for_study: dict[str, Any] = {k: v for k, v in options.items() if k in names}
     for_run: dict[str, Any] = {k: v for k, v in options.items() if k not in for_study}
     study = Study(x_dist, theta_dist, **for_study)
     study._question = question

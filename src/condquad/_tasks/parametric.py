@@ -93,17 +93,9 @@ def parametric(
     """
     if theta_dist is None:
         raise TypeError("theta_dist is None. Give a distribution, or use cq.integrate for no θ.")
-    study = Study(
-        x_dist,
-        theta_dist,
-        method=method,
-        design=design,
-        n_theta=n_theta,
-        kernel=kernel,
-        theta_kernel=theta_kernel,
-        store=store,
-        rng=rng,
-    )
+    choices: dict[str, Any] = {"method": method, "design": design, "n_theta": n_theta}
+    choices |= {"kernel": kernel, "theta_kernel": theta_kernel}
+    study = Study(x_dist, theta_dist, store=store, rng=rng, **choices)
     return study.run(
         f,
         budget=budget,

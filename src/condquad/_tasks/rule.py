@@ -73,20 +73,16 @@ class Rule:
         check_kernels(kernels, measure, NO_THETA)
         boxes = all(block.is_box for block in measure.blocks)
         seed = int(read_rng(rng).integers(2**63))
-        latent = measure.values(
-            (1.0 if boxes else stretch(measure.dim)) * sobol_scores(measure.dim, 0, n, seed)
-        )
+        reach = 1.0 if boxes else stretch(measure.dim)
+        latent = measure.values(reach * sobol_scores(measure.dim, 0, n, seed))
         scale = InputScale.VALUES if boxes or kernels.x_in_own_units else InputScale.SCORES
         coordinates = Coordinates(Data(theta, latent, theta, measure, at), scale)
         given = fixed_lengthscales(kernel, measure.dim) / coordinates.units
-        lengthscales = (
-            given if kernels.x_in_own_units else np.full(measure.dim, 1.5 * np.sqrt(measure.dim))
-        )
+        lengthscales = np.where(kernels.x_in_own_units, given, 1.5 * np.sqrt(measure.dim))
         shape = Shape.MATERN52 if kernel is None else shape_of(kernel)
         with threads_for(n):
-            self.weights, self._spread = _solve(
-                coordinates, ProductKernel((shape,) * measure.dim, lengthscales)
-            )
+            product = ProductKernel((shape,) * measure.dim, lengthscales)
+            self.weights, self._spread = _solve(coordinates, product)
         self.weights.flags.writeable = False
         self.nodes = family.layout.present(family.inputs(latent, theta))
 
@@ -125,21 +121,18 @@ class Rule:
 
 def _solve(coordinates: Coordinates, kernel: ProductKernel) -> tuple[Array, Array]:
     """The weights, and a matrix whose product with the values has their std as its norm."""
-    distinct, first, labels = np.unique(
-        coordinates.points, axis=0, return_index=True, return_inverse=True
-    )
+    points = coordinates.points
+    distinct, first, labels = np.unique(points, axis=0, return_index=True, return_inverse=True)
     n = len(distinct)
     weights = np.zeros(len(labels))
     if n == 1:
         raise ValueError("Every node of x_dist has the same value. Raise n, or evaluate f there.")
-    kriging = Kriging(
-        kernel.gram(distinct[None]), np.full((1, n), _NUGGET), np.eye(n)[None], np.ones((1, n, 1))
-    )
+    gram, noise = kernel.gram(distinct[None]), np.full((1, n), _NUGGET)
+    kriging = Kriging(gram, noise, np.eye(n)[None], np.ones((1, n, 1)))
     target = Target(np.empty((1, 0)), coordinates.runs.measure)
     integrals = KernelMeans(coordinates, kernel, distinct)(target)
-    found = kriging.weights(
-        integrals.mean(distinct).T[None], np.ones((1, 1, 1)), integrals.double_mean(False)[None]
-    )
+    means, prior = integrals.mean(distinct).T, integrals.double_mean(pairs=False)
+    found = kriging.weights(means[None], np.ones((1, 1, 1)), prior[None])
     terms = Calibration(kriging, (distinct**2).sum(axis=1)[None]).terms(found.values)
     spread = np.zeros((len(labels), len(terms)))
     weights[first] = found.values[0, :, 0]

@@ -82,12 +82,8 @@ def _indices(posterior: Posterior, joint: Measure) -> Estimate:
 
     def design(rows: int, seed: int) -> Array:
         """Samples A and B, then A with each input in turn taken from B."""
-        a, b = (
-            joint.values(half) for half in np.hsplit(sobol_scores(2 * joint.dim, 0, rows, seed), 2)
-        )
-        return np.concatenate(
-            [a, b, *(np.where(axis, b, a) for axis in np.eye(joint.dim, dtype=bool))]
-        )
+        a, b = map(joint.values, np.hsplit(sobol_scores(2 * joint.dim, 0, rows, seed), 2))
+        return np.vstack([a, b, *(np.where(axis, b, a) for axis in np.eye(joint.dim, dtype=bool))])
 
     def shares(values: Array) -> Array:
         standard = (values - values.mean(axis=0)) / model.scale
@@ -98,9 +94,8 @@ def _indices(posterior: Posterior, joint: Measure) -> Estimate:
 
     replicates = np.array([shares(fitted.mean(design(_ROWS, seed))) for seed in range(_REPLICATES)])
     outer = 1.3 * replicates.std(axis=0, ddof=1) / np.sqrt(_REPLICATES)
-    values, errors = fitted.errors(
-        design(max(_JOINT_POINTS // (joint.dim + 2), 16), 0), _DRAWS, rng, tails=False
-    )
+    few = design(max(_JOINT_POINTS // (joint.dim + 2), 16), 0)
+    values, errors = fitted.errors(few, _DRAWS, rng, tails=False)
     unshifted = shares(values)
     inner = np.sqrt(np.mean([(shares(values + e) - unshifted) ** 2 for e in errors], axis=0))
     first, total = np.clip(replicates.mean(axis=0), 0, 1)

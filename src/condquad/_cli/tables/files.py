@@ -34,12 +34,8 @@ def _read_binary(path: Path, excel: bool) -> Rows:
 
     try:
         if excel:
-            sheets = pd.read_excel(
-                path, sheet_name=None, header=None, dtype=object, na_filter=False
-            )
-            tables = {
-                name: sheet.to_numpy().tolist() for name, sheet in sheets.items() if not sheet.empty
-            }
+            sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
+            tables = {name: s.to_numpy().tolist() for name, s in sheets.items() if not s.empty}
         else:
             frame = pd.read_parquet(path)
             frame = frame.reset_index(drop=frame.index.names == [None])
@@ -67,9 +63,8 @@ def _read_text(path: Path) -> tuple[Rows, str]:
     text = re.sub(r"\Asep=.[^\r\n]*|(?<![^\r\n])# [^\r\n]*", "", text)  # Excel's hint, and comments
 
     def reader(separator: str) -> Any:
-        return csv.reader(
-            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-        )
+        lines = io.StringIO(text, newline=None)
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
     try:
         separator = next((s for s in _SEPARATORS if _splits(list(islice(reader(s), 200)), s)), "\t")
@@ -89,10 +84,8 @@ def _splits(rows: list[list[str]], separator: str) -> bool:
         return False
     width = Counter(map(len, several)).most_common(1)[0][0]
     # One column of decimal commas has no header that splits, and a title alone is no table.
-    worded = [
-        any(character.isalpha() for character in re.sub(r"\d[eE][+-]?\d", "", "".join(row)))
-        for row in several
-    ]
+    texts = (re.sub(r"\d[eE][+-]?\d", "", "".join(row)) for row in several)
+    worded = [any(map(str.isalpha, text)) for text in texts]
     if separator == " ":
         return any(worded) and not all(worded) and width > 1
     return separator != "," or any(worded) or width > 2

@@ -15,6 +15,8 @@ from ..._types import Array
 from .files import Rows, read_rows
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+_ROW = re.compile(r"in row (\d+),")
+_LOGICAL = {"true": "1", "false": "0"}
 
 
 class Sheet:
@@ -97,9 +99,8 @@ class Sheet:
     def is_prose(self, name: str) -> bool:
         """Whether a column holds remarks: some text, and no digit or mark of failure."""
         cells = self.cells(name)
-        return any(cells) and not any(
-            re.search(r"\d", c) or FAILURE_MARKS.fullmatch(c) for c in cells
-        )
+        numeric = any(re.search(r"\d", c) or FAILURE_MARKS.fullmatch(c) for c in cells)
+        return any(cells) and not numeric
 
     def cells(self, name: str) -> list[str]:
         column = self._header.index(self.require(name))
@@ -114,11 +115,8 @@ class Sheet:
         try:
             yield
         except ValueError as error:
-            located = re.sub(
-                r"in row (\d+),",
-                lambda m: f"in {self.path}, row {self._rows[int(m[1])][0]},",
-                str(error),
-            )
+            place = f"in {self.path}, row "
+            located = _ROW.sub(lambda m: f"{place}{self._rows[int(m[1])][0]},", str(error))
             raise ValueError(located) from error
 
     @cached_property
@@ -140,22 +138,15 @@ class Sheet:
                     f"{self.place(row, name)}: in {cell!r} the mark could be a decimal mark or "
                     "separate thousands. Say which is the decimal mark: --decimal , or --decimal ."
                 )
-            number = plain(cell, self._decimal or ".") or {"true": "1", "false": "0"}.get(
-                cell.lower()
-            )
+            number = plain(cell, self._decimal or ".") or _LOGICAL.get(cell.lower())
             missing = number is None and (not cell or FAILURE_MARKS.fullmatch(cell))
             if missing and gaps:
                 number = "nan" if cell else ""
             if number is None:
-                cause = (
-                    f"the value is missing ({cell!r})"
-                    if missing
-                    else f"{cell[:40]!r} is not a number"
-                )
+                cause = f"{cell[:40]!r} is not a number"
+                cause = f"the value is missing ({cell!r})" if missing else cause
                 if is_number(cell):
-                    cause += (
-                        f" with {self._decimal!r} as the decimal mark, as elsewhere in the file"
-                    )
+                    cause += f" with {self._decimal!r} as the decimal mark, as in other cells"
                 raise ValueError(f"{self.place(row, name)}: {cause}. Correct it or delete the row.")
             column.append(number)
         return column

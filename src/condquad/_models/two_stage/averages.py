@@ -55,6 +55,5 @@ def average_groups(theta: Array, groups: list[Indices], y: Array) -> StageOne:
     if times.max() > 1:
         model += f" of chains with an autocorrelation time of {times.mean():.1f}"
     summary = FitSummary(model, np.empty((0, y.shape[1])), pooled, residuals)
-    return StageOne(
-        theta, sizes, mean, variance, np.zeros((y.shape[1], len(sizes), 1)), False, summary
-    )
+    loadings = np.zeros((y.shape[1], len(sizes), 1))
+    return StageOne(theta, sizes, mean, variance, loadings, False, summary)

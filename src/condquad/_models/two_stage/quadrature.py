@@ -26,9 +26,8 @@ class KernelQuadrature(Quadrature):
         self.candidate, self.coordinates, self._kernels = candidate, coordinates, kernels
 
     def training(self, rows: Indices) -> TrainingSet:
-        return TrainingSet.around_constant(
-            self.coordinates.points[rows], self.coordinates.runs.y[rows]
-        )
+        points, y = self.coordinates.points, self.coordinates.runs.y
+        return TrainingSet.around_constant(points[rows], y[rows])
 
     def objective(self, training_sets: list[TrainingSet]) -> Objective:
         return self.candidate.objective(self.coordinates, self._kernels, training_sets)
@@ -109,11 +108,7 @@ def _integrate_shared(
     norms = np.linalg.norm(solution.whitened[0], axis=0) + np.finfo(float).tiny
     loadings = (solution.whitened[0] / norms * np.sqrt(variance)).reshape(nodes, len(theta), -1).T
     outputs = len(loadings)
-    summary = FitSummary(
-        model,
-        np.empty((0, outputs)),
-        solution.noise.reshape(-1, outputs).mean(axis=0),
-        solution.residuals.reshape(-1, outputs),
-    )
+    noise, residuals = (each.reshape(-1, outputs) for each in (solution.noise, solution.residuals))
+    summary = FitSummary(model, np.empty((0, outputs)), noise.mean(axis=0), residuals)
     mean, variance = solution.mean.reshape(-1, outputs), variance.reshape(-1, outputs)
     return StageOne(theta, np.full(len(theta), nodes), mean, variance, loadings, True, summary)

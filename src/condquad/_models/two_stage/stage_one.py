@@ -74,9 +74,8 @@ class Quadrature(ABC):
         """Kernel means (B, n, 1), regressor means (B, q, 1) and prior variances (B, 1)."""
 
     def tuning_objective(self, groups: list[Indices]) -> Objective:
-        return self.objective(
-            [self.training(rows) for _, rows in by_size(self.tuning_batches(groups))]
-        )
+        batches = by_size(self.tuning_batches(groups))
+        return self.objective([self.training(rows) for _, rows in batches])
 
     @staticmethod
     def tuning_batches(groups: list[Indices]) -> list[Indices]:
@@ -109,14 +108,11 @@ class Quadrature(ABC):
         sizes = np.array([len(rows) for rows in groups])
         large = sizes >= MIN_GROUP
         mean = np.array([y[rows].mean(axis=0) for rows in groups])
-        spread = np.array(
-            [y[rows].var(axis=0, ddof=1) for rows in groups if len(rows) >= MIN_GROUP]
-        )
-        variance = np.maximum(spread.max(axis=0), y.var(axis=0) / len(groups)) / sizes[:, None]
         chosen = [groups[index] for index in np.flatnonzero(large)]
-        mean[large], variance[large], summary = self._integrate(
-            theta[large], chosen, parameters, model
-        )
+        spread = np.array([y[rows].var(axis=0, ddof=1) for rows in chosen])
+        variance = np.maximum(spread.max(axis=0), y.var(axis=0) / len(groups)) / sizes[:, None]
+        found = self._integrate(theta[large], chosen, parameters, model)
+        mean[large], variance[large], summary = found
         return StageOne.independent(theta, sizes, mean, variance, summary)
 
     def _integrate(

@@ -31,9 +31,8 @@ class WhitenedDraws:
             spread = np.where(np.ptp(centred, axis=0) > 0, centred.std(axis=0), 1)
             # Shrunk, so that few draws still give a well-conditioned root.
             covariance = (centred / spread).T @ (centred / spread) + 1e-3 * np.eye(len(spread))
-            values, vectors = np.linalg.eigh(
-                covariance / len(rows) + (len(rows) < 4 * len(spread)) * np.eye(len(spread))
-            )
+            shrinkage = np.eye(len(spread)) if len(rows) < 4 * len(spread) else 0
+            values, vectors = np.linalg.eigh(covariance / len(rows) + shrinkage)
             root = spread[:, None] * vectors * np.sqrt(values)
             self.points[rows] = np.hstack([np.linalg.solve(root, centred.T).T, score[rows] @ root])
 
@@ -69,9 +68,8 @@ class SteinQuadrature(Quadrature):
     def training(self, rows: Indices) -> TrainingSet:
         points = self._draws.points[rows]
         trend = stein_polynomials(points, self._affordable(rows.shape[1]))
-        return TrainingSet(
-            points, self._y[rows], _independent(trend), repeats=self._draws.repeats[rows]
-        )
+        repeats = self._draws.repeats[rows]
+        return TrainingSet(points, self._y[rows], _independent(trend), repeats=repeats)
 
     def objective(self, training_sets: list[TrainingSet]) -> Objective:
         def kernel(lengths: Array) -> SteinKernel:
@@ -89,9 +87,8 @@ class SteinQuadrature(Quadrature):
 
 
 def _highest_degree(dim: int, runs: int, most: int) -> int:
-    return max(
-        d for d in range(most + 1) if not d or comb(dim + d, d) <= min(runs / 2, _MOST_REGRESSORS)
-    )
+    room = min(runs / 2, _MOST_REGRESSORS)
+    return max(d for d in range(most + 1) if not d or comb(dim + d, d) <= room)
 
 
 def _independent(trend: Array) -> Array:
