@@ -12,8 +12,9 @@ from pathlib import Path
 import awkward
 import numpy as np
 import reference
+from rich.console import Console
+from rich.progress import track
 from scipy import stats
-from tqdm import tqdm
 
 import condquad as cq
 
@@ -34,7 +35,9 @@ def run_all(function, jobs, label):
     try:
         with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), **quiet) as pool:
             results = pool.map(function, *zip(*jobs, strict=True))
-            return list(tqdm(results, label, len(jobs), leave=False, disable=None))
+            console = Console(stderr=True)
+            shown = {"console": console, "transient": True, "disable": not console.is_terminal}
+            return list(track(results, label, len(jobs), **shown))
     finally:
         os.environ.clear()
         os.environ.update(before)

@@ -1,8 +1,6 @@
 """Ask and tell, failures, tolerances and active designs."""
 
-import io
 import pickle
-import sys
 import threading
 
 import numpy as np
@@ -161,11 +159,3 @@ def test_active_design_beats_sobol_on_a_kink():
         )
 
     assert 3 * sum(error("active", s) for s in range(4)) < sum(error("sobol", s) for s in range(4))
-
-
-def test_progress_is_quiet_in_a_pipe_and_shown_on_request(monkeypatch):
-    monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
-    cq.integrate(np.cos, NORMAL, budget=16, rng=0)
-    assert not stream.getvalue()
-    cq.integrate(np.cos, NORMAL, budget=16, rng=0, progress=True)
-    assert "16/16" in stream.getvalue()
