@@ -18,7 +18,6 @@ from condquad._cli.problem import load_problem
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-LAYERS = "measures kernels gp plots models design study tables tasks cli"
 
 
 def text(page):
@@ -74,11 +73,3 @@ def test_the_reference_names_everything_public():
     classes = (cq.Estimate, cq.Posterior, cq.Diagnostics, cq.Rule, cq.Study)
     names = [*cq.__all__, *(name for each in classes for name in vars(each) if name[0] != "_")]
     assert [name for name in names if f"`{name}" not in reference] == []
-
-
-def test_packages_import_only_from_those_above():
-    layers = LAYERS.split()
-    for position, layer in enumerate(layers):
-        for file in (ROOT / "src" / "condquad" / f"_{layer}").glob("*.py"):
-            imported = set(re.findall(r"from \.\._(\w+)", text(file)))
-            assert not imported & set(layers[position:]), file
