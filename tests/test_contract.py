@@ -1,0 +1,184 @@
+"""Every kind of input through every call: the exact answer, or a refusal that says why.
+
+A new kind of input is one row of KINDS, and a new call is one function in CALLS.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pytest
+from helpers import NORMAL, THETAS, UNIT, assert_right
+from scipy import integrate, stats
+
+import condquad as cq
+
+PEAK = NORMAL.pdf(0)  # E[max(Z, 0)]
+BUDGET = 40
+
+
+@dataclass(frozen=True)
+class Kind:
+    """An x_dist, and what is known of a weighted sum S of its inputs."""
+
+    x_dist: Any
+    total: Callable  # S, from x in the form that f is promised
+    mean: float  # of S at θ = 0
+    variance: float
+    drift: float = 0  # the mean at θ is mean + drift × θ
+    gain: float | None = None  # E[max(E[S - mean | the first input], 0)]
+    shares: list[float] | None = None  # of the variance, for each input
+    refused: dict[str, str] = field(default_factory=dict)  # call: the words of its refusal
+
+    def f(self, x, theta=0):
+        return self.total(x) ** 2 + theta * self.total(x)
+
+    def exact(self, theta=0):
+        mean = self.mean + self.drift * theta
+        return self.variance + mean**2 + theta * mean
+
+    def benefit(self, x):
+        """Of two options, the second ahead by S - mean."""
+        return np.outer(self.total(x), [1, 2]) - [0, self.mean]
+
+
+def scalar(x):
+    assert x.ndim == 1
+    return x
+
+
+PAIR = stats.multivariate_normal([1, -0.5], [[1, 0.5], [0.5, 2]])
+CORRELATED = {"sobol_indices": "correlated inputs"}
+HIDDEN = dict.fromkeys(
+    ["fit", "evppi", "evppi_from_runs", "sobol_indices"], "x_dist is a Transform"
+)
+NO_THETA = dict.fromkeys(
+    ["integrate", "Rule", "evppi", "evppi_from_runs", "sobol_indices"], "x_dist is a function"
+)
+KINDS = {
+    "continuous": Kind(
+        stats.gamma(4, scale=0.25), scalar, 1, 0.25, gain=stats.poisson(4).pmf(4), shares=[1]
+    ),
+    "discrete": Kind(stats.poisson(6), scalar, 6, 6, gain=6 * stats.poisson(6).pmf(6), shares=[1]),
+    "list": Kind(
+        [UNIT, stats.norm(1, 0.25)],
+        lambda x: x @ [1, 2],
+        2.5,
+        1 / 3,
+        gain=1 / 8,
+        shares=[0.25, 0.75],
+    ),
+    "dict": Kind(
+        {"b": stats.norm(1, 0.25), "a": UNIT},
+        lambda x: x["a"] + 2 * x["b"],
+        2.5,
+        1 / 3,
+        gain=PEAK / 2,
+        shares=[0.75, 0.25],
+    ),
+    "multivariate normal": Kind(
+        PAIR, lambda x: x @ [0.5, 0.25], 0.375, 0.5, gain=0.625 * PEAK, refused=CORRELATED
+    ),
+    "tuple of names": Kind(
+        {("b", "a"): PAIR},
+        lambda x: x["b"] / 2 + x["a"] / 4,
+        0.375,
+        0.5,
+        gain=0.625 * PEAK,
+        refused=CORRELATED,
+    ),
+    "new-style": Kind(stats.Normal(mu=1, sigma=0.5), scalar, 1, 0.25, gain=PEAK / 2, shares=[1]),
+    "Transform": Kind(
+        cq.Transform(lambda u, theta: 3 * u**2, UNIT), scalar, 1, 0.8, refused=HIDDEN
+    ),
+    "function of theta": Kind(
+        lambda theta: stats.norm(1 + theta, 0.5), scalar, 1, 0.25, drift=1, refused=NO_THETA
+    ),
+}
+
+
+def random_runs(kind):
+    return cq.Study(kind.x_dist, UNIT, design="iid", rng=0).ask(BUDGET)
+
+
+# Each call returns an estimate and its exact value.
+def parametric(kind, method, budget):
+    posterior = cq.parametric(kind.f, kind.x_dist, UNIT, budget=budget, method=method, rng=0)
+    assert posterior.diagnostics.method == method
+    return posterior(THETAS), kind.exact(THETAS)
+
+
+def one_integral(kind):
+    return cq.integrate(kind.f, kind.x_dist, budget=BUDGET, rng=0), kind.exact()
+
+
+def nested(kind):
+    estimate = cq.nested(kind.f, kind.x_dist, UNIT, np.sqrt, budget=BUDGET, rng=0)
+    return estimate, integrate.quad(lambda theta: np.sqrt(kind.exact(theta)), 0, 1)[0]
+
+
+def fit(kind):
+    runs = random_runs(kind)
+    posterior = cq.fit(kind.f(runs.x, runs.theta), theta=runs.theta, x=runs.x, x_dist=kind.x_dist)
+    return posterior(THETAS), kind.exact(THETAS)
+
+
+def study_reopened(kind):
+    opened = partial(cq.Study, kind.x_dist, UNIT, store="study.db", rng=0)
+    with opened() as study:
+        runs = study.ask(BUDGET)
+        study.tell(runs.ids[:10], kind.f(runs.x, runs.theta)[:10])
+    with opened() as study:
+        runs = study.pending
+        assert len(runs) == BUDGET - 10
+        study.tell(runs.ids, kind.f(runs.x, runs.theta))
+    with opened() as study:
+        return study.fit()(THETAS), kind.exact(THETAS)
+
+
+def rule(kind):
+    rule = cq.Rule(kind.x_dist, 256, rng=0)
+    return rule.apply(kind.f(rule.nodes)), kind.exact()
+
+
+def evppi(kind):
+    return cq.evppi(kind.benefit, kind.x_dist, of=0, budget=BUDGET, rng=0), kind.gain
+
+
+def evppi_from_runs(kind):
+    x = random_runs(kind).x
+    return cq.evppi_from_runs(kind.benefit(x), x, of=0, x_dist=kind.x_dist), kind.gain
+
+
+def sobol_indices(kind):
+    indices = cq.sobol_indices(kind.total, kind.x_dist, budget=BUDGET, rng=0)
+    return indices.first_order, kind.shares
+
+
+CALLS = {
+    "joint": partial(parametric, method="joint", budget=BUDGET),
+    "two-stage": partial(parametric, method="two-stage", budget=144),
+    "integrate": one_integral,
+    "nested": nested,
+    "fit": fit,
+    "Study": study_reopened,
+    "Rule": rule,
+    "evppi": evppi,
+    "evppi_from_runs": evppi_from_runs,
+    "sobol_indices": sobol_indices,
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("name", KINDS)
+def test_contract(name, call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kind = KINDS[name]
+    if call in kind.refused:
+        with pytest.raises((TypeError, ValueError), match=kind.refused[call]):
+            CALLS[call](kind)
+    else:
+        estimate, exact = CALLS[call](kind)
+        assert_right(estimate, exact, 0.01 * np.abs(exact))
