@@ -10,9 +10,8 @@ import condquad as cq
 from condquad._kernels.kernels import Shape
 from condquad._kernels.stein import SteinKernel, stein_polynomials
 
-RNG = np.random.default_rng(0)
 SIZES = [12, 20, 16, 2, 14, 18, 1, 16, 15, 14]
-THETA, X = np.linspace(0, 1, 10).repeat(SIZES), RNG.normal(size=128)
+THETA, X = np.linspace(0, 1, 10).repeat(SIZES), np.random.default_rng(0).normal(size=128)
 Y = wave(X, THETA)
 
 
@@ -30,8 +29,8 @@ def test_whatever_is_known_is_used(known, within):
     assert_right(cq.fit(Y, theta=THETA, x=X, **known)(THETAS), wave_mean(THETAS), within)
 
 
-def test_row_order_does_not_matter():
-    order = RNG.permutation(128)
+def test_row_order_does_not_matter(rng):
+    order = rng.permutation(128)
     means = [
         cq.fit(Y[rows], theta=THETA[rows], x=X[rows], x_dist=NORMAL)(0.3).mean
         for rows in (order, np.sort(order))
@@ -39,8 +38,8 @@ def test_row_order_does_not_matter():
     assert means[0] == means[1]
 
 
-def test_data_frames_are_matched_by_name():
-    table = pd.DataFrame({"phase": THETA, "b": X, "a": RNG.random(128), "cost": Y})
+def test_data_frames_are_matched_by_name(rng):
+    table = pd.DataFrame({"phase": THETA, "b": X, "a": rng.random(128), "cost": Y})
     posterior = cq.fit(
         table[["cost"]],
         theta=table[["phase"]],
@@ -71,9 +70,9 @@ def test_stein_functions_have_mean_zero(shape):
     np.testing.assert_allclose(mass @ stein_polynomials(points, 3)[0], [1, 0, 0, 0], atol=1e-9)
 
 
-def test_stein_is_exact_for_quadratics_under_a_gaussian_with_repeated_draws():
+def test_stein_is_exact_for_quadratics_under_a_gaussian_with_repeated_draws(rng):
     cov = np.array([[1e-6, 0.9], [0.9, 1e6]])
-    x = RNG.multivariate_normal([0, 0], cov, 30).repeat(RNG.integers(1, 6, 30), axis=0)
+    x = rng.multivariate_normal([0, 0], cov, 30).repeat(rng.integers(1, 6, 30), axis=0)
     assert cq.fit(x[:, 0] * x[:, 1], x=x, score=-x @ np.linalg.inv(cov))().mean == pytest.approx(
         0.9, abs=1e-8
     )
@@ -88,20 +87,20 @@ def test_a_foreign_score_warns(score, message):
         cq.fit(Y, theta=THETA, x=X, score=score)
 
 
-def test_autocorrelation_widens_the_interval():
-    chain = signal.lfilter([1], [1, -0.9], RNG.normal(size=20_000))
+def test_autocorrelation_widens_the_interval(rng):
+    chain = signal.lfilter([1], [1, -0.9], rng.normal(size=20_000))
     assert cq.fit(chain)().std == pytest.approx(10 / np.sqrt(20_000), rel=0.2)
 
 
-def test_the_interval_follows_noise_that_varies():
-    theta = RNG.random(1500)
-    estimate = cq.fit(np.sin(6 * theta) + RNG.normal(0, 0.02 + theta**2), theta=theta)([0.1, 0.9])
+def test_the_interval_follows_noise_that_varies(rng):
+    theta = rng.random(1500)
+    estimate = cq.fit(np.sin(6 * theta) + rng.normal(0, 0.02 + theta**2), theta=theta)([0.1, 0.9])
     assert_right(estimate, np.sin([0.6, 5.4]), 0.15)
     assert 3 * estimate.std[0] < estimate.std[1] < 0.15
 
 
-def test_redundant_columns_are_reported():
-    a, b = RNG.random((2, 60))
+def test_redundant_columns_are_reported(rng):
+    a, b = rng.random((2, 60))
     posterior = cq.fit(
         a + b**2, theta={"a": a, "b": b, "one": np.ones(60), "copy": a, "sum": a + 2 * b}
     )
@@ -114,9 +113,9 @@ def test_redundant_columns_are_reported():
 
 
 @tolerate_doubt
-def test_the_interval_widens_away_from_the_runs():
+def test_the_interval_widens_away_from_the_runs(rng):
     t = np.linspace(0.3, 1, 40)
-    estimate = cq.fit(np.exp(-2 * t) + RNG.normal(0, 0.003, 40), theta=t)([0.3, 0.2, 0.1, 0])
+    estimate = cq.fit(np.exp(-2 * t) + rng.normal(0, 0.003, 40), theta=t)([0.3, 0.2, 0.1, 0])
     assert_right(estimate, np.exp(-2 * np.array([0.3, 0.2, 0.1, 0])), 0.1)
     assert (np.diff(estimate.std) > 0).all()
 
