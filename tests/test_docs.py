@@ -58,9 +58,13 @@ def test_example_runs(script, workspace, capsys):
     assert "nan" not in output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def links(page):
+    return re.findall(r"\]\(([^)#]*)#?([^)]*)\)", BLOCK.sub("", text(page)))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if links(p)], ids=lambda p: p.name)
 def test_links_resolve(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", BLOCK.sub("", text(page))):
+    for path, anchor in links(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
@@ -72,4 +76,4 @@ def test_the_reference_names_everything_public():
     reference = text(ROOT / "docs" / "reference.md")
     classes = (cq.Estimate, cq.Posterior, cq.Diagnostics, cq.Rule, cq.Study)
     names = [*cq.__all__, *(name for each in classes for name in vars(each) if name[0] != "_")]
-    assert [name for name in names if f"`{name}" not in reference] == []
+    assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []

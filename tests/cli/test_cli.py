@@ -47,10 +47,11 @@ def frame(text):
 
 
 def test_help_loads_no_numerics():
-    code = (
-        "import sys, condquad._cli.app; assert not {'numpy', 'scipy', 'pandas'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    command = [sys.executable, "-X", "importtime", "-m", "condquad", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
+    assert "Usage" in done.stdout
+    assert loaded & {"typer", "numpy", "scipy", "pandas"} == {"typer"}
 
 
 def test_run_with_workers_then_report(cli):

@@ -60,7 +60,7 @@ def test_two_processes_share_one_file(tmp_path):
 
 def test_a_fitted_study_reopens_without_a_search(tmp_path, monkeypatch):
     before = cq.parametric(
-        wave, NORMAL, UNIT, budget=36, method="two-stage", store=tmp_path / "s.db"
+        wave, NORMAL, UNIT, budget=36, method="two-stage", store=tmp_path / "s.db", rng=0
     )(0.4)
     monkeypatch.delattr(Objective, "minimise")
     after = cq.Study(NORMAL, UNIT, store=tmp_path / "s.db").fit()(0.4)
@@ -98,18 +98,20 @@ def stored_runs(path):
 
 
 def test_a_fit_of_an_unknown_version_is_made_again(tmp_path):
-    before = cq.parametric(wave, NORMAL, UNIT, budget=16, store=(path := tmp_path / "s.db"))(0.4)
-    execute(
+    path = tmp_path / "s.db"
+    before = cq.parametric(wave, NORMAL, UNIT, budget=16, store=path, rng=0)(0.4)
+    changed = execute(
         path,
         "UPDATE settings SET value = json_set(value, '$.version', 99, '$.choices', 7)"
         " WHERE key = 'fit'",
     )
+    assert changed == 1
     assert cq.Study(NORMAL, UNIT, store=path).fit()(0.4).mean == before.mean
 
 
 def execute(path, statement):
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
-        database.execute(statement)
+        return database.execute(statement).rowcount
 
 
 def newer(path):

@@ -111,8 +111,9 @@ def test_a_slow_run_times_out():
             rng=0,
         )
     release.set()
-    assert (caught.value.failed.x > 0.9).all()
-    assert (caught.value.finished.x <= 0.9).all()
+    finished, failed = caught.value.finished, caught.value.failed
+    assert finished.x.max() <= 0.9 < failed.x.min()
+    assert len(finished) + len(failed) == 8
 
 
 def test_ctrl_c_keeps_what_finished():

@@ -47,9 +47,17 @@ def test_risk_measures():
     assert_right(
         posterior.expected_shortfall(levels), NORMAL.pdf(NORMAL.ppf(levels)) / (1 - levels), 5e-3
     )
-    assert posterior.tail_probability(100).interval()[0] == 0
     with pytest.raises(ValueError, match="level is 95"):
         posterior.quantile(95)
+
+
+def test_the_interval_of_a_probability_is_cut_at_0_and_1():
+    posterior = cq.parametric(lambda x, t: t + np.abs(x), NORMAL, UNIT, budget=24, rng=0)
+    estimate = posterior.tail_probability(posterior.quantile([0.999, 0.001]).mean)
+    low, high = estimate.interval()
+    uncut_low, uncut_high = cq.Estimate(estimate.mean, estimate.std).interval()
+    assert uncut_low[0] < low[0] == 0 < high[0] == uncut_high[0]
+    assert uncut_low[1] == low[1] < 1 == high[1] < uncut_high[1]
 
 
 def test_a_bad_outer_keeps_the_runs():
@@ -108,6 +116,20 @@ def test_a_table_with_x_dist_uses_every_column(table):
         20 * PEAK,
         0.02,
     )
+
+
+@pytest.mark.xfail(raises=cq.ReliabilityWarning, strict=True, reason="the zero rival is checked")
+def test_a_single_column_draws_no_warning_about_its_rival():
+    dist = stats.gamma(4, scale=0.25)
+    for seed in range(6):
+        x = cq.Study(dist, UNIT, design="iid", rng=seed).ask(40).x
+        assert_right(cq.evppi_from_runs(x - 1, x, of=0, x_dist=dist), stats.poisson(4).pmf(4), 0.01)
+
+
+@pytest.mark.xfail(raises=AssertionError, strict=True, reason="the error is over 4 times the std")
+def test_the_interval_allows_for_a_discrete_value_that_no_run_took():
+    x = np.repeat([1.0, 2, 3, 4], [6, 16, 14, 4])
+    assert_right(cq.evppi_from_runs(x - 2, x, of=0, x_dist=stats.binom(4, 0.5)), 3 / 8, 0.2)
 
 
 @pytest.mark.parametrize(
