@@ -125,8 +125,9 @@ def imports():
 
 
 def choosing():
-    spent = {"propose_actively": 0.0, "fit_model": 0.0}
-    originals = {name: getattr(study_module, name) for name in spent}
+    owners = {"propose": study_module.ActiveDesign, "fit_model": study_module}
+    spent = dict.fromkeys(owners, 0.0)
+    originals = {name: getattr(owner, name) for name, owner in owners.items()}
 
     def timed(name):
         def call(*arguments):
@@ -137,11 +138,13 @@ def choosing():
 
         return call
 
-    vars(study_module).update({name: timed(name) for name in spent})
+    for name, owner in owners.items():
+        setattr(owner, name, timed(name))
     for name in list(PROBLEMS)[:8]:
         problem = PROBLEMS[name]
         cq.parametric(problem.f, problem.x_dist, problem.theta_dist, budget=256, rng=0)
-    vars(study_module).update(originals)
+    for name, owner in owners.items():
+        setattr(owner, name, originals[name])
     yield "Choosing 256 runs, on the 8 reference problems", "The fits", *spent.values()
 
 

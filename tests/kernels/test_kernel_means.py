@@ -10,6 +10,7 @@ from condquad._arrays.layout import Layout
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
 from condquad._measures.family import Family
+from condquad._measures.measure import Target
 from condquad._models.coordinates import Coordinates, InputScale, KernelMeans
 from condquad._models.data import Data
 
@@ -36,9 +37,8 @@ def embed(x_dist, shape, lengthscale, x, theta):
     )
     kernel = ProductKernel((shape,) * x.shape[1], lengthscale / coordinates.units)
     theta = np.reshape(theta, (-1, 1))
-    return KernelMeans(coordinates, kernel, coordinates.points)(
-        theta[:, :0], family.at(theta)
-    ), coordinates.points
+    target = Target(theta[:, :0], family.at(theta))
+    return KernelMeans(coordinates, kernel, coordinates.points)(target), coordinates.points
 
 
 def expectation(density, support, shape, lengthscale, point):

@@ -7,6 +7,7 @@ from helpers import NORMAL, UNIT, Counted, assert_right
 from scipy import stats
 
 import condquad as cq
+from condquad._models.model import Model
 
 PEAK = stats.norm.pdf(0)  # E[max(Z, 0)]
 
@@ -118,7 +119,6 @@ def test_a_table_with_x_dist_uses_every_column(table):
     )
 
 
-@pytest.mark.xfail(raises=cq.ReliabilityWarning, strict=True, reason="the zero rival is checked")
 def test_a_single_column_draws_no_warning_about_its_rival():
     dist = stats.gamma(4, scale=0.25)
     for seed in range(6):
@@ -173,3 +173,17 @@ def test_shortfall_allows_for_the_error_beyond_the_last_run():
     )
     low, high = posterior.expected_shortfall(0.99).interval()
     assert low < np.exp(0.29) * NORMAL.sf(NORMAL.ppf(0.99) - 0.7) / 0.01 < high < low + 0.05
+
+
+def test_every_group_of_correlated_inputs_comes_from_one_fit(monkeypatch):
+    fits, original = [], Model.__init__
+    monkeypatch.setattr(Model, "__init__", lambda *all_: fits.append(original(*all_)))
+    cov, slopes = np.array([[1, 0.6, 0.2], [0.6, 2, -0.5], [0.2, -0.5, 1]]), np.array([1, 2, -1])
+    groups = [[0], [2], [0, 2], [1, 2]]
+    found = cq.evppi(
+        lambda x: x @ slopes, stats.multivariate_normal(cov=cov), of=groups, budget=40, rng=0
+    )
+    pulls = [(cov[group] @ slopes, cov[np.ix_(group, group)]) for group in groups]
+    exact = [np.sqrt(pull @ np.linalg.solve(own, pull) / (2 * np.pi)) for pull, own in pulls]
+    np.testing.assert_allclose(found.mean, exact, rtol=1e-3)
+    assert len(fits) == 1

@@ -127,7 +127,5 @@ class FitCache:
             self.stored[name] = [asdict(candidate) for candidate in search()]
         types: dict[str, Any] = {"scale": InputScale, "x_shape": Shape, "theta_shape": Shape}
         types |= {"ridge": tuple, "parameters": tuple}
-        return [
-            Candidate(**entry | {key: kind(entry[key]) for key, kind in types.items()})
-            for entry in self.stored[name]
-        ]
+        typed = (e | {key: kind(e[key]) for key, kind in types.items()} for e in self.stored[name])
+        return [Candidate(**entry) for entry in typed]

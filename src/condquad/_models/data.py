@@ -38,8 +38,8 @@ class Data:
 
     def take(self, rows: Indices) -> "Data":
         noise = None if self.known_noise is None else self.known_noise[rows]
-        theta, x, y, at = (each[rows] for each in (self.theta, self.x, self.y, self.at))
-        return Data(theta, x, y, self.measure, at, noise)
+        theta, x, y = self.theta[rows], self.x[rows], self.y[rows]
+        return Data(theta, x, y, self.measure, self.at[rows], noise)
 
     def outputs(self, columns: Indices) -> "Data":
         noise = None if self.known_noise is None else self.known_noise[:, columns]

@@ -29,10 +29,8 @@ class Model:
         varying = np.flatnonzero(self.scale > 0)
         sets = list(varying[:, None]) if len(varying) <= SEPARATE_OUTPUTS else [varying]
         with threads_for(len(runs)):
-            self.surrogates: list[tuple[Indices, Surrogate]] = [
-                (columns, build(standard.outputs(columns), f"output {columns[0]}"))
-                for columns in sets
-            ]
+            built = [build(standard.outputs(each), f"output {each[0]}") for each in sets]
+        self.surrogates: list[tuple[Indices, Surrogate]] = list(zip(sets, built, strict=True))
 
     def only(self, wanted: Indices) -> "Model":
         """The same model, which spends no time on other outputs and takes them as constant."""

@@ -26,13 +26,10 @@ def diagnose(
         for j, column in enumerate(columns):
             scale, error = model.scale[column], np.sqrt(np.mean(found.residuals[:, j] ** 2))
             left_out[column] = scale * found.residuals[:, j]
-            outputs[model.outputs.names[column]] = OutputDiagnostics(
-                found.model,
-                dict(zip(named, found.relevance[:, j].tolist(), strict=True)),
-                float(scale * np.sqrt(found.noise[j])),
-                float(scale * error),
-                float(1 - error**2),
-            )
+            relevance = dict(zip(named, found.relevance[:, j].tolist(), strict=True))
+            figures = map(float, (scale * np.sqrt(found.noise[j]), scale * error, 1 - error**2))
+            name = model.outputs.names[column]
+            outputs[name] = OutputDiagnostics(found.model, relevance, *figures)
     doubts = [
         doubt.format(f"output {name!r}" if len(outputs) > 1 else "f")
         for column, name in enumerate(outputs)

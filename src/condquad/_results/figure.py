@@ -58,13 +58,10 @@ def _span(seen: Array, measure: Measure | None, axis: int, count: int) -> Array:
 
 def _groups(model: Model) -> list[tuple[Array, Array, Array]]:
     """Stage I, as (θ, mean, half-width) for each output, if there are few enough to see."""
+    z = half_width(0.95)
     return [
-        (
-            first.theta[:, 0],
-            model.centre[column] + model.scale[column] * first.mean[:, j],
-            half_width(0.95) * model.scale[column] * np.sqrt(first.variance[:, j]),
-        )
+        (first.theta[:, 0], model.centre[c] + model.scale[c] * mean, half * model.scale[c])
         for columns, first in model.stages
         if len(first.theta) <= 64
-        for j, column in enumerate(columns)
+        for c, mean, half in zip(columns, first.mean.T, z * first.variance.T**0.5, strict=True)
     ]

@@ -95,13 +95,10 @@ class Plan:
 
     def bind(self, store: Store) -> "Plan":
         """The store's own seed, and its options wherever this plan leaves them open."""
-        own: dict[str, Any] = {
-            "method": self.method,
-            "design": self.design,
-            "n_theta": self.n_theta and int(self.n_theta),
-            "kernel": self.kernels.x and asdict(self.kernels.x),
-            "theta_kernel": self.kernels.theta and asdict(self.kernels.theta),
-        }
+        own: dict[str, Any] = {"method": self.method, "design": self.design}
+        own["n_theta"] = self.n_theta and int(self.n_theta)
+        for key, kernel in (("kernel", self.kernels.x), ("theta_kernel", self.kernels.theta)):
+            own[key] = kernel and asdict(kernel)
         with store.transaction(write=store.get("options") is None):
             self.problem.bind(store)
             stored = store.get("options")

@@ -128,7 +128,7 @@ def _check_new(store: Store, ids: Sequence[int], y: Array) -> None:
     finished = np.isfinite(table.y).any(axis=1)
     earlier = dict(zip(table.ids[finished].tolist(), table.y[finished], strict=True))
     for id_, row in zip(ids, y, strict=True):
-        before: Array = earlier.setdefault(id_, row)
+        before: Any = earlier.setdefault(id_, row)
         if not np.array_equal(before, row, equal_nan=True):
             raise ValueError(
                 f"Run {id_} already has the result {before.tolist()}, which differs from "
