@@ -126,7 +126,6 @@ def test_a_single_column_draws_no_warning_about_its_rival():
         assert_right(cq.evppi_from_runs(x - 1, x, of=0, x_dist=dist), stats.poisson(4).pmf(4), 0.01)
 
 
-@pytest.mark.xfail(raises=AssertionError, strict=True, reason="the error is over 4 times the std")
 def test_the_interval_allows_for_a_discrete_value_that_no_run_took():
     x = np.repeat([1.0, 2, 3, 4], [6, 16, 14, 4])
     assert_right(cq.evppi_from_runs(x - 2, x, of=0, x_dist=stats.binom(4, 0.5)), 3 / 8, 0.2)
