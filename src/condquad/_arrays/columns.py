@@ -1,12 +1,12 @@
 """A table of runs that has been read, and checks on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._types import Array, Indices
+from .._types import Array, Indices, Mask
 from .layout import Layout
 
 
@@ -17,7 +17,8 @@ class Columns:
     layout: Layout
 
     def select(self, columns: Indices) -> "Columns":
-        return Columns(self.argument, self.values[:, columns], self.layout.select(columns))
+        layout = replace(self.layout.select(columns), titled=self.layout.named)
+        return Columns(self.argument, self.values[:, columns], layout)
 
     def matched(self, declared: Layout, source: str) -> "Columns":
         """In the order and form of a distribution: by name if both have names, else by position."""
@@ -31,6 +32,11 @@ class Columns:
             )
         layout = Layout(declared.form, own.names, titled=True) if own.named else declared
         return Columns(self.argument, self.values, layout)
+
+    def row_numbers(self) -> Mask:
+        """Which columns only count the rows, from 0 or from 1, in any order."""
+        offsets = np.sort(self.values, axis=0) - np.arange(len(self.values))[:, None]
+        return np.asarray((offsets == 0).all(axis=0) | (offsets == 1).all(axis=0))
 
     def redundant(self) -> Iterator[tuple[int, str]]:
         """Each column that the earlier ones determine linearly, with a sentence that says so."""
@@ -59,12 +65,21 @@ def check_aligned(*tables: tuple[Any, Columns | None]) -> None:
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())
         raise ValueError(f"The tables differ in length: {counts} rows. Give one row a run in each.")
-    labelled = [
-        (name, t.index) for name, t in given.items() if hasattr(getattr(t, "index", None), "equals")
-    ]
+    check_same_order(given)
+
+
+def check_same_order(tables: Mapping[str, Any]) -> None:
+    labelled = [(name, index) for name, t in tables.items() if (index := row_labels(t)) is not None]
     for name, index in labelled[1:]:
         if not index.equals(labelled[0][1]) and set(index) == set(labelled[0][1]):
             raise ValueError(
                 f"{name} and {labelled[0][0]} have the same row labels in different orders. Sort "
                 "them alike, for example with .sort_index()."
             )
+
+
+def row_labels(table: Any) -> Any:
+    """The pandas index of a Series, a frame or a dict of Series, if there is one."""
+    parts = table.values() if isinstance(table, Mapping) else [table]
+    indexes = (getattr(part, "index", None) for part in parts)
+    return next((index for index in indexes if hasattr(index, "equals")), None)

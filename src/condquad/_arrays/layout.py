@@ -4,8 +4,11 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
+from os.path import commonprefix
 from typing import Any, Literal
 
+from .._text import printable
 from .._types import Array
 
 
@@ -40,7 +43,8 @@ class Layout:
         return rows.T[0].copy() if self.form == "scalar" else rows.copy()
 
     def describe(self, row: Array) -> str:
-        return ", ".join(f"{name}={v:.10g}" for name, v in zip(self.names, row, strict=True))
+        pairs = zip(self.names, row, strict=True)
+        return printable(", ".join(f"{name}={value:.10g}" for name, value in pairs))
 
     def positions(self, labels: Sequence[str], argument: str) -> list[int] | None:
         """Where each name stands among `labels`. None leaves unnamed inputs to their order."""
@@ -70,3 +74,38 @@ def find_label(name: str, labels: Collection[str], argument: str) -> str | None:
     if len(matches) > 1:
         raise ValueError(f"{argument}: {name!r} could be any of {matches}. Spell it exactly.")
     return matches[0] if matches else None
+
+
+def pair_labels(wanted: Sequence[str], labels: Sequence[str], argument: str) -> list[int] | None:
+    """Which of `labels` goes with each of `wanted`, as "Cost new" goes with "qaly_NEW".
+
+    None if the labels have nothing in common. The two are equally many.
+    """
+    spellings = [(wanted, labels), *((form(wanted), form(labels)) for form in (_keys, _cores))]
+    for first, second in spellings:
+        if set(first) == set(second) and len(set(first)) == len(first):
+            return [second.index(label) for label in first]
+    alike = {
+        (i, j)
+        for first, second in spellings
+        for (i, one), (j, other) in product(enumerate(first), enumerate(second))
+        if one == other
+    }
+    if any(i != j for i, j in alike):
+        raise ValueError(
+            f"The columns of {argument}, {list(labels)}, cannot be paired with {list(wanted)}. "
+            "Give them the same names."
+        )
+    return list(range(len(labels))) if len(alike) >= len(labels) - 1 else None
+
+
+def _keys(labels: Sequence[str]) -> list[str]:
+    return [name_key(label).replace(".", "") for label in labels]
+
+
+def _cores(labels: Sequence[str]) -> list[str]:
+    """Without the start and the end that all share."""
+    keys = _keys(labels)
+    for _ in range(2):
+        keys = [key[len(commonprefix(keys)) :][::-1] for key in keys]
+    return keys

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
-from .columns import Columns
+from .columns import Columns, check_same_order
 from .layout import Layout
 
 
@@ -16,6 +16,7 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
 
     With `like`, only its names are read, in its order, and a number serves for every row.
     """
+    given = _pooled(given)
     entries = _entries(given, argument, like)
     if entries is None:
         return _numbers(given, argument, None), ()
@@ -26,7 +27,8 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
         strict = isinstance(given, Mapping) or like.form == "dict" or (like.named and like.dim > 1)
         order = Layout("vector", like.names, strict).positions(list(map(str, labels)), argument)
         labels = labels if order is None else [labels[j] for j in order]
-    columns = [_numbers(entries[label], argument, label) for label in labels]
+    check_same_order({f"{argument}[{label!r}]": entries[label] for label in labels})
+    columns = [_numbers(_pooled(entries[label]), argument, label) for label in labels]
     shapes = {column.shape for column in columns if column.ndim or not like}
     if len(shapes) > 1:
         raise ValueError(
@@ -56,9 +58,13 @@ def read_points(given: Any, argument: str, like: Layout) -> tuple[Array, bool]:
         rows = rows[..., None]
     if rows.ndim not in (1, 2) or rows.shape[-1] != like.dim:
         expected = "a number or (n,)" if like.dim == 1 else f"({like.dim},) or (n, {like.dim})"
+        shape = f"shape {rows.shape}"
+        if labels and rows.ndim > 2:
+            shape, expected = f"entries of shape {rows.shape[:-1]}", "(n,) under each name"
+        grid = ". Flatten each array of a grid with .ravel()" if rows.ndim > 1 else ""
         raise ValueError(
-            f"{argument} has shape {rows.shape[: -1 if labels and rows.ndim > 2 else None]}, but "
-            f"each point holds {like.dim} value(s): {', '.join(like.names)}. Give {expected}."
+            f"{argument} has {shape}, but each point holds {like.dim} value(s): "
+            f"{list(like.names)}. Give {expected}{grid}."
         )
     return _finite(np.atleast_2d(rows), argument, like), rows.ndim == 1
 
@@ -73,6 +79,13 @@ def _entries(given: Any, argument: str, like: Layout | None) -> dict[Any, Any] |
         if frame is not given:
             return dict(frame.to_dict())
         return {label: given[label] for label in given.columns}
+    if fields := getattr(getattr(given, "dtype", None), "names", None):
+        return {name: given[name] for name in fields}
+    if (dims := getattr(given, "dims", ())) and not isinstance(given, Mapping):  # xarray
+        names = given.coords[dims[-1]].values.tolist() if dims[-1] in given.coords else []
+        if names and isinstance(names[0], str) and (len(dims) == 2 or (like and like.dim > 1)):
+            _check_distinct(names, argument)
+            return dict(zip(names, np.asarray(given).T, strict=True))
     if not hasattr(given, "keys"):
         return None
     labels = list(given.keys()) if like or isinstance(given, Mapping) else []
@@ -90,13 +103,21 @@ def _check_distinct(labels: Any, argument: str) -> None:
         raise ValueError(f"{argument} repeats the column name {twice[0]!r}. Give each its own.")
 
 
+def _pooled(given: Any) -> Any:
+    """An xarray of chains by draws, as ArviZ gives it, with the chains end to end in rows."""
+    if isinstance(given, Mapping) or not hasattr(given, "stack"):
+        return given
+    if {"chain", "draw"} <= set(getattr(given, "dims", ())):
+        given = given.stack(sample=("chain", "draw"), create_index=False)
+    return given.transpose("sample", ...) if "sample" in getattr(given, "dims", ()) else given
+
+
 def _numbers(given: Any, argument: str, label: Any) -> Array:
-    if {"chain", "draw"} <= set(getattr(given, "dims", ())):  # xarray, as ArviZ gives it
-        chains = np.asarray(given.transpose("chain", "draw", ...))
-        given = chains.reshape(-1, *chains.shape[2:])
     try:
         return as_floats(given, argument if label is None else f"{argument}[{label!r}]")
     except ValueError:
+        if isinstance(given, list | tuple) and any(getattr(part, "ndim", 0) > 1 for part in given):
+            raise
         cells = np.asarray(given, dtype=object)
         for index in np.ndindex(cells.shape) if cells.ndim in (1, 2) else ():
             try:

@@ -15,6 +15,7 @@ NO_CELL = -1
 
 # Without groups, θ comes round again after this many runs, as each new one costs an x_dist call.
 _DISTINCT_THETA = 4096
+_FEW_VALUES = 1024  # combinations of discrete inputs that a budget might cover
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class FixedDesign:
         cells, theta_scores, x_scores = fill(count, used)
         theta = self.theta_measure.values(theta_scores)[cells[:, 0]]
         measure, at = self.family.at_distinct(theta)
+        if self.kind == "sobol" and not theta.size and (listed := measure.all_values(_FEW_VALUES)):
+            sequence = measure.values(self._scores(measure.dim, cells[:, 1].max() + 1, 0))
+            return Proposal(theta, _covering(sequence, *listed)[cells[:, 1]], cells)
         return Proposal(theta, measure.values(x_scores, at), cells)
 
     def _sequence(self, count: int, used: Indices) -> tuple[Indices, Array, Array]:
@@ -88,3 +92,18 @@ class FixedDesign:
             each = np.array([self._scores(inputs, size, 2, group) for group in range(groups)])
             x_scores = each[tuple(cells.T)]
         return cells, self._scores(self.theta_measure.dim, groups, 0), x_scores
+
+
+def _covering(sequence: Array, values: Array, mass: Array) -> Array:
+    """Repeats give way to the likeliest values not yet run. Every fourth stays, to show noise."""
+    order = np.argsort(-mass, kind="stable")
+    waiting = dict.fromkeys(map(tuple, values[order[mass[order] > 1e-12]]))
+    seen, repeats = set(), 0
+    for row in sequence:
+        if not waiting:
+            break
+        if tuple(row) in seen and (repeats := repeats + 1) % 4:
+            row[:] = next(iter(waiting))
+        seen.add(tuple(row))
+        waiting.pop(tuple(row), None)
+    return sequence

@@ -15,7 +15,7 @@ from .._types import Array, Indices, Mask
 from .calibration import OUTERMOST_SHARE, blend, overfit_factor
 from .cholesky import Cholesky, pivots
 from .kriging import inner
-from .process import Prediction, rescaled
+from .process import Prediction
 
 MAX_RANK = 2048  # a pass over the runs costs its square for each
 _CHUNK = 4096  # runs at a time, which bounds the memory
@@ -144,7 +144,7 @@ class LowRankProcess:
         quarters, outermost = shifted(self._quarters), shifted(self._outermost)
         amplitude = blend(single, quarters, outermost, self._amplitude)
         amplitude *= overfit_factor(self._points.shape[1] + 1, min(len(self._points), 1024))
-        return Prediction(features.T @ self._fit.coefficients, rescaled(unit, amplitude))
+        return Prediction.rescaled(features.T @ self._fit.coefficients, unit, amplitude)
 
     def smooth(self, means: Array, columns: Array) -> Array:
         weighted = columns / self._noise[:, None]

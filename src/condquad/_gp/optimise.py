@@ -25,16 +25,18 @@ class Optimum:
 class Objective:
     """The negative log posterior of the hyperparameters, for inputs of unit spread."""
 
-    def __init__(self, likelihood: Likelihood, fixed: Array, longest: float = 1e8) -> None:
+    def __init__(
+        self, likelihood: Likelihood, fixed: Array, longest: float = 1e8, noiseless: bool = False
+    ) -> None:
         """`fixed` holds lengthscales that the user set, and NaN for those to be learned."""
         self.likelihood = likelihood
         axes, extra = likelihood.axes, int(likelihood.has_known_noise)
         runs = max(training.y.shape[1] for training in likelihood.training_sets)
-        runs *= int(max(np.max(training.repeats) for training in likelihood.training_sets))
+        runs *= int(max(1, *(np.max(training.repeats) for training in likelihood.training_sets)))
         learned = np.isnan(fixed)
         low, high = (np.log(np.where(learned, end, fixed)) for end in (_SHORTEST, longest))
         self.low = np.r_[low, np.log(_NUGGET_FLOOR * max(runs, 16)), [-40.0] * extra]
-        self.high = np.r_[high, np.log(1e4), [20.0] * extra]
+        self.high = np.r_[high, self.low[axes] if noiseless else np.log(1e4), [20.0] * extra]
         self.centre = np.r_[np.full(axes, np.log(2 * np.sqrt(axes))), np.log(1e-4), [0.0] * extra]
         covariance = np.diag(np.r_[np.full(axes, _BETWEEN_INPUTS), [_VAGUE] * (1 + extra)] ** 2)
         covariance[:axes, :axes] += _COMMON**2
@@ -57,6 +59,8 @@ class Objective:
     def effective_parameters(self, parameters: Array) -> float:
         """How many hyperparameters the runs, and not the prior, decide."""
         free = np.ix_(self.low < self.high, self.low < self.high)
+        if not self.prior_precision.any():
+            return 0.0
         _, curvature = self.derivatives(parameters, self.likelihood.at(parameters))
         from_prior = np.linalg.solve(curvature[free], self.prior_precision[free])
         return max(float(len(from_prior) - np.trace(from_prior)), 0.0)

@@ -1,5 +1,6 @@
 """A fitted process, and the calibrated integrals that it gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -14,15 +15,14 @@ from .optimise import Objective
 @dataclass(frozen=True)
 class Prediction:
     mean: Array  # (m, k)
-    variance: Array  # (k, m), or (k, m, m) for pairs
+    variance: Array  # (k, m)
+    covariance: Callable[[int], Array]  # (m, m) of one output at a time, if pairs were asked for
 
-
-def rescaled(unit: Array, amplitude: Array) -> Array:
-    """A variance, (m,), or covariance, (m, m), at unit amplitude, with amplitudes (m, k)."""
-    if unit.ndim == 1:
-        return amplitude.T * unit
-    root = np.sqrt(amplitude.T)
-    return root[:, :, None] * unit * root[:, None, :]
+    @classmethod
+    def rescaled(cls, mean: Array, unit: Array, amplitude: Array) -> "Prediction":
+        """From a variance, (m,), or covariance, (m, m), at unit amplitude; amplitudes (m, k)."""
+        root, diagonal = np.sqrt(amplitude.T), np.diagonal(unit) if unit.ndim == 2 else unit
+        return cls(mean, amplitude.T * diagonal, lambda j: root[j, :, None] * unit * root[j])
 
 
 class Process(Protocol):
@@ -93,7 +93,7 @@ class DenseProcess:
         weights = self.kriging.weights(means[None], np.ones((1, 1, len(prior))), prior[None])
         amplitude = self._calibration.amplitude(weights.values, self.amplitude)[0]
         amplitude *= overfit_factor(self._tuned, len(self.centres))
-        return Prediction(self.mean(means), rescaled(weights.variance[0], amplitude))
+        return Prediction.rescaled(self.mean(means), weights.variance[0], amplitude)
 
     def smooth(self, means: Array, columns: Array) -> Array:
         return self.weights(means).T @ columns

@@ -31,7 +31,7 @@ class Warp:
         else:
             centre, width = _location_and_spread(sample)
         bent = np.arcsinh((sample - centre) / width)
-        if np.ptp(sample) == 0 or np.corrcoef(bent, sample)[0, 1] > 0.995:
+        if np.ptp(sample) == 0 or np.corrcoef(bent, sample / sizes.max())[0, 1] > 0.995:
             return cls.linear(sample)
         return cls(centre, width, True, *_location_and_spread(bent))
 
@@ -74,5 +74,6 @@ def apply_warps(warps: Sequence[Warp], values: Array) -> Array:
 
 def _location_and_spread(sample: Array) -> tuple[float, float]:
     low, middle, high = np.quantile(sample, [0.16, 0.5, 0.84])
-    spread = (high - low) / 2 or (sample.std() if np.ptp(sample) else abs(middle)) or 1.0
+    span = np.ptp(sample)
+    spread = (high - low) / 2 or (span * (sample / span).std() if span else abs(middle)) or 1.0
     return float(middle), float(spread)

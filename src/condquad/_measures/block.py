@@ -81,6 +81,14 @@ class Block(ABC):
     @abstractmethod
     def kernel_means(self, axes: Axes) -> list[Factor]: ...
 
+    def out_of_range(self, values: Array) -> Mask:
+        """The impossible values that a wider distribution of this kind would allow."""
+        return np.zeros(values.shape, bool)
+
+    def all_values(self, most: int) -> tuple[Array, Array] | None:
+        """Each value, (G, d), and its probability, if there are no more than `most`."""
+        return None
+
     def log_like_warp(self, sample: Array) -> Warp:
         return Warp.linear(sample)
 

@@ -15,6 +15,7 @@ from .transform import Transform
 
 MAX_INPUTS = 200  # beyond this no affordable budget can find the ones that matter
 _CACHED_NUMBERS = 2_000_000  # about 16 MB of x_dist's results
+_LEAST_INSIDE = 0.05  # above the 1% that percentages share with fractions
 
 
 def read_fixed(given: Distribution, argument: str, stem: str) -> Measure:
@@ -99,20 +100,34 @@ class Family:
             )
         return measure, rows.ravel()
 
-    def check_support(self, x: Array, theta: Array) -> None:
+    def check_support(self, x: Array, theta: Array, lenient: bool = False) -> list[str]:
+        """If `lenient`, a table may reach beyond x_dist. That is returned as a note."""
         if self.transformed:
             raise ValueError(
                 "Existing runs cannot be used where x_dist is a Transform, since x does not reveal "
                 "the draw behind it. Give the base as x_dist and its draws as x."
             )
         measure, at = self.at_distinct(theta)
-        if (outside := measure.impossible(x, at)).any():
+        outside, notes = measure.impossible(x, at), []
+        beyond = measure.out_of_range(x, at) if lenient else np.zeros_like(outside)
+        for j in np.flatnonzero(beyond.any(axis=0)):
+            # In other units few rows would fall inside, and a slip would stand far from the rest.
+            gap = np.diff(np.sort(x[:, j])).max()
+            slip = gap > 0.5 * np.ptp(x[:, j]) and beyond[:, j].mean() < _LEAST_INSIDE
+            if not slip and beyond[:, j].mean() < 1 - _LEAST_INSIDE:
+                outside[:, j] &= ~beyond[:, j]
+                notes.append(
+                    f"{beyond[:, j].sum():,} run(s) have {self.layout.names[j]!r} outside x_dist. "
+                    "They inform the model of f, and the average is over x_dist alone."
+                )
+        if outside.any():
             row, column = np.argwhere(outside)[0]
             raise ValueError(
                 f"x is {x[row, column]:.10g} in row {row}, column {self.layout.names[column]!r}, "
                 "which is outside the support of x_dist. Check the order and the units of the "
                 "columns, and that x_dist is the distribution that the runs are for."
             )
+        return notes
 
     def _declared(self, point: Array) -> Distribution:
         assert self._function is not None

@@ -16,6 +16,7 @@ from .grid import Grid
 
 # Values are listed up to this far from the median. Beyond 4,096 a grid is cheaper than their sum.
 _MAX_ATOMS, _MAX_EXACT_ATOMS = 2**21, 4096
+_BULK = np.array([[-3.0, 3.0]])  # in normal scores
 _NEW_STYLE_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf"}
 
 
@@ -104,8 +105,9 @@ class Marginal(Block):
 
     def impossible(self, values: Array) -> Mask:
         """Which of these values, (m, 1), the distribution cannot take."""
-        if self.discrete:
-            return np.asarray(self.density(values) == 0)
+        return np.asarray(self.density(values) == 0) if self.discrete else self.out_of_range(values)
+
+    def out_of_range(self, values: Array) -> Mask:
         low, high = self.support()
         return (values < low[:, None]) | (values > high[:, None])
 
@@ -163,10 +165,17 @@ class Marginal(Block):
         kept = mass > 1e-18
         return values[kept], mass[kept] / mass[kept].sum()
 
+    def all_values(self, most: int) -> tuple[Array, Array] | None:
+        listed = hasattr(getattr(self.sources[0], "dist", self.sources[0]), "xk")
+        if not self.discrete or len(self) > 1 or not (listed or np.ptp(self.values(_BULK)) < most):
+            return None
+        values, mass = self.atoms()
+        return (values[:, None], mass) if len(values) <= most else None
+
     def common_atoms(self, most: int) -> tuple[Array, Array] | None:
         """Values (G,) and probabilities (m, G) of all rows, unless G would exceed `most`."""
         if self.parameters is not None and len(self) > 1:
-            low, high = self.values(np.array([[-3.0, 3.0]])).T
+            low, high = self.values(_BULK).T
             reach = 3 * (high - low).max() + 16
             start = max(self.support()[0].min(), low.min() - reach)
             values = np.arange(start, min(start + most, high.max() + reach + 1))

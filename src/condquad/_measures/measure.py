@@ -83,6 +83,19 @@ class Measure:
     def impossible(self, values: Array, at: Indices | None = None) -> Mask:
         return self._map("impossible", values, at) > 0
 
+    def out_of_range(self, values: Array, at: Indices | None = None) -> Mask:
+        return self._map("out_of_range", values, at) > 0
+
+    def all_values(self, most: int) -> tuple[Array, Array] | None:
+        """Each combination of discrete inputs with its probability, if there are few."""
+        values, mass = np.empty((1, 0)), np.ones(1)
+        for block in self.blocks:
+            if not (own := block.all_values(most // len(mass))):
+                return None
+            old, new = np.indices((len(mass), len(own[1]))).reshape(2, -1)
+            values, mass = np.hstack([values[old], own[0][new]]), mass[old] * own[1][new]
+        return values, mass
+
 
 EMPTY = Measure((), NO_THETA)
 

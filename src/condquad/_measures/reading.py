@@ -7,8 +7,9 @@ import numpy as np
 from scipy import stats
 
 from .._arrays.layout import Layout
-from .._types import Distribution
+from .._types import Array, Distribution
 from .block import Block
+from .discrete import Listed, is_summed, long_tailed
 from .gaussian import Gaussian
 from .marginal import Marginal
 from .measure import Measure
@@ -17,6 +18,7 @@ _FORMS = (
     "Use a SciPy distribution such as stats.norm(0, 1) or stats.multivariate_normal(mean, cov), "
     "a list or dict of independent ones, or cq.Transform(phi, base) for anything else."
 )
+_SQUARABLE = 1e100  # a normal of a more extreme scale is read as any other marginal
 _CLASSIC = (stats.rv_continuous, stats.rv_discrete)
 
 
@@ -63,7 +65,7 @@ def _read_blocks(given: Any, argument: str) -> list[Block]:
     if isinstance(getattr(given, "dist", None), _CLASSIC):
         return _read_frozen(given, argument)
     if isinstance(given, _CLASSIC) and not given.shapes and not _is_built_in(given):
-        return [Marginal([given], None, isinstance(given, stats.rv_discrete))]
+        return [_read_other(given, isinstance(given, stats.rv_discrete))]
     if callable(given) and not is_function(given):
         name = getattr(given, "name", None) or getattr(given, "__name__", "multivariate_normal")
         raise TypeError(
@@ -83,10 +85,16 @@ def _read_frozen(frozen: Any, argument: str) -> list[Block]:
     family = frozen.dist
     discrete = isinstance(family, stats.rv_discrete)
     if not _is_built_in(family) or family.name == "poisson_binom":  # whose shape is a vector
-        return [Marginal([frozen], None, discrete)]
+        return [_read_other(frozen, discrete)]
     names = (family.shapes or "").replace(",", " ").split() + ["loc", "scale"][: 2 - discrete]
     given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
-    return _from_table(getattr(stats, family.name), [given[name] for name in names], argument)
+    # SciPy's vonmises repeats itself along the whole line, and vonmises_line is one turn of it.
+    name = "vonmises_line" if family.name == "vonmises" else family.name
+    return _from_table(getattr(stats, name), [given[name] for name in names], argument)
+
+
+def _read_other(source: Any, discrete: bool) -> Block:
+    return Marginal([(discrete and long_tailed(source, 0.0)) or source], None, discrete)
 
 
 def _read_new_style(given: Any, argument: str) -> list[Block]:
@@ -108,9 +116,18 @@ def _from_table(family: Any, parameters: list[Any], argument: str) -> list[Block
     table = np.array(np.broadcast_arrays(*parameters), float).T
     if table.ndim > 2:
         raise ValueError(f"{argument} has a matrix as a parameter. Give numbers or vectors.")
-    rows = np.atleast_2d(table)
-    if family is stats.norm:
-        variances = np.where(rows[:, 1] > 0, rows[:, 1] ** 2, np.nan)
-        pairs = zip(rows[:, 0], variances, strict=True)
-        return [Gaussian(np.full((1, 1), mean), np.full((1, 1, 1), var)) for mean, var in pairs]
-    return [Marginal([family], row[None], isinstance(family, stats.rv_discrete)) for row in rows]
+    return [_from_row(family, row) for row in np.atleast_2d(table)]
+
+
+def _from_row(family: Any, row: Array) -> Block:
+    if family is stats.norm and not (0 < row[1] < 1 / _SQUARABLE or row[1] > _SQUARABLE):
+        return Gaussian(row[None, :1], np.full((1, 1, 1), row[1] ** 2 if row[1] > 0 else np.nan))
+    marginal = Marginal([family], row[None], isinstance(family, stats.rv_discrete))
+    if not marginal.discrete or not (row[-1] % 1 or is_summed(family)) or marginal.invalid().any():
+        return marginal
+    whole, shift = family(*row[:-1]), row[-1]
+    listed = long_tailed(whole, shift)
+    if not listed and shift % 1:  # SciPy's pmf is 0 wherever x − loc rounds off a whole number
+        values, mass = Marginal([whole], None, True).atoms()
+        listed = Listed(whole, shift, values + shift, mass)
+    return Marginal([listed], None, True) if listed else marginal

@@ -23,6 +23,7 @@ class Kernels:
     x: Kernel | None = None
     theta: Kernel | None = None
     conditional: bool = False  # whether the model must serve with some inputs held fixed
+    noiseless: bool = False  # whether repeats have shown that f has no noise
 
     @property
     def x_in_own_units(self) -> bool:
@@ -70,7 +71,7 @@ class Candidate:
         x, theta = runs.x.shape[1], runs.theta.shape[1]
         given = np.r_[fixed_lengthscales(kernels.x, x), fixed_lengthscales(kernels.theta, theta)]
         likelihood = Likelihood(training_sets, partial(self.kernel, runs), x + theta)
-        return Objective(likelihood, given / coordinates.units)
+        return Objective(likelihood, given / coordinates.units, noiseless=kernels.noiseless)
 
     def tuned(self, objective: Objective, steps: int) -> "Candidate":
         runs = sum(training.y[..., 0].size for training in objective.likelihood.training_sets)

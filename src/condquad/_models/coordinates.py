@@ -149,7 +149,7 @@ def distinct_coordinates(runs: Data) -> list[Coordinates]:
     # Where π depends on θ, a small difference between scales can still decide the fit.
     tolerance = 1e-9 if runs.measure.varies else 1e-2
     systems: list[Coordinates] = []
-    for scale in InputScale:
+    for scale in InputScale if runs.possible else (InputScale.VALUES, InputScale.WARPED):
         coordinates = Coordinates(runs, scale)
         if not any(_alike(coordinates.points, other.points, tolerance) for other in systems):
             systems.append(coordinates)

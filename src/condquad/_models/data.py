@@ -19,6 +19,7 @@ class Data:
     measure: Measure
     at: Indices  # each run's row of `measure`
     known_noise: Array | None = None  # variances, (n, k)
+    weights: Array | None = None  # (n,), where runs stand for unequal numbers of rows
 
     @classmethod
     def without_x(cls, theta: Array, y: Array, known_noise: Array | None = None) -> "Data":
@@ -36,10 +37,16 @@ class Data:
     def scores(self) -> Array:
         return self.measure.scores(self.x, self.at)
 
+    @cached_property
+    def possible(self) -> bool:
+        """Whether every x lies in the support. Others have no scores, but their values inform."""
+        return not self.measure.impossible(self.x, self.at).any()
+
     def take(self, rows: Indices) -> "Data":
         noise = None if self.known_noise is None else self.known_noise[rows]
+        weights = None if self.weights is None else self.weights[rows]
         theta, x, y = self.theta[rows], self.x[rows], self.y[rows]
-        return Data(theta, x, y, self.measure, self.at[rows], noise)
+        return Data(theta, x, y, self.measure, self.at[rows], noise, weights)
 
     def outputs(self, columns: Indices) -> "Data":
         noise = None if self.known_noise is None else self.known_noise[:, columns]
@@ -49,15 +56,6 @@ class Data:
         """The rows of each distinct θ."""
         _, labels, counts = np.unique(self.theta, axis=0, return_inverse=True, return_counts=True)
         return np.split(np.argsort(labels.ravel(), kind="stable"), np.cumsum(counts)[:-1])
-
-    def without_repeats(self) -> "Data":
-        """Drop repeated runs if f is deterministic on them, as they would pose as evidence."""
-        inputs = np.hstack([self.theta, self.x])
-        _, first, labels = np.unique(inputs, axis=0, return_index=True, return_inverse=True)
-        deterministic = (self.y == self.y[first][labels.ravel()]).all()
-        if len(first) in (1, len(self)) or not deterministic or not self.x.size:
-            return self
-        return self.take(np.sort(first))
 
     def standardised(self) -> tuple["Data", Array, Array]:
         """The same runs with outputs of unit spread, and each output's centre and scale."""

@@ -1,5 +1,7 @@
 """From runs to a Model: which method serves, and within what limits."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._arrays.layout import Layout
@@ -9,8 +11,10 @@ from .candidates import FitCache, Kernels
 from .data import Data
 from .joint import MAX_DENSE, Joint
 from .memory import check_memory
-from .model import SEPARATE_OUTPUTS, Model
+from .model import Model
+from .repeats import is_exact, merged, without_copies
 from .selection import choose_joint
+from .sharing import output_sets
 from .surrogate import Surrogate
 from .two_stage.averages import autocorrelation_time, average_groups, is_serial
 from .two_stage.quadrature import common_nodes, integrate_groups
@@ -61,10 +65,22 @@ def fit_model(
 ) -> Model:
     """Fit runs with x and its distribution, with `draws` and their scores, or with θ alone."""
     check_size(len(runs), outputs.dim)
-    method, choices = "two-stage" if draws else _method_for(runs, method), cache or FitCache()
+    table, choices = runs, cache or FitCache()
+    if draws:
+        method = "two-stage"
+        sets = output_sets(replace(runs, theta=np.hstack([runs.theta, draws[0].draws])))
+    else:
+        runs = without_copies(runs)
+        if not runs.x.size and method != "two-stage" and len(distinct := merged(runs)) >= MIN_RUNS:
+            runs = distinct
+        method = _method_for(runs, method)
+        if method != "two-stage":
+            runs = runs.take(np.lexsort(np.hstack([runs.y, runs.x, runs.theta]).T))
+            runs = merged(runs) if runs.x.size else runs
+            kernels = replace(kernels, noiseless=is_exact(table))
+        sets = output_sets(runs)
     columns = runs.theta.shape[1] + runs.x.shape[1] + outputs.dim
-    models = outputs.dim if outputs.dim <= SEPARATE_OUTPUTS else 1
-    check_memory(len(runs), columns, models, method == "two-stage", has_theta=False)
+    check_memory(len(runs), columns, len(sets), method == "two-stage", has_theta=False)
 
     def joint(part: Data, name: str) -> Surrogate:
         return Joint(part, choices.recall(name, lambda: choose_joint(part, kernels)), kernels)
@@ -77,12 +93,10 @@ def fit_model(
         first = integrate_draws(theta, draws, y) if draws else average_groups(theta, groups, y)
         return TwoStage(first, kernels, choices, name)
 
-    if method == "two-stage":
-        return Model(runs, outputs, method, two_stage)
-    canonical = runs.take(np.lexsort(np.hstack([runs.y, runs.x, runs.theta]).T))
-    model = Model(canonical.without_repeats(), outputs, method, joint)
+    model = Model(runs, outputs, method, sets, two_stage if method == "two-stage" else joint)
+    model.table = table
     if method == "regression":
-        model.inflation = _serial_inflation(runs, model)
+        model.inflation = _serial_inflation(table, model)
     return model
 
 

@@ -48,7 +48,7 @@ class FittedCandidate:
     def _low_rank(self) -> Process:
         runs, points = self.coordinates.runs, self.coordinates.points
         nugget, *precision = np.exp(self.candidate.parameters[points.shape[1] :])
-        noise = np.full(len(runs), nugget)
+        noise = np.full(len(runs), nugget) / (1 if runs.weights is None else runs.weights)
         if runs.known_noise is not None:
             noise += precision[0] * runs.known_noise.mean(axis=1)
         radius = np.asarray(self._radius(points.shape[1]))
@@ -121,8 +121,12 @@ class Joint:
         mean = np.tensordot(self.shares, means, 1)
         within = np.tensordot(self.shares, [prediction.variance for prediction in each], 1)
         apart = ((means - mean) * np.sqrt(self._spread_shares)[:, None, None]).T
-        between = apart @ apart.swapaxes(1, 2) if pairs else (apart**2).sum(axis=2)
-        return Prediction(mean, within + between)
+
+        def covariance(j: int) -> Array:
+            parts = zip(self.shares, each, strict=True)
+            return np.asarray(sum(s * p.covariance(j) for s, p in parts) + apart[j] @ apart[j].T)
+
+        return Prediction(mean, within + (apart**2).sum(axis=2), covariance)
 
     def shifts(self, target: Target) -> Array:
         best = self.fitted[0]

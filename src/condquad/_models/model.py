@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -12,22 +13,22 @@ from .._measures.measure import Target
 from .._threads import threads_for
 from .._types import Array, Indices
 from .data import Data
+from .repeats import is_exact
 from .surrogate import Surrogate
 from .two_stage.stage_one import StageOne
 
 Builder: TypeAlias = Callable[[Data, str], Surrogate]
 
-# Up to this many outputs get a model each. More share their hyperparameters and factorisation.
-SEPARATE_OUTPUTS = 8
-
 
 class Model:
-    def __init__(self, runs: Data, outputs: Layout, method: str, build: Builder) -> None:
+    def __init__(
+        self, runs: Data, outputs: Layout, method: str, sets: list[Indices], build: Builder
+    ) -> None:
+        """`sets` holds the outputs that share a surrogate. Those in none are constant."""
         self.runs, self.outputs, self.method = runs, outputs, method
+        self.table = runs  # as they were given, with any repeats
         self.inflation = 1.0  # on every variance, for correlation between runs
         standard, self.centre, self.scale = runs.standardised()
-        varying = np.flatnonzero(self.scale > 0)
-        sets = list(varying[:, None]) if len(varying) <= SEPARATE_OUTPUTS else [varying]
         with threads_for(len(runs)):
             built = [build(standard.outputs(each), f"output {each[0]}") for each in sets]
         self.surrogates: list[tuple[Indices, Surrogate]] = list(zip(sets, built, strict=True))
@@ -37,6 +38,12 @@ class Model:
         model = copy(self)
         model.surrogates = [pair for pair in self.surrogates if np.isin(pair[0], wanted).any()]
         return model
+
+    @cached_property
+    def exhaustive(self) -> bool:
+        """Whether f has been run, without noise, at every value that x can take."""
+        listed = None if self.runs.theta.size else self.runs.measure.all_values(len(self.runs))
+        return bool(listed and len(listed[1]) == len(self.runs) and is_exact(self.table))
 
     @property
     def stages(self) -> list[tuple[Indices, StageOne]]:
@@ -51,12 +58,18 @@ class Model:
     def predict(self, target: Target, pairs: bool = False) -> Prediction:
         """Variances are in units of `scale` squared, so that outputs of any size can be squared."""
         count, outputs = len(target.theta), len(self.scale)
-        mean = np.zeros((count, outputs))
-        variance = np.zeros((outputs, count, count) if pairs else (outputs, count))
+        mean, variance, sources = np.zeros((count, outputs)), np.zeros((outputs, count)), {}
         for columns, surrogate in self.surrogates:
             prediction = surrogate.predict(target, pairs)
             mean[:, columns], variance[columns] = prediction.mean, prediction.variance
-        return Prediction(self.centre + self.scale * mean, self.inflation * variance)
+            sources |= {column: (prediction, j) for j, column in enumerate(columns)}
+
+        def covariance(column: int) -> Array:
+            if column not in sources:
+                return np.zeros((count, count))
+            return self.inflation * sources[column][0].covariance(sources[column][1])
+
+        return Prediction(self.centre + self.scale * mean, self.inflation * variance, covariance)
 
     def left_out_errors(self) -> Array:
         """Each run less its prediction from the others, (n, k), for joint models."""

@@ -25,7 +25,8 @@ _BINNED_RUNS, _BINNED_INPUTS, _BINNED_NOISE = 400, 6, 0.1
 def training_set(coordinates: Coordinates, rows: Indices | slice) -> TrainingSet:
     runs = coordinates.runs
     noise = None if runs.known_noise is None else runs.known_noise[rows].mean(axis=1)[None]
-    return TrainingSet.around_constant(coordinates.points[rows][None], runs.y[rows][None], noise)
+    whole = TrainingSet.around_constant(coordinates.points[rows][None], runs.y[rows][None], noise)
+    return whole if runs.weights is None else replace(whole, repeats=runs.weights[rows][None])
 
 
 def subset_order(runs: Data) -> Indices:
@@ -132,7 +133,8 @@ class _Search:
     def is_noisy(self) -> bool:
         runs = self._runs
         inputs = runs.x.shape[1] + runs.theta.shape[1]
-        if len(runs) < _BINNED_RUNS or inputs > _BINNED_INPUTS or runs.known_noise is not None:
+        told = runs.known_noise is not None or self._kernels.noiseless
+        if len(runs) < _BINNED_RUNS or inputs > _BINNED_INPUTS or told:
             return False
         (pilot,) = self._tune(self._first[-1:], self._subset(128), 10)
         coordinates = self._coordinates(pilot)

@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from .._text import printable
+
 _NEGLIGIBLE = 1e-3  # a share of the variance that would print as 0.0%
 
 
@@ -93,12 +95,14 @@ class Diagnostics:
                 lines += [f"Output {name}:", *(f"  {line}" for line in output._lines())]
             else:
                 lines += output._lines()
+        if len(self.outputs) > 8:
+            lines.append(f"{len(self.outputs) - 8} more outputs are in .outputs.")
         lines += self.notes
         if self.trustworthy:
             lines.append("Verdict: every check passed, so the intervals can be trusted.")
         else:
             lines += ["Verdict: treat the result with caution.", *(f"- {c}" for c in self.concerns)]
-        return "\n".join(textwrap.fill(line, 96, subsequent_indent="    ") for line in lines)
+        return "\n".join(textwrap.fill(printable(x), 96, subsequent_indent="    ") for x in lines)
 
     def __repr__(self) -> str:
         return str(self)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .._text import printable
 from .diagnostics import Diagnostics
 
 # Errors are Student-t with this many degrees of freedom, since their scale is itself estimated.
@@ -71,7 +72,7 @@ class Estimate:
     def __str__(self) -> str:
         if not isinstance(self.mean, float | np.ndarray):  # it may be traced, or on a device
             return f"{self.mean} ± {self.std}"
-        return _text(np.asarray(self.mean), np.asarray(self.std), self.names)
+        return printable(_text(np.asarray(self.mean), np.asarray(self.std), self.names))
 
     def __format__(self, spec: str) -> str:
         return f"{self.mean:{spec}} ± {self.std:{spec}}" if spec else str(self)

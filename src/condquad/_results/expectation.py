@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from .._gp.process import Prediction
-from .._kernels.warp import Warp
+from .._kernels.warp import Warp, apply_warps
 from .._measures.conditional import Conditional
 from .._measures.family import Family
 from .._models.model import Model
+from .._text import printable
 from .._threads import threads_for
 from .._types import Array
 from .estimate import TAIL_DOF
@@ -16,6 +17,7 @@ from .estimate import TAIL_DOF
 _CHUNK = 1024  # values of θ at a time, so that their kernel means stay small
 # No check reaches outside the runs, so there the std grows by this share for each range of θ.
 _WIDENING = 6.0
+_FAR = 0.25  # of that range, beyond which widening is not enough and a warning is due
 
 
 class Expectation:
@@ -23,23 +25,43 @@ class Expectation:
 
     def __init__(self, model: Model, family: Family | Conditional) -> None:
         self.model, self.family = model, family
-        self.seen = family.seen(model.runs.theta, model.runs.x)
+        self.seen = family.seen(model.table.theta, model.table.x)
 
     @cached_property
-    def _ranges(self) -> list[tuple[int, Warp, Array]]:
-        return [
-            (axis, warp, warp(np.array([seen.min(), seen.max()])))
-            for axis, seen in enumerate(self.seen.T)
-            for warp in (Warp.linear(seen), Warp.compressing(seen))
-        ]
+    def _scales(self) -> list[Warp]:
+        """For each θ, the plain scale or a log-like one: that on which the runs are less skewed."""
+
+        def skew(points: Array) -> float:
+            low, middle, high = np.quantile(points, [0.02, 0.5, 0.98])
+            return float(abs(low + high - 2 * middle) / (high - low + np.finfo(float).tiny))
+
+        pairs = [(seen, (Warp.linear(seen), Warp.compressing(seen))) for seen in self.seen.T]
+        return [min(warps, key=lambda warp: skew(warp(seen))) for seen, warps in pairs]
 
     def beyond(self, theta: Array) -> Array:
-        """How many of their ranges each entry lies outside the runs, plain or log-like if less."""
-        distance = np.full(theta.shape, np.inf)
-        for axis, warp, (low, high) in self._ranges:
-            outside = np.maximum(low - warp(theta[:, axis]), warp(theta[:, axis]) - high)
-            distance[:, axis] = np.minimum(distance[:, axis], outside / max(high - low, 1e-9))
-        return np.asarray(np.maximum(distance, 0))
+        """How many of their ranges each entry lies outside the runs."""
+        ends = np.array([self.seen.min(axis=0), self.seen.max(axis=0)])
+        (low, high), at = apply_warps(self._scales, ends), apply_warps(self._scales, theta)
+        distance = np.maximum(np.maximum(low - at, at - high), 0) / np.maximum(high - low, 1e-9)
+        return np.asarray(np.minimum(distance, 1e9))
+
+    def far_outside(self, theta: Array, tolerated: float = 0.0) -> str | None:
+        """A concern, if more than the share `tolerated` of these θ lie far outside the runs."""
+        low, high = self.seen.min(axis=0), self.seen.max(axis=0)
+        far = (self.beyond(theta) > _FAR) | (
+            np.maximum(low - theta, theta - high) > 3 * (high - low)
+        )
+        if not far.any() or far.any(axis=1).mean() <= tolerated:
+            return None
+        row, axis = np.argwhere(far)[0]
+        name = printable(self.family.theta.names[axis])
+        subject = f"{name} = {theta[row, axis]:.6g}"
+        if tolerated:
+            subject = f"{far.any(axis=1).mean():.1%} of the distribution of {name}"
+        return (
+            f"{subject} lies far outside the runs, which span {low[axis]:.6g} to {high[axis]:.6g}. "
+            "The interval assumes that I goes on behaving as it did there. Add runs nearer to it."
+        )
 
     def mean(self, theta: Array) -> Array:
         """(m, k)."""
@@ -50,12 +72,14 @@ class Expectation:
         model = self.model
         with threads_for(max(len(self.seen), len(theta))):
             prediction = model.predict(self.family.target(theta), pairs)
-        mean, variance, varying = prediction.mean, prediction.variance, model.scale > 0
         widening = 1 + _WIDENING * np.minimum(np.linalg.norm(self.beyond(theta), axis=1), 2)
-        variance *= np.outer(widening, widening) if pairs else widening**2
-        diagonal = np.einsum("kii->ki", variance) if pairs else variance
-        diagonal[varying] += (np.spacing(mean[:, varying]) / model.scale[varying]).T ** 2
-        return prediction
+        spacing = np.spacing(prediction.mean) / np.where(model.scale > 0, model.scale, np.inf)
+        rounding = spacing.T**2
+
+        def covariance(j: int) -> Array:
+            return np.outer(widening, widening) * prediction.covariance(j) + np.diag(rounding[j])
+
+        return Prediction(prediction.mean, widening**2 * prediction.variance + rounding, covariance)
 
     def marginals(self, theta: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation of its error, each (m, k)."""
@@ -72,7 +96,10 @@ class Expectation:
 
     def covariance(self, theta: Array) -> Array:
         """(m, k, m, k)."""
-        variance, scale = self._predict(theta, pairs=True).variance, self.model.scale
+        prediction, scale = self._predict(theta, pairs=True), self.model.scale
+        if scale.max() > 1e150:
+            raise ValueError("f is too large for its covariance to be held. Use smaller units.")
+        variance = np.array([prediction.covariance(j) for j in range(len(scale))])
         roots = symmetric_root(variance) if len(variance) > 1 else variance
         blocks = np.empty((len(variance), *variance.shape))
         for a, b in np.ndindex(*blocks.shape[:2]):
@@ -86,7 +113,8 @@ class Expectation:
         """The mean, (m, k), and draws of its error, (size, m, k): Student-t, or else normal."""
         prediction, mixing = self._predict(theta, pairs=True), symmetric_root(self.correlation)
         draws = rng.standard_normal((size, *prediction.mean.shape)) @ mixing
-        draws = (symmetric_root(prediction.variance) @ draws.T).T * self.model.scale
+        for j, scale in enumerate(self.model.scale):
+            draws[..., j] = scale * draws[..., j] @ symmetric_root(prediction.covariance(j)).T
         if tails:
             draws *= np.sqrt((TAIL_DOF - 2) / rng.chisquare(TAIL_DOF, (size, 1, 1)))
         return prediction.mean, draws

@@ -21,12 +21,16 @@ Outer: TypeAlias = Callable[[Array], Array]
 
 # Enough of each that the std is good to about a tenth.
 _REPLICATES, _ANCHORS, _DRAWS, _DRAWN_POINTS = 16, 384, 128, 8192
+_MOST_NUMBERS = 2**20  # values of θ times outputs, which bounds the memory
 
 
 def over_theta(
-    integral: Expectation, measure: Measure | None, statistic: Statistic
+    integral: Expectation, measure: Measure | None, statistic: Statistic, rarity: float = 0.5
 ) -> tuple[Array, Array]:
-    """The statistic of the posterior mean, and the root mean square of its error."""
+    """The statistic of the posterior mean, and the root mean square of its error.
+
+    `rarity` is the probability of the tail that the statistic depends on.
+    """
     if not integral.family.theta.dim:
         raise TypeError("This fit has no θ to average over. Call posterior() for its integral.")
     rng = np.random.default_rng(zlib.crc32(integral.model.runs.y[:64].tobytes()))
@@ -40,11 +44,18 @@ def over_theta(
         inner = _inner_error(integral, theta, values, weights, theta[:_ANCHORS], weighted, rng)
         picks = (rng.integers(len(values), size=len(values)) for _ in range(_DRAWS))
         resampled = [weighted(values[rows], weights) for rows in picks]
-        return weighted(values, weights), np.hypot(inner, np.std(resampled, axis=0))
+        return weighted(values, weights), np.hypot(inner, _spread(resampled))
+    if listed := measure.all_values(_ANCHORS):
+        # Each value also stands at both ends of its step in the distribution function.
+        theta, weights = np.repeat(listed[0], 3, axis=0), np.outer(listed[1], [0, 1, 0]).ravel()
+        values = integral.mean(theta)
+        inner = _inner_error(integral, theta, values, weights, listed[0], weighted, rng)
+        return weighted(values, weights), inner
 
     seeds = rng.integers(2**32, size=_REPLICATES).tolist()
     # Sampling more widely and reweighting tames the tails, where replicates understate the error.
-    stretch = 1 + 0.35 / measure.dim
+    rare = rarity < 1e-3
+    stretch = 1 + (0.9 if rare else 0.35) / measure.dim
 
     def block(start: int, stop: int) -> tuple[Array, Array, Array]:
         """Points with the replicates interleaved, so that any prefix is well spread."""
@@ -53,15 +64,15 @@ def over_theta(
         theta = measure.values(stretch * scores)
         return theta, integral.mean(theta), np.exp((1 - stretch**2) / 2 * (scores**2).sum(axis=1))
 
-    theta, values, weights = block(0, 256)
+    theta, values, weights = block(0, 1024 if rare else 256)
     anchors = measure.values(design_scores(measure.dim, _ANCHORS, seeds[0]))
     inner = _inner_error(integral, theta, values, weights, anchors, weighted, rng)
-    most = 2**14 if integral.family.varies else 2**17
+    most = min(2**14 if integral.family.varies else 2**17, _MOST_NUMBERS // values.shape[1])
     while True:
         each = (slice(first, None, _REPLICATES) for first in range(_REPLICATES))
         replicates = [weighted(values[rows], weights[rows]) for rows in each]
         # The replicates estimate this error roughly, which the factor allows for.
-        outer = 1.3 * np.std(replicates, axis=0, ddof=1) / np.sqrt(_REPLICATES)
+        outer = 1.3 * _spread(replicates) / np.sqrt(_REPLICATES - 1)
         if len(values) >= most or np.all(outer <= 0.3 * inner):
             return weighted(values, weights), np.hypot(inner, outer)
         done = len(values) // _REPLICATES
@@ -88,8 +99,16 @@ def _inner_error(
     _, nearest = KDTree(apply_warps(warps, anchors)).query(points)
     _, errors = integral.errors(anchors, _DRAWS, rng, tails=False)
     shifted = np.array([statistic(values + error[nearest], weights) for error in errors])
-    error: Array = np.sqrt(np.mean((shifted - statistic(values, weights)) ** 2, axis=0))
-    return error
+    return _root_mean_square(shifted - statistic(values, weights))
+
+
+def _root_mean_square(rows: Array) -> Array:
+    """Along the first axis, at any scale."""
+    return np.asarray(np.hypot.reduce(rows, axis=0) / np.sqrt(len(rows)))
+
+
+def _spread(rows: list[Any]) -> Array:
+    return _root_mean_square(rows - np.mean(rows, axis=0))
 
 
 def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Outer:
@@ -119,8 +138,8 @@ def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Oute
 
 def quantile(apply: Outer, level: Any) -> Statistic:
     levels = as_floats(level, "level")
-    if levels.ndim > 1 or not ((levels >= 1e-3) & (levels <= 1 - 1e-3)).all():
-        raise ValueError(f"level is {level!r}. Give probabilities from 0.001 to 0.999.")
+    if levels.ndim > 1 or not ((levels >= 1e-5) & (levels <= 1 - 1e-5)).all():
+        raise ValueError(f"level is {level!r}. Give probabilities from 0.00001 to 0.99999.")
     return _of_distribution(apply, lambda ordered, below: np.interp(levels, below, ordered))
 
 
@@ -139,7 +158,7 @@ def _of_distribution(apply: Outer, read: Callable[[Array, Array], Any]) -> Stati
 
     def statistic(values: Array, weights: Array) -> Array:
         def one(column: Array) -> Any:
-            order = np.argsort(column)
+            order = np.argsort(column, kind="stable")
             return read(column[order], np.cumsum(weights[order]) - weights[order] / 2)
 
         return np.apply_along_axis(one, 0, apply(values))
@@ -153,7 +172,8 @@ def shortfall(apply: Outer, level: Any) -> Statistic:
 
     def statistic(values: Array, weights: Array) -> Array:
         losses, at_risk = apply(values).reshape(len(values), -1), value_at_risk(values, weights)
-        excess = weights @ np.maximum(losses - at_risk.reshape(len(beyond), 1, -1), 0)
+        limits = at_risk.reshape(len(beyond), -1)
+        excess = np.array([weights @ np.maximum(losses - limit, 0) for limit in limits])
         return np.asarray(at_risk + (excess / beyond[:, None]).reshape(at_risk.shape))
 
     return statistic

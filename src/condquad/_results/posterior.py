@@ -1,7 +1,7 @@
 """What is known about I(θ) after the runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from .._arrays.reading import read_points
 from .._errors import warn
 from .._measures.measure import Measure
+from .._measures.sobol import sobol_scores
 from .._seeds import read_rng
+from .._text import printable
 from .._types import Array, Indices, RandomState
 from . import functionals
-from .checks import far_outside
 from .diagnostics import Diagnostics
 from .estimate import Estimate
 from .expectation import Expectation
@@ -52,8 +53,8 @@ class Posterior:
         self._integral, self._model, self._theta = integral, integral.model, integral.family.theta
         self._theta_measure, self.diagnostics = theta_measure, diagnostics
 
-    def _read(self, theta: Any, pairs: bool = False) -> tuple[Array, tuple[int, ...]]:
-        """θ as (m, d), and the shape of a result."""
+    def _read(self, theta: Any, pairs: bool = False) -> tuple[Array, Any, Diagnostics]:
+        """θ as (m, d), the shape of a result, and its diagnostics."""
         layout, outputs = self._theta, self._model.outputs
         if (theta is None) != (layout.dim == 0):
             raise TypeError(
@@ -67,28 +68,33 @@ class Posterior:
                 f"theta has {len(points):,} points for {outputs.dim} output(s), and the limit on "
                 f"their product is {_MAX_COVARIANCE:,} for a joint result. Use fewer points."
             )
-        if message := far_outside(self._integral, points):
-            warn(message)
         shape = () if single else (len(points),)
-        return points, shape if outputs.form == "scalar" else (*shape, outputs.dim)
+        shape = shape if outputs.form == "scalar" else (*shape, outputs.dim)
+        return points, shape, self._warned(self._integral.far_outside(points))
+
+    def _warned(self, concern: str | None) -> Diagnostics:
+        if concern is None:
+            return self.diagnostics
+        warn(concern)
+        return replace(self.diagnostics, concerns=(*self.diagnostics.concerns, concern))
 
     def __call__(self, theta: Any = None) -> Estimate:
         """The estimate of I at θ."""
-        points, shape = self._read(theta)
+        points, shape, diagnostics = self._read(theta)
         (mean, std), outputs = self._integral.marginals(points), self._model.outputs
         names = outputs.names if outputs.form == "dict" else None
-        return Estimate(mean.reshape(shape), std.reshape(shape), names, self.diagnostics)
+        return Estimate(mean.reshape(shape), std.reshape(shape), names, diagnostics)
 
     def cov(self, theta: Any = None) -> Array:
         """The covariance of the errors: (m, m), or (m, k, m, k) for k outputs."""
-        points, shape = self._read(theta, pairs=True)
+        points, shape, _ = self._read(theta, pairs=True)
         return self._integral.covariance(points).reshape(shape + shape)
 
     def sample(self, theta: Any = None, size: int = 1, rng: RandomState = None) -> Array:
         """`size` joint draws of I at θ, along the first axis."""
         if not isinstance(size, int | np.integer) or size < 1:
             raise ValueError(f"size is {size!r}. Give a positive whole number of draws.")
-        points, shape = self._read(theta, pairs=True)
+        points, shape, _ = self._read(theta, pairs=True)
         mean, errors = self._integral.errors(points, size, read_rng(rng))
         return (mean + errors).reshape(size, *shape)
 
@@ -106,9 +112,22 @@ class Posterior:
         mean, var = model.centre + model.scale * mean, model.scale**2 * variance
         return Groups(self._theta.present(theta), sizes, mean.reshape(shape), var.reshape(shape))
 
-    def _summarise(self, statistic: functionals.Statistic, limits: Any = None) -> Estimate:
-        mean, std = functionals.over_theta(self._integral, self._theta_measure, statistic)
-        return Estimate(mean, std, None, self.diagnostics, _range=limits)
+    def _summarise(
+        self, statistic: functionals.Statistic, level: Any = 0.5, limits: Any = None
+    ) -> Estimate:
+        """`level` says how far into the tails the statistic looks."""
+        measure, concern = self._theta_measure, None
+        rarity = float(np.min(np.minimum(level, np.subtract(1, level)), initial=0.5))
+        mean, std = functionals.over_theta(self._integral, measure, statistic, rarity)
+        if measure is not None:
+            theta = measure.values(sobol_scores(measure.dim, 0, 4096, 0))
+            concern = self._integral.far_outside(theta, tolerated=min(0.01, rarity / 2))
+        elif rarity * len(self._integral.seen) < 1:
+            concern = (
+                f"level lies beyond the {len(self._integral.seen):,} values of θ in the runs, so "
+                "the result is only their extreme. Give theta_dist, or more runs."
+            )
+        return Estimate(mean, std, None, self._warned(concern), _range=limits)
 
     def expect(self, outer: Callable[[Array], ArrayLike] | None = None) -> Estimate:
         """E[outer(I(θ))] over `theta_dist` or, without one, over the runs' own θ.
@@ -124,21 +143,21 @@ class Posterior:
     ) -> Estimate:
         """The value that outer(I(θ)) stays below with probability `level`: the value at risk."""
         apply = functionals.checked_outer(outer, self._model.outputs)
-        return self._summarise(functionals.quantile(apply, level))
+        return self._summarise(functionals.quantile(apply, level), level)
 
     def tail_probability(
         self, threshold: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
     ) -> Estimate:
         """The probability that outer(I(θ)) exceeds `threshold`."""
         apply = functionals.checked_outer(outer, self._model.outputs)
-        return self._summarise(functionals.exceedance(apply, threshold), (0.0, 1.0))
+        return self._summarise(functionals.exceedance(apply, threshold), limits=(0.0, 1.0))
 
     def expected_shortfall(
         self, level: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
     ) -> Estimate:
         """The mean of outer(I(θ)) above its `level` quantile. Large values count as losses."""
         apply = functionals.checked_outer(outer, self._model.outputs)
-        return self._summarise(functionals.shortfall(apply, level))
+        return self._summarise(functionals.shortfall(apply, level), level)
 
     def plot(self, ax: Any = None) -> "Axes | Any":
         """Draw I with its 95% interval, and return the axes.
@@ -151,7 +170,7 @@ class Posterior:
         return draw(self._integral, self._theta_measure, ax)
 
     def __repr__(self) -> str:
-        over = ", ".join(self._theta.names) or "no θ"
+        over = printable(", ".join(self._theta.names)) or "no θ"
         verdict = "" if self.diagnostics.trustworthy else "; see .diagnostics for concerns"
         return f"<Posterior over {over}, from {self.diagnostics.runs:,} runs{verdict}>"
 

@@ -194,7 +194,9 @@ class Study:
             )
         if pending := count("pending"):
             notes.append(f"{pending} pending run(s) are not included.")
-        diagnostics = diagnose(model, self._family.theta, count("finished"), concerns, notes)
+        diagnostics = diagnose(
+            model, self._family.theta, concerns, notes, self._question.conditional
+        )
         return Posterior(Expectation(model, self._family), self._theta_measure, diagnostics)
 
     def _stop_if_failed(self, cause: Exception | None = None, hint: str = "") -> None:

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from .._arrays.columns import check_same_order
 from .._arrays.reading import as_floats
+from .._errors import warn
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
 from .._results.estimate import Estimate
@@ -47,6 +49,7 @@ def extrapolate(
     >>> round(cq.extrapolate(h, np.expm1(h) / h).mean, 4)
     1.0
     """
+    check_same_order({"h": h, "estimates": estimates, "std": std})
     steps, values = as_floats(h, "h"), as_floats(estimates, "estimates")
     if steps.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(steps):
         raise ValueError(
@@ -78,7 +81,38 @@ def extrapolate(
     with threads_for(0):
         pairs = zip(columns, noises, strict=True)
         limits = np.array([_limit(steps / steps.max(), *pair, order) for pair in pairs])
+        for column, noise, limit in zip(columns, noises, limits, strict=True):
+            if concern := _unexplained(steps, column, noise, order, limit):
+                warn(concern)
+                break
     return Estimate(*(column.reshape(values.shape[1:]) for column in limits.T))
+
+
+def _unexplained(
+    steps: Array, values: Array, std: Array, order: float | None, limit: Array
+) -> str | None:
+    """A concern if the estimates do not settle, or the last overturns the limit of the others."""
+    rows = np.unique(steps, return_index=True)[1]
+    steps, values, std = steps[rows], values[rows], std[rows]
+    noise = 3 * np.hypot(std[1:], std[:-1]) + 1e4 * np.spacing(np.abs(values).max())
+    change, spans = np.abs(np.diff(values)), np.diff(np.log(steps))
+    finer = max(len(spans) // 2, 1)
+    settles = ((change - noise) / spans)[:finer].max() < 0.9 * ((change + noise) / spans)[
+        finer:
+    ].max()
+    if not settles:
+        return (
+            "The estimates change as fast at the finest steps as at the coarsest, so they may have "
+            "no limit, and the interval may be too narrow. Add finer steps, or give their std."
+        )
+    if len(steps) > (4 if order is None else 3):
+        mean, spread = _limit(steps[1:] / steps[-1], values[1:], std[1:], order)
+        if abs(mean - limit[0]) > 6 * np.hypot(spread, limit[1]) + noise[0]:
+            return (
+                "The finest estimate does not follow from the others, so the interval may be too "
+                "narrow. Check order and std, and leave out steps too coarse or too fine to trust."
+            )
+    return None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.columns import Columns, check_aligned
-from .._arrays.layout import NO_THETA
+from .._arrays.layout import NO_THETA, Layout, pair_labels
 from .._arrays.reading import read_columns
 from .._kernels.kernels import Kernel
 from .._measures.family import Family, check_width, read_fixed
@@ -83,7 +83,7 @@ def fit(
     if inputs and x_dist is not None:
         inputs = inputs.matched(family.layout, "x_dist")
         family.layout = inputs.layout
-        family.check_support(inputs.values, points)
+        notes += family.check_support(inputs.values, points, lenient=True)
         measure, at = family.at_distinct(points)
         runs = replace(runs, x=inputs.values, measure=replace(measure, layout=inputs.layout), at=at)
         if score is not None:
@@ -91,20 +91,16 @@ def fit(
     elif kernel is not None or (method == "joint" and score is not None):
         raise ValueError('kernel and method="joint" need x_dist. Give it, or leave them out.')
     elif inputs and score is not None:
-        draws, mismatch = _read_scores(runs, family, inputs, score)
+        draws, mismatch = _read_scores(runs, family, inputs, x, score)
     elif inputs:
         notes.append("x is not used, as neither x_dist nor score is given.")
     model = fit_model(runs, outputs.layout, method, kernels, draws=draws)
-    if model.inflation > 1:
-        notes.append(
-            f"Neighbouring rows are correlated, so variances are raised {model.inflation:.1f}-fold."
-        )
-    diagnostics = diagnose(model, family.theta, len(points), [mismatch] if mismatch else [], notes)
+    diagnostics = diagnose(model, family.theta, [mismatch] if mismatch else [], notes)
     return warn_of_concerns(Posterior(Expectation(model, family), theta_measure, diagnostics))
 
 
 def _read_scores(
-    runs: Data, family: Family, inputs: Columns, score: Any
+    runs: Data, family: Family, inputs: Columns, table: Any, score: Any
 ) -> tuple[list[WhitenedDraws], str | None]:
     """The draws with their scores, and a message if they do not belong together."""
     check_width(inputs.layout.dim, "x")
@@ -112,12 +108,16 @@ def _read_scores(
         arguments = [inputs.layout.present(inputs.values), family.theta.present(runs.theta)]
         score = score(*arguments[: 2 if family.theta.dim else 1])
     given = read_columns(score, "score")
-    check_aligned((None, inputs), (None, given))
-    if set(given.layout.names) != set(inputs.layout.names):
-        given = given.select(np.arange(given.layout.dim))
+    check_aligned((table, inputs), (score, given))
+    if given.layout.named and inputs.layout.named and given.layout.dim == inputs.layout.dim:
+        order = pair_labels(inputs.layout.names, given.layout.names, "score")
+        given = given if order is None else given.select(np.array(order))
+    given = replace(given, layout=Layout.unnamed("score", given.layout.dim))
     kept = np.delete(np.arange(inputs.layout.dim), [column for column, _ in inputs.redundant()])
     if not len(kept):
         raise ValueError("Every column of x is constant. Check that the sampler has moved.")
     x, gradient = inputs.select(kept), given.matched(inputs.layout, "x").values[:, kept]
-    draws = WhitenedDraws.on_each_scale(x.values, gradient, groups := runs.groups())
-    return draws, score_mismatch(x.values, gradient, groups, x.layout.names)
+    unit = 2.0 ** np.frexp(np.ptp(x.values, axis=0))[1]  # so that any scale can be squared
+    points, gradient, groups = x.values / unit, gradient * unit, runs.groups()
+    draws = WhitenedDraws.on_each_scale(points, gradient, groups)
+    return draws, score_mismatch(points, gradient, groups, x.layout.names)

@@ -1,12 +1,12 @@
 """What `evppi` and `evppi_from_runs` share: groups of inputs, and the value of knowing them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import Layout
+from .._arrays.layout import Layout, find_label
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
 from .._models.model import Model
@@ -24,6 +24,7 @@ class InputGroups:
     labels: tuple[str, ...]
     columns: list[Indices]
     single: bool
+    everything: list[bool]  # asked for as "all", which includes any inputs that a table lacks
 
     @classmethod
     def read(cls, of: Any, inputs: Layout) -> "InputGroups":
@@ -38,7 +39,16 @@ class InputGroups:
             EVERYTHING if len(js) == inputs.dim > 1 else ",".join(inputs.names[j] for j in js)
             for js in columns
         )
-        return cls(labels or tuple(named), columns, single)
+        items = [list(group) if _is_list(group) else [group] for group in groups]
+        everything = [EVERYTHING in own and EVERYTHING not in inputs.names for own in items]
+        return cls(labels or tuple(named), columns, single, everything)
+
+    def among(self, order: list[int], names: Sequence[str]) -> "InputGroups":
+        """Positions in a table as those in x_dist, whose inputs are the table's columns `order`."""
+        for own, everything in zip(self.columns, self.everything, strict=True):
+            if not everything and (extra := [names[j] for j in own if j not in order]):
+                raise ValueError(f"of holds {extra}, which x_dist lacks. Add them to x_dist.")
+        return replace(self, columns=[np.flatnonzero(np.isin(order, js)) for js in self.columns])
 
     def estimate(
         self, found: Array, population: float, diagnostics: Diagnostics | None
@@ -62,6 +72,8 @@ def _columns(group: Any, inputs: Layout) -> Indices:
             columns.append(int(item))
         elif item == EVERYTHING:
             columns += range(inputs.dim)
+        elif isinstance(item, str) and (label := find_label(item, inputs.names, "of")):
+            columns.append(inputs.names.index(label))
         else:
             raise ValueError(
                 f"of holds {item!r}, which is no input. Use positions from 0 to {inputs.dim - 1}, "

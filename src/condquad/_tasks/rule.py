@@ -113,7 +113,9 @@ class Rule:
         offsets = values - centre
         mean = centre[..., 0] + offsets @ weights
         rounding = xp.finfo(values.dtype).eps * xp.max(xp.abs(values), axis=-1)
-        return Estimate(mean, xp.hypot(xp.linalg.vector_norm(offsets @ spread, axis=-1), rounding))
+        size = xp.max(xp.abs(offsets), axis=-1) + xp.finfo(values.dtype).smallest_normal
+        std = size * xp.linalg.vector_norm((offsets / size[..., None]) @ spread, axis=-1)
+        return Estimate(mean, xp.hypot(std, rounding))
 
     def __repr__(self) -> str:
         return f"<Rule of {len(self.weights)} nodes>"

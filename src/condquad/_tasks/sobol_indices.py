@@ -20,6 +20,7 @@ from .options import Options, over_all_inputs, run_study
 _REPLICATES, _ROWS, _JOINT_POINTS, _DRAWS = 8, 2048, 1600, 128
 # An effect worth about this many runs of left-out error can pass for noise, and be dismissed.
 _RUNS_TO_NOTICE = 16
+_ROUNDING = 64  # units in the last place that a short calculation can lose
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +76,12 @@ def sobol_indices(
 
 def _indices(posterior: Posterior, joint: Measure) -> Estimate:
     model, outputs = posterior._model, posterior._model.outputs
-    if not model.scale.all():
-        raise ValueError("f is constant on the runs, so it has no variance to share out. Check f.")
+    y = model.runs.y
+    if (np.ptp(y, axis=0) <= _ROUNDING * np.spacing(np.abs(y).max(axis=0))).any():
+        raise ValueError(
+            "f is constant on the runs, but for rounding, so it has no variance to share out. "
+            "Check f, or subtract its constant part."
+        )
     fitted = Expectation(model, Conditional(joint, np.arange(joint.dim)))
     rng = np.random.default_rng(0)
 

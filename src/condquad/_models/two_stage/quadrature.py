@@ -52,6 +52,8 @@ def common_nodes(runs: Data, groups: list[Indices]) -> Indices | None:
     size = len(groups[0])
     if len(groups) < 2 or size > _MAX_SHARED or any(len(rows) != size for rows in groups):
         return None
+    if not runs.possible:
+        return None
     table = np.array(groups)
     nodes = np.where(runs.measure.discrete, runs.x, runs.scores)
     order = np.argsort(nodes[table] @ np.sqrt(np.arange(2, nodes.shape[1] + 2)), axis=1)

@@ -57,12 +57,15 @@ class TwoStage:
 
     def predict(self, target: Target, pairs: bool) -> Prediction:
         common = self._common(target.theta)
-        variance = common @ common.swapaxes(1, 2) if pairs else (common**2).sum(axis=2)
+        variance = (common**2).sum(axis=2)
         if self._second is None:
-            return Prediction(self.mean(target), variance)
-        second = self._second.predict(Target(target.theta), pairs)
-        variance += (second.variance.T * self._scale**2).T
-        return Prediction(self._centre + self._scale * second.mean, variance)
+            return Prediction(self.mean(target), variance, lambda j: common[j] @ common[j].T)
+        second, squares = self._second.predict(Target(target.theta), pairs), self._scale**2
+        return Prediction(
+            self._centre + self._scale * second.mean,
+            variance + squares[:, None] * second.variance,
+            lambda j: common[j] @ common[j].T + squares[j] * second.covariance(j),
+        )
 
     def shifts(self, target: Target) -> Array:
         residuals = self._first.summary.residuals

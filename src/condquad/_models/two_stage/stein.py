@@ -36,6 +36,10 @@ class WhitenedDraws:
             root = spread[:, None] * vectors * np.sqrt(values)
             self.points[rows] = np.hstack([np.linalg.solve(root, centred.T).T, score[rows] @ root])
 
+    @property
+    def draws(self) -> Array:
+        return self.points[:, : self.points.shape[1] // 2]
+
     @classmethod
     def on_each_scale(cls, x: Array, score: Array, groups: list[Indices]) -> list["WhitenedDraws"]:
         """The draws as they are and, if any column is skewed, on a log-like scale too."""
