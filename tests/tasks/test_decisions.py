@@ -186,3 +186,42 @@ def test_every_group_of_correlated_inputs_comes_from_one_fit(monkeypatch):
     exact = [np.sqrt(pull @ np.linalg.solve(own, pull) / (2 * np.pi)) for pull, own in pulls]
     np.testing.assert_allclose(found.mean, exact, rtol=1e-3)
     assert len(fits) == 1
+
+
+def test_a_table_may_lack_some_inputs(rng):
+    seen, unseen = rng.normal(size=(2, 2000))
+    found = cq.evppi_from_runs(seen + 3 * unseen, {"seen": seen}, of=[["seen"], ["all"]])
+    np.testing.assert_allclose(found.mean, [0.399, 0.399 * np.sqrt(10)], atol=0.15)
+
+
+@pytest.mark.parametrize("of", ["all", 0])
+def test_the_interval_has_width_where_no_row_changes_the_decision(rng, of):
+    z = stats.norm.ppf(rng.permutation(np.arange(0.5, 30)) / 30)
+    truth = stats.norm.pdf(2.2) - 2.2 * stats.norm.sf(2.2)
+    assert truth < cq.evppi_from_runs(z + 2.2, z, of=of).interval()[1] < 20 * truth
+
+
+def test_costs_are_paired_by_name_and_row_numbers_are_no_option(rng):
+    gain, rows = rng.normal(0.25, 0.25, 500), np.arange(1, 501)
+    costs = {"row": rows, "Cost new": 5000 + 0 * gain, "Cost usual": 0 * gain}
+    effects = {"qaly_usual": 6 + 0 * gain, "qaly_new": 6 + gain}
+    found = cq.evppi_from_runs(effects, gain, of=0, costs=costs, wtp=20_000)
+    assert found.mean == pytest.approx(0.399 * 5000, rel=0.2)
+    assert "row numbers" in found.diagnostics.notes[0]
+
+
+def test_misaligned_tables_are_warned_of_and_each_group_is_described(rng):
+    x = rng.normal(size=(300, 2))
+    found = cq.evppi_from_runs(x.prod(axis=1), x, of=[[0], [1]])
+    assert list(found.diagnostics.outputs) == ["difference 0 given x0", "difference 0 given x1"]
+    with pytest.warns(cq.ReliabilityWarning, match="different orders"):
+        cq.evppi_from_runs(rng.permutation(x.sum(axis=1)), x, of=0)
+
+
+def test_a_constant_comparator_draws_no_warning():
+    inputs = {"works": stats.bernoulli(0.3), "adopted": stats.bernoulli(0.6)}
+
+    def f(x):
+        return np.column_stack([0 * x["works"], 1000 * x["works"] * x["adopted"] - 300])
+
+    assert cq.evppi(f, inputs, of="works", budget=24, rng=0).mean == pytest.approx(90, abs=1e-4)

@@ -1,6 +1,6 @@
 """A table of runs that has been read, and checks on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -107,5 +107,5 @@ def _cores(labels: Sequence[str]) -> list[str]:
     """Without the start and the end that all share."""
     keys = _keys(labels)
     for _ in range(2):
-        keys = [key[len(commonprefix(keys)) :][::-1] for key in keys]
+        keys = [key[len(commonprefix(keys)) :][::-1] for key in keys]  # noqa: RUF071
     return keys

@@ -58,7 +58,8 @@ class Model:
     def predict(self, target: Target, pairs: bool = False) -> Prediction:
         """Variances are in units of `scale` squared, so that outputs of any size can be squared."""
         count, outputs = len(target.theta), len(self.scale)
-        mean, variance, sources = np.zeros((count, outputs)), np.zeros((outputs, count)), {}
+        mean, variance = np.zeros((count, outputs)), np.zeros((outputs, count))
+        sources: dict[int, tuple[Prediction, int]] = {}
         for columns, surrogate in self.surrogates:
             prediction = surrogate.predict(target, pairs)
             mean[:, columns], variance[columns] = prediction.mean, prediction.variance

@@ -54,7 +54,7 @@ def is_exact(runs: Data) -> bool:
 
 
 def copied_rows(runs: Data) -> int:
-    """How many rows copy others by more than chance, beside true replicates. Chains do not count."""
+    """How many rows copy others by more than chance, beside true replicates, chains aside."""
     rows = np.hstack([runs.theta, runs.x, runs.y])
     moved = runs.take(np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)]))
     first = _distinct(moved.theta, moved.x, moved.y)[0]

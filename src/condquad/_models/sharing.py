@@ -55,4 +55,4 @@ def _log_energies(points: Array, y: Array) -> Array:
         gram = ProductKernel((shape,) * dim, lengthscales).gram(points[None])
         kriging = Kriging(gram, np.full((1, n), nugget), y[None], np.ones((1, n, 1)))
         energies.append(kriging.energy[0])
-    return np.log(np.transpose(energies) + 1e-30)
+    return np.asarray(np.log(np.transpose(energies) + 1e-30))

@@ -119,7 +119,7 @@ def _doubt(model: Model, column: int, left_out: Array | None) -> str | None:
             "run is right, the tails are heavy, the mean may not exist, and the interval may be "
             "too narrow. Check the run, and add more."
         )
-    if _has_heavy_tails(model.table, offsets, noisy=np.mean(left_out**2) > 0.5):
+    if _has_heavy_tails(model.table, offsets, noisy=bool(np.mean(left_out**2) > 0.5)):
         return (
             "The largest values of {} grow as fast as they become rare, so the mean may not "
             "exist, and the interval may be too narrow. Bound f, or use lighter tails."

@@ -68,7 +68,7 @@ class Posterior:
                 f"theta has {len(points):,} points for {outputs.dim} output(s), and the limit on "
                 f"their product is {_MAX_COVARIANCE:,} for a joint result. Use fewer points."
             )
-        shape = () if single else (len(points),)
+        shape: tuple[int, ...] = () if single else (len(points),)
         shape = shape if outputs.form == "scalar" else (*shape, outputs.dim)
         return points, shape, self._warned(self._integral.far_outside(points))
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from .._arrays.columns import Columns, check_aligned
-from .._arrays.layout import NO_THETA, Layout, pair_labels
-from .._arrays.reading import as_floats, read_columns
+from .._arrays.layout import NO_THETA, Layout
+from .._arrays.reading import read_columns
 from .._errors import warn
 from .._measures.family import Family, check_width
 from .._models.candidates import Kernels
@@ -31,6 +30,7 @@ from .information import (
     with_differences,
     with_rival,
 )
+from .outcome_tables import are_unrelated, read_costs, read_options
 
 
 def evppi_from_runs(
@@ -70,8 +70,8 @@ def evppi_from_runs(
     0.4
     """
     inputs, concerns, notes = read_columns(x, "x"), list[str](), list[str]()
-    outcomes = _options(y, "y", notes)
-    spending, prices = _costs(costs, wtp, outcomes, concerns, notes)
+    outcomes = read_options(y, "y", notes)
+    spending, prices = read_costs(costs, wtp, outcomes, concerns, notes)
     check_aligned((y, outcomes), (x, inputs), (costs, spending))
     check_size(*outcomes.values.shape)
     check_population(population)
@@ -104,7 +104,7 @@ def evppi_from_runs(
             found.append(value)
             if check:
                 checks[at if groups.single else f" given {label}{at}"] = check
-    if checks and _unrelated(inputs.values, outcomes.values, spending):
+    if checks and are_unrelated(inputs.values, outcomes.values, spending):
         concerns.append(
             "No column of x explains any of the outcomes. Either these inputs do not matter, or "
             "the tables' rows are in different orders. Check that they list the same runs."
@@ -124,42 +124,6 @@ def evppi_from_runs(
             notes=tuple(dict.fromkeys(notes)),
         )
     return groups.estimate(np.reshape(found, (*prices.shape, -1, 2)), population, diagnostics)
-
-
-def _options(given: Any, argument: str, notes: list[str]) -> Columns:
-    table = read_columns(given, argument)
-    numbering = table.row_numbers()
-    if not numbering.any() or numbering.all():
-        return table
-    names = table.layout.select(np.flatnonzero(numbering)).names
-    notes.append(f"In {argument}, {list(names)} is read as row numbers, and not as an option.")
-    return table.select(np.flatnonzero(~numbering))
-
-
-def _costs(
-    costs: Any, wtp: ArrayLike | None, effects: Columns, concerns: list[str], notes: list[str]
-) -> tuple[Columns | None, Array]:
-    if (costs is None) != (wtp is None):
-        raise TypeError("costs and wtp go together. Give both, or give net benefits as y.")
-    if costs is None:
-        return None, np.ones(())
-    spending, prices = _options(costs, "costs", notes), as_floats(wtp, "wtp")
-    if prices.ndim > 1 or not prices.size or not (np.isfinite(prices) & (prices >= 0)).all():
-        raise ValueError(f"wtp is {wtp!r}. Give one amount, or a list of them, not negative.")
-    own, theirs = spending.layout, effects.layout
-    if own.dim != theirs.dim:
-        raise ValueError(
-            f"costs has {own.dim} column(s) and the effects have {theirs.dim}. "
-            "Give one column for each option in both."
-        )
-    if own.named and theirs.named:
-        if order := pair_labels(theirs.names, own.names, "costs"):
-            return spending.select(np.array(order)), prices
-        concerns.append(
-            f"The costs, {list(own.names)}, and the effects, {list(theirs.names)}, have unrelated "
-            "names, so they are paired in that order. Give them the same names."
-        )
-    return spending, prices
 
 
 def _from_table(y: Array, known: Columns | None) -> tuple[Any, Diagnostics | None]:
@@ -193,18 +157,3 @@ def _unseen_gain(advantage: Array) -> float:
     return (
         float(excess / len(best) / (1 + max(-best[-1], 0) / (3 * excess)) ** 3) if excess else 0.0
     )
-
-
-def _unrelated(x: Array, effects: Array, costs: Columns | None) -> bool:
-    """Whether no outcome's rank, or its size, follows any input's rank by more than chance."""
-    tables = [effects[:20_000], *([costs.values[:20_000]] if costs else [])]
-    y = np.hstack([np.hstack([table, table[:, 1:] - table[:, :1]]) for table in tables])
-
-    def curves(table: Array, degree: int) -> Array:
-        ranks = 2 * stats.rankdata(table, axis=0) / (len(table) + 1) - 1
-        terms = np.polynomial.legendre.legvander(ranks, degree)[..., 1:].reshape(len(table), -1)
-        terms = terms[:, np.ptp(terms, axis=0) > 1e-9]
-        return np.asarray((terms - terms.mean(axis=0)) / terms.std(axis=0))
-
-    scores = curves(x[:20_000], 4).T @ curves(y, 2) / np.sqrt(len(y))
-    return bool(scores.size and np.abs(scores).max() < stats.norm.isf(0.005 / scores.size))
