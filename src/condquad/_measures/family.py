@@ -114,7 +114,9 @@ class Family:
             # In other units few rows would fall inside, and a slip would stand far from the rest.
             gap = np.diff(np.sort(x[:, j])).max()
             slip = gap > 0.5 * np.ptp(x[:, j]) and beyond[:, j].mean() < _LEAST_INSIDE
-            if not slip and beyond[:, j].mean() < 1 - _LEAST_INSIDE:
+            low, high = (measure.values(0 * x + end, at)[:, j].mean() for end in (-1.5, 1.5))
+            spanned = x[:, j].min() <= low and high <= x[:, j].max()
+            if spanned and not slip and beyond[:, j].mean() < 1 - _LEAST_INSIDE:
                 outside[:, j] &= ~beyond[:, j]
                 notes.append(
                     f"{beyond[:, j].sum():,} run(s) have {self.layout.names[j]!r} outside x_dist. "

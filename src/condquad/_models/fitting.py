@@ -126,7 +126,8 @@ def _serial_inflation(runs: Data, model: Model) -> float:
     moved = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
     parts = np.array_split(moved, len(moved) // 1024 + 1)
     residuals = np.vstack([runs.y[at] - model.mean(Target(runs.theta[at])) for at in parts])
-    noisy = residuals[:, residuals.std(axis=0) > 1e-3 * model.scale]
+    residuals /= np.where(model.scale > 0, model.scale, 1)
+    noisy = residuals[:, residuals.std(axis=0) > 1e-3]
     steps = np.diff(runs.y[:20_000], axis=0)
     ordered = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).any()
     if ordered or not noisy.size or not is_serial([noisy]):  # a table sorted by y is no chain

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .._arrays.columns import Columns
 from .._arrays.layout import Layout
@@ -138,10 +138,15 @@ def _has_heavy_tails(runs: Data, offsets: Array, noisy: bool) -> bool:
     for scores in np.hstack([runs.scores, -runs.scores]).T:
         _, rows = np.unique(np.where((offsets > 0) & (scores < 7), scores, 0), return_index=True)
         rows = rows[scores[rows] > 1][-6:]
-        if len(rows) >= 4 and offsets[rows].max() > 20 * np.median(sizes):
-            (rarity, both), (_, size) = np.cov(
-                -special.log_ndtr(-scores[rows]), np.log(offsets[rows])
-            )
-            if both > _HEAVY_BY_INPUT * rarity and both**2 > 0.6 * rarity * size:
-                return True
+        if len(rows) < 4 or offsets[rows].max() < 20 * np.median(sizes):
+            continue
+        rarity, size = -special.log_ndtr(-scores[rows]), np.log(offsets[rows])
+        slopes = [stats.linregress(rarity[-last:], size[-last:]).slope for last in (6, 3)]
+        # The last three show whether f levels off.
+        if (
+            slopes[0] > _HEAVY_BY_INPUT
+            and slopes[1] > 0.5
+            and np.corrcoef(rarity, size)[0, 1] > 0.8
+        ):
+            return True
     return False

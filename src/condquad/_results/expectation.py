@@ -77,8 +77,8 @@ class Expectation:
         rounding = spacing.T**2
 
         def covariance(j: int) -> Array:
-            widened: Array = np.outer(widening, widening) * prediction.covariance(j)
-            return widened + np.diag(rounding[j])
+            widened = np.outer(widening, widening) * prediction.covariance(j)
+            return np.asarray(widened + np.diag(rounding[j]))
 
         return Prediction(prediction.mean, widening**2 * prediction.variance + rounding, covariance)
 
