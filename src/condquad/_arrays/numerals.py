@@ -39,6 +39,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
+def without_point(value: float) -> float:
+    """A whole number as an int, so that it is written 3 and not 3.0, nor 3e+16."""
+    return int(value) if abs(value) < 1e21 and value % 1 == 0 else value
+
+
 def last_place(number: str) -> float:
     """The value of the last digit written."""
     return float(Decimal(1).scaleb(int(Decimal(number).as_tuple().exponent)))

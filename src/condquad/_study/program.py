@@ -5,15 +5,17 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
 import psutil
 
-from .._arrays.numerals import FAILURE_MARKS, plain
+from .._arrays.numerals import FAILURE_MARKS, plain, without_point
 from .simulator import single_threaded_environment
 
 _PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
@@ -25,7 +27,8 @@ class Program:
 
     def __init__(self, command: str, names: list[str], timeout: float) -> None:
         """`names` holds those of x, then those of θ."""
-        self._words, self._names, self._timeout = shlex.split(command), names, timeout
+        self._words, self._names, self._timeout = split_command(command), names, timeout
+        self._stopped = False
         if not self._words or shutil.which(self._words[0]) is None:
             raise ValueError(
                 f"--command {command!r} does not start with a program that can be run. Give its "
@@ -37,17 +40,22 @@ class Program:
         if not used & set(names):
             self._words += [f"{{{name}}}" for name in names]
 
+    def stop(self) -> None:
+        """From now on a run that starts or fails, in any thread, counts as interrupted."""
+        self._stopped = True
+
     def __call__(self, *arguments: Any) -> Any:
         flat = np.hstack([list(a.values()) if isinstance(a, Mapping) else a for a in arguments])
-        # Whole numbers go without a point, for programs that read them as integers.
         pairs = zip(self._names, flat.tolist(), strict=True)
-        text = {f"{{{name}}}": repr(value).removesuffix(".0") for name, value in pairs}
+        text = {f"{{{name}}}": repr(without_point(value)) for name, value in pairs}
         pattern = re.compile("|".join(map(re.escape, text)))
         words = [pattern.sub(lambda found: text[found[0]], word) for word in self._words]
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             status = self._run(words, output, errors)
             last, complaint = _last_line(output), _last_line(errors)
-        if status in (-signal.SIGINT, 128 + signal.SIGINT):
+        if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
+            time.sleep(0.2)  # a scheduler signals the whole job, and may reach the program first
+        if status in (-signal.SIGINT, 128 + signal.SIGINT) or (status and self._stopped):
             raise KeyboardInterrupt
         if status:
             raise RuntimeError(f"the command ended with status {status}: {complaint or last}")
@@ -68,20 +76,43 @@ class Program:
             words, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, env=environment
         ) as process:
             try:
+                if self._stopped:
+                    raise KeyboardInterrupt
                 return process.wait(self._timeout)
             except subprocess.TimeoutExpired:
                 raise TimeoutError(f"timed out after {self._timeout:g} s") from None
             finally:
                 if process.poll() is None:
-                    _kill_tree(process.pid)
+                    with suppress(psutil.NoSuchProcess):
+                        kill_trees([psutil.Process(process.pid)])
 
 
-def _kill_tree(pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        for process in [root, *root.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+def split_command(command: str) -> list[str]:
+    """As a POSIX shell splits it, except that on Windows a backslash is part of a path."""
+    lexer = shlex.shlex(command, posix=True)  # posix=False would leave the quotes in the words
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if sys.platform == "win32":
+        lexer.escape = ""
+    try:
+        return list(lexer)
+    except ValueError as error:
+        raise ValueError(
+            f"--command {command!r} cannot be split into words: {error}. Check its quotes."
+        ) from None
+
+
+def kill_trees(roots: Iterable[psutil.Process]) -> None:
+    """Each process is suspended before its children are listed, so that it starts no more."""
+    waiting, found = list(roots), set()
+    while waiting:
+        if (process := waiting.pop()) not in found:
+            found.add(process)
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                process.suspend()
+                waiting += process.children()
+    for process in found:
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            process.kill()
 
 
 def _last_line(file: IO[bytes]) -> str:
