@@ -2,11 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from condquad._arrays.numerals import plain
+from condquad._cli.tables.row_labels import row_labels
 from condquad._cli.tables.sheet import Sheet
 from condquad._cli.tables.writing import as_csv
 
@@ -21,6 +24,8 @@ FORMS = {
     "r csv": '"","dose","y"\n"1",0.5,1e-07\n"2",1234.5,3\n"3",-2,4\n',
     "r table": '"dose" "y"\n"1" 0.5 1e-07\n"2" 1234.5 3\n"3" -2 4\n',
     "fortran": "  dose   y\n  0.5   1.0D-07\n 1234.5  3\n  -2  4\n",
+    "stan": "# model = a\n#\ndose,y\n# Step size, adapted\n0.5,1e-7\n1234.5,3\n-2,4\n# \n# 1,2\n",
+    "matlab": "% dose y\n0.5 1e-7\n1234.5 3\n-2 4\n",
     "tabs, joined files": "y\tdose\n1e-7\t0.5\ny\tdose\n3\t1234.5\n4\t-2\n",
 }
 
@@ -43,6 +48,60 @@ def test_xlsx_and_parquet(tmp_path):
     pd.DataFrame(EXPECTED).to_excel(tmp_path / "runs.xlsx", startrow=2)
     pd.DataFrame(EXPECTED).to_parquet(tmp_path / "runs.parquet")
     assert read(tmp_path / "runs.xlsx") == read(tmp_path / "runs.parquet") == EXPECTED
+
+
+@pytest.mark.parametrize("delimiter", [",", " ", "\t", ";", ", "])
+@pytest.mark.parametrize(
+    "header", ["dose{}y", "dose y", "Trial results\ndose,y\nseed: 1\nmade by me"]
+)
+def test_savetxt(tmp_path, delimiter, header):
+    path, rows = tmp_path / "runs.txt", np.transpose(list(EXPECTED.values()))
+    np.savetxt(path, rows, delimiter=delimiter, header=header.format(delimiter), footer="the end")
+    assert read(path, expected=["dose"]) == EXPECTED
+
+
+def test_parquet_index_nulls_and_repeated_names(tmp_path):
+    path = tmp_path / "runs.parquet"
+    pd.DataFrame(EXPECTED).set_index("dose").to_parquet(path)
+    assert read(path) == EXPECTED
+    pd.DataFrame(EXPECTED).iloc[[2, 0, 1]].to_parquet(path)
+    assert Sheet(path).cells(*row_labels(Sheet(path))) == ["2", "0", "1"]
+    pq.write_table(pa.table({"dose": [1, 2], "y": [3, None]}), path)
+    with pytest.raises(ValueError, match="row 2, column 'y': the value is missing"):
+        read(path)
+    pq.write_table(pa.table([[1], [2], [3]], ["dose", "y", "y"]), path)
+    with pytest.raises(ValueError, match="'y' is repeated, in columns 2 and 3"):
+        read(path)
+
+
+SHUFFLED = np.random.default_rng(0).permutation(200)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_label"),
+    [
+        ("patient", np.arange(100.0) + 1, True),
+        ("n", SHUFFLED[SHUFFLED < 100], True),
+        ("X", SHUFFLED[:100], True),
+        ("X", np.sort(SHUFFLED[:100] ** 2), True),
+        ("Unnamed: 0", SHUFFLED[:100] ** 2, True),
+        ("", [f"run {i}" for i in range(100)], True),
+        ("X", SHUFFLED[:100] + 0.5, False),
+        ("Index", SHUFFLED[:100] + 0.5, False),
+        ("usual", SHUFFLED[:100] ** 2, False),
+        ("usual", np.zeros(100), False),
+        ("", SHUFFLED[:100] + 0.5, None),
+        ("usual", np.sort(SHUFFLED[:100] ** 2), None),
+    ],
+)
+def test_row_labels(tmp_path, name, values, is_label):
+    pd.DataFrame({name: values, "new": 0.5}).to_csv(path := tmp_path / "costs.csv", index=False)
+    sheet = Sheet(path)
+    if is_label is None:
+        with pytest.raises(ValueError, match="could label the rows or hold data"):
+            row_labels(sheet)
+    else:
+        assert row_labels(sheet) == (sheet.names[:1] if is_label else [])
 
 
 def test_one_column_of_decimal_commas(tmp_path):

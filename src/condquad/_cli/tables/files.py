@@ -4,18 +4,24 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Collection
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from .comments import SEPARATORS, uncomment
+
 _MAX_BYTES = 2**29
-_SEPARATORS = "\t;|, "
 
 Rows = list[tuple[int, list[str]]]  # with the row numbers that an editor shows
 
 
-def read_rows(path: Path) -> tuple[Rows, str | None]:
-    """The rows that hold anything, and the separator if the file is text."""
+def read_rows(path: Path, expected: Collection[str]) -> tuple[Rows, str | None]:
+    """The rows that hold anything, and the separator if the file is text.
+
+    `expected` holds the keys of names that mark the header.
+    """
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError(
             f"{path} is larger than {_MAX_BYTES // 2**20} MB. Keep only the columns in use."
@@ -24,7 +30,7 @@ def read_rows(path: Path) -> tuple[Rows, str | None]:
     if suffix in (".xlsx", ".xlsm", ".parquet", ".pq"):
         rows = _read_binary(path, excel=suffix.startswith(".x"))
     else:
-        rows, separator = _read_text(path)
+        rows, separator = _read_text(path, expected)
     stripped = ((number, [cell.strip() for cell in row]) for number, row in rows)
     return [(number, row) for number, row in stripped if any(row)], separator
 
@@ -37,9 +43,7 @@ def _read_binary(path: Path, excel: bool) -> Rows:
             sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
             tables = {name: s.to_numpy().tolist() for name, s in sheets.items() if not s.empty}
         else:
-            frame = pd.read_parquet(path)
-            frame = frame.reset_index(drop=frame.index.names == [None])
-            tables = {"": [list(frame.columns), *frame.to_numpy(object).tolist()]}
+            tables = {"": _parquet_cells(path)}
     except Exception as error:  # each engine has errors of its own
         kind = "an xlsx" if excel else "a Parquet"
         raise ValueError(
@@ -53,21 +57,47 @@ def _read_binary(path: Path, excel: bool) -> Rows:
     return [(number, list(map(str, row))) for number, row in enumerate(cells, 1 if excel else 0)]
 
 
-def _read_text(path: Path) -> tuple[Rows, str]:
+def _parquet_cells(path: Path) -> list[list[Any]]:
+    """What a CSV of the same frame would hold: the index comes first, and a null is blank."""
+    pq: Any = import_module("pyarrow.parquet")  # which has no type hints
+
+    # read_table and pandas refuse repeated names, in words that do not say so.
+    table = pq.read_table(path) if path.is_dir() else pq.ParquetFile(path).read()
+    about = table.schema.pandas_metadata or {}
+    levels = about.get("index_columns", [])
+    titles = {column.get("field_name"): column["name"] for column in about.get("columns", [])}
+    index, columns = [], []
+    for level in levels:
+        if isinstance(level, dict):  # a RangeIndex is described, and not stored
+            numbers = range(level["start"], level["stop"], level["step"])
+            if len(numbers) == len(table):
+                index.append([level["name"], *numbers])
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name in levels:
+            index.append([titles[name], *column.to_pylist()])
+        else:
+            columns.append([name, *column.to_pylist()])
+    rows = zip(*index, *columns, strict=True)
+    return [["" if cell is None else cell for cell in row] for row in rows]
+
+
+def _read_text(path: Path, expected: Collection[str]) -> tuple[Rows, str]:
     from ftfy import guess_bytes
 
     decoded, _ = guess_bytes(path.read_bytes())
     if "\0" in decoded:
         raise ValueError(f"{path} is not a text file. Save it as CSV, xlsx or Parquet.")
     text = decoded.lstrip("\ufeff").rstrip("\x1a")
-    text = re.sub(r"\Asep=.[^\r\n]*|(?<![^\r\n])# [^\r\n]*", "", text)  # Excel's hint, and comments
+    lines = re.split(r"\r\n?|\n", re.sub(r"\Asep=.[^\r\n]*", "", text))  # without Excel's hint
 
     def reader(separator: str) -> Any:
-        lines = io.StringIO(text, newline=None)
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
 
     try:
-        separator = next((s for s in _SEPARATORS if _splits(list(islice(reader(s), 200)), s)), "\t")
+        lines, separator = uncomment(lines, expected)
+        text = "\n".join(lines)
+        fitting = (s for s in SEPARATORS if _splits(list(islice(filter(None, reader(s)), 200)), s))
+        separator = separator or next(fitting, "\t")
         rows = reader(separator)
         return [(rows.line_num, row) for row in rows], separator
     except csv.Error as error:

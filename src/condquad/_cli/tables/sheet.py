@@ -12,6 +12,7 @@ import numpy as np
 from ..._arrays.layout import find_label, name_key
 from ..._arrays.numerals import FAILURE_MARKS, decimal_mark, is_number, plain
 from ..._types import Array
+from .comments import rejoined
 from .files import Rows, read_rows
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
@@ -27,12 +28,17 @@ class Sheet:
         self.path, self._given_decimal = path, decimal
         if decimal not in (None, ".", ","):
             raise ValueError(f"--decimal is {decimal!r}. Use . or ,")
-        rows, self._separator = read_rows(path)
-        start = self._find_header(rows, {name_key(name) for name in expected})
+        keys = {name_key(name) for name in expected}
+        rows, self._separator = read_rows(path, keys)
+        if self._separator:
+            rows[:200] = [(number, rejoined(row, self._separator)) for number, row in rows[:200]]
+        start = self._find_header(rows, keys)
         header = rows[start][1]
         self._rows = [(number, row) for number, row in rows[start + 1 :] if row != header]
         if not self._rows:
             raise ValueError(f"{path} has a header but no rows under it.")
+        if self._separator == " " and all(len(row) == len(header) - 1 for _, row in self._rows):
+            header = header[1:] if header[0] in ("%", "//", "!", "##") else header  # a comment mark
         if self._separator and all(
             len(row) == len(header) + 1 and row[-1] for _, row in self._rows
         ):
@@ -40,8 +46,7 @@ class Sheet:
             if self._separator != "," and len(set(labels)) == len(labels):
                 header = ["", *header]  # R's write.table gives its row names no heading
         self._header = header
-        self.names = [name for name in header if name]
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+        if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
             first, second = [j + 1 for j, name in enumerate(header) if name == repeated[0]][:2]
             raise ValueError(
                 f"{path}, row {rows[start][0]}: the column name {repeated[0]!r} is repeated, in "
@@ -49,6 +54,11 @@ class Sheet:
             )
         for number, row in self._rows:
             self._check_row(number, row)
+        for j, name in enumerate(header):
+            # A filled column is never passed over for want of a heading, but a stray cell is.
+            if not name and 2 * sum(bool(row[j]) for _, row in self._rows) > len(self):
+                header[j] = f"unnamed column {j + 1}"
+        self.names = [name for name in header if name]
 
     def _find_header(self, rows: Rows, expected: set[str]) -> int:
         top = [row for _, row in rows[:200]]
@@ -101,6 +111,17 @@ class Sheet:
         cells = self.cells(name)
         numeric = any(re.search(r"\d", c) or FAILURE_MARKS.fullmatch(c) for c in cells)
         return any(cells) and not numeric
+
+    def is_logical(self, name: str) -> bool:
+        return all(cell.lower() in _LOGICAL for cell in self.cells(name) if cell)
+
+    def numbers(self, name: str) -> Array | None:
+        """The column, if every cell holds a finite number."""
+        try:
+            values = np.array(self.text(name), float)
+        except ValueError:
+            return None
+        return values if np.isfinite(values).all() else None
 
     def cells(self, name: str) -> list[str]:
         column = self._header.index(self.require(name))

@@ -4,6 +4,8 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
+from ..terminal import printable
+
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[float | str]]) -> str:
     """Numbers keep every digit."""
@@ -13,6 +15,7 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[float | str]]) -> str:
 
 
 def _inert(cell: float | str) -> float | str:
-    """A spreadsheet would run text that starts like a formula."""
-    starts_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if starts_formula else cell
+    """A spreadsheet would run text that starts like a formula, and a terminal obey escapes."""
+    if not isinstance(cell, str):
+        return cell
+    return printable(f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell)
