@@ -1,16 +1,22 @@
 import io
 import json
+import os
 import shlex
 import subprocess
 import sys
+import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from helpers import DATA, ROOT, needs_data, tolerate_doubt, wave, wave_mean
 
+from condquad import Estimate, Posterior, ReliabilityWarning
 from condquad._cli.app import main
+from condquad._study.program import Program, split_command
 
 PROBLEM = """
 import numpy as np
@@ -128,6 +134,11 @@ def test_ask_and_tell_through_a_spreadsheet(cli):
         ("id,shock,y\n0,9.5,1\n", "run 0 was asked for at"),
         ("id,y2,seconds\n0,1,60\n", "--y"),
         ("id\n0\n", "no results"),
+        ("X,id\n1,0\n2,1\n", "no results"),
+        ("id,X,seconds\n0,0.3,60\n1,0.4,61\n", "--y"),
+        ("id,X,seconds\n0,17,60\n1,5,61\n", "--y"),
+        ("id,,seconds\n0,0.3,60\n1,0.4,61\n", "--y"),
+        ("id,alive,seconds\n0,TRUE,60\n1,FALSE,61\n", "--y"),
     ],
 )
 def test_tell_is_all_or_nothing(cli, text, message):
@@ -188,6 +199,163 @@ def test_evppi_from_three_files(cli):
     assert (abs(report["mean"] - truth) < 3 * report["std"]).all()
     x[:-1].to_csv("x.csv")
     assert "differ in length" in cli("evppi x.csv costs.csv --of a", status=1)
+
+
+def test_tell_skips_row_names_and_never_guesses_later(cli):
+    cli("ask p.py --runs 6")
+    Path("out.csv").write_text('"","X","id","cost"\n"1",4,3,0.5\n"2",2,1,0.7\n')
+    assert "Recorded 2" in cli("tell out.csv")
+    Path("out.csv").write_text("id,cost,y\n0,0.5,9\n")
+    assert "--y" in cli("tell out.csv", status=1)
+    y = pd.array([None, 1.5, 2.5], dtype="Float64")
+    pd.DataFrame({"y": y}, pd.RangeIndex(0, 6, 2, name="id")).to_parquet("out.parquet")
+    assert cli("tell out.parquet") == "Recorded 2 result(s), 1 left blank.\n"
+
+
+@pytest.fixture
+def squares(cli):
+    t = np.linspace(0, 1, 12)
+    pd.DataFrame({"t": t, "y": t**2}).to_csv("runs.csv", index=False)
+    return "fit runs.csv --y y --theta t"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--at oops", "--at"),
+        ("--at nan", "--at"),
+        ("--at age=1", "--at"),
+        ("--tol 0", "--tol"),
+        ("--budget 2", "at least"),
+        ("--command nonesuch", "--command"),
+        ("--out r.xlsx", ".xlsx"),
+        ("--out r.parquet", ".parquet"),
+        ("--out r.csv.gz", ".gz"),
+        ("--out r.csv --format json", "would hold JSON"),
+        ("--out r.csv --store ./r.csv", "overwrite"),
+        ("--plot r.png --store r.png", "overwrite"),
+    ],
+)
+def test_a_slip_leaves_no_study(cli, options, message):
+    assert message in cli(f"run p.py --budget 8 {options}", status=1)
+    assert [path.name for path in Path().glob("*.*")] == ["p.py"]
+
+
+def test_files_in_use_are_never_overwritten(cli, squares):
+    cli("ask p.py --runs 4 --store study.csv")
+    Path("soft.csv").symlink_to("runs.csv")
+    Path("hard.svg").hardlink_to("runs.csv")
+    Path("code.csv").symlink_to("p.py")
+    for option in ("--out runs.csv", "--out soft.csv", "--plot hard.svg"):
+        assert "overwrite runs.csv" in cli(f"{squares} {option}", status=1)
+    for name in ("study.csv", "code.csv"):
+        assert "a study or a problem" in cli(f"{squares} --out {name}", status=1)
+    assert "overwrite" in cli("ask p.py --runs 4 --store new.csv --out new.csv", status=1)
+    assert "would hold CSV" in cli("ask p.py --runs 4 --out new.json", status=1)
+    cli(f"{squares} --out report.txt")
+    assert Path("report.txt").read_text().startswith("t,mean,")
+    cli(f"{squares} --out report.txt --format json")
+    assert json.loads(Path("report.txt").read_text())["version"] == 1
+
+
+def test_json_holds_every_warning_and_no_nan(cli, squares, monkeypatch):
+    def doubtful(self, theta):
+        warnings.warn("a doubt", ReliabilityWarning, stacklevel=1)
+        return Estimate(np.array([np.nan]), np.array([np.inf]))
+
+    Path("quiet.py").write_text("import warnings\nwarnings.simplefilter('ignore')\nx_dist = None")
+    monkeypatch.setattr(Posterior, "__call__", doubtful)
+    report = json.loads(cli(f"{squares} --at 1 --format json --problem quiet.py"))
+    assert "a doubt" in report["concerns"]
+    assert report["estimates"][0]["mean"] is report["estimates"][0]["std"] is None
+
+
+def test_names_with_brackets_and_escapes(cli):
+    t = np.linspace(0, 1, 12)
+    np.savetxt("runs.csv", np.c_[t, t**2], delimiter=",", header="rr[2,1],\x1b[31my")
+    fit = "fit runs.csv --y \x1b[31my --theta rr[2,1]"
+    report = frame(cli(f"{fit} --at RR[2,1]=0.5 --format csv"))
+    assert report[["rr[2,1]", "mean"]].to_numpy()[0] == pytest.approx([0.5, 0.25], abs=1e-3)
+    cli("fit runs.csv --theta \x1b[31my --y rr[2,1] --out r.csv --plot r.svg")
+    for name in ("r.csv", "r.svg"):
+        assert r"\x1b[31my" in Path(name).read_text(encoding="utf-8")
+        assert b"\x1b" not in Path(name).read_bytes()
+
+
+def test_a_cp1252_console(cli, monkeypatch):
+    Path("greek.py").write_text(PROBLEM.replace("phase", "θ"), encoding="utf-8")
+    with Path("asked.csv").open("w", encoding="cp1252") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        cli("ask greek.py --runs 4")
+    pd.read_csv("asked.csv").assign(y=1.5).to_csv("told.csv", index=False)
+    assert "Recorded 4" in cli("tell told.csv")
+
+
+def test_whole_numbers_have_no_point(cli):
+    Path("counts.py").write_text("from scipy import stats\nx_dist = {'n': stats.poisson(4)}")
+    assert "." not in cli("ask counts.py --runs 4")
+    digits = Program(f"{PYTHON} -S -c 'import sys; print(*map(len, sys.argv[1:]))'", ["a", "b"], 9)
+    assert digits(np.array([3.0, 3e16])).tolist() == [1, 17]
+
+
+def test_commands_keep_windows_paths(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "linux")
+    assert split_command(r"my\ sim 'a b' #1") == ["my sim", "a b", "#1"]
+    monkeypatch.setattr(sys, "platform", "win32")
+    words = split_command(r'"C:\My R\R.exe" \\host\sim.R')
+    assert words == [r"C:\My R\R.exe", r"\\host\sim.R"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM")
+@pytest.mark.parametrize("options", ["", "--workers 2", "--workers 2 --command 'sh slow.sh'"])
+def test_sigterm_ends_every_process_and_keeps_results(cli, options):
+    Path("slow.sh").write_text("mkdir first || { sleep 60 & touch busy; wait; }\necho 1")
+    slow = "import os\nvectorized = False\nf = lambda x, theta: os.system('sh slow.sh')"
+    Path("p.py").write_text(PROBLEM + slow)
+    line = f"{PYTHON} -m condquad run p.py --budget 8 {options}"
+    with psutil.Popen(shlex.split(line)) as command:
+        end = time.monotonic() + 60
+        while not (Path("busy").exists() and "1 finished" in cli("status")):
+            assert time.monotonic() < end
+            time.sleep(0.05)
+        family = command.children(recursive=True)
+        command.terminate()
+        assert command.wait(20) == 143
+    left = psutil.wait_procs(family, timeout=1)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in left)
+    assert "1 finished" in cli("status")
+    assert "0 failed" in cli("status")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no fork")
+def test_f_can_terminate_its_own_children(cli):
+    forking = """
+import os, signal
+def f(x, theta):
+    if not (pid := os.fork()):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            os._exit(0)
+    return x["shock"] + os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+"""
+    Path("p.py").write_text(PROBLEM + forking)
+    line = f"{PYTHON} -m condquad run p.py --budget 8 --seed 0 --at 0.5 --format csv"
+    report = frame(subprocess.check_output(shlex.split(line), text=True))
+    assert report["mean"][0] == pytest.approx(-15, abs=0.1)
+
+
+def test_evppi_leaves_out_row_numbers_and_checks_their_order(cli, rng):
+    table = pd.DataFrame(
+        {"draw no": np.arange(1.0, 201), "X": -1e4, "Index": rng.normal(-1e4, 9, 200)}
+    )
+    table.to_csv("benefits.csv", index=False)
+    pd.DataFrame({"gain": table.Index}).to_csv("x.csv")
+    options = table[["X", "Index"]]
+    truth = options.max(axis=1).mean() - options.mean().max()
+    assert frame(cli("evppi x.csv benefits.csv --format csv"))["mean"][0] == pytest.approx(truth)
+    table[::-1].to_csv("benefits.csv", index=False)
+    assert "different orders" in cli("evppi x.csv benefits.csv", status=1)
 
 
 @needs_data

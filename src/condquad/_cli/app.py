@@ -1,15 +1,15 @@
 """The `condquad` command."""
 
 import sys
-import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from .. import __version__
 from .._errors import RunError, StoreError
 from . import study_commands, table_commands
-from .terminal import remark, say
+from .concerns import hearing_warnings
+from .terminal import remark, say, tolerate_any_encoding
 
 # The library's messages name its keyword arguments, which here are options.
 _AS_OPTIONS = {
@@ -47,14 +47,10 @@ def _root(
     """Expectations of an expensive simulator, for every value of a parameter at once."""
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    remark(f"Warning: {message}")
-
-
 def main(arguments: list[str] | None = None) -> None:
+    tolerate_any_encoding()
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+        with hearing_warnings():
             app(arguments, prog_name="condquad")
     except (ValueError, TypeError, OSError, MemoryError, RunError, StoreError) as error:
         message = str(error) or "There is not enough memory."

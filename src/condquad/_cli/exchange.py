@@ -5,11 +5,13 @@ from collections import Counter
 import numpy as np
 
 from .._arrays.layout import Layout, name_key
-from .._arrays.numerals import last_place
+from .._arrays.numerals import is_number, last_place, without_point
 from .._study import results
 from .._study.store import Store, Table
+from .tables.row_labels import counts_rows, is_renamed, is_unnamed, is_whole
 from .tables.sheet import Sheet
 from .tables.writing import as_csv
+from .terminal import printable
 
 
 def input_names(store: Store) -> list[str]:
@@ -22,14 +24,16 @@ def input_names(store: Store) -> list[str]:
 
 def runs_as_csv(store: Store, table: Table) -> str:
     inputs = np.hstack([table.theta, table.x]).tolist()
-    rows = ([id_, *row] for id_, row in zip(table.ids.tolist(), inputs, strict=True))
+    rows = (
+        [id_, *map(without_point, row)] for id_, row in zip(table.ids.tolist(), inputs, strict=True)
+    )
     return as_csv(["id", *input_names(store)], rows)
 
 
 def tell_from(store: Store, sheet: Sheet, wanted: list[str]) -> str:
     """Record a table of results, all or nothing, and say what was done."""
     ids = _read_ids(store, sheet)
-    present = _check_inputs(store, sheet, ids)
+    present = _check_inputs(store, sheet, ids, [sheet.require(name) for name in wanted])
     names, layout = _result_columns(store, sheet, wanted, {sheet.require("id"), *present})
     cells = np.array([sheet.text(name, gaps=True) for name in names]).T
     blank = cells == ""
@@ -62,14 +66,14 @@ def _read_ids(store: Store, sheet: Sheet) -> list[int]:
     return [int(number) for number in numbers]
 
 
-def _check_inputs(store: Store, sheet: Sheet, ids: list[int]) -> list[str]:
+def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]) -> list[str]:
     """Compare whichever input columns came back with what was asked, and return their names."""
     table, names = store.read(), input_names(store)
     exact = [name for name in names if name in sheet.names]
     present = []
     for name, column in zip(names, np.hstack([table.theta, table.x]).T, strict=True):
-        found = sheet.find(name)
-        if found is None or (found != name and found in exact):
+        found = _find_input(sheet, name)
+        if found is None or (found != name and found in exact + outputs):
             continue
         text, asked = sheet.text(found), column[ids]
         # A value may be rounded to the digits shown, but not so far that it is another run.
@@ -87,21 +91,58 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int]) -> list[str]:
     return present
 
 
+def _find_input(sheet: Sheet, name: str) -> str | None:
+    """`ask` spells out control characters, and those that its output's encoding lacks."""
+    spellings = (
+        name,
+        printable(name),
+        printable(name).encode("cp1252", "backslashreplace").decode("cp1252"),
+    )
+    return next(filter(None, map(sheet.find, spellings)), None)
+
+
 def _result_columns(
     store: Store, sheet: Sheet, wanted: list[str], taken: set[str]
 ) -> tuple[list[str], Layout]:
     known = store.layout("y")
-    if known and not wanted and all(sheet.find(name) for name in known.names):
-        return [sheet.require(name) for name in known.names], known
-    others = [name for name in sheet.names if name not in taken]
-    names = [sheet.require(name) for name in wanted] or others
-    if not wanted:  # R and pandas name their row numbers when a file passes through them twice
-        names = [name for name in names if name_key(name) not in ("x", "x.1", "unnamed.0")] or names
-        names = [name for name in names if not sheet.is_prose(name)] or names
+    if known and known.form != "scalar" and not wanted:  # a lone output has no name to go by
+        found = [sheet.find(name) for name in known.names]
+        if all(name and name not in taken for name in found):
+            return [sheet.require(name) for name in known.names], known
+    names = [sheet.require(name) for name in wanted]
+    if not wanted:
+        names = [n for n in sheet.names if n not in taken and not _labels_rows(sheet, n)]
+        names = [name for name in names if not _is_remark(sheet, name)] or names
     if not names:
-        raise ValueError(f"{sheet.path} has no results. Add a column for them, such as y.")
-    if len(names) > 1 and not wanted and not (known and known.dim == len(names)):
+        raise ValueError(
+            f"{sheet.path} has no results. Add a column for them, such as y, or name it with --y."
+        )
+    if len(names) > 1 and not wanted:
         raise ValueError(
             f"{sheet.path} has several columns that could be results: {names}. Name them with --y."
         )
     return names, Layout("dict", tuple(names)) if len(names) > 1 else Layout.unnamed("y", None)
+
+
+def _labels_rows(sheet: Sheet, name: str) -> bool:
+    """R and pandas write row names, and name them when a file passes through them twice."""
+    values = sheet.numbers(name)
+    if values is None:
+        return is_unnamed(name) and not any(map(is_number, sheet.cells(name)))
+    if not is_whole(values):
+        return False
+    if is_unnamed(name):
+        return name == sheet.names[0] or len(set(values)) == len(values)
+    # X may well be a result, so its values must be those of row numbers.
+    offsets = sheet.columns(["id"])["id"] - values
+    follows_ids = not np.ptp(offsets) and offsets[0] >= -1
+    return is_renamed(name) and (counts_rows(values) or follows_ids)
+
+
+def _is_remark(sheet: Sheet, name: str) -> bool:
+    """Results may be TRUE and FALSE, or all be words such as "error"."""
+    return (
+        sheet.is_prose(name)
+        and not sheet.is_logical(name)
+        and name_key(name) not in ("y", "result")
+    )

@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -24,7 +25,7 @@ SkipFailed = Annotated[
     bool, Option("--skip-failed", help="Leave failed runs out, which can bias the result.")
 ]
 At = Annotated[
-    list[str] | None, Option(help="A θ to report, as 0.3 or a=1,b=2. Repeat it for more.")
+    list[str] | None, Option(help="A theta to report, as 0.3 or a=1,b=2. Repeat it for more.")
 ]
 Level = Annotated[float, Option(help="The probability that an interval holds.")]
 Form = Annotated[
@@ -41,4 +42,6 @@ DEFAULT_STORE = Path("study.db")
 
 
 def split_names(text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
+    """At commas, but not those in brackets, as in rr[2,1]."""
+    names = re.findall(r"(?:\[[^][]*\]|\([^()]*\)|[^,])+", text or "")
+    return [name.strip() for name in names if name.strip()]

@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from .concerns import insist
+
 
 @cache
 def load_problem(path: Path) -> dict[str, Any]:
@@ -27,6 +29,7 @@ def load_problem(path: Path) -> dict[str, Any]:
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         where = f"{path}, line {lines[-1]}" if lines else str(path)
         raise ValueError(f"{where}: {type(error).__name__}: {error}") from error
+    insist()
     if not hasattr(module, "x_dist"):
         raise ValueError(
             f"{path} does not define x_dist. A problem file defines x_dist, theta_dist and f."

@@ -1,18 +1,24 @@
 """Results as a table, CSV, JSON or a plot."""
 
 import json
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._results.diagnostics import Diagnostics
+from .._arrays.layout import find_label
+from .._arrays.numerals import without_point
 from .._results.estimate import Estimate, half_width, rounded
 from .._results.posterior import Posterior
 from .._types import Array
+from .concerns import all_concerns
+from .destinations import check_picture, check_writable, text_format
+from .options import split_names
 from .tables.writing import as_csv
-from .terminal import remark, say, show_table
+from .terminal import printable, remark, say, show_table
 
 FORMAT_VERSION = 1
 _SUMMARIES = ("mean", "std", "low", "high")
@@ -26,59 +32,58 @@ class Output:
     path: Path | None
     plot: Path | None
     level: float
+    inputs: Sequence[Path | None]
 
     def __post_init__(self) -> None:
         half_width(self.level)
-        if self.form == "table" and self.path:
-            raise ValueError("--out takes CSV or JSON. Use --format csv or --format json.")
-        for path in filter(None, (self.path, self.plot)):
-            if not path.parent.is_dir():
-                raise ValueError(
-                    f"Cannot write {path}, as the folder {path.parent} does not exist. Create it."
-                )
-        if self.path and self.path.suffix.lower() in (".db", ".py"):
-            raise ValueError(
-                f"--out {path} looks like a study or a problem file. Use .csv or .json."
-            )
-        if self.plot and self.plot.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg"):
-            raise ValueError(f"--plot is {self.plot}. End it in .png, .pdf, .svg or .jpg.")
+        self._check_paths()
+        if self.path:
+            text_format(self.path, self.form)
+        if self.plot:
+            check_picture(self.plot)
 
-    def write(
-        self,
-        header: list[str],
-        keys: list[list[Any]],
-        estimate: Estimate,
-        diagnostics: Diagnostics | None,
-    ) -> None:
+    def _check_paths(self) -> None:
+        if self.path:
+            check_writable("--out", self.path, filter(None, (*self.inputs, self.plot)))
+        if self.plot:
+            check_writable("--plot", self.plot, filter(None, self.inputs))
+
+    def write(self, header: list[str], keys: list[list[Any]], estimate: Estimate) -> None:
         """One row for each key, and for each entry of the estimate in the same order."""
+        self._check_paths()  # again, as a study may have been made there since
         summaries = (estimate.mean, estimate.std, *estimate.interval(self.level))
         numbers = np.column_stack([np.ravel(each) for each in summaries]).tolist()
-        pairs = list(zip(keys, numbers, strict=True))
-        by_suffix = "json" if self.path and self.path.suffix.lower() == ".json" else "csv"
-        form = self.form or (by_suffix if self.path else "table")
+        pairs, diagnostics = list(zip(keys, numbers, strict=True)), estimate.diagnostics
+        concerns = all_concerns(diagnostics.concerns if diagnostics else ())
+        if not np.isfinite(numbers).all():
+            concerns = all_concerns(["Some results are not finite. Check the scale of f."])
+        form = text_format(self.path, self.form) if self.path else self.form or "table"
         if form == "table":
             percent = f"{100 * self.level:g}%"
             rows = ([*map(_label, key), *(rounded(v, row[1]) for v in row)] for key, row in pairs)
             show_table([*header, "mean", "std", f"{percent} low", f"{percent} high"], rows)
             if diagnostics:
-                say(f"\n{diagnostics}")
+                say(f"\n{replace(diagnostics, concerns=concerns)}")
             return
         if form == "csv":
-            text = as_csv([*header, *_SUMMARIES], (key + row for key, row in pairs))
+            text = as_csv([*header, *_SUMMARIES], ([*map(_cell, k), *row] for k, row in pairs))
         else:
-            fields = ([dict(zip(header, key, strict=True)), *row] for key, row in pairs)
+            fields = ([dict(zip(header, key, strict=True)), *map(_json, row)] for key, row in pairs)
             entries = [dict(zip(("at", *_SUMMARIES), row, strict=True)) for row in fields]
-            concerns = diagnostics.concerns if diagnostics else ()
             report = {"version": FORMAT_VERSION, "level": self.level, "concerns": concerns}
-            text = json.dumps(report | {"estimates": entries}, indent=2) + "\n"
+            text = json.dumps(report | {"estimates": entries}, indent=2, allow_nan=False) + "\n"
         emit(text, self.path)
 
     def save(self, draw: Any) -> None:
         if self.plot:
             import matplotlib
+            from matplotlib.text import Text
 
             matplotlib.use("agg")
-            np.ravel(draw())[0].figure.savefig(self.plot, dpi=150)
+            figure = np.ravel(draw())[0].figure
+            for text in figure.findobj(Text):  # an SVG file holds its text as it is
+                text.set_text(printable(text.get_text().removeprefix("\u200b")))
+            figure.savefig(self.plot, dpi=150)
             remark(f"Saved {self.plot}")
 
 
@@ -90,28 +95,46 @@ def emit(text: str, path: Path | None) -> None:
         remark(f"Saved {path}")
 
 
+def _cell(key: float | str) -> float | str:
+    return key if isinstance(key, str) else without_point(key)
+
+
+def _json(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
 def _label(key: float | str) -> str:
     return key if isinstance(key, str) else f"{key:.10g}"
 
 
 def report_posterior(posterior: Posterior, at: list[str], output: Output) -> None:
     names, outputs = posterior._theta.names, posterior._model.outputs
-    theta = np.array([_read_point(text, names) for text in at] or _default_points(posterior))
+    theta = np.array(read_request(names, at, output) or _default_points(posterior))
     header, keys = list(names), theta.tolist()
     if outputs.dim > 1:
         header, keys = [*header, "output"], [[*key, name] for key in keys for name in outputs.names]
-    output.write(header, keys, posterior(theta if names else None), posterior.diagnostics)
+    output.write(header, keys, posterior(theta if names else None))
     output.save(posterior.plot)
 
 
+def read_request(names: tuple[str, ...], at: list[str], output: Output) -> list[list[float]]:
+    """The points of --at, once it is clear that a θ with these names can be reported."""
+    if output.plot and not names:
+        raise ValueError("--plot draws the result against θ, and there is no θ. Leave it out.")
+    return [_read_point(text, names) for text in at]
+
+
 def _read_point(text: str, names: tuple[str, ...]) -> list[float]:
-    parts = [part.rpartition("=") for part in text.split(",")]
-    pairs = zip(parts, names, strict=False)
-    given = {name.strip() or default: value for (name, _, value), default in pairs}
+    parts = [part.rpartition("=") for part in split_names(text)]
+    given = {
+        find_label(name.strip() or default, names, "--at"): value
+        for (name, _, value), default in zip(parts, names, strict=False)
+    }
     try:
-        if len(parts) != len(names):
+        point = [float(given[name]) for name in names]
+        if len(parts) != len(names) or not np.isfinite(point).all():
             raise ValueError
-        return [float(given[name]) for name in names]
+        return point
     except (KeyError, ValueError):
         example = ",".join(f"{name}=0.5" for name in names) or "nothing, as there is no θ"
         raise ValueError(

@@ -1,25 +1,39 @@
 """run, ask, tell, status and report."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from . import options as o
 from .terminal import remark, say
 
 if TYPE_CHECKING:
     from .._study.study import Study
+    from .report import Output
 
 _DAY = 86_400.0
 
 
-def _open(problem: Path, store: Path, **options: Any) -> "Study":
+def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
     from .._study.study import Study
     from .problem import load_problem
 
     names = load_problem(problem)
     return Study(names["x_dist"], names.get("theta_dist"), store=store, **options)
+
+
+def _rehearse(problem: Path, at: list[str], output: "Output", **options: Any) -> "Study":
+    """A study in memory, so that a slip costs no run and leaves the study file as it is."""
+    import numpy as np
+
+    from .report import read_request
+
+    study = _open(problem, None, **options)
+    if points := read_request(study._family.theta.names, at, output):
+        study._family.at(np.array(points))  # x_dist may be invalid there
+    return study
 
 
 def run(
@@ -49,20 +63,28 @@ def run(
     import multiprocessing
     from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
-    from .._study.program import Program
+    from .._study.program import Program, split_command
     from .exchange import input_names
     from .problem import ProblemFunction, load_problem
+    from .processes import TERMINATED_STATUS, Terminated, ending_processes
     from .report import Output, report_posterior
 
-    output, names = Output(form, out, plot, level), load_problem(problem)
-    if command is None and "f" not in names:
+    scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
+    output = Output(form, out, plot, level, [problem, store.expanduser(), *scripts])
+    for option, value in (("--tol", tol), ("--timeout", timeout)):
+        if value is not None and not value > 0:
+            raise ValueError(f"{option} is {value}. Give a positive number.")
+    names = load_problem(problem)
+    if command is None and not callable(names.get("f")):
         raise ValueError(
             f"{problem} does not define f. Define it, give --command, or use ask and tell."
         )
-    study = _open(problem, store, method=method, design=design, rng=seed)
+    trial = _rehearse(problem, at or [], output, method=method, design=design)
+    if not store.expanduser().exists():  # an existing file's own options set its limits
+        trial._plan.check_budget(budget)
     executor: Executor | None = None
     if command is not None:
-        inputs, thetas = input_names(study._store), study._family.theta.dim
+        inputs, thetas = input_names(trial._store), trial._family.theta.dim
         f: Any = Program(command, inputs[thetas:] + inputs[:thetas], timeout or _DAY)
         executor = ThreadPoolExecutor(workers) if workers > 1 else None
     elif workers > 1:
@@ -70,25 +92,24 @@ def run(
         executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
     else:
         f = names["f"]
+    study = _open(problem, store, method=method, design=design, rng=seed)
     try:
-        posterior = study.run(
-            f,
-            budget=budget,
-            tol=tol,
-            vectorized=command is None and names.get("vectorized", True),
-            executor=executor,
-            timeout=timeout if command is None else None,
-            retry=retry,
-            skip_failed=skip_failed,
-        )
-    except KeyboardInterrupt:
+        with ending_processes(executor, f):
+            posterior = study.run(
+                f,
+                budget=budget,
+                tol=tol,
+                vectorized=command is None and names.get("vectorized", True),
+                executor=executor,
+                timeout=timeout if command is None else None,
+                retry=retry,
+                skip_failed=skip_failed,
+            )
+    except KeyboardInterrupt as stop:
         remark(f"Stopped. The finished runs are kept in {store}. Repeat the command to continue.")
+        if isinstance(stop, Terminated):
+            raise Exit(TERMINATED_STATUS) from None
         raise
-    finally:
-        for worker in multiprocessing.active_children():
-            worker.terminate()  # whatever it is still running has no one to report to
-        if executor:
-            executor.shutdown(cancel_futures=True)
     report_posterior(posterior, at or [], output)
 
 
@@ -106,13 +127,21 @@ def ask(
     seed: o.Seed = None,
 ) -> None:
     """Write a CSV of runs to make elsewhere."""
+    from .._study.plan import check_count
+    from .destinations import check_writable, text_format
     from .exchange import runs_as_csv
-    from .report import Output, emit
+    from .report import emit
 
     if not (runs or pending or retry):
         raise ValueError("Say which runs to list: --runs N for new ones, --pending or --retry.")
-    if Output(None, out, None, 0.95).path and out and out.exists():
-        raise ValueError(f"{out} exists, and may hold results. Remove it, or choose another --out.")
+    check_count(runs, "--runs", 0)
+    if out:
+        check_writable("--out", out, [problem, store.expanduser()])
+        text_format(out, "csv")
+        if out.exists():
+            raise ValueError(
+                f"{out} exists, and may hold results. Remove it, or choose another --out."
+            )
     study = _open(problem, store, method=method, design=design, rng=seed)
     ids = [
         *(study.pending.ids if pending else ()),
@@ -162,10 +191,11 @@ def report(
     out: o.Out = None,
     plot: o.Plot = None,
 ) -> None:
-    """Report I(θ) from the finished runs."""
+    """Report I(theta) from the finished runs."""
     from .._study.store import Store
     from .report import Output, report_posterior
 
-    output = Output(form, out, plot, level)
+    output = Output(form, out, plot, level, [problem, store.expanduser()])
     Store(store, create=False).close()
+    _rehearse(problem, at or [], output)
     report_posterior(_open(problem, store).fit(skip_failed=skip_failed), at or [], output)

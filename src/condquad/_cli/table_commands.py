@@ -1,19 +1,19 @@
 """fit and evppi, which work from tables of runs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from . import options as o
-from .terminal import remark
+from .terminal import printable, remark
 
 if TYPE_CHECKING:
     from .._types import Array
     from .tables.sheet import Sheet
 
 _MOST_PRICES = 200
-_ROW_LABELS = ("id", "row", "run", "sim", "simulation", "iteration", "index", "unnamed.0")
 
 Problem = Annotated[Path | None, Option(help="A Python file that defines x_dist.")]
 
@@ -32,7 +32,7 @@ def fit(
         str | None, Option(help="The input columns; they need --problem or --score.")
     ] = None,
     score: Annotated[
-        str | None, Option(help="The gradient of log π, one column for each of --x.")
+        str | None, Option(help="The gradient of the log density, one column for each of --x.")
     ] = None,
     problem: Problem = None,
     method: o.Method = "auto",
@@ -43,14 +43,14 @@ def fit(
     out: o.Out = None,
     plot: o.Plot = None,
 ) -> None:
-    """Report I(θ) from a table of runs."""
+    """Report I(theta) from a table of runs."""
     import pandas as pd
 
     from .._tasks.fit import fit as fit_runs
     from .report import Output, report_posterior
     from .tables.sheet import Sheet
 
-    output, names = Output(form, out, plot, level), _distributions(problem)
+    output, names = Output(form, out, plot, level, [table, problem]), _distributions(problem)
     roles = {"y": y, "theta": theta, "x": x, "score": score}
     used = [name for text in roles.values() for name in o.split_names(text)]
     sheet = Sheet(table, decimal, used)
@@ -98,47 +98,54 @@ def evppi(
     from .._tasks.evppi_from_runs import evppi_from_runs
     from .._tasks.information import EVERYTHING
     from .report import Output
+    from .tables.row_labels import check_same_rows, row_labels
     from .tables.sheet import Sheet
 
-    output, prices = Output(form, out, plot, level), _read_prices(wtp or [])
+    output = Output(form, out, plot, level, [parameters, costs, effects, problem])
+    prices = _read_prices(wtp or [])
     if (effects is None) == bool(prices):
         raise ValueError(
             "Give costs, effects and --wtp together, or one table of net benefits and no --wtp."
         )
-    groups = {text: o.split_names(text) for text in of or [] if text != EVERYTHING}
-    wanted = list(dict.fromkeys(name for names in groups.values() for name in names))
-    sheets = [
-        Sheet(parameters, decimal, wanted),
-        *(Sheet(path, decimal) for path in (costs, effects) if path),
-    ]
-    _check_rows(sheets)
+    asked = {text: o.split_names(text) for text in of or [] if text != EVERYTHING}
+    inputs = Sheet(parameters, decimal, [name for names in asked.values() for name in names])
+    groups = {text: list(map(inputs.require, names)) for text, names in asked.items()}
     x_dist = _distributions(problem).get("x_dist")
-    if x_dist is None:  # the row number stands for the inputs that no group names
-        x = sheets[0].columns(wanted) | {"": np.arange(len(sheets[0]), dtype=float)}
+    needed = [name for names in groups.values() for name in names]
+    if isinstance(x_dist, Mapping):
+        needed += filter(None, (inputs.find(str(name)) for name in x_dist))
+    input_labels = row_labels(inputs, needed, strict=False)
+    sheets = [Sheet(path, decimal) for path in (costs, effects) if path]
+    labelled = [(sheet, row_labels(sheet)) for sheet in sheets]
+    check_same_rows([(inputs, input_labels), *labelled])
+    outcomes = [_data(sheet, labels, []) for sheet, labels in labelled]
+    if x_dist is None:
+        x = _usable_inputs(inputs, [*input_labels, EVERYTHING], needed)
     else:
-        x = _outcomes(sheets[0])
-        groups = {
-            text: [sheets[0].require(name) for name in names] for text, names in groups.items()
-        }
-    with sheets[0].naming_rows():
+        x = _data(inputs, input_labels, needed)
+    with inputs.naming_rows():
         estimate = evppi_from_runs(
-            _outcomes(sheets[-1]),
+            outcomes[-1],
             x,
-            of=groups | {"all (EVPI)": list(x)},
+            of={**groups, "all (EVPI)": list(x) if EVERYTHING in x else EVERYTHING},
             x_dist=x_dist,
-            costs=_outcomes(sheets[1]) if effects else None,
+            costs=outcomes[0] if effects else None,
             wtp=prices or None,
             population=population,
         )
     labels = list(estimate.names or ())
     keys = [[price, label] for price in prices for label in labels] or [[label] for label in labels]
-    output.write(["wtp", "of"] if prices else ["of"], keys, estimate, None)
+    output.write(["wtp", "of"] if prices else ["of"], keys, estimate)
 
     def draw() -> Any:
         from .._plots.panels import values_of_information
 
         return values_of_information(
-            np.array(prices), labels, estimate.mean, *estimate.interval(level), level
+            np.array(prices),
+            list(map(printable, labels)),
+            estimate.mean,
+            *estimate.interval(level),
+            level,
         )
 
     output.save(draw)
@@ -161,32 +168,20 @@ def _read_prices(texts: list[str]) -> list[float]:
     return sorted(set(prices))
 
 
-def _labels(sheet: "Sheet") -> list[str]:
-    """Columns that number the rows, which are no option and no input."""
-    from .._arrays.layout import name_key
-
-    counting = [[str(i + start) for i in range(len(sheet))] for start in (0, 1)]
-    return [
-        name
-        for name in sheet.names
-        if name_key(name) in _ROW_LABELS or sheet.cells(name) in counting
-    ]
+def _data(sheet: "Sheet", labels: list[str], needed: list[str]) -> dict[str, "Array"]:
+    """Every column but labels and remarks, under its own heading."""
+    others = [name for name in sheet.names if name not in needed]
+    if skipped := [name for name in others if name in labels or sheet.is_prose(name)]:
+        remark(f"{sheet.path}: reading {skipped} as row labels or remarks.")
+    if len(skipped) == len(sheet.names):
+        raise ValueError(f"{sheet.path} holds only row labels or remarks. Add the numbers.")
+    return sheet.columns([name for name in sheet.names if name not in skipped])
 
 
-def _outcomes(sheet: "Sheet") -> dict[str, "Array"]:
-    if labels := list(dict.fromkeys([*_labels(sheet), *filter(sheet.is_prose, sheet.names)])):
-        remark(f"{sheet.path}: reading {labels} as row labels or remarks.")
-    return sheet.columns([name for name in sheet.names if name not in labels])
+def _usable_inputs(sheet: "Sheet", skipped: list[str], needed: list[str]) -> dict[str, "Array"]:
+    """Inputs that no group names only show whether the tables are aligned, so may have gaps."""
+    import numpy as np
 
-
-def _check_rows(sheets: list["Sheet"]) -> None:
-    if len({len(sheet) for sheet in sheets}) > 1:
-        counts = ", ".join(f"{sheet.path} has {len(sheet)}" for sheet in sheets)
-        raise ValueError(f"The tables differ in length: {counts} rows. Give one row a run in each.")
-    labelled = [(sheet, sheet.cells(labels[0])) for sheet in sheets if (labels := _labels(sheet))]
-    for sheet, cells in labelled[1:]:
-        if cells != labelled[0][1] and set(cells) == set(labelled[0][1]):
-            raise ValueError(
-                f"{sheet.path} and {labelled[0][0].path} list the runs in different orders. Sort "
-                f"them alike."
-            )
+    others = {n: sheet.numbers(n) for n in sheet.names if n not in needed and n not in skipped}
+    x = sheet.columns(needed) | {n: values for n, values in others.items() if values is not None}
+    return x or {"none": np.zeros(len(sheet))}  # the EVPI needs no input

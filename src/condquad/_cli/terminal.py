@@ -1,7 +1,15 @@
 """Writing to the terminal, where users' text stays text."""
 
+import io
 import sys
 from collections.abc import Iterable, Sequence
+
+
+def tolerate_any_encoding() -> None:
+    """What the stream's encoding lacks, as cp1252 lacks θ, is spelled out."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,67 @@
+"""Which files a command may write, and in what format."""
+
+import mimetypes
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+_SQLITE = b"SQLite format 3\0"
+_OWN_FORMATS = {".csv": "csv", ".json": "json"}
+_PICTURES = (".png", ".pdf", ".svg", ".jpg")
+_UNREGISTERED = (  # formats that Python's table of endings lacks
+    ".arrow .db .docx .dta .feather .hdf5 .ipynb .jsonl .mat .md .ndjson .npy .npz .ods .parquet "
+    ".pickle .pkl .pq .r .rda .rdata .rds .sav .sqlite .sqlite3 .toml .xlsb .xlsm .xlsx .yaml .yml "
+    ".zst"
+)
+
+
+def text_format(path: Path, wanted: str | None) -> str:
+    """An ending that promises no format, such as .txt, suits either."""
+    ending = path.suffix.lower()
+    if wanted == "table":
+        raise ValueError("--out takes CSV or JSON. Use --format csv or --format json.")
+    form = str(wanted or _OWN_FORMATS.get(ending, "csv"))
+    known = mimetypes.MimeTypes()  # without the system's own table, so the same everywhere
+    promises = {*known.types_map[True], *known.encodings_map, *_UNREGISTERED.split()} - {".txt"}
+    if ending in promises and _OWN_FORMATS.get(ending) != form:
+        remedy = f".{form}" if wanted else ".csv or .json"
+        raise ValueError(
+            f"--out {path} would hold {form.upper()}, which is not what {ending} stands for. "
+            f"End it in {remedy}."
+        )
+    return form
+
+
+def check_picture(path: Path) -> None:
+    if path.suffix.lower() not in _PICTURES:
+        raise ValueError(f"--plot is {path}. End it in .png, .pdf, .svg or .jpg.")
+
+
+def check_writable(option: str, path: Path, in_use: Iterable[Path]) -> None:
+    real = Path(os.path.realpath(path))
+    if not path.parent.is_dir():
+        cause = f"the folder {path.parent} does not exist. Create it"
+    elif path.is_dir():
+        cause = "it is a folder. Name a file"
+    elif same := next((other for other in in_use if _is_same(path, other)), None):
+        cause = f"that would overwrite {same}, which this command uses. Choose another name"
+    elif real.suffix.lower() == ".py" or _is_database(path):
+        cause = "it looks like a study or a problem file. Choose another name"
+    elif not os.access(path if path.exists() else real.parent, os.W_OK):
+        cause = "it or its folder is read-only. Choose another place"
+    else:
+        return
+    raise ValueError(f"Cannot write {option} {path}, as {cause}.")
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return Path(os.path.realpath(first)) == Path(os.path.realpath(second))
+
+
+def _is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE)) == _SQLITE
