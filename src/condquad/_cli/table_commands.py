@@ -112,6 +112,8 @@ def evppi(
     groups = {text: list(map(inputs.require, names)) for text, names in asked.items()}
     x_dist = _distributions(problem).get("x_dist")
     needed = [name for names in groups.values() for name in names]
+    if x_dist is None and EVERYTHING in needed:
+        raise ValueError(f"--of needs the column {EVERYTHING!r}, which means the EVPI. Rename it.")
     if isinstance(x_dist, Mapping):
         needed += filter(None, (inputs.find(str(name)) for name in x_dist))
     input_labels = row_labels(inputs, needed, strict=False)
