@@ -1,11 +1,11 @@
 """Whether a fit will fit in memory, asked before any run is spent on it."""
 
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from .joint import MAX_DENSE
 from .two_stage.stage_one import MAX_BATCH
 
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # Square matrices alive at the peak of one output's fit, and kept for each further output.
 _AT_PEAK, _KEPT = 16, 8
 _COPIES_OF_RUNS = 12
@@ -20,9 +20,27 @@ def _room() -> int:
     rooms = [psutil.virtual_memory().total - used.rss]
     if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         rooms.append(cap - used.vms)
-    if _CGROUP_LIMIT.is_file() and (text := _CGROUP_LIMIT.read_text().strip()).isdigit():
-        rooms.append(int(text) - used.rss)
+    rooms += [limit - used.rss for limit in _cgroup_limits()]
     return int(min(rooms))
+
+
+def _cgroup_limits() -> list[int]:
+    """Those of this process's groups and all above them: SLURM limits the job, not the task."""
+    files = [_CGROUP_ROOT / "memory.max"]  # a container's own, even where /proc is hidden
+    for line in _text(_OWN_CGROUPS).splitlines():
+        _, controllers, path = line.split(":", 2)  # version 2 lists no controllers
+        if not controllers or "memory" in controllers.split(","):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            group = PurePosixPath(path.lstrip("/"))
+            files += [_CGROUP_ROOT / controllers / each / name for each in (group, *group.parents)]
+    return [int(text) for text in map(_text, files) if text.isdigit()]
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_text(errors="replace").strip()
+    except OSError:  # not Linux, or a group with no limit of its own
+        return ""
 
 
 def _needed(runs: int, columns: int, models: int, two_stage: bool) -> int:
