@@ -5,10 +5,12 @@ Inner loops run along contiguous rows with no branches, so that they vectorise.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from .._types import Array, Indices
 
@@ -20,13 +22,31 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _TAYLOR = tuple((1 / np.cumprod(np.r_[1.0, np.arange(1.0, 14.0)]))[::-1].tolist())
 
 
+class _OptionalCache(FunctionCache):
+    """Numba's own raises if its folder is full or a file is damaged. This one compiles again."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                # An empty index lets the next save mend it.
+                self.flush()  # type: ignore[no-untyped-call]
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
 def _compiled(*relaxed: str) -> Callable[[_Function], _Function]:
     def compile_(function: _Function) -> _Function:
         options: Any = {"nogil": True, "error_model": "numpy", "fastmath": set(relaxed)}
-        try:
-            return cast("_Function", numba.njit(cache=True, **options)(function))
-        except RuntimeError:  # neither the install nor the home folder can be written to
-            return cast("_Function", numba.njit(**options)(function))
+        compiled: Any = numba.njit(**options)(function)
+        with suppress(RuntimeError, OSError):  # neither the install nor the home can be written to
+            # This is what cache=True does, with Numba's own class.
+            compiled._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]
+        return cast("_Function", compiled)
 
     return compile_
 
