@@ -1,5 +1,6 @@
 """The study file: surviving kills, being shared, and refusing what it cannot use."""
 
+import errno
 import json
 import shutil
 import sqlite3
@@ -136,6 +137,27 @@ def test_unusable_files_are_left_as_they_were(tmp_path, make, message):
     with pytest.raises(cq.StoreError, match=message):
         cq.Study(NORMAL, UNIT, store=path)
     assert path.read_bytes() == before
+
+
+def test_a_file_cut_short_anywhere_is_refused(tmp_path):
+    with cq.Study(NORMAL, UNIT, store=tmp_path / "whole.db") as study:
+        study.ask(200)
+    whole, path = (tmp_path / "whole.db").read_bytes(), tmp_path / "cut.db"
+    pages = range(4096, len(whole), 4096)
+    for size in [*range(1, 120), *pages, *range(120, len(whole), 397), len(whole) - 1]:
+        path.write_bytes(whole[:size])
+        with pytest.raises(cq.StoreError):
+            cq.Study(NORMAL, UNIT, store=path)
+        assert path.read_bytes() == whole[:size]
+
+
+def test_a_file_system_without_locks_is_named(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "lockf", refuse)
+    with pytest.raises(cq.StoreError, match="does not support locks"):
+        cq.Study(NORMAL, store=tmp_path / "study.db")
 
 
 def test_a_full_disk_leaves_the_file_as_it_was(tmp_path):

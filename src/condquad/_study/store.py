@@ -16,6 +16,7 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._errors import StoreError
 from .._types import Array, Indices
+from .store_faults import DAMAGED, NO_LOCKS, NOT_A_STUDY, lacks_locks, remedy
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = 0x43515544  # "CQUD"
@@ -37,15 +38,6 @@ _SCHEMA = (
     )""",
     "CREATE INDEX pending ON runs (worker, id) WHERE status = 'pending'",
 )
-_REMEDIES = {
-    "SQLITE_NOTADB": "It is not a condquad study. Choose another path.",
-    "SQLITE_FULL": "The disk is full. Free some space and repeat the call.",
-    "SQLITE_IOERR": "The disk may be full or failing. Check it and repeat the call.",
-    "SQLITE_BUSY": "Another program holds a lock on it. Close that program and repeat the call.",
-    "SQLITE_CANTOPEN": "Check that the path is a file in a folder that exists and is writable.",
-    "SQLITE_READONLY": "Make it and its folder writable, or work on a copy.",
-    "SQLITE_CORRUPT": "It is damaged. Restore it from a copy.",
-}
 
 
 @dataclass(frozen=True)
@@ -64,13 +56,17 @@ class Table:
 class Store:
     def __init__(self, path: str | os.PathLike[str] | None, *, create: bool = True) -> None:
         """With no path the study lives in memory."""
+        if not isinstance(path, str | os.PathLike | None):
+            raise TypeError(f"store is {path!r}. Give the path of a study file.")
         self.name = "the study" if path is None else f"the study file {os.fspath(path)!r}"
         self.shared = path is not None
         self._lock = threading.RLock()  # so that no thread joins another's transaction
         if path is not None and not create and not Path(path).expanduser().exists():
             raise StoreError(f"Cannot use {self.name}: there is no such file. Check the path.")
+        target = ":memory:" if path is None else Path(path).expanduser().absolute()
+        if self.shared and lacks_locks(Path(target).parent):
+            raise StoreError(f"Cannot use {self.name}. {NO_LOCKS}")
         with self._translated():
-            target = ":memory:" if path is None else Path(path).expanduser().absolute()
             self._db = sqlite3.connect(target, 60, isolation_level=None, check_same_thread=False)
         self.writable = path is None or all(
             os.access(p, os.W_OK) for p in (target, Path(target).parent)
@@ -78,9 +74,12 @@ class Store:
         self.close = weakref.finalize(self, self._db.close)
         # SQLite takes a file of one byte for an empty one, and would overwrite it.
         if self.shared and Path(target).stat().st_size == 1:
-            raise StoreError(f"Cannot use {self.name}. {_REMEDIES['SQLITE_NOTADB']}")
+            raise StoreError(f"Cannot use {self.name}. {NOT_A_STUDY}")
         with self.transaction(write=False):
             empty = self._check_format(create)
+            # SQLite notices missing pages, but fills up a last page that is cut short with zeros.
+            if self.shared and Path(target).stat().st_size % self._query("PRAGMA page_size")[0][0]:
+                raise StoreError(f"Cannot use {self.name}. {DAMAGED}")
         if empty:
             with self.transaction():
                 for statement in _SCHEMA if self._check_format(create) else ():
@@ -95,7 +94,7 @@ class Store:
         if create and not (owner or version or objects):
             return True
         if owner != _APPLICATION_ID:
-            raise StoreError(f"Cannot use {self.name}. {_REMEDIES['SQLITE_NOTADB']}")
+            raise StoreError(f"Cannot use {self.name}. {NOT_A_STUDY}")
         if version > FORMAT_VERSION:
             raise StoreError(
                 f"Cannot use {self.name}: it has the newer format {version}, and this condquad "
@@ -109,10 +108,7 @@ class Store:
             with self._lock:
                 yield
         except sqlite3.Error as error:
-            code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-            raise StoreError(
-                f"Cannot use {self.name}: {error}. {_REMEDIES.get(code, '')}".strip()
-            ) from error
+            raise StoreError(f"Cannot use {self.name}: {error}. {remedy(error)}".strip()) from error
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
