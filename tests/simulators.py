@@ -16,6 +16,24 @@ def dies_once(marker, x, theta):
     return np.cos(x + 2 * theta)
 
 
+def kills_its_worker(x):
+    if np.max(x) > 15 / 16:
+        os._exit(1)
+    return x + float(os.environ.get("SHIFT", 0))
+
+
+def shift(amount):
+    os.environ["SHIFT"] = amount
+
+
+def dies_then_hangs(folder, x):
+    if not (folder / "died").exists():
+        (folder / "died").touch()
+        os._exit(1)
+    (folder / f"{os.getpid()}.busy").touch()
+    time.sleep(60)
+
+
 def blas_threads(x):
     from threadpoolctl import threadpool_info
 

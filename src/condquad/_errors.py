@@ -36,6 +36,10 @@ class RunError(RuntimeError):
         return type(self), self.args, {"finished": self.finished, "failed": self.failed}
 
 
+class NoResultError(RunError, ValueError):
+    """f returned None or text for every run, which is bad input as much as a failure."""
+
+
 def warn(message: str) -> None:
     """Issue a ReliabilityWarning that points at the user's own line."""
     level, frame = 1, inspect.currentframe()

@@ -1,12 +1,49 @@
 """How many threads BLAS may use."""
 
+import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 # Below this order, waking threads costs more than they save.
 _THREADED_ORDER = 700
+THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class _SharedLimit:
+    """BLAS has one setting for the whole process, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: set[object] = set()
+        self._before: dict[str, tuple[Any, int]] = {}
+
+    @contextmanager
+    def held(self, pools: Any) -> Iterator[None]:
+        holder = object()
+        try:
+            with self._lock:
+                self._holders.add(holder)
+                for library in pools.lib_controllers:
+                    self._before.setdefault(library.filepath, (library, library.num_threads))
+                    library.set_num_threads(1)
+            yield
+        finally:
+            with self._lock:
+                self._holders.discard(holder)
+                while self._before and not self._holders:
+                    library, threads = self._before.popitem()[1]
+                    library.set_num_threads(threads)
+
+
+_LIMIT = _SharedLimit()
+if hasattr(os, "register_at_fork"):  # a child has none of the threads that held the limit
+    os.register_at_fork(after_in_child=_LIMIT.reset)
 
 
 @cache
@@ -16,11 +53,23 @@ def _pools() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def threads_for(order: int) -> Iterator[None]:
+def threads_for(order: int) -> AbstractContextManager[None]:
     """Keep BLAS on one thread while it works on small matrices."""
-    if order >= _THREADED_ORDER:
+    return nullcontext() if order >= _THREADED_ORDER else _LIMIT.held(_pools())
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """One BLAS and OpenMP thread for each worker, unless the user has set a number."""
+    if any(name in os.environ for name in THREAD_SETTINGS):
         yield
         return
-    with _pools().limit(limits=1):
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController()  # afresh, as f may have loaded more libraries
+    # OpenMP's setting belongs to the calling thread, so it is not shared.
+    with (
+        _LIMIT.held(pools.select(user_api="blas")),
+        pools.select(user_api="openmp").limit(limits=1),
+    ):
         yield

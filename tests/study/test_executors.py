@@ -1,11 +1,17 @@
 import multiprocessing
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from threading import Barrier
 
+import numpy as np
+import psutil
 import pytest
 import simulators
-from helpers import NORMAL, UNIT, wave
+from helpers import NORMAL, ROOT, UNIT, wave
 
 import condquad as cq
 
@@ -33,17 +39,102 @@ def test_runs_are_made_at_once(serial):
     assert posterior(0.5).mean == pytest.approx(serial, abs=1e-9)
 
 
-def test_process_pool_with_a_killed_worker(tmp_path, serial):
-    f, store = partial(simulators.dies_once, tmp_path / "died"), tmp_path / "study.db"
-    with pool() as executor, pytest.raises(cq.RunError, match="worker process died"):
-        cq.parametric(f, NORMAL, UNIT, executor=executor, store=store, **OPTIONS)
+def test_a_worker_that_dies_once_fails_no_run(tmp_path, serial):
+    f = partial(simulators.dies_once, tmp_path / "died")
     with pool() as executor:
-        assert (
-            cq.parametric(f, NORMAL, UNIT, executor=executor, store=store, **OPTIONS)(0.5).mean
-            == serial
-        )
         with pytest.raises(TypeError, match="top level"):
             cq.integrate(lambda x: x, NORMAL, executor=executor, **OPTIONS)
+        assert cq.parametric(f, NORMAL, UNIT, executor=executor, **OPTIONS)(0.5).mean == serial
+    assert (tmp_path / "died").exists()
+
+
+def assert_only_the_killer_fails(executor, shift):
+    with pytest.raises(cq.RunError, match="worker died") as caught:
+        cq.integrate(
+            simulators.kills_its_worker, UNIT, budget=16, chunk_size=4, executor=executor, rng=0
+        )
+    finished, failed = caught.value.finished, caught.value.failed
+    assert len(finished) + len(failed) == 16
+    assert finished.x.max() < 15 / 16 < failed.x.min()
+    np.testing.assert_array_equal(finished.y, finished.x + shift)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks, for speed")
+def test_a_run_that_kills_its_worker_is_one_failed_run():
+    before = set(multiprocessing.active_children())
+    context = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(3, context, simulators.shift, ("7",)) as executor:
+        assert_only_the_killer_fails(executor, 7)
+        assert_only_the_killer_fails(executor, 7)  # with the pool already broken
+    assert set(multiprocessing.active_children()) <= before
+
+
+SCRIPT = """
+import functools, multiprocessing, pathlib, condquad as cq, simulators
+from concurrent.futures import ProcessPoolExecutor
+from scipy import stats
+pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+f = functools.partial(simulators.dies_then_hangs, pathlib.Path.cwd())
+cq.integrate(f, stats.norm(), budget=8, executor=pool, store="study.db")
+"""
+
+
+def python(folder, *arguments):
+    path = os.pathsep.join([str(ROOT / "tests"), str(ROOT / "src")])
+    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": path}, "text": True}
+    return subprocess.Popen([sys.executable, *arguments], stderr=subprocess.PIPE, **options)
+
+
+def test_sigterm_ends_the_replacement_workers(tmp_path):
+    with python(tmp_path, "-c", SCRIPT) as process:
+        while not (busy := list(tmp_path.glob("*.busy"))) and process.poll() is None:
+            time.sleep(0.02)
+        worker = psutil.Process(int(busy[0].stem))
+        process.terminate()
+        process.communicate(timeout=20)  # a live worker would hold the pipe open
+    psutil.wait_procs([worker], timeout=0.5)
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_script_without_a_main_guard_is_told_so(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    with python(tmp_path, "script.py") as process:
+        last = process.communicate(timeout=120)[1].strip().splitlines()[-1]
+    assert last.startswith("TypeError")
+    assert '__name__ == "__main__"' in last
+    assert not len(cq.Study(NORMAL, store=tmp_path / "study.db").failed)
+
+
+class Faltering:
+    """An executor that makes each call at once, but has `trouble` with the third."""
+
+    def __init__(self, trouble):
+        self.trouble, self.calls = trouble, 0
+
+    def submit(self, function, *arguments):
+        self.calls, future = self.calls + 1, Future()
+        if self.calls == 3:
+            self.trouble(future)
+        else:
+            future.set_result(function(*arguments))
+        return future
+
+
+def test_a_cancelled_run_stays_pending():
+    with pytest.raises(cq.RunError, match="cancelled") as caught:
+        cq.integrate(np.cos, NORMAL, budget=16, executor=Faltering(Future.cancel))
+    study = caught.value.study
+    assert (len(study.finished), len(study.pending), len(study.failed)) == (15, 1, 0)
+
+
+def test_ctrl_c_keeps_the_futures_that_are_done():
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        cq.integrate(np.cos, NORMAL, budget=16, executor=Faltering(interrupt))
+    assert len(caught.value.study.finished) == 2
 
 
 def test_workers_use_one_blas_thread(monkeypatch):
@@ -68,8 +159,10 @@ def test_dask_with_a_killed_worker(tmp_path, serial):
         host="127.0.0.1",
         dashboard_address=None,
         local_directory=tmp_path,
+        scheduler_kwargs={"allowed_failures": 0, "dashboard_address": "127.0.0.1:0"},
     )
     with cluster, Client(cluster) as client:
         f = partial(simulators.dies_once, tmp_path / "died")
         assert cq.parametric(f, NORMAL, UNIT, executor=client, **OPTIONS)(0.5).mean == serial
+        assert_only_the_killer_fails(client, 0)
     assert (tmp_path / "died").exists()

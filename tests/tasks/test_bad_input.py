@@ -1,5 +1,7 @@
 """Mistakes get an error that names the cause, before any run is spent where possible."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from helpers import NORMAL, UNIT, Counted, wave
@@ -41,6 +43,13 @@ import condquad as cq
         ({"tol": "1%"}, "tol is '1%'"),
         ({"rng": -1}, "rng is -1"),
         ({"timeout": 0}, "timeout is 0"),
+        ({"timeout": np.nan}, "timeout is nan"),
+        ({"timeout": "60"}, "timeout is '60'"),
+        ({"chunk_size": 0}, "chunk_size is 0"),
+        ({"vectorized": "False"}, "vectorized is 'False'"),
+        ({"progress": "no"}, "progress is 'no'"),
+        ({"skip_failed": "no"}, "skip_failed is 'no'"),
+        ({"store": 3}, "store is 3"),
         ({"executor": 4}, "executor is 4"),
     ],
 )
@@ -127,6 +136,50 @@ def test_failed_runs_are_named_and_the_others_kept(bad):
     assert len(finished) + len(failed) == 40
     assert (failed.x > 1.5).all()
     np.testing.assert_array_equal(finished.y, finished.x + finished.theta)
+
+
+@pytest.mark.parametrize("timeout", [np.inf, 1e300])
+def test_an_endless_timeout_is_none(timeout):
+    assert cq.integrate(lambda x: x, UNIT, budget=8, timeout=timeout).mean == pytest.approx(
+        0.5, 0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("outer", "outputs", "most"),
+    [
+        (np.mean, 1, 0),
+        (lambda i: i[0], 2, 0),
+        (lambda i: i.max(axis=1), 1, 5),
+        (lambda i: i.max(axis=-1), 1, 5),
+        (lambda i: max(i, 0), 1, 5),
+        (lambda i: i @ [1, 2, 3], 2, 5),
+    ],
+)
+def test_a_wrong_outer_is_refused_early(outer, outputs, most):
+    f = Counted(lambda x, t: np.squeeze(np.outer(x + t, np.ones(outputs))))
+    with pytest.raises(ValueError, match=r"outer .*one row, for each row"):
+        cq.nested(f, NORMAL, UNIT, outer, budget=64, rng=0)
+    assert f.runs <= most
+
+
+def test_an_outer_may_need_its_own_outputs_and_values():
+    def outer(i):
+        if (i < 5).any():
+            raise ValueError("out of range")
+        return np.log(i[..., 6])
+
+    def f(x, t):
+        return np.outer(10 + t + x, np.ones(7))
+
+    truth = 11 * np.log(11) - 10 * np.log(10) - 1
+    assert cq.nested(f, NORMAL, UNIT, outer, budget=16, rng=0).mean == pytest.approx(truth, 1e-3)
+
+
+@pytest.mark.parametrize("call", [partial(cq.evppi, of=0), cq.sobol_indices])
+def test_calls_without_theta_refuse_a_function_as_x_dist(call):
+    with pytest.raises(TypeError, match="there is no θ"):
+        call(np.cos, lambda t: NORMAL, budget=16)
 
 
 def test_f_may_overwrite_its_arguments():

@@ -1,22 +1,22 @@
-"""A study's problem and options, and how they are kept in its file."""
+"""A study's problem and options."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .._design.fixed import DESIGNS, FixedDesign
 from .._design.schedule import Schedule
 from .._errors import StoreError
-from .._kernels.kernels import RBF, Kernel, Matern
 from .._measures.family import Family, read_fixed
 from .._measures.measure import EMPTY, Measure
 from .._models.candidates import Kernels
-from .._models.fitting import MAX_RUNS, METHODS, check_kernels, check_option
+from .._models.fitting import METHODS, check_kernels, check_option
 from .._models.memory import check_memory
+from .._models.two_stage.stage_one import MIN_GROUP
 from .._models.two_stage.stage_two import MIN_GROUPS
 from .._types import Array, Distribution
+from .checks import check_count
 from .store import Store
 
 
@@ -93,26 +93,6 @@ class Plan:
                 "run. Leave it out."
             )
 
-    def bind(self, store: Store) -> "Plan":
-        """The store's own seed, and its options wherever this plan leaves them open."""
-        own: dict[str, Any] = {"method": self.method, "design": self.design}
-        own["n_theta"] = self.n_theta and int(self.n_theta)
-        for key, kernel in (("kernel", self.kernels.x), ("theta_kernel", self.kernels.theta)):
-            own[key] = kernel and asdict(kernel)
-        with store.transaction(write=store.get("options") is None):
-            self.problem.bind(store)
-            stored = store.get("options")
-            given = {key: value for key, value in own.items() if value not in (None, "auto")}
-            options = (stored or own | {"seed": self.seed}) | given
-            kernels = Kernels(_kernel(options["kernel"]), _kernel(options["theta_kernel"]))
-            method, design, n_theta = (options[key] for key in ("method", "design", "n_theta"))
-            plan = Plan(self.problem, method, design, n_theta, kernels, options["seed"])
-            if stored is None:
-                store.set("options", options)
-        if stored is not None and options != stored:
-            store.set("options", options)
-        return plan
-
     @property
     def two_stage(self) -> bool:
         return self.method == "two-stage" and self.problem.family.theta.dim > 0
@@ -125,22 +105,17 @@ class Plan:
         fixed = FixedDesign(family, theta, kind, self.seed, grouped, self.n_theta)
         return Schedule(fixed, self.design, self.two_stage)
 
+    def check_groups(self, theta: Array) -> None:
+        """The fit would refuse these too, but only after the runs were spent."""
+        if not self.two_stage:
+            return
+        if np.mean(np.unique(theta, axis=0, return_counts=True)[1] >= MIN_GROUP) < 0.5:
+            raise ValueError(
+                f'method="two-stage" needs groups of at least {MIN_GROUP} runs with equal θ, and '
+                'most of this study\'s would be smaller. Use method="joint", or a new study.'
+            )
+
     def check_budget(self, budget: int) -> None:
         check_count(budget, "budget", self.schedule.fewest_runs)
         has_theta = self.problem.family.theta.dim > 0
         check_memory(budget, self.schedule.inputs + 1, 1, self.two_stage, has_theta)
-
-
-def check_count(value: object, argument: str, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{argument} is {value!r}. Give a whole number.")
-    if value < least:
-        raise ValueError(f"{argument} is {value}, which is too small. Give at least {least}.")
-    if value > MAX_RUNS:
-        raise ValueError(f"{argument} is {value:,}, and the limit is {MAX_RUNS:,}. Give less.")
-
-
-def _kernel(stored: dict[str, Any] | None) -> Kernel | None:
-    if stored is None:
-        return None
-    return Matern(**stored) if "nu" in stored else RBF(**stored)

@@ -1,83 +1,68 @@
 """Making a study's pending runs, here or on an executor, and committing each as it ends."""
 
-import json
-import os
-import socket
 import time
-import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
-from contextlib import nullcontext, suppress
-from typing import Any
+from contextlib import suppress
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .._errors import StoreError
+from . import claims
 from .results import conform, record
-from .simulator import VECTORIZED_HINT, Outcome, Simulator, single_threaded
+from .simulator import VECTORIZED_HINT, Outcome, Simulator
 from .store import Store, Table
+from .workers import Chunk, Workers
 
 _SERIAL_CHUNKS, _PARALLEL_CHUNKS = 16, 64  # calls a batch: a crash loses one, and workers share
+# An f that gives no number for this many first runs and calls is taken to give none.
+_TRIAL_RUNS, _TRIAL_CALLS = 16, 2
 
 
-def as_executor(executor: Any) -> Any:
-    if hasattr(executor, "get_executor"):  # a Dask client; f may be random, so it is not pure
-        return executor.get_executor(pure=False)
-    if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
-        raise TypeError(
-            f"executor is {executor!r}. Give a concurrent.futures.Executor, such as "
-            "ProcessPoolExecutor(4), or a Dask Client."
-        )
-    return executor
-
-
-def _process_mark(pid: int) -> list[Any] | None:
-    """What tells a living process apart from any other, or None if there is none."""
-    import psutil
-
-    try:
-        process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE:
-            return None
-        return [socket.gethostname(), pid, process.create_time()]
-    except psutil.Error:
-        return None
-
-
-def _is_gone(worker: str) -> bool:
-    """A worker on another machine counts as gone: a file is shared on one machine only."""
-    *mark, _ = json.loads(worker)
-    return bool(_process_mark(mark[1]) != mark)
+class NoNumbers(Exception):
+    """Every run so far has returned None or text."""
 
 
 class Runner:
     def __init__(
         self, store: Store, simulator: Simulator, executor: Any, chunk_size: int | None
     ) -> None:
-        self._store, self._simulator, self._executor = store, simulator, executor
-        self._chunk_size = chunk_size
-        self._name = json.dumps([*(_process_mark(os.getpid()) or []), uuid.uuid4().hex])
+        self._store, self._simulator, self._chunk_size = store, simulator, chunk_size
+        self._workers = None if executor is None else Workers(executor, simulator)
+        self._name = claims.new_name()
         self._held: list[tuple[list[int], Outcome]] = []
+        self._misshapen = False
+        self._trial: list[Chunk] = []
+        self.blank: set[int] = set()  # the runs that returned None or text
         self.cause: Exception | None = None
 
     def drain(self, below: int, report: Callable[[int], None]) -> None:
         """Return once no run with an id under `below` is pending, whoever makes it."""
+
+        def accept(ids: list[int], outcome: Outcome) -> None:
+            self._accept(ids, outcome)
+            report(len(ids))
+
         try:
             while pending := self._store.pending_below(below):
-                self._store.release(_is_gone)
-                chunks = self._chunks(pending, below)
-                made = (self._parallel if self._executor else self._serial)(chunks, report)
+                self._store.release(claims.is_gone)
+                made = self._make(self._chunks(pending, below), accept)
                 self._flush()
                 if not made:  # another process holds the rest
                     time.sleep(0.1)
         finally:
+            self._flush()
             with suppress(StoreError):  # claims also lapse when this process ends
                 self._store.release(lambda worker: worker == self._name)
 
-    def _chunks(self, pending: int, below: int) -> Iterator[tuple[list[int], Any, Any]]:
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
+
+    def _chunks(self, pending: int, below: int) -> Iterator[Chunk]:
         simulator, size, extra = self._simulator, self._chunk_size or 1, 0
         if simulator.vectorized and not self._chunk_size:
-            chunks, least = (_PARALLEL_CHUNKS, 1) if self._executor else (_SERIAL_CHUNKS, 4)
+            chunks, least = (_PARALLEL_CHUNKS, 1) if self._workers else (_SERIAL_CHUNKS, 4)
             size = max(-(-pending // chunks), least)
             # As many runs as inputs, or equally many each time, would hide a wrong axis.
             while size > 1 and {size, size + 1} & {simulator.x.dim, simulator.theta.dim}:
@@ -86,59 +71,46 @@ class Runner:
         while ids := self._store.claim(self._name, size + extra, below):
             table, extra = self._store.read(ids=ids), 0
             for rows in _separated(table):
-                yield table.ids[rows].tolist(), table.x[rows], table.theta[rows]
+                chunk = Chunk(table.ids[rows].tolist(), table.x[rows], table.theta[rows])
+                if not self._trial_is_full():
+                    self._trial.append(chunk)
+                yield chunk
 
-    def _serial(self, chunks: Iterator[Any], report: Callable[[int], None]) -> bool:
+    def _trial_is_full(self) -> bool:
+        trial = self._trial
+        if len(trial) < _TRIAL_CALLS or sum(len(chunk.ids) for chunk in trial) < _TRIAL_RUNS:
+            return False
+        theta = np.vstack([trial[0].theta, trial[-1].theta])  # grouped runs share one
+        return not theta.size or bool((theta != theta[0]).any()) or len(trial) >= 4 * _TRIAL_RUNS
+
+    def _make(self, chunks: Iterator[Chunk], accept: Callable[[list[int], Outcome], None]) -> bool:
+        """Whether there was anything to make."""
+        if self._workers:
+            with self._store.transaction():
+                claimed = list(chunks)
+            self._workers.run(claimed, accept)
+            return bool(claimed)
         made = False
         for ids, x, theta in chunks:
-            self._accept(ids, self._simulator(x, theta))
-            report(len(ids))
+            accept(ids, self._simulator(x, theta))
             made = True
         return made
 
-    def _parallel(self, chunks: Iterator[Any], report: Callable[[int], None]) -> bool:
-        futures: dict[Future[Outcome], list[int]] = {}
-        trouble: BaseException | None = None
-        with self._store.transaction():
-            claimed = list(chunks)
-        threaded = isinstance(self._executor, ThreadPoolExecutor)
-        try:
-            with single_threaded() if threaded else nullcontext():
-                for ids, x, theta in claimed:
-                    futures[self._executor.submit(self._simulator, x, theta)] = ids
-                for future in as_completed(list(futures)):
-                    ids, error = futures[future], future.exception()
-                    if error is None:
-                        self._accept(ids, future.result())
-                    elif type(error).__name__ == "KilledWorker":  # Dask has tried it several times
-                        self._accept(ids, Outcome(failure="the worker died each time it was tried"))
-                    else:
-                        trouble = trouble or error
-                    del futures[future]
-                    report(len(ids))
-        finally:
-            ended = [f for f in futures if not f.cancel() and f.done() and f.exception() is None]
-            for future in ended:
-                if not future.result().misuse:
-                    self._accept(futures[future], future.result())
-        if isinstance(trouble, BrokenExecutor | KeyboardInterrupt):
-            raise trouble
-        if trouble:
-            raise TypeError(
-                f"executor could not run f: {type(trouble).__name__}: {trouble}. A process pool "
-                "needs f to be defined at the top level of a module, and not as a lambda."
-            ) from trouble
-        return bool(claimed)
-
     def _accept(self, ids: list[int], outcome: Outcome) -> None:
         if outcome.misuse:
-            raise ValueError(outcome.misuse)
+            self._refuse(outcome.misuse)
         if outcome.results is None:
             self.cause = self.cause or outcome.cause
             together = f" (in one call with {len(ids) - 1} other runs)" if len(ids) > 1 else ""
             self._store.fail(ids, [f"{outcome.failure}{together}"] * len(ids))
             return
         y, layout = outcome.results
+        if not np.isfinite(y).all(axis=1).any():  # failures say nothing of the shape
+            self._record(ids, outcome)
+            self._give_up_if_blank()
+            return
+        if self._misshapen and self._store.layout("y") is None:
+            return  # a wrong shape must not become the study's own
         simulator = self._simulator
         ambiguous = len(ids) > 1 and len(ids) in (layout.dim, simulator.x.dim, simulator.theta.dim)
         if ambiguous and not self._held and self._store.layout("y") is None:
@@ -149,18 +121,36 @@ class Runner:
             try:
                 conform(y, layout, earlier.results[1], "The result of f")
             except ValueError as error:
-                self._held.clear()
-                raise ValueError(
-                    f"{error} Check for (n, 1) broadcast against (n,). {VECTORIZED_HINT}"
-                ) from None
+                self._refuse(f"{error} Check for (n, 1) broadcast against (n,). {VECTORIZED_HINT}")
         self._held.append((ids, outcome))
         self._flush()
 
+    def _refuse(self, message: str) -> NoReturn:
+        self._misshapen = True
+        self._held.clear()
+        raise ValueError(message) from None
+
     def _flush(self) -> None:
         while self._held:
-            ids, outcome = self._held.pop(0)
-            assert outcome.results is not None
+            try:
+                self._record(*self._held[0])
+            except ValueError as error:
+                self._refuse(str(error))
+            del self._held[0]  # only now, as Ctrl-C may undo the record
+
+    def _record(self, ids: list[int], outcome: Outcome) -> None:
+        assert outcome.results is not None
+        blank = [ids[row] for row in outcome.blanks]
+        with self._store.transaction():
             record(self._store, ids, *outcome.results, "The result of f", strict=False)
+            self._store.fail(blank, list(outcome.blanks.values()))
+        self.blank.update(blank)
+
+    def _give_up_if_blank(self) -> None:
+        """It goes by the first runs to start, since on an executor failures may be first to end."""
+        blank = self._trial_is_full() and all(self.blank.issuperset(c.ids) for c in self._trial)
+        if blank and not self._held and self._store.layout("y") is None:
+            raise NoNumbers
 
 
 def _separated(table: Table) -> list[Any]:

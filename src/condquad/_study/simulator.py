@@ -5,15 +5,20 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._arrays.layout import Layout
-from .._types import Array
-from .results import read_outputs
+import numpy as np
 
-_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+from .._arrays.layout import Layout
+from .._threads import THREAD_SETTINGS, single_threaded
+from .._types import Array
+from .blanks import without_blanks
+from .checks import check_positive
+from .results import read_outputs
+from .whole import countable
+
 VECTORIZED_HINT = "If f handles one run at a time, pass vectorized=False."
 
 
@@ -25,6 +30,7 @@ class Outcome:
     failure: str | None = None
     misuse: str | None = None
     cause: Exception | None = None
+    blanks: dict[int, str] = field(default_factory=dict)  # the rows that had None or text
 
 
 @dataclass(frozen=True)
@@ -49,14 +55,14 @@ class Simulator:
                 inspect.signature(self.f, follow_wrapped=False).bind(*names)
             except TypeError as error:
                 raise TypeError(f"{wanted}, but calling it so gives: {error}.") from None
-        if self.timeout is not None and not self.timeout > 0:
-            raise ValueError(
-                f"timeout is {self.timeout!r}. Give a positive number of seconds a run."
-            )
+        check_positive(self.timeout, "timeout", "number of seconds a run")
 
     def __call__(self, x: Array, theta: Array) -> Outcome:
         pairs = [(self.x, x), (self.theta, theta)][: 1 + bool(self.theta.dim)]
-        arguments = [layout.present(rows if self.vectorized else rows[0]) for layout, rows in pairs]
+        arguments = [
+            layout.present(rows) if self.vectorized else countable(layout.present(rows[0]))
+            for layout, rows in pairs
+        ]
         try:
             with single_threaded() if self.parallel and os.getpid() != self.home else nullcontext():
                 returned = self._within_time(arguments, len(x))
@@ -65,8 +71,9 @@ class Simulator:
             cause = error if isinstance(error, Exception) and not self.parallel else None
             return Outcome(failure=f"{type(error).__name__}: {error}"[:2000], cause=cause)
         try:
-            count = len(x) if self.vectorized else None
-            return Outcome(read_outputs(returned, count, "The result of f"))
+            return _read(returned, len(x) if self.vectorized else None)
+        except OverflowError:  # a Python int
+            return Outcome(failure="the result is too large for a float")
         except ValueError as error:
             hint = f" f was given {len(x)} run(s). {VECTORIZED_HINT}" if self.vectorized else ""
             return Outcome(misuse=f"{error}{hint}")
@@ -85,23 +92,27 @@ class Simulator:
         # Python cannot stop a function, so an overdue one is left behind in a daemon thread.
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
-        thread.join(self.timeout * runs)
+        thread.join(min(float(self.timeout) * runs, threading.TIMEOUT_MAX))
         if not future.done():
             raise TimeoutError(f"timed out after {self.timeout * runs:g} s")
         return future.result()
 
 
-def single_threaded() -> AbstractContextManager[Any]:
-    """One BLAS and OpenMP thread for each worker, unless the user has set a number."""
-    if any(name in os.environ for name in _THREAD_SETTINGS):
-        return nullcontext()
-    from threadpoolctl import threadpool_limits
-
-    limits: AbstractContextManager[Any] = threadpool_limits(limits=1)
-    return limits
-
-
 def single_threaded_environment() -> dict[str, str]:
-    """The same for an external program."""
-    chosen = any(name in os.environ for name in _THREAD_SETTINGS)
-    return dict(os.environ) | ({} if chosen else dict.fromkeys(_THREAD_SETTINGS, "1"))
+    """One BLAS and OpenMP thread for an external program, unless the user has set a number."""
+    chosen = any(name in os.environ for name in THREAD_SETTINGS)
+    return dict(os.environ) | ({} if chosen else dict.fromkeys(THREAD_SETTINGS, "1"))
+
+
+def _read(returned: Any, count: int | None) -> Outcome:
+    with suppress(ValueError):
+        results = read_outputs(returned, count, "The result of f")
+        if np.isfinite(results[0]).all():
+            return Outcome(results)
+    filled, blanks = without_blanks(returned, count)
+    if set(blanks) == set(range(count or 1)):  # so there is no shape to check
+        return Outcome(
+            (np.full((len(blanks), 1), np.nan), Layout.unnamed("y", None)), blanks=blanks
+        )
+    results = read_outputs(filled if blanks else returned, count, "The result of f")
+    return Outcome(results, blanks=blanks)

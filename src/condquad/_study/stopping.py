@@ -19,6 +19,7 @@ class Question:
     answer: Callable[[Posterior], Estimate] | None = None
     conditional: bool = False  # whether the answer holds some inputs fixed
     outputs: Callable[[Array, Layout], tuple[Array, Layout]] | None = None  # modelled in f's place
+    check: Callable[[Array, Layout], None] | None = None  # may refuse, given the first results
 
     def half_width(self, posterior: Posterior) -> float:
         """What `tol` is held against: the widest entry of the answer, or of I averaged over θ."""

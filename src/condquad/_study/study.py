@@ -4,10 +4,9 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from numpy.typing import ArrayLike
 from .._arrays.reading import read_points
 from .._design.active import MAX_ACTIVE, ActiveDesign
 from .._design.fixed import Proposal
-from .._errors import RunError, StoreError
+from .._errors import StoreError
 from .._kernels.kernels import Kernel
 from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
@@ -27,11 +26,13 @@ from .._results.expectation import Expectation
 from .._results.posterior import Posterior, warn_of_concerns
 from .._seeds import read_rng
 from .._types import Distribution, RandomState
-from . import results
-from .plan import Plan, Problem, check_count
+from . import results, run_errors
+from .checks import check_count, check_flags, check_positive
+from .plan import Plan, Problem
 from .progress import progress_bar
 from .results import Runs
-from .runner import Runner, as_executor
+from .runner import NoNumbers, Runner
+from .saved_options import SavedOptions
 from .simulator import VECTORIZED_HINT, Simulator
 from .stopping import Question
 from .store import Store
@@ -47,6 +48,8 @@ class Study:
     store : path, optional
         An SQLite file that keeps every run. A file that exists is continued: it keeps its
         own seed, and its own options wherever none are given here.
+    reset_options : bool
+        Drop the options that `store` holds, so that those not given take their defaults.
 
     Examples
     --------
@@ -71,12 +74,15 @@ class Study:
         kernel: Kernel | None = None,
         theta_kernel: Kernel | None = None,
         store: str | os.PathLike[str] | None = None,
+        reset_options: bool = False,
         rng: RandomState = None,
     ) -> None:
+        check_flags(reset_options=reset_options)
         problem, kernels = Problem.read(x_dist, theta_dist), Kernels(kernel, theta_kernel)
         plan = Plan(problem, method, design, n_theta, kernels, int(read_rng(rng).integers(2**63)))
         self._store = Store(store)
-        self._plan = plan.bind(self._store)
+        self._options = SavedOptions(plan, self._store, reset_options)
+        self._plan = self._options.plan
         self._family, self._theta_measure = problem.family, problem.theta_measure
         self._fitted: tuple[int, Model] | None = None
         self._question = Question()
@@ -101,12 +107,13 @@ class Study:
 
     def ask(self, n: int) -> Runs:
         """`n` new runs to make, chosen in the light of those finished and those pending."""
-        check_count(n, "n", 1)
-        while (ids := self._extend(self._store.count(), n)) is None:
-            pass
+        with self._options.on_trial():
+            check_count(n, "n", 1)
+            while (ids := self._extend(self._store.count(), n)) is None:
+                pass
         return results.present(self._store, self._store.read(ids=ids), "pending")
 
-    def _extend(self, expected: int, count: int) -> range | None:
+    def _extend(self, expected: int, count: int, to_fit: bool = False) -> range | None:
         """Add runs, unless another process has added some since there were `expected`."""
         plan, asked = self._plan, self._store.read()
         finished = int(np.isfinite(asked.y).any(axis=1).sum())
@@ -122,6 +129,8 @@ class Study:
             proposal += plan.schedule.fixed.propose(rest, asked.cells)
         if not np.isfinite(proposal.latent).all():
             raise ValueError("x_dist gave a quantile that is not finite. Check its parameters.")
+        if to_fit:
+            plan.check_groups(np.vstack([asked.theta, proposal.theta]))
         x = self._family.inputs(proposal.latent, proposal.theta)
         base = proposal.latent if self._family.transformed else None
         with self._store.transaction():
@@ -171,7 +180,7 @@ class Study:
         if question.outputs:
             y, outputs = question.outputs(y, outputs)
         # The version is hashed too, so that a release which ignores it also refits.
-        facts = [self._store.get("options"), FitCache.VERSION, question.conditional, outputs.dim]
+        facts = [self._options.record, FitCache.VERSION, question.conditional, outputs.dim]
         hashed = json.dumps(facts, sort_keys=True).encode() + table.ids.astype("<i8").tobytes()
         stamp = {"version": FitCache.VERSION, "digest": hashlib.sha256(hashed).hexdigest()}
         stored = self._store.get("fit") or {}
@@ -186,7 +195,7 @@ class Study:
         return model
 
     def _posterior(self) -> Posterior:
-        model, count, concerns, notes = self._model(), self._store.count, [], []
+        model, count, concerns, notes = self._model(), self._store.count, [], [*self._options.notes]
         if failed := count("failed"):
             concerns.append(
                 f"{failed} failed run(s) are left out. That can bias the result, if runs fail "
@@ -200,20 +209,17 @@ class Study:
         return Posterior(Expectation(model, self._family), self._theta_measure, diagnostics)
 
     def _stop_if_failed(self, cause: Exception | None = None, hint: str = "") -> None:
-        if failed := self._store.count("failed"):
-            lines = "".join(f"\n  {line}" for line in results.describe_failures(self._store))
-            raise RunError(
-                f"{failed} run(s) of f failed, and {self._store.count('finished')} finished and "
-                f"are kept:{lines}\nMend f and retry them (retry=True), or leave them out "
-                f"(skip_failed=True), which can bias the result.{hint}",
-                self,
-            ) from cause
+        if self._store.count("failed"):
+            raise run_errors.some_failed(self, self._store, hint) from cause
 
     def fit(self, *, skip_failed: bool = False) -> Posterior:
         """The posterior from the finished runs. Failed runs stop it unless they are skipped."""
-        if not skip_failed:
-            self._stop_if_failed()
-        return warn_of_concerns(self._posterior())
+        with self._options.on_trial():
+            check_flags(skip_failed=skip_failed)
+            if not skip_failed:
+                self._stop_if_failed()
+            posterior = self._posterior()
+        return warn_of_concerns(posterior)
 
     def run(
         self,
@@ -233,32 +239,28 @@ class Study:
 
         The options are those of `parametric`.
         """
-        plan, store = self._plan, self._store
-        plan.check_budget(budget)
-        if tol is not None and not (isinstance(tol, Real) and float(tol) > 0):
-            raise ValueError(f"tol is {tol!r}. Give a positive half-width, in the units of f.")
-        if chunk_size is not None:
-            check_count(chunk_size, "chunk_size", 1)
-        layouts = self._family.layout, self._family.theta
-        simulator = Simulator(f, *layouts, vectorized, timeout, executor is not None)
-        runner = Runner(store, simulator, as_executor(executor), chunk_size if vectorized else 1)
-        if retry:
-            store.reopen_failed()
-        try:
-            with keeping_runs(self):
+        with self._options.on_trial():
+            self._plan.check_budget(budget)
+            check_positive(tol, "tol", "half-width, in the units of f")
+            check_flags(
+                vectorized=vectorized, retry=retry, skip_failed=skip_failed, progress=progress
+            )
+            if chunk_size is not None:
+                check_count(chunk_size, "chunk_size", 1)
+            store, layouts = self._store, (self._family.layout, self._family.theta)
+            simulator = Simulator(f, *layouts, vectorized, timeout, executor is not None)
+            runner = Runner(store, simulator, executor, chunk_size if vectorized else 1)
+            if retry:
+                store.reopen_failed()
+            with keeping_runs(self), closing(runner):
                 reached = self._spend(runner, budget, tol, progress)
-        except BrokenExecutor as error:
-            raise RunError(
-                f"A worker process died, which broke the executor. {store.count('finished')} "
-                "finished runs are kept. Continue with a new executor, by repeating the call "
-                "with the same store or through this error's study.",
-                self,
-            ) from error
-        if not skip_failed or not store.count("finished"):
-            pointwise = vectorized and not store.count("finished")
-            self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" if pointwise else "")
-        with keeping_runs(self):
-            posterior = self._posterior()
+            if runner.blank and not store.count("finished"):
+                raise run_errors.no_result(self, store)
+            if not skip_failed or not store.count("finished"):
+                pointwise = vectorized and not store.count("finished")
+                self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" if pointwise else "")
+            with keeping_runs(self):
+                posterior = self._posterior()
         if tol is not None:
             concerns = posterior.diagnostics.concerns
             if not reached:
@@ -275,17 +277,39 @@ class Study:
         """Make runs until the budget ends or `tol` is reached, and say whether it was."""
         store, schedule = self._store, self._plan.schedule
         done = min(store.count(), budget) - store.pending_below(budget)
+        check = self._question.check
+
+        def report(runs: int) -> None:
+            nonlocal check
+            bar.update(runs)
+            if check and (outputs := store.layout("y")):
+                once, check = check, None
+                once(store.read("finished").y, outputs)
+
         with progress_bar(progress, done, budget) as bar:
+            if check:
+                report(0)  # earlier results may already tell
             while True:
                 asked = store.count()
-                runner.drain(min(asked, budget), bar.update)
+                self._drain(runner, min(asked, budget), report)
                 finished = store.count("finished")
                 if tol is not None and finished >= schedule.fewest_runs and self._meets(tol):
                     return True
                 total = schedule.next_total(store.cells()[:asked], budget, tol is not None)
                 if total <= asked or (asked and not finished):
                     return False
-                self._extend(asked, total - asked)
+                self._extend(asked, total - asked, to_fit=True)
+
+    def _drain(self, runner: Runner, below: int, report: Callable[[int], None]) -> None:
+        try:
+            runner.drain(below, report)
+        except NoNumbers:
+            raise run_errors.no_result(self, self._store) from None
+        except (BrokenExecutor, CancelledError) as error:
+            raise run_errors.executor_stopped(self, error) from error
+        except (ValueError, TypeError):
+            self._options.accept()  # the fault is not theirs, and the pending runs follow them
+            raise
 
     def _meets(self, tol: float) -> bool:
         posterior = self._posterior()

@@ -1,6 +1,7 @@
 """E[outer(I(θ))]."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,9 +16,11 @@ from .._results.estimate import Estimate
 from .._results.expectation import Expectation, symmetric_root
 from .._results.functionals import checked_outer
 from .._results.posterior import Posterior
+from .._study.plan import Plan
 from .._study.stopping import Question
 from .._types import Array, Distribution
 from .options import Options, run_study
+from .outer_checks import check_blind, check_on_results
 
 _DRAWS = 256  # of the inner errors, which gives their std to about 5%
 
@@ -51,14 +54,17 @@ def nested(
     """
     if not callable(outer) or theta_dist is None:
         raise TypeError("nested needs a theta_dist, and an outer that is a function of I.")
+    check_blind(outer)
 
-    def answer(posterior: Posterior) -> Estimate:
-        if options.get("method") == "two-stage" and posterior.groups is not None:
-            kernels = Kernels(options.get("theta_kernel"))
-            return _kernel_quadrature(posterior, outer, theta_dist, kernels)
-        return posterior.expect(outer)
+    def question(plan: Plan) -> Question:
+        def answer(posterior: Posterior) -> Estimate:
+            if plan.two_stage and posterior.groups is not None:
+                return _kernel_quadrature(posterior, outer, theta_dist, Kernels(plan.kernels.theta))
+            return posterior.expect(outer)
 
-    return run_study(f, x_dist, theta_dist, budget, options, Question(answer))
+        return Question(answer, check=partial(check_on_results, outer))
+
+    return run_study(f, x_dist, theta_dist, budget, options, question)
 
 
 def _kernel_quadrature(

@@ -7,8 +7,10 @@ from typing import Any, TypedDict
 from .._kernels.kernels import Kernel
 from .._measures.family import read_fixed
 from .._measures.measure import Measure
+from .._measures.reading import is_function
 from .._measures.transform import Transform
 from .._results.estimate import Estimate
+from .._study.plan import Plan
 from .._study.stopping import Question
 from .._study.study import Study, keeping_runs
 from .._types import Distribution, RandomState
@@ -21,6 +23,7 @@ class _StudyOptions(TypedDict, total=False):
     kernel: Kernel | None
     theta_kernel: Kernel | None
     store: str | os.PathLike[str] | None
+    reset_options: bool
     rng: RandomState
 
 
@@ -41,9 +44,12 @@ def run_study(
     theta_dist: Distribution,
     budget: int,
     options: Options,
-    question: Question,
+    question: Question | Callable[[Plan], Question],
 ) -> Estimate:
-    """Run a study and return the answer, whose interval `tol` is held against."""
+    """Run a study and return the answer, whose interval `tol` is held against.
+
+    A question that depends on options is a function of the plan, which has the study file's too.
+    """
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(
             f"Unknown option(s) {unknown}. The options are {list(Options.__annotations__)}."
@@ -52,7 +58,7 @@ def run_study(
     for_study: dict[str, Any] = {k: v for k, v in options.items() if k in names}
     for_run: dict[str, Any] = {k: v for k, v in options.items() if k not in for_study}
     study = Study(x_dist, theta_dist, **for_study)
-    study._question = question
+    question = study._question = question(study._plan) if callable(question) else question
     assert question.answer is not None
     posterior = study.run(f, budget=budget, **for_run)
     with keeping_runs(study):
@@ -65,6 +71,11 @@ def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Op
         raise TypeError(
             "x_dist is a Transform, whose results cannot be held fixed. Give its base, and apply "
             "phi inside f."
+        )
+    if is_function(x_dist):
+        raise TypeError(
+            "x_dist is a function, but there is no θ here. Give the distribution of all the "
+            "inputs. If some depend on others, give independent ones and derive the rest inside f."
         )
     kernel = options.get("kernel")
     if (

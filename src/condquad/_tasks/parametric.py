@@ -27,6 +27,7 @@ def parametric(
     chunk_size: int | None = None,
     timeout: float | None = None,
     store: str | os.PathLike[str] | None = None,
+    reset_options: bool = False,
     retry: bool = False,
     skip_failed: bool = False,
     progress: bool | None = None,
@@ -68,6 +69,8 @@ def parametric(
         Seconds a run may take before it counts as failed.
     store : path, optional
         An SQLite file that keeps every run. Repeating the call continues from it.
+    reset_options : bool
+        Drop the options that `store` holds, so that those not given take their defaults.
     retry : bool
         Try the failed runs in `store` again.
     skip_failed : bool
@@ -95,7 +98,7 @@ def parametric(
         raise TypeError("theta_dist is None. Give a distribution, or use cq.integrate for no θ.")
     choices: dict[str, Any] = {"method": method, "design": design, "n_theta": n_theta}
     choices |= {"kernel": kernel, "theta_kernel": theta_kernel}
-    study = Study(x_dist, theta_dist, store=store, rng=rng, **choices)
+    study = Study(x_dist, theta_dist, store=store, reset_options=reset_options, rng=rng, **choices)
     return study.run(
         f,
         budget=budget,

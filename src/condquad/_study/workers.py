@@ -1,0 +1,142 @@
+"""Calls of f on an executor, whose workers may die."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from contextlib import nullcontext, suppress
+from math import inf
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
+
+from .._threads import single_threaded
+from .._types import Array
+from .pools import SPAWN_ADVICE, SoloPools, check_not_importing
+from .simulator import Outcome, Simulator
+
+_DIED = Outcome(failure="the worker died while it ran f, as from a crash or a lack of memory")
+
+
+class Chunk(NamedTuple):
+    """The runs of one call of f."""
+
+    ids: list[int]
+    x: Array
+    theta: Array
+
+    def singles(self) -> list["Chunk"]:
+        return [Chunk([id_], self.x[[j]], self.theta[[j]]) for j, id_ in enumerate(self.ids)]
+
+
+Accept = Callable[[list[int], Outcome], None]
+
+
+class Workers:
+    def __init__(self, executor: Any, simulator: Simulator) -> None:
+        if hasattr(executor, "get_executor"):  # a Dask client; f may be random, so it is not pure
+            executor = executor.get_executor(pure=False)
+        if isinstance(executor, type) or not hasattr(executor, "submit"):
+            raise TypeError(
+                f"executor is {executor!r}. Give a concurrent.futures.Executor, such as "
+                "ProcessPoolExecutor(4), or a Dask Client."
+            )
+        if isinstance(executor, ProcessPoolExecutor):
+            check_not_importing()
+        self._executor, self._simulator = executor, simulator
+
+    def run(self, chunks: list[Chunk], accept: Accept) -> None:
+        """Hand `accept` each outcome. A death fails a run only if it had the worker to itself."""
+        if not isinstance(self._executor, SoloPools):
+            threaded = isinstance(self._executor, ThreadPoolExecutor)
+            with single_threaded() if threaded else nullcontext():
+                chunks = self._map(chunks, accept, inf)
+            if chunks and isinstance(self._executor, ProcessPoolExecutor):
+                self._executor = SoloPools(self._executor)
+                self._executor.check(self._simulator)
+        if isinstance(self._executor, SoloPools):
+            self._map(chunks, accept, self._executor.size)
+        else:  # Dask blames every task that a dying worker holds
+            self._map((one for chunk in chunks for one in chunk.singles()), accept, 1)
+
+    def _map(self, chunks: Iterable[Chunk], accept: Accept, at_once: float) -> list[Chunk]:
+        """The calls that a death cut off. With a finite `at_once`, each has its own worker."""
+        waiting, lost, troubles = deque(chunks), list[Chunk](), list[BaseException]()
+        flying: dict[Future[Outcome], Chunk] = {}
+        ended: SimpleQueue[Future[Outcome]] = SimpleQueue()  # as_completed misses cancellations
+        try:
+            while waiting or flying:
+                while waiting and len(flying) < at_once:
+                    future = self._submit(chunk := waiting.popleft())
+                    flying[future] = chunk
+                    future.add_done_callback(ended.put)
+                try:
+                    future = ended.get(timeout=1)
+                except Empty:  # a pool that breaks during a submission may never answer it
+                    if self._is_pool and self._executor._broken:
+                        lost += flying.values()
+                        flying.clear()
+                    continue
+                chunk, error = flying[future], _error(future)
+                if error is None:
+                    accept(chunk.ids, future.result())
+                elif not self._is_death(error):
+                    troubles.append(error)
+                elif at_once == inf:
+                    lost.append(chunk)
+                elif len(chunk.ids) > 1:
+                    waiting.extendleft(reversed(chunk.singles()))
+                else:
+                    accept(chunk.ids, _DIED)
+                del flying[future]
+                if isinstance(error, KeyboardInterrupt):
+                    raise error
+        finally:
+            for future in [f for f in flying if not f.cancel() and f.done() and not _error(f)]:
+                with suppress(Exception):  # one is already on its way, and the rest must be kept
+                    accept(flying[future].ids, future.result())
+        if troubles:
+            raise _explained(troubles[0])
+        return sorted(lost, key=lambda chunk: chunk.ids)
+
+    @property
+    def _is_pool(self) -> bool:
+        return isinstance(self._executor, ProcessPoolExecutor)
+
+    def _submit(self, chunk: Chunk) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        try:
+            future = self._executor.submit(self._simulator, chunk.x, chunk.theta)
+        except BrokenExecutor as error:
+            future.set_exception(error)
+        except OSError as error:  # a pool closes its pipes as it breaks
+            if not (self._is_pool and self._executor._broken):
+                raise
+            future.set_exception(BrokenExecutor(error))
+        return future
+
+    def _is_death(self, error: BaseException) -> bool:
+        replaceable = self._is_pool or isinstance(self._executor, SoloPools)
+        broken = replaceable and isinstance(error, BrokenExecutor)
+        return broken or type(error).__name__ == "KilledWorker"
+
+    def close(self) -> None:
+        """End the workers that were started here. The user's own are the user's to end."""
+        if isinstance(self._executor, SoloPools):
+            self._executor.close()
+
+
+def _error(future: Future[Outcome]) -> BaseException | None:
+    return CancelledError() if future.cancelled() else future.exception()
+
+
+def _explained(error: BaseException) -> BaseException:
+    if isinstance(error, BrokenExecutor | CancelledError):
+        return error
+    told = TypeError(f"executor could not run f: {type(error).__name__}: {error}. {SPAWN_ADVICE}")
+    told.__cause__ = error
+    return told

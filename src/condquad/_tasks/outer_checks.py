@@ -1,0 +1,58 @@
+"""Trying `outer` out before the budget is spent. Only shapes count: I is not yet known."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._arrays.layout import Layout
+from .._types import Array
+
+_ROWS = 7
+# A ValueError may be about the trial's values, unless it has NumPy's words for a wrong shape.
+_ABOUT_SHAPE = re.compile(r"broadcast|core dimension|not aligned|ambiguous|unpack|reshape")
+_REMEDY = (
+    "It gets (m,), or (m, k) for k outputs, and must return one value, or one row, for each row: "
+    "for a maximum over outputs, use lambda i: i.max(axis=1)."
+)
+
+
+def check_blind(outer: Callable[[Array], Any]) -> None:
+    """Refuse an `outer` that gives a wrong shape however many outputs f turns out to have."""
+    faults = [_fault(outer, _trial(tail)) for tail in ((), (1,), (2,), (3,))]
+    if all(isinstance(fault, str) for fault in faults):
+        raise ValueError(f"outer {faults[0]}. {_REMEDY}")
+
+
+def check_on_results(outer: Callable[[Array], Any], y: Array, outputs: Layout) -> None:
+    """Refuse one that fails for outputs like these, both at their mean and at other values."""
+    tail = () if outputs.form == "scalar" else (outputs.dim,)
+    typical = np.tile(y.mean(axis=0), (_ROWS, 1)).reshape(_ROWS, *tail)
+    fault = _fault(outer, typical)
+    if fault is None or _fault(outer, _trial(tail)) is None:
+        return
+    if isinstance(fault, str):
+        raise ValueError(f"outer {fault}. {_REMEDY}")
+    if isinstance(fault, IndexError | TypeError | AttributeError) or _ABOUT_SHAPE.search(
+        str(fault)
+    ):
+        raise ValueError(
+            f"outer failed for an argument of shape {typical.shape} with {type(fault).__name__}: "
+            f"{fault}. {_REMEDY}"
+        ) from fault
+
+
+def _trial(tail: tuple[int, ...]) -> Array:
+    return np.random.default_rng(0).uniform(0.1, 0.9, (_ROWS, *tail))
+
+
+def _fault(outer: Callable[[Array], Any], given: Array) -> str | Exception | None:
+    try:
+        with np.errstate(all="ignore"):
+            shape = np.shape(outer(given))
+    except Exception as error:
+        return error
+    if len(shape) in (1, 2) and shape[0] == _ROWS:
+        return None
+    return f"returned shape {shape} for an argument of shape {given.shape}"
