@@ -102,3 +102,15 @@ def test_terminal_escapes_in_names_stay_text():
     text = f"{found!r} {found.diagnostics} {found(0.5)}"
     assert "\x1b" not in text
     assert text.count(r"a\x1b[2J") >= 3
+
+
+def test_results_sorted_apart_from_their_inputs_are_refused():
+    study = cq.Study(NORMAL, rng=0)
+    batch = study.ask(8)
+    y = pd.Series(batch.x, index=batch.ids).sort_values()
+    with pytest.raises(ValueError, match="another order"):
+        study.tell(batch.ids, y)
+    with pytest.raises(ValueError, match="different orders"):
+        study.add(y, x=pd.Series(batch.x))
+    study.tell(y.index, y)
+    np.testing.assert_array_equal(study.finished.y, batch.x)

@@ -62,7 +62,7 @@ def test_the_interval_of_a_probability_is_cut_at_0_and_1():
 
 
 def test_a_bad_outer_keeps_the_runs():
-    with pytest.raises(ValueError, match="axis=1") as caught:
+    with pytest.raises(ValueError, match="clipping") as caught:
         cq.nested(np.add, NORMAL, UNIT, lambda i: i * np.nan, budget=16, rng=0)
     assert len(caught.value.study.finished) == 16
 

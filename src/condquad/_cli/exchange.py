@@ -8,10 +8,10 @@ from .._arrays.layout import Layout, name_key
 from .._arrays.numerals import is_number, last_place, without_point
 from .._study import results
 from .._study.store import Store, Table
+from .._text import printable
 from .tables.row_labels import counts_rows, is_renamed, is_unnamed, is_whole
 from .tables.sheet import Sheet
 from .tables.writing import as_csv
-from .terminal import printable
 
 
 def input_names(store: Store) -> list[str]:

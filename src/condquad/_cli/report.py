@@ -13,12 +13,13 @@ from .._arrays.layout import find_label
 from .._arrays.numerals import without_point
 from .._results.estimate import Estimate, half_width, rounded
 from .._results.posterior import Posterior
+from .._text import printable
 from .._types import Array
 from .concerns import all_concerns
 from .destinations import check_picture, check_writable, text_format
 from .options import split_names
 from .tables.writing import as_csv
-from .terminal import printable, remark, say, show_table
+from .terminal import remark, say, show_table
 
 FORMAT_VERSION = 1
 _SUMMARIES = ("mean", "std", "low", "high")

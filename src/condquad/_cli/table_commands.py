@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from .._text import printable
 from . import options as o
-from .terminal import printable, remark
+from .terminal import remark
 
 if TYPE_CHECKING:
     from .._types import Array

@@ -4,17 +4,14 @@ import io
 import sys
 from collections.abc import Iterable, Sequence
 
+from .._text import printable
+
 
 def tolerate_any_encoding() -> None:
     """What the stream's encoding lacks, as cp1252 lacks θ, is spelled out."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-
-
-def printable(text: str) -> str:
-    """Control characters spelled out, so that they cannot move the cursor or set colours."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def say(text: str) -> None:

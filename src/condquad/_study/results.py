@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.columns import check_same_order, row_labels
 from .._arrays.layout import Layout
 from .._arrays.reading import read
 from .._models.fitting import MAX_OUTPUTS, MIN_RUNS, check_size
@@ -82,6 +83,18 @@ def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, L
     if layout.dim > MAX_OUTPUTS:
         check_size(MIN_RUNS, layout.dim)
     return rows.reshape(len(rows), layout.dim), layout
+
+
+def check_labels(given_ids: Any, ids: list[int], y: Any) -> None:
+    """Results that are labelled with the ids must have them in the same order."""
+    check_same_order({"ids": given_ids, "y": y})
+    if row_labels(given_ids) is None and (index := row_labels(y)) is not None:
+        labels = list(index)
+        if set(labels) == set(ids) and labels not in (ids, list(range(len(ids)))):
+            raise ValueError(
+                "y is labelled with these ids in another order. Use tell(y.index, y) if its labels "
+                "are the ids, or else give y.to_numpy(). Nothing was recorded."
+            )
 
 
 def conform(y: Array, layout: Layout, known: Layout, argument: str) -> Array:

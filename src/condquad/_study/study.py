@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arrays.columns import check_same_order
 from .._arrays.reading import read_points
 from .._design.active import MAX_ACTIVE, ActiveDesign
 from .._design.fixed import Proposal
@@ -149,6 +150,7 @@ class Study:
             raise ValueError(f"ids is {ids!r}. Give whole numbers, from the ids of a batch.")
         values, layout = results.read_outputs(y, len(numbers) if numbers.ndim else None, "y")
         whole = numbers.astype(int).ravel().tolist()
+        results.check_labels(ids, whole, y)
         results.record(self._store, whole, values, layout, "y", strict=True)
 
     def add(self, y: Any, *, x: Any, theta: Any = None) -> Runs:
@@ -156,6 +158,7 @@ class Study:
         family = self._family
         if (theta is None) != (family.theta.dim == 0):
             raise TypeError("theta must be given if, and only if, the study has a theta_dist.")
+        check_same_order({"y": y, "x": x, "theta": theta})
         points, single = read_points(x, "x", family.layout)
         where = points[:, :0] if theta is None else read_points(theta, "theta", family.theta)[0]
         if len(where) != len(points):
