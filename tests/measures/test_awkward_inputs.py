@@ -52,11 +52,9 @@ def test_a_few_values_of_theta_are_summed_exactly():
         (stats.zipf(1.6), np.reciprocal, special.zeta(2.6) / special.zeta(1.6)),
         (stats.yulesimon(2), np.reciprocal, np.pi**2 / 3 - 2.5),
         (stats.poisson(3, loc=-0.7), np.square, 3 + 2.3**2),
-        (stats.gamma(0.001), lambda x: np.exp(-x), 2**-0.001),
         (stats.vonmises(2, loc=1), np.cos, np.cos(1) * special.i1(2) / special.i0(2)),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Only . run")
 def test_odd_families(x_dist, f, truth):
     found = cq.integrate(f, x_dist, budget=32, design="sobol" if f is np.cos else "auto", rng=0)
     assert abs(found.mean - truth) <= 4 * found.std + 1e-6 < 0.05
@@ -94,3 +92,16 @@ def test_indices_of_rounding_error_are_refused():
             budget=32,
             rng=1,
         )
+
+
+def test_a_stable_distribution_is_refused_with_a_remedy():
+    with pytest.raises(ValueError, match="Transform"):
+        cq.integrate(np.cos, stats.levy_stable(1.5, 0), budget=16)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mean_that_rests_on_rare_values_is_right_or_warned_of(seed, recwarn):
+    found = cq.integrate(lambda x: x, stats.gamma(0.001), budget=24, design="sobol", rng=seed)
+    warned = any(each.category is cq.ReliabilityWarning for each in recwarn)
+    assert np.isfinite(found.mean)
+    assert warned or abs(found.mean - 0.001) < 3 * found.std

@@ -127,7 +127,7 @@ def ask(
     seed: o.Seed = None,
 ) -> None:
     """Write a CSV of runs to make elsewhere."""
-    from .._study.plan import check_count
+    from .._study.checks import check_count
     from .destinations import check_writable, text_format
     from .exchange import runs_as_csv
     from .report import emit

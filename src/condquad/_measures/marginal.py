@@ -126,7 +126,8 @@ class Marginal(Block):
         kernel, (warp,), (shape,) = axes.kernel, axes.warps, axes.kernel.shapes
         if self.is_box and axes.at_runs.is_box and not warp.bent:
             return [Box(kernel, *(float(warp(end)[0]) for end in self.support()))]
-        if self.discrete and (atoms := self.common_atoms(_MAX_EXACT_ATOMS)):
+        most = max(_MAX_EXACT_ATOMS, 2 * len(getattr(self.sources[0], "xk", ())))
+        if self.discrete and (atoms := self.common_atoms(most)):
             return [Weighted(kernel, warp(atoms[0]), atoms[1])]
         if "grid" not in axes.cache:
             rate, centres = kernel.rates[0], axes.centres[:, 0]

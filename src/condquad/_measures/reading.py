@@ -84,6 +84,11 @@ def _is_built_in(family: Any) -> bool:
 def _read_frozen(frozen: Any, argument: str) -> list[Block]:
     family = frozen.dist
     discrete = isinstance(family, stats.rv_discrete)
+    if family.name == "levy_stable":
+        raise ValueError(
+            f"{argument} is levy_stable, whose quantiles SciPy fails to find in the tails. Draw it "
+            "with cq.Transform from a uniform and an exponential (Chambers–Mallows–Stuck)."
+        )
     if not _is_built_in(family) or family.name == "poisson_binom":  # whose shape is a vector
         return [_read_other(frozen, discrete)]
     names = (family.shapes or "").replace(",", " ").split() + ["loc", "scale"][: 2 - discrete]
