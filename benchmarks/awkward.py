@@ -6,6 +6,7 @@ Defaults were developed on DEVELOPMENT. REPORTING is kept for measuring them.
 import numpy as np
 from reference import Problem, mean_by_quantiles
 from scipy import special, stats
+from standard import STANDARD
 
 import condquad as cq
 
@@ -190,9 +191,64 @@ DEVELOPMENT = {
         stats.loguniform(1e-8, 1e-5),
         lambda t: 1e7 * (1 - t / 4e-6 * np.log1p(4e-6 / t)) - 3e9,
     ),
+    "slanted sine": Problem(
+        lambda x, t: np.sin(x @ [0.8, 0.6, -0.5, 0.3] + t @ [1, -0.5]),
+        [stats.norm()] * 4,
+        [stats.uniform(0, 2)] * 2,
+        lambda t: np.sin(t @ [1, -0.5]) * np.exp(-0.67),
+    ),
+    "two directions": Problem(
+        lambda x, t: np.cos(x.sum(axis=1) / 2 - t) + np.exp(x @ [0.3, -0.2, 0, 0.2, -0.3]),
+        [stats.norm()] * 5,
+        stats.uniform(0, 3),
+        lambda t: np.cos(t) * np.exp(-0.625) + np.exp(0.13),
+    ),
+    "additive 16": Problem(
+        lambda x, t: np.exp(x * _rates(16)).sum(axis=1) + t * np.sin(3 * x[:, 0]),
+        [_UNIT] * 16,
+        stats.uniform(0, 2),
+        lambda t: (np.expm1(_rates(16)) / _rates(16)).sum() + t * (1 - np.cos(3)) / 3,
+    ),
+    "cubic 30": Problem(
+        lambda x, t: x @ _rates(30) + t * x[:, 4] ** 2 + x[:, 1] * x[:, 7] * x[:, 20],
+        [stats.gamma(3.0)] * 30,
+        _UNIT,
+        lambda t: 3 * _rates(30).sum() + 12 * t + 27,
+    ),
+    "curved limit": Problem(
+        lambda x, t: (x[:, 0] + 0.3 * x[:, 1] ** 2 + 0.5 * x[:, 2] > t) * 1.0,
+        [stats.norm()] * 3,
+        stats.uniform(0, 2),
+        lambda ts: np.array(
+            [
+                mean_by_quantiles(
+                    lambda z, t=t: stats.norm.sf((t - 0.3 * z**2) / 1.25**0.5), stats.norm(), 2001
+                )
+                for t in ts
+            ]
+        ),
+    ),
+    "spot and volatility": Problem(
+        lambda x, t: np.maximum(t[:, 0] * np.exp(t[:, 1] * x - t[:, 1] ** 2 / 2) - 100, 0),
+        stats.norm(),
+        [stats.uniform(80, 40), stats.uniform(0.1, 0.4)],
+        lambda t: _call_price(t[:, 0], 100, t[:, 1]),
+    ),
+    "likelihood": Problem(
+        lambda x, t: np.exp(-2 * ((x - t[:, None]) ** 2).sum(axis=1)),
+        [stats.norm()] * 3,
+        stats.uniform(0, 3),
+        lambda t: 5**-1.5 * np.exp(-1.2 * t**2),
+    ),
+    "three limits": Problem(
+        lambda x, t: (x < t[:, None]).sum(axis=1) + (x[:, 0] > 0.5) * x[:, 1],
+        [_UNIT] * 3,
+        stats.uniform(0.2, 0.6),
+        lambda t: 3 * t + 0.25,
+    ),
 }
 
-REPORTING = {
+REPORTING = STANDARD | {
     "oscillatory 6": oscillatory(6),
     "product peak 4": product_peak(4),
     "corner peak 2": corner_peak(2),

@@ -6,7 +6,8 @@ Each takes (problem, budget, thetas, rng) and returns its estimates at `thetas`.
 from math import isqrt
 
 import numpy as np
-from harness import dimension, first_output, quantiles
+from harness import dimension, first_output, probabilities, quantiles
+from peers import sparse_chaos
 from scipy import special, stats
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.kernel_ridge import KernelRidge
@@ -105,7 +106,7 @@ def qmc_gp(problem, budget, thetas, rng):
     return gaussian_process(*_means(problem, budget, rng, quasi=True))(thetas)
 
 
-def sobol_runs(problem, budget, rng):
+def _sobol_runs(problem, budget, rng):
     split = dimension(problem.theta_dist)
     middle = quantiles(problem.theta_dist, np.full((1, split), 0.5))[0]
     points = uniforms(budget, split + dimension(law(problem, middle)), rng, quasi=True)
@@ -113,7 +114,17 @@ def sobol_runs(problem, budget, rng):
     x = np.concatenate(
         [quantiles(law(problem, t), u[None, split:]) for t, u in zip(theta, points, strict=True)]
     )
-    return theta, x, first_output(problem.f(x, theta))
+    return points, theta, x, first_output(problem.f(x, theta))
+
+
+def sobol_runs(problem, budget, rng):
+    return _sobol_runs(problem, budget, rng)[1:]
+
+
+def chaos(problem, budget, thetas, rng):
+    """Sparse polynomial chaos over θ and the draws behind x."""
+    points, _, _, y = _sobol_runs(problem, budget, rng)
+    return sparse_chaos(points, y, probabilities(problem.theta_dist, thetas))
 
 
 def emulator(problem, budget, thetas, rng):

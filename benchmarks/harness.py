@@ -52,6 +52,17 @@ def quantiles(dist, uniforms):
     return dist.ppf(uniforms[:, 0])
 
 
+def probabilities(dist, values):
+    """The inverse of `quantiles`."""
+    if isinstance(dist, list):
+        return np.column_stack([d.cdf(v) for d, v in zip(dist, values.T, strict=True)])
+    if hasattr(dist, "dim"):
+        return stats.norm.cdf(
+            np.linalg.solve(np.linalg.cholesky(dist.cov), (values - dist.mean).T).T
+        )
+    return dist.cdf(values)[:, None]
+
+
 def dimension(dist):
     return len(dist) if isinstance(dist, list) else getattr(dist, "dim", 1)
 

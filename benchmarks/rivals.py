@@ -1,0 +1,40 @@
+"""Measure the peers on the awkward problems, and keep their errors in rivals.json.
+
+python benchmarks/rivals.py [NAME ...]
+"""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from harness import PROBLEMS, SETS, by_case, named_questions, rms
+
+import condquad as cq
+
+FILE = Path(__file__).with_name("rivals.json")
+PEERS = ("qmc_gp", "emulator", "chaos")
+
+
+def _error(name, peer, seed):
+    import baselines
+
+    problem, (thetas, truth) = PROBLEMS[name], named_questions(name)
+    if isinstance(dist := problem.x_dist, cq.Transform):
+        f = problem.f
+        problem = replace(problem, f=lambda u, t: f(dist.phi(u, t), t), x_dist=dist.base)
+    floats = replace(problem, f=lambda x, t: 1.0 * problem.f(x, t))
+    return rms(getattr(baselines, peer)(floats, 256, thetas, np.random.default_rng(seed)) - truth)
+
+
+def errors():
+    """{problem: {peer: the median error over three seeds of 256 runs}}"""
+    return json.loads(FILE.read_text()) if FILE.exists() else {}
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or SETS["reporting"]:
+        found = by_case(_error, [(name, peer) for peer in PEERS], range(3), name)
+        medians = {peer: float(f"{np.median(found[name, peer]):.3g}") for peer in PEERS}
+        FILE.write_text(json.dumps(errors() | {name: medians}, indent=1) + "\n")
