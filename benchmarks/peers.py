@@ -43,7 +43,7 @@ def sparse_chaos(uniforms, y, questions):
 
 
 def emukit(x, y):
-    """Bayesian quadrature with an RBF kernel under a standard normal, fitted as in Emukit's own tutorial."""
+    """Bayesian quadrature with an RBF kernel, fitted as in Emukit's own tutorial."""
     import GPy
     from emukit.model_wrappers.gpy_quadrature_wrappers import create_emukit_model_from_gpy_model
     from emukit.quadrature.measures import GaussianMeasure

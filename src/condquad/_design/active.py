@@ -27,7 +27,8 @@ class ActiveDesign:
         self, model: Model, family: Family, theta_measure: Measure, seed: list[int]
     ) -> None:
         self._family, self._theta_measure, self._seed = family, theta_measure, seed
-        self._leaders = [each.leader() for _, each in model.surrogates[:_MOST_OUTPUTS]]
+        self._surrogates = [each for _, each in model.surrogates[:_MOST_OUTPUTS]]
+        self._leaders = [each.leader() for each in self._surrogates]
         self._stages = [first for _, first in model.stages[:_MOST_OUTPUTS]]
         dim = theta_measure.dim
         scores = sobol_scores(dim, 0, _TARGETS if dim else 1, [*seed, 0])
@@ -47,15 +48,17 @@ class ActiveDesign:
         latent = measure.values(_wide_scores(measure.dim, size, [*seed, 2]), at)
         pool = Data(theta, latent, latent[:, :0], measure, at)
         target, reductions = self._family.target(self._targets), []
-        for best in self._leaders:
+        for best, surrogate in zip(self._leaders, self._surrogates, strict=True):
             nugget = max(best.candidate.nugget(asked), 1e-14 * (len(asked) + count))
             known, offered = (
                 (best.coordinates.locate(r), np.full(len(r), nugget)) for r in (asked, pool)
             )
-            integrals, rough = best.integrals(target), _roughness(best, offered[0])
-            reductions.append(
-                VarianceReduction(best.kernel, known, offered, integrals, best.amplitude, rough)
-            )
+            view = (best.kernel, known, offered, best.integrals(target), best.amplitude)
+            emphasis = [1.0, 1.0, _roughness(best, offered[0])]
+            if (doubt := surrogate.doubt(pool)) is not None and doubt.any():
+                sharp = doubt**2 / np.mean(doubt**2) + 1e-6
+                emphasis = [1.0, sharp, sharp, sharp]
+            reductions.append(VarianceReduction(*view, emphasis, best.trend))
         picks = pick_greedily(reductions, count)
         return Proposal.adaptive(theta[picks], latent[picks])
 

@@ -5,7 +5,8 @@ and stays in full in every integral's variance. The checks are those of calibrat
 computed from sums over the runs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
@@ -23,10 +24,11 @@ _SEPARATE_CHECKS = 8  # outputs beyond this share one check, which costs a matri
 
 
 class _Regression:
-    """The coefficients of the features, under a standard normal prior."""
+    """The coefficients of the features, under a standard normal prior on the first `rank`."""
 
-    def __init__(self, information: Array, pull: Array) -> None:
-        self.factor = Cholesky((information + np.eye(len(pull)))[None])
+    def __init__(self, information: Array, pull: Array, rank: int) -> None:
+        prior = np.where(np.arange(len(pull)) < rank, 1, 1e-13 * np.diagonal(information))
+        self.factor = Cholesky((information + np.diag(prior))[None])
         self.coefficients = self.solve(pull)
 
     def whiten(self, features: Array) -> Array:
@@ -49,9 +51,16 @@ class LowRankProcess:
         noise: Array,
         offered: Indices,
         radius: Array | None,
+        trend: Callable[[Array], Array],
     ) -> None:
         """`noise`, (n,), is at unit amplitude. The centres are chosen from the rows `offered`."""
         self._kernel, self._points, self._noise = kernel, points, noise.copy()
+        self._trend = trend
+        self._offsets: Any = np.zeros((1, y.shape[1]))
+        if len(regressors := trend(points[offered])) > 1:  # a first fit, so that nothing cancels
+            self._offsets = np.linalg.lstsq(regressors.T, y[offered])[0]
+            parts = np.array_split(points, len(y) // _CHUNK + 1)
+            y = y - np.vstack([trend(part).T @ self._offsets for part in parts])
         # Averaging brings the noise down about n-fold, and the approximation should stay below.
         tolerance = max(1e-13, 0.1 * float(noise.min()) / len(y))
         chosen = pivots(kernel.gram(points[offered][None])[0] + 1, tolerance)[:MAX_RANK]
@@ -66,7 +75,7 @@ class LowRankProcess:
 
         def regression(parts: list[tuple[Array, Array]]) -> _Regression:
             information, pull = (np.asarray(sum(each)) for each in zip(*parts, strict=True))
-            return _Regression(information, pull)
+            return _Regression(information, pull, len(chosen))
 
         self._fit = regression(sums[0] + sums[1])
         self._quarters = [
@@ -78,20 +87,22 @@ class LowRankProcess:
         self.noise: Array = np.median(noise) * self._amplitude
 
     def _features(self, means: Array) -> Array:
-        return np.asarray(self._prior.whiten(means[None] + 1)[0])
+        rank = len(self.centres)
+        return np.vstack([self._prior.whiten(means[None, :rank] + 1)[0], means[rank + 1 :]])
 
     def _chunks(self, rows: Indices | None = None) -> Iterator[tuple[Indices, Array]]:
         rows = np.arange(len(self._points)) if rows is None else rows
         for start in range(0, len(rows), _CHUNK):
             part = rows[start : start + _CHUNK]
-            yield part, self._features(self._kernel(self.centres, self._points[part]))
+            at = self._points[part]
+            yield part, self._features(np.vstack([self._kernel(self.centres, at), self._trend(at)]))
 
     def _sums(self, y: Array, among: Mask) -> tuple[Array, Array]:
         """The information and the pull of these runs, whose noise is raised on the way."""
-        rank = len(self.centres)
-        information, pull = np.zeros((rank, rank)), np.zeros((rank, y.shape[1]))
+        rank, size = len(self.centres), len(self.centres) + len(self._offsets) - 1
+        information, pull = np.zeros((size, size)), np.zeros((size, y.shape[1]))
         for rows, features in self._chunks(np.flatnonzero(among)):
-            self._noise[rows] += np.maximum(2 - inner(features, pairs=False), 0)
+            self._noise[rows] += np.maximum(2 - inner(features[:rank], pairs=False), 0)
             _add_outer(information, features / np.sqrt(self._noise[rows]))
             pull += features @ (y[rows] / self._noise[rows, None])
         return information, pull
@@ -103,7 +114,7 @@ class LowRankProcess:
         less its leverage, which is lost to rounding in the tails.
         """
         self.residuals: Array = np.empty_like(y)
-        pooled, rank = y.shape[1] > _SEPARATE_CHECKS, len(self.centres)
+        pooled, rank = y.shape[1] > _SEPARATE_CHECKS, len(self._fit.coefficients)
         sandwiches, energy = np.zeros((2 if pooled else 1 + y.shape[1], rank, rank)), 0.0
         for number, others in enumerate(self._quarters):
             for rows, features in self._chunks(np.flatnonzero(quarter == number)):
@@ -120,12 +131,13 @@ class LowRankProcess:
         self._sandwiches = sandwiches
 
     def mean(self, means: Array) -> Array:
-        return self._features(means).T @ self._fit.coefficients
+        offset = means[len(self.centres) :].T @ self._offsets
+        return self._features(means).T @ self._fit.coefficients + offset
 
     def predict(self, means: Array, prior: Array) -> Prediction:
         features, pairs = self._features(means), prior.ndim == 2
         whitened = self._fit.whiten(features)
-        unit = prior + 1 - inner(features, pairs)
+        unit = prior + 1 - inner(features[: len(self.centres)], pairs)
         diagonal = np.einsum("ii->i", unit) if pairs else unit
         np.maximum(diagonal, 1e-14, out=diagonal)  # no less than the jitter on the centres
         unit += inner(whitened, pairs)
@@ -144,7 +156,7 @@ class LowRankProcess:
         quarters, outermost = shifted(self._quarters), shifted(self._outermost)
         amplitude = blend(single, quarters, outermost, self._amplitude)
         amplitude *= overfit_factor(self._points.shape[1] + 1, min(len(self._points), 1024))
-        return Prediction.rescaled(features.T @ self._fit.coefficients, unit, amplitude)
+        return Prediction.rescaled(self.mean(means), unit, amplitude)
 
     def smooth(self, means: Array, columns: Array) -> Array:
         weighted = columns / self._noise[:, None]

@@ -26,7 +26,7 @@ class Prediction:
 
 
 class Process(Protocol):
-    """`means` holds the kernel means of m integrals at the centres, (centres, m)."""
+    """`means` holds m integrals of the kernel at each centre, then of each regressor."""
 
     @property
     def centres(self) -> Array: ...
@@ -76,7 +76,8 @@ class DenseProcess:
         return residuals
 
     def mean(self, means: Array) -> Array:
-        mean: Array = means.T @ self.kriging.alpha[0] + self.kriging.coefficients[0]
+        coefficients = np.vstack([self.kriging.alpha[0], self.kriging.coefficients[0]])
+        mean: Array = means.T @ coefficients
         return mean
 
     @property
@@ -84,13 +85,16 @@ class DenseProcess:
         surprise: Array = (self.residuals * self.kriging.alpha[0] / self.amplitude).mean(axis=1)
         return surprise + np.finfo(float).tiny
 
+    def _split(self, means: Array) -> tuple[Array, Array]:
+        return means[None, : len(self.centres)], means[None, len(self.centres) :]
+
     def weights(self, means: Array) -> Array:
         prior = np.ones((1, means.shape[1]))
-        values: Array = self.kriging.weights(means[None], prior[None], prior).values[0]
+        values: Array = self.kriging.weights(*self._split(means), prior).values[0]
         return values
 
     def predict(self, means: Array, prior: Array) -> Prediction:
-        weights = self.kriging.weights(means[None], np.ones((1, 1, len(prior))), prior[None])
+        weights = self.kriging.weights(*self._split(means), prior[None])
         amplitude = self._calibration.amplitude(weights.values, self.amplitude)[0]
         amplitude *= overfit_factor(self._tuned, len(self.centres))
         return Prediction.rescaled(self.mean(means), weights.variance[0], amplitude)

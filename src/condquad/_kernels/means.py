@@ -5,14 +5,19 @@ depend on θ is computed once.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
 from .._types import Array
 from .closed_forms import box_double_mean, box_mean, gaussian_rbf_mean, normal_mean
 from .product import ProductKernel
+
+# From the powers of a factor's axes to the mean of their product, (m,).
+Moments: TypeAlias = Callable[[tuple[int, ...]], Array]
 
 _BLOCK = 256  # nodes at a time, so that their kernel matrix stays in cache
 
@@ -29,6 +34,9 @@ class Factor(ABC):
     def double_mean(self, pairs: bool) -> Array:
         """E[k(X_i, X′_j)], (m, m), or without `pairs` its diagonal, (m,)."""
 
+    @abstractmethod
+    def moments(self) -> Moments: ...
+
 
 @dataclass(frozen=True)
 class Points(Factor):
@@ -41,6 +49,9 @@ class Points(Factor):
 
     def double_mean(self, pairs: bool) -> Array:
         return self.mean(self.at) if pairs else np.ones(1)
+
+    def moments(self) -> Moments:
+        return lambda powers: np.prod([self.at[:, a] ** p for a, p in enumerate(powers) if p], 0)
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,9 @@ class Normal(Factor):
             return self._mean(np.zeros(1), np.sqrt(2) * self.std)
         return self._mean(self.centre[:, None] - self.centre, np.hypot(self.std[:, None], self.std))
 
+    def moments(self) -> Moments:
+        return _gaussian_moments(self.centre[:, None], self.std[:, None, None] ** 2)
+
 
 @dataclass(frozen=True)
 class Box(Factor):
@@ -75,6 +89,13 @@ class Box(Factor):
     def double_mean(self, pairs: bool) -> Array:
         width = self.kernel.rates[0] * (self.high - self.low)
         return np.full((1, 1) if pairs else 1, box_double_mean(self.kernel.shapes[0], width))
+
+    def moments(self) -> Moments:
+        def moment(powers: tuple[int, ...]) -> Array:
+            steps = np.arange(powers[0] + 1)
+            return np.asarray((self.low**steps * self.high ** steps[::-1]).mean(keepdims=True))
+
+        return moment
 
 
 @dataclass(frozen=True)
@@ -111,6 +132,26 @@ class Correlated(Factor):
             row = gaussian_rbf_mean(centre[i:], cov[i:] + cov[i], centre[None, i : i + 1])
             result[i, i:] = result[i:, i] = row[:, 0]
         return result
+
+    def moments(self) -> Moments:
+        return _gaussian_moments(self.centre, self.cov)
+
+
+def _gaussian_moments(mean: Array, cov: Array) -> Moments:
+    """By Stein's identity, E[xᵢ·g] = μᵢ·E[g] + Σⱼ Cᵢⱼ·E[∂ⱼg]."""
+
+    def lowered(powers: tuple[int, ...], axis: int) -> tuple[int, ...]:
+        return (*powers[:axis], powers[axis] - 1, *powers[axis + 1 :])
+
+    @cache
+    def moment(powers: tuple[int, ...]) -> Array:
+        if not any(powers):
+            return np.ones(1)
+        rest = lowered(powers, i := int(np.argmax(powers)))
+        terms = (p * cov[:, i, j] * moment(lowered(rest, j)) for j, p in enumerate(rest) if p)
+        return np.asarray(mean[:, i] * moment(rest) + sum(terms))
+
+    return moment
 
 
 @dataclass(frozen=True)
@@ -150,6 +191,9 @@ class Weighted(Factor):
         product = half @ self.weights.T
         return product + product.T
 
+    def moments(self) -> Moments:
+        return lambda powers: self.weights @ self.nodes ** powers[0]
+
 
 @dataclass(frozen=True)
 class Integrals:
@@ -174,4 +218,15 @@ class Integrals:
         result = np.ones((self.count, self.count) if pairs else self.count)
         for factor in self.factors:
             result *= factor.double_mean(pairs)
+        return result
+
+    def moments(self, monomials: Sequence[tuple[int, ...]]) -> Array:
+        """(q, m): the mean of each product of the axes' powers."""
+        result, start = np.ones((len(monomials), self.count)), 0
+        for factor in self.factors:
+            stop, moment = start + len(factor.kernel.shapes), cache(factor.moments())
+            for row, powers in zip(result, monomials, strict=True):
+                if any(powers[start:stop]):
+                    row *= moment(powers[start:stop])
+            start = stop
         return result

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,9 +11,12 @@ from .._gp.likelihood import Likelihood, TrainingSet
 from .._gp.optimise import Objective
 from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, shape_of
 from .._kernels.product import ProductKernel
-from .._types import Array
-from .coordinates import Coordinates, InputScale, distinct_coordinates
+from .._types import Array, Indices
+from .coordinates import Coordinates, Directions, InputScale, distinct_coordinates
 from .data import Data
+from .trend import CONSTANT, Term, Trend
+
+_TERM_CHOICES = 1000  # about 100 terms that could come next, in any of 10 orders of magnitude
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Kernels:
     x: Kernel | None = None
     theta: Kernel | None = None
     conditional: bool = False  # whether the model must serve with some inputs held fixed
+    sampled: bool = False  # whether it is smooth, and integrated by sampling in any coordinates
     noiseless: bool = False  # whether repeats have shown that f has no noise
 
     @property
@@ -42,16 +46,23 @@ class Candidate:
     x_shape: Shape
     theta_shape: Shape
     theta_warped: bool = False
-    ridge: tuple[float, ...] = ()
+    directions: Directions = ()
+    terms: tuple[Term, ...] = ()  # of a polynomial trend
+    exact: bool = False  # whether that trend leaves only rounding error
     rbf_if_correlated: bool = False  # only that kernel has a mean given some of such inputs
     binned: bool = False  # whether the hyperparameters come from averages of noisy runs
-    jackknife: bool = False  # a model that only shows, by differing, how uncertain `ridge` is
+    jackknife: bool = False  # a model that only shows, by differing, how uncertain a choice is
     parameters: tuple[float, ...] = field(default=(), compare=False)
     value: float = field(default=np.inf, compare=False)  # negative log posterior density
     evidence: int = field(default=0, compare=False)  # the number of runs behind `value`
 
+    @property
+    def kind(self) -> "Candidate":
+        """Equal for two candidates that differ only in what is tuned."""
+        return replace(self, directions=((),) * len(self.directions))
+
     def coordinates(self, runs: Data) -> Coordinates:
-        return Coordinates(runs, self.scale, self.theta_warped, self.ridge)
+        return Coordinates(runs, self.scale, self.theta_warped, self.directions)
 
     def kernel(self, runs: Data, lengthscales: Array | None = None) -> ProductKernel:
         forced = runs.measure.correlated & self.rbf_if_correlated
@@ -60,6 +71,16 @@ class Candidate:
         if lengthscales is None:
             lengthscales = np.exp(self.parameters[: len(shapes)])
         return ProductKernel(shapes, lengthscales)
+
+    def trend(self, coordinates: Coordinates) -> Trend:
+        return Trend(coordinates.basis, self.terms) if self.terms else CONSTANT
+
+    def training(self, coordinates: Coordinates, rows: Indices | slice) -> TrainingSet:
+        runs, points = coordinates.runs, coordinates.points[rows]
+        noise = None if runs.known_noise is None else runs.known_noise[rows].mean(axis=1)[None]
+        repeats = 1.0 if runs.weights is None else runs.weights[rows][None]
+        trend = self.trend(coordinates)(points).T
+        return TrainingSet(points[None], runs.y[rows][None], trend[None], noise, repeats)
 
     def nugget(self, runs: Data) -> float:
         return float(np.exp(self.parameters[runs.x.shape[1] + runs.theta.shape[1]]))
@@ -77,11 +98,19 @@ class Candidate:
         runs = sum(training.y[..., 0].size for training in objective.likelihood.training_sets)
         start = np.array(self.parameters) if self.parameters else None
         best = objective.minimise(start, steps=steps, tolerance=max(0.05, runs / 1000))
-        value = best.value + max(len(self.ridge) - 1, 0) * np.log(runs)  # the ridge is tuned too
+        # Directions are tuned too, and each term costs its name and its coefficient's digits.
+        value = best.value + sum(len(each) - 1 for each in self.directions) * np.log(runs)
+        if self.terms:
+            fitted = objective.likelihood.at(best.parameters)[0].kriging
+            sizes = np.sqrt((fitted.coefficients[0, 1:] ** 2).mean(axis=1))
+            typical = np.sqrt(np.mean(fitted.residual**2) * np.exp(best.parameters[-1]) / runs)
+            value += np.log(_TERM_CHOICES * np.hypot(sizes, typical) + 1e-300).sum()
         return replace(self, parameters=tuple(best.parameters.tolist()), value=value, evidence=runs)
 
     def describe(self, runs: Data) -> str:
         parts = []
+        if self.exact:
+            return f"an exact polynomial of {len(self.terms) + 1} terms in the {self.scale}"
         if runs.x.shape[1]:
             as_values = runs.measure.discrete.all() and self.scale != InputScale.WARPED
             scale = InputScale.VALUES if as_values else self.scale
@@ -90,8 +119,10 @@ class Candidate:
         if runs.theta.shape[1]:
             theta = "log-like θ" if self.theta_warped else "θ"
             parts.append(f"{self.theta_shape.label} on {theta}")
-        turned = ", turned to the direction in which f varies" if self.ridge else ""
-        return " and ".join(parts) + turned
+        text = " and ".join(parts)
+        if self.directions:
+            text += f", turned to the {len(self.directions)} direction(s) in which f varies"
+        return f"{text}, around a polynomial of {len(self.terms) + 1} terms" if self.terms else text
 
 
 def first_candidates(runs: Data, kernels: Kernels) -> Iterator[tuple[Candidate, Coordinates]]:
@@ -99,12 +130,13 @@ def first_candidates(runs: Data, kernels: Kernels) -> Iterator[tuple[Candidate, 
     own_units = kernels.x_in_own_units
     systems = [Coordinates(runs, InputScale.VALUES)] if own_units else distinct_coordinates(runs)
     leading = kernels.x if runs.x.shape[1] else kernels.theta
+    shapes = [Shape.MATERN52, Shape.RBF] if kernels.sampled else list(Shape)
     rbf = kernels.conditional and bool(runs.measure.correlated.any())
     for coordinates in systems:
         if rbf and coordinates.scale is InputScale.QUANTILES:
             continue
-        for shape in Shape if leading is None else [shape_of(leading)]:
-            if shape is Shape.RBF or rbf or not coordinates.needs_rbf:
+        for shape in shapes if leading is None else [shape_of(leading)]:
+            if shape is Shape.RBF or rbf or kernels.sampled or not coordinates.needs_rbf:
                 on_theta = shape if kernels.theta is None else shape_of(kernels.theta)
                 candidate = Candidate(coordinates.scale, shape, on_theta, rbf_if_correlated=rbf)
                 yield candidate, coordinates
@@ -114,19 +146,29 @@ def ranked(candidates: list[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=lambda candidate: candidate.value)
 
 
+Stored: TypeAlias = dict[str, list[dict[str, Any]]]
+Search: TypeAlias = Callable[[list[Candidate]], list[Candidate]]  # from earlier winners
+
+
 class FitCache:
-    """Candidates by name, as plain JSON data."""
+    """Candidates by name, as plain JSON data: those for these runs, and for earlier ones."""
 
     # Raise this with any change to Candidate, to the coordinates behind it or to the search.
-    VERSION = 2
+    VERSION = 3
 
-    def __init__(self, stored: dict[str, list[dict[str, Any]]] | None = None) -> None:
-        self.stored = stored or {}
+    def __init__(self, stored: Stored | None = None, earlier: Stored | None = None) -> None:
+        self.stored, self._earlier = stored or {}, earlier or {}
 
-    def recall(self, name: str, search: Callable[[], list[Candidate]]) -> list[Candidate]:
+    def recall(self, name: str, search: Search) -> list[Candidate]:
         if name not in self.stored:
-            self.stored[name] = [asdict(candidate) for candidate in search()]
-        types: dict[str, Any] = {"scale": InputScale, "x_shape": Shape, "theta_shape": Shape}
-        types |= {"ridge": tuple, "parameters": tuple}
-        typed = (e | {key: kind(e[key]) for key, kind in types.items()} for e in self.stored[name])
-        return [Candidate(**entry) for entry in typed]
+            found = search([_restored(entry) for entry in self._earlier.get(name, [])])
+            self.stored[name] = [asdict(candidate) for candidate in found]
+        return [_restored(entry) for entry in self.stored[name]]
+
+
+def _restored(entry: dict[str, Any]) -> Candidate:
+    types: dict[str, Any] = {"scale": InputScale, "x_shape": Shape, "theta_shape": Shape}
+    fields = entry | {key: kind(entry[key]) for key, kind in types.items()}
+    fields |= {key: tuple(map(tuple, entry[key])) for key in ("directions", "terms")}
+    fields["parameters"] = tuple(entry["parameters"])
+    return Candidate(**fields)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
@@ -15,6 +16,9 @@ from .._measures.block import Axes, Block
 from .._measures.measure import Target
 from .._types import Array, Mask
 from .data import Data
+from .trend import Basis
+
+Directions: TypeAlias = tuple[tuple[float, ...], ...]
 
 _UNIT_BOX = np.sqrt(3)  # the half-width of a uniform distribution of unit variance
 
@@ -32,15 +36,15 @@ class InputScale(StrEnum):
 class Coordinates:
     """Coordinates of about unit spread, fitted to `runs`: those of x, then those of θ.
 
-    With `ridge`, a unit vector over normal scores and θ, the first coordinate is the
-    position along it and the other scores are turned to be orthogonal to it. Given θ they
-    are still independent normals.
+    `directions` are unit vectors over normal scores and θ whose parts in x are orthogonal. The
+    first coordinates are the positions along them, and the other scores are turned to be
+    orthogonal to those. Given θ they are all still independent normals.
     """
 
     runs: Data
     scale: InputScale
     theta_warped: bool = False
-    ridge: tuple[float, ...] = ()
+    directions: Directions = ()
 
     @cached_property
     def by_value(self) -> Mask:
@@ -76,12 +80,27 @@ class Coordinates:
     def locate(self, runs: Data) -> Array:
         return self.turn(self.unturned(runs))
 
+    def turned(self, directions: Directions) -> "Coordinates":
+        other = replace(self, directions=directions)
+        vars(other).update(x_warps=self.x_warps, theta_warps=self.theta_warps)  # which are cached
+        return other
+
+    @cached_property
+    def rotation(self) -> Array:
+        """The matrix that `turn` multiplies by."""
+        inputs, matrix = self.runs.x.shape[1], np.eye(self.runs.x.shape[1] + len(self.theta_warps))
+        if count := len(self.directions):
+            along = np.transpose(self.directions)
+            matrix[:inputs, :inputs] = np.linalg.qr(np.hstack([along[:inputs], np.eye(inputs)]))[0]
+            matrix[:, :count] = along
+        return matrix
+
     def turn(self, points: Array) -> Array:
-        if not self.ridge:
-            return points
-        ridge, inputs = np.array(self.ridge), self.runs.x.shape[1]
-        across = np.linalg.qr(np.column_stack([ridge[:inputs], np.eye(inputs)]))[0][:, 1:]
-        return np.column_stack([points @ ridge, points[:, :inputs] @ across, points[:, inputs:]])
+        return points @ self.rotation if self.directions else points
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.points[:: len(self.runs) // 4096 + 1])
 
     def unturned(self, runs: Data) -> Array:
         """Coordinates with one axis for each input."""
@@ -125,10 +144,9 @@ class KernelMeans:
             else:
                 factors += self._standard(axes.at_runs, columns.start, known, held)
         at = apply_warps(coordinates.theta_warps, theta)
-        if coordinates.ridge:
-            along_x, along_theta = np.split(np.array(coordinates.ridge), [inputs])
-            spread = np.full(1, np.linalg.norm(along_x))
-            factors[0] = Normal(self._kernel[:1], at @ along_theta, spread)
+        for axis, direction in enumerate(np.array(coordinates.directions)):
+            spread = np.full(1, np.linalg.norm(direction[:inputs]))
+            factors[axis] = Normal(self._kernel[axis : axis + 1], at @ direction[inputs:], spread)
         if theta.shape[1]:
             factors.append(Points(self._kernel[inputs:], at))
         return Integrals(factors, len(theta))

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._measures.measure import EMPTY, Measure
-from .._types import Array, Indices
+from .._measures.measure import EMPTY, Measure, Target
+from .._types import Array, Indices, Mask
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,33 @@ class Data:
         noise = None if self.known_noise is None else self.known_noise[:, columns]
         return replace(self, y=self.y[:, columns], known_noise=noise)
 
+    @cached_property
+    def shuffle(self) -> Indices:
+        """A fixed shuffle, led by each output's extremes so that no subset looks constant."""
+        extremes = np.r_[self.y.argmin(axis=0)[:2], self.y.argmax(axis=0)[:2]]
+        order: Indices = np.r_[extremes, np.random.default_rng(0).permutation(len(self))]
+        return order[np.sort(np.unique(order, return_index=True)[1])]
+
+    def typical_target(self) -> Target:
+        """The integrals at a few of the runs' own θ, on which rival models are compared."""
+        rows = self.shuffle[-16 if self.theta.size else -1 :]
+        return Target(self.theta[rows], self.measure.take(self.at[rows]))
+
     def groups(self) -> list[Indices]:
         """The rows of each distinct θ."""
         _, labels, counts = np.unique(self.theta, axis=0, return_inverse=True, return_counts=True)
         return np.split(np.argsort(labels.ravel(), kind="stable"), np.cumsum(counts)[:-1])
 
+    @property
+    def spans_decades(self) -> Mask:
+        """Which outputs are positive, or underflow to zero, over two decades or more."""
+        least, most = np.where(self.y > 0, self.y, np.inf).min(axis=0), self.y.max(axis=0)
+        lowest = self.y.min(axis=0)
+        return np.asarray((least < np.where(lowest > 0, 1e-2, 1e-100) * most) & (lowest >= 0))
+
     def standardised(self) -> tuple["Data", Array, Array]:
         """The same runs with outputs of unit spread, and each output's centre and scale."""
-        centre = np.median(self.y, axis=0)
+        centre = np.where(self.spans_decades, 0, np.median(self.y, axis=0))  # to keep tiny values
         offsets = self.y - centre
         largest = np.abs(offsets).max(axis=0)
         scale = largest * (offsets / np.where(largest > 0, largest, 1)).std(axis=0)

@@ -1,6 +1,7 @@
 """From runs to a Model: which method serves, and within what limits."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from .._measures.measure import Measure, Target
 from .candidates import FitCache, Kernels
 from .data import Data
 from .joint import MAX_DENSE, Joint
+from .latent.sampled import with_latent_rival
 from .memory import check_memory
 from .model import Model
 from .repeats import is_exact, merged, without_copies
@@ -83,7 +85,8 @@ def fit_model(
     check_memory(len(runs), columns, len(sets), method == "two-stage", has_theta=False)
 
     def joint(part: Data, name: str) -> Surrogate:
-        return Joint(part, choices.recall(name, lambda: choose_joint(part, kernels)), kernels)
+        plain = Joint(part, choices.recall(name, partial(choose_joint, part, kernels)), kernels)
+        return with_latent_rival(plain, part, kernels, choices, name)
 
     def two_stage(part: Data, name: str) -> Surrogate:
         if runs.x.size:

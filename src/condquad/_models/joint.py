@@ -4,12 +4,12 @@ import numpy as np
 
 from .._gp.lowrank import MAX_RANK, LowRankProcess
 from .._gp.process import DenseProcess, Prediction, Process
+from .._kernels.means import Integrals
 from .._measures.measure import Target
 from .._types import Array
 from .candidates import Candidate, Kernels
 from .coordinates import KernelMeans
 from .data import Data
-from .selection import subset_order, training_set
 from .surrogate import FitSummary
 from .two_stage.stage_one import StageOne
 
@@ -25,7 +25,7 @@ class FittedCandidate:
 
     def __init__(self, runs: Data, candidate: Candidate, kernels: Kernels, dense: bool) -> None:
         self.candidate, self.coordinates = candidate, candidate.coordinates(runs)
-        self.kernel = candidate.kernel(runs)
+        self.kernel, self.trend = candidate.kernel(runs), candidate.trend(self.coordinates)
         self.process = self._dense(kernels) if dense else self._low_rank()
         self.integrals = KernelMeans(self.coordinates, self.kernel, self.process.centres)
 
@@ -36,7 +36,7 @@ class FittedCandidate:
         return (offsets[:, :axes] ** 2).sum(axis=1) if axes else None
 
     def _dense(self, kernels: Kernels) -> Process:
-        training = training_set(self.coordinates, slice(None))
+        training = self.candidate.training(self.coordinates, slice(None))
         objective = self.candidate.objective(self.coordinates, kernels, [training])
         parameters = np.clip(self.candidate.parameters, objective.low, objective.high)
         return DenseProcess(objective, parameters, self._radius(self.coordinates.runs.x.shape[1]))
@@ -53,17 +53,25 @@ class FittedCandidate:
             noise += precision[0] * runs.known_noise.mean(axis=1)
         radius = np.asarray(self._radius(points.shape[1]))
         size = MAX_RANK // 4 if self.candidate.binned else MAX_RANK
-        offered = np.union1d(subset_order(runs)[: 3 * size // 2], np.argsort(-radius)[: size // 4])
+        offered = np.union1d(runs.shuffle[: 3 * size // 2], np.argsort(-radius)[: size // 4])
         along_x = self._radius(runs.x.shape[1])
-        return LowRankProcess(self.kernel, points, runs.y, noise, offered, along_x)
+        return LowRankProcess(self.kernel, points, runs.y, noise, offered, along_x, self.trend)
 
     def kernel_means(self, target: Target) -> Array:
-        return self.integrals(target).mean(self.process.centres).T
+        return self._means(self.integrals(target))
+
+    def _means(self, integrals: Integrals) -> Array:
+        kernel = integrals.mean(self.process.centres).T
+        return np.vstack([kernel, self.trend.means(integrals)])
+
+    def at(self, points: Array) -> Array:
+        """The fitted f, (m, k), at points in its coordinates."""
+        means = np.vstack([self.kernel(self.process.centres, points), self.trend(points)])
+        return self.process.mean(means)
 
     def predict(self, target: Target, pairs: bool) -> Prediction:
         integrals = self.integrals(target)
-        means = integrals.mean(self.process.centres).T
-        return self.process.predict(means, integrals.double_mean(pairs))
+        return self.process.predict(self._means(integrals), integrals.double_mean(pairs))
 
     def smooth(self, target: Target, columns: Array) -> Array:
         return self.process.smooth(self.kernel_means(target), columns)
@@ -71,10 +79,10 @@ class FittedCandidate:
     def relevance(self) -> Array:
         """Half the mean squared change in the fitted f when each input is shuffled, (d, k)."""
         runs = self.coordinates.runs
-        points = self.coordinates.unturned(runs.take(subset_order(runs)[:256]))
+        points = self.coordinates.unturned(runs.take(runs.shuffle[:256]))
 
         def fitted(at: Array) -> Array:
-            return self.process.mean(self.kernel(self.process.centres, self.coordinates.turn(at)))
+            return self.at(self.coordinates.turn(at))
 
         base, others = fitted(points), np.roll(points, 5, axis=0)
         swaps = (np.where(axis, others, points) for axis in np.eye(points.shape[1], dtype=bool))
@@ -109,6 +117,9 @@ class Joint:
 
     def leader(self) -> FittedCandidate:
         return self.fitted[0]
+
+    def doubt(self, pool: Data) -> Array | None:
+        return None
 
     def mean(self, target: Target) -> Array:
         voting = [pair for pair in zip(self.shares, self.fitted, strict=True) if pair[0] > 1e-16]

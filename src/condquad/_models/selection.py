@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from .._types import Array, Indices
 from .candidates import Candidate, Kernels, first_candidates, ranked
 from .coordinates import Coordinates, InputScale
 from .data import Data
-from .ridge import find_ridge
+from .joint import FittedCandidate
+from .rotation import Rotator
+from .trend import Selection, select_terms
+
+Training: TypeAlias = Callable[[Candidate, Coordinates], TrainingSet]
 
 # Successive halving, as (runs, candidates that go on, Newton steps).
 _ROUNDS = ((128, 5, 25), (256, 3, 25), (512, 3, 6), (1024, 3, 3))
@@ -22,74 +27,71 @@ _HOPELESS = 0.6  # a deficit in log density per run that later rounds will not m
 _BINNED_RUNS, _BINNED_INPUTS, _BINNED_NOISE = 400, 6, 0.1
 
 
-def training_set(coordinates: Coordinates, rows: Indices | slice) -> TrainingSet:
-    runs = coordinates.runs
-    noise = None if runs.known_noise is None else runs.known_noise[rows].mean(axis=1)[None]
-    whole = TrainingSet.around_constant(coordinates.points[rows][None], runs.y[rows][None], noise)
-    return whole if runs.weights is None else replace(whole, repeats=runs.weights[rows][None])
-
-
-def subset_order(runs: Data) -> Indices:
-    """A fixed shuffle, led by each output's extremes so that no subset looks constant."""
-    extremes = np.r_[runs.y.argmin(axis=0)[:2], runs.y.argmax(axis=0)[:2]]
-    order: Indices = np.r_[extremes, np.random.default_rng(0).permutation(len(runs))]
-    return order[np.sort(np.unique(order, return_index=True)[1])]
+_TREND_RUNS = 1024  # beyond this, choosing terms costs more than it gains
 
 
 class _Search:
     def __init__(self, runs: Data, kernels: Kernels) -> None:
-        self._runs, self._kernels = runs, kernels
+        self._runs, self._kernels, self._order = runs, kernels, runs.shuffle
         found = dict(first_candidates(runs, kernels))
         self._first = list(found)
-        self._systems = {(c.scale, c.theta_warped, c.ridge): own for c, own in found.items()}
-        self._order = subset_order(runs)
-        self._unturned = self._first[0]  # the model from which a ridge was found
+        self._systems = {(c.scale, c.theta_warped): own for c, own in found.items()}
+        normal = all(block.free.all() and not block.discrete for block in runs.measure.blocks)
+        fixed = kernels.theta_in_own_units or kernels.conditional
+        self._may_turn = (normal or kernels.sampled) and runs.x.size and not fixed
 
     def _coordinates(self, candidate: Candidate) -> Coordinates:
-        key = (candidate.scale, candidate.theta_warped, candidate.ridge)
-        return self._systems.setdefault(key, candidate.coordinates(self._runs))
+        key = (candidate.scale, candidate.theta_warped)
+        plain = self._systems.setdefault(key, Coordinates(self._runs, *key))
+        return plain.turned(candidate.directions) if candidate.directions else plain
 
-    def _tune(
-        self,
-        candidates: list[Candidate],
-        training: Callable[[Coordinates], TrainingSet],
-        steps: int,
-    ) -> list[Candidate]:
+    def _tune(self, candidates: list[Candidate], training: Training, steps: int) -> list[Candidate]:
         tuned = []
         for candidate in candidates:
             coordinates = self._coordinates(candidate)
-            part = training(coordinates)
+            part = training(candidate, coordinates)
             objective = candidate.objective(coordinates, self._kernels, [part])
             with threads_for(part.y.shape[1]):
                 tuned.append(candidate.tuned(objective, steps))
         return ranked(tuned)
 
-    def _subset(self, size: int) -> Callable[[Coordinates], TrainingSet]:
-        return lambda coordinates: training_set(coordinates, self._order[:size])
+    def _subset(self, size: int) -> Training:
+        return lambda candidate, coordinates: candidate.training(coordinates, self._order[:size])
 
-    def by_halving(self) -> list[Candidate]:
+    def by_halving(self, earlier: list[Candidate]) -> list[Candidate]:
+        """`earlier` holds the winners on fewer runs, which stay in the race to its end."""
         candidates, total = self._first, len(self._runs)
+        earlier = [c for c in earlier[:1] if not (c.terms or c.binned) and self._allows(c)]
         for round_, (size, keep, steps) in enumerate(_ROUNDS):
             size = total if total < 1.3 * size else size
-            training = self._subset(size)
+            training, last = self._subset(size), size == total or round_ == len(_ROUNDS) - 1
+            if earlier and (last or size >= earlier[0].evidence):
+                candidates, earlier = candidates + earlier, []
             candidates = self._tune(candidates, training, steps)
             if round_ == 0:
                 varied = self._tune(self._variations(candidates), training, steps)
                 candidates = ranked(candidates + varied)
-            if round_ == 1 or (round_ == 0 and size == total):
-                candidates = ranked(candidates + self._ridges(candidates, size))
-            candidates = list(dict.fromkeys(candidates))
+            with threads_for(size):
+                candidates = ranked(candidates + self._turn(candidates, size, search=round_ < 2))
+            best = {c.kind: c for c in reversed(candidates)}
+            candidates = ranked(list(best.values()))
             hopeful = sum(c.value < candidates[0].value + _HOPELESS * size + 10 for c in candidates)
-            if size == total:
+            if last:
                 break
             fresh = self._fresh_starts(candidates[:hopeful]) if round_ == 0 else []
             candidates = candidates[: min(keep, max(2 if round_ == 0 else 1, hopeful))] + fresh
-        return candidates[:3] + self._jackknives(candidates[0])
+        return candidates[:3]
+
+    def _allows(self, candidate: Candidate) -> bool:
+        offered = any(
+            c.scale == candidate.scale and c.x_shape == candidate.x_shape for c in self._first
+        )
+        return offered and (not candidate.directions or bool(self._may_turn))
 
     @staticmethod
     def _fresh_starts(hopeful: list[Candidate]) -> list[Candidate]:
         """Each scale's best, untuned: an input dismissed on few runs is hard to win back."""
-        best = {candidate.scale: candidate for candidate in reversed(hopeful)}
+        best = {c.scale: c for c in reversed(hopeful) if not c.directions}
         return [replace(candidate, parameters=()) for candidate in best.values()]
 
     def _variations(self, leaders: list[Candidate]) -> list[Candidate]:
@@ -103,32 +105,91 @@ class _Search:
             varied.append(replace(leaders[0], theta_shape=other))
         return varied
 
-    def _ridges(self, leaders: list[Candidate], size: int) -> list[Candidate]:
-        on_scores = [candidate for candidate in leaders if candidate.scale is InputScale.SCORES]
-        if not on_scores or on_scores[0].value > leaders[0].value + _HOPELESS * size:
-            return []
-        self._unturned = on_scores[0]
-        ridge = self._find_ridge(self._order[:size])
-        if ridge is None:
-            return []
-        shapes = Shape if self._kernels.x is None else [ridge.x_shape]
-        turned = [replace(ridge, x_shape=shape, parameters=()) for shape in shapes]
-        return self._tune([ridge, *turned], self._subset(size), 25)[:2]
+    def _rotator(self, candidate: Candidate, rows: Indices) -> Rotator:
+        return Rotator(self._coordinates(replace(candidate, directions=())), self._kernels, rows)
 
-    def _find_ridge(self, rows: Indices, strict: bool = True) -> Candidate | None:
-        start, runs = self._unturned, self._runs.take(rows)
-        with threads_for(len(rows)):
-            return find_ridge(start, runs, self._coordinates(start), self._kernels, strict)
-
-    def _jackknives(self, best: Candidate) -> list[Candidate]:
-        """A tuned direction can fit the runs far better than it fits f, so find it afresh."""
-        if not best.ridge:
+    def _turn(self, leaders: list[Candidate], size: int, search: bool) -> list[Candidate]:
+        """The best turned model refined on these runs, and any new one that a search finds."""
+        hopeful = [c for c in leaders if c.value < leaders[0].value + _HOPELESS * size]
+        on_scores = [c for c in hopeful if c.scale is InputScale.SCORES or self._kernels.sampled]
+        if not (self._may_turn and on_scores):
             return []
-        rows, jackknives = self._order[: min(best.evidence, 256)], []
-        for fold in range(2):
-            if found := self._find_ridge(np.delete(rows, np.s_[fold::3]), strict=False):
-                jackknives.append(replace(best, ridge=found.ridge, jackknife=True))
-        return self._tune(jackknives, self._subset(len(rows)), 6)
+        start = on_scores[0]
+        rotator = self._rotator(start, self._order[:size])
+        if start.directions:
+            start = rotator.refine(start, 3)
+        found = rotator.find(start) if search else start
+        if found is start:
+            return [start]
+        shapes = [s for s in Shape if s != found.x_shape] if self._kernels.x is None else []
+        others = [replace(found, x_shape=shape, parameters=()) for shape in shapes]
+        others = self._tune(others, self._subset(size), 12)
+        if others and others[0].value < found.value:
+            others[0] = rotator.refine(others[0], 4)
+        return [found, *others[:1]]
+
+    def jackknives(self, best: Candidate) -> list[Candidate]:
+        """Tuned directions and chosen terms can fit the runs far better than they fit f.
+
+        Finding them again without some of the runs shows by how much.
+        """
+        if best.exact or not (best.directions or best.terms):
+            return []
+        rows, found = self._order[: best.evidence if best.terms else min(best.evidence, 256)], []
+        for kept in (np.delete(rows, np.s_[fold::3]) for fold in range(2)):
+            if best.terms:
+                found.append(replace(best, terms=self._select(best, kept, len(best.terms)).terms))
+            else:
+                rotator = self._rotator(best, kept)
+                found.append(rotator.refine(rotator.retuned(best, 3), 3))
+        return self._tune([replace(c, jackknife=True) for c in found], self._subset(len(rows)), 3)
+
+    def _select(self, candidate: Candidate, rows: Indices, most: int = _TREND_RUNS) -> Selection:
+        coordinates = self._coordinates(candidate)
+        return select_terms(coordinates.basis, coordinates.points[rows], self._runs.y[rows], most)
+
+    def polynomials(self) -> list[tuple[Selection, Candidate]]:
+        """The best sparse polynomial on each scale, best first. Kernels that users set get none."""
+        if self._kernels.x or self._kernels.theta or self._runs.known_noise is not None:
+            return []
+        found = []
+        for candidate in {c.scale: c for c in self._first}.values():
+            selection = self._select(candidate, self._order[:_TREND_RUNS])
+            found.append((selection, replace(candidate, terms=selection.terms)))
+        return sorted(found, key=lambda pair: pair[0].error)
+
+    def exactly(self, candidate: Candidate) -> Candidate | None:
+        """The polynomial alone, if it also fits the runs that did not choose it."""
+        coordinates, y = self._coordinates(candidate), self._runs.y
+        trend, first = candidate.trend(coordinates), self._order[:_TREND_RUNS]
+        slopes = np.linalg.lstsq(trend(coordinates.points[first]).T, y[first])[0]
+        for rows in np.array_split(np.arange(len(y)), len(y) // 4096 + 1):
+            if np.abs(y[rows] - trend(coordinates.points[rows]).T @ slopes).max() > 1e-9:
+                return None
+        # Long lengthscales and much noise leave plain least squares.
+        parameters = (*[10.0] * coordinates.points.shape[1], 9.0)
+        return replace(candidate, exact=True, parameters=parameters, value=0.0, evidence=len(first))
+
+    def with_trend(
+        self, plain: list[Candidate], selection: Selection, start: Candidate
+    ) -> list[Candidate]:
+        """The process on what a polynomial leaves, if that is likelier and its integrals surer."""
+        best, runs = plain[0], self._runs.take(self._order[: plain[0].evidence])
+        rival = FittedCandidate(runs, best, self._kernels, dense=True)
+        if not start.terms or selection.error > 2 * np.sqrt(np.mean(rival.process.residuals**2)):
+            return plain
+        shape = Shape.RBF if self._coordinates(start).needs_rbf else best.x_shape
+        start = replace(start, x_shape=shape, theta_shape=best.theta_shape)
+        sizes = {len(start.terms), (len(start.terms) + 2) // 3}
+        trials = [replace(start, terms=start.terms[:size]) for size in sizes]
+        (found, *_) = self._tune(trials, self._subset(len(runs)), 8)
+        if found.value > best.value:
+            return plain
+        if self._kernels.sampled:
+            return [found]
+        target, fitted = runs.typical_target(), FittedCandidate(runs, found, self._kernels, True)
+        new, old = (each.predict(target, pairs=False).variance.mean() for each in (fitted, rival))
+        return [found, *plain[:2]] if new < old else plain
 
     def is_noisy(self) -> bool:
         runs = self._runs
@@ -138,7 +199,9 @@ class _Search:
             return False
         (pilot,) = self._tune(self._first[-1:], self._subset(128), 10)
         coordinates = self._coordinates(pilot)
-        objective = pilot.objective(coordinates, self._kernels, [self._subset(128)(coordinates)])
+        objective = pilot.objective(
+            coordinates, self._kernels, [self._subset(128)(pilot, coordinates)]
+        )
         (fitted,) = objective.likelihood.at(np.array(pilot.parameters))
         noise = fitted.nugget * fitted.amplitude[0]
         return bool((noise > _BINNED_NOISE * runs.y[self._order[:128]].var(axis=0)).all())
@@ -154,7 +217,7 @@ class _Search:
         means = average(y)
         noise = float(((y - means[cells]) ** 2).mean()) * len(y) / (len(y) - len(counts)) + 1e-12
 
-        def training(coordinates: Coordinates) -> TrainingSet:
+        def training(_: Candidate, coordinates: Coordinates) -> TrainingSet:
             centres = average(coordinates.points)
             return TrainingSet.around_constant(centres[None], means[None], noise / counts[None])
 
@@ -178,7 +241,17 @@ def _cells(points: Array, count: int) -> Indices:
     return labels
 
 
-def choose_joint(runs: Data, kernels: Kernels) -> list[Candidate]:
+def choose_joint(runs: Data, kernels: Kernels, earlier: list[Candidate]) -> list[Candidate]:
     """The best few models of standardised runs, best first."""
     search = _Search(runs, kernels)
-    return search.by_binning() if search.is_noisy() else search.by_halving()
+    if search.is_noisy():
+        return search.by_binning()
+    with threads_for(0):
+        polynomials = search.polynomials()
+    for selection, candidate in polynomials:
+        if selection.exact and (exact := search.exactly(candidate)):
+            return [exact]
+    found = search.by_halving(earlier)
+    if polynomials:
+        found = search.with_trend(found, *polynomials[0])
+    return found[:1] if kernels.sampled else found + search.jackknives(found[0])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from .._gp.process import Prediction
 from .._measures.measure import Target
 from .._types import Array
+from .data import Data
 
 if TYPE_CHECKING:
     from .joint import FittedCandidate
@@ -30,6 +31,9 @@ class Surrogate(Protocol):
 
     def leader(self) -> "FittedCandidate":
         """The best process over θ, whose variance a design should shrink."""
+
+    def doubt(self, pool: Data) -> Array | None:
+        """The std of f at each of these places, if it is known better than the leader knows it."""
 
     def mean(self, target: Target) -> Array: ...
 

@@ -184,11 +184,13 @@ class Study:
             y, outputs = question.outputs(y, outputs)
         # The version is hashed too, so that a release which ignores it also refits.
         facts = [self._options.record, FitCache.VERSION, question.conditional, outputs.dim]
-        hashed = json.dumps(facts, sort_keys=True).encode() + table.ids.astype("<i8").tobytes()
-        stamp = {"version": FitCache.VERSION, "digest": hashlib.sha256(hashed).hexdigest()}
+        setting = json.dumps(facts, sort_keys=True)
+        digest = hashlib.sha256(setting.encode() + table.ids.astype("<i8").tobytes()).hexdigest()
+        stamp = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
         stored = self._store.get("fit") or {}
-        known = all(stored.get(key) == value for key, value in stamp.items())
-        cache = FitCache(stored["choices"] if known else None)
+        alike = all(stored.get(key) == stamp[key] for key in ("version", "setting"))
+        known, choices = alike and stored["digest"] == digest, stored["choices"] if alike else None
+        cache = FitCache(choices) if known else FitCache(earlier=choices)
         runs = Data(table.theta, table.latent, y, *self._family.at_distinct(table.theta))
         kernels = replace(self._plan.kernels, conditional=question.conditional)
         model = fit_model(runs, outputs, self._plan.method, kernels, cache)

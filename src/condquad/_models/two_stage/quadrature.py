@@ -81,7 +81,7 @@ def integrate_groups(runs: Data, kernels: Kernels, cache: FitCache, name: str) -
         x_only = replace(x_only.take(table[0]), y=columns[:, sample])
         groups = [np.arange(table.shape[1])]
 
-    def search() -> list[Candidate]:
+    def search(_: list[Candidate]) -> list[Candidate]:
         tuned = []
         for candidate, coordinates in first_candidates(x_only, kernels):
             if table is None or not moves or candidate.scale in _FOLLOW_THETA:

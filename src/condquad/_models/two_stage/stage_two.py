@@ -35,12 +35,15 @@ class TwoStage:
         groups = Data.without_x(first.theta, first.mean, noise)
         runs, self._centre, self._scale = groups.standardised()
         kernels = Kernels(theta=kernels.theta)
-        candidates = cache.recall(f"{name} stage II", lambda: choose_joint(runs, kernels))
+        candidates = cache.recall(f"{name} stage II", lambda _: choose_joint(runs, kernels, []))
         self._second = Joint(runs, candidates, kernels)
 
     def leader(self) -> FittedCandidate:
         assert self._second is not None
         return self._second.leader()
+
+    def doubt(self, pool: Data) -> Array | None:
+        return None
 
     def mean(self, target: Target) -> Array:
         if self._second is None:

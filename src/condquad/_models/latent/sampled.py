@@ -1,0 +1,152 @@
+"""A latent model, integrated by sampling at some of the runs' θ and regressed between them."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._gp.process import Prediction
+from ..._kernels.warp import Warp, apply_warps
+from ..._measures.measure import Target
+from ..._measures.sobol import sobol_scores
+from ..._threads import threads_for
+from ..._types import Array, Indices
+from ..candidates import FitCache, Kernels
+from ..data import Data
+from ..joint import FittedCandidate, Joint
+from ..surrogate import FitSummary, Surrogate
+from ..two_stage.stage_one import StageOne
+from ..two_stage.stage_two import MIN_GROUPS, TwoStage
+from .ensembles import MOST_RUNS, VERSIONS
+from .links import Link, Links
+
+_POINTS = 2**17  # in all, which costs about as much as a search
+_CHUNK = 1024  # points at a time, so that their kernel matrix stays in cache
+_REPLICATES = 8  # without θ, to show the error of sampling
+
+
+def with_latent_rival(
+    plain: Joint, runs: Data, kernels: Kernels, cache: FitCache, name: str
+) -> Surrogate:
+    """`plain`, with a rival if some link predicts the runs better."""
+    best = plain.leader()
+    open_choice = kernels == Kernels() and runs.known_noise is None and runs.y.shape[1] == 1
+    if not (open_choice and runs.x.size) or best.candidate.exact or len(runs) < 16:
+        return plain
+    if runs.theta.size and len(runs.groups()) < 2 * MIN_GROUPS:
+        return plain
+    rows = np.sort(runs.shuffle[:MOST_RUNS])
+    errors = best.process.residuals[rows, 0]
+    error = float(np.sqrt(np.mean(errors**2)))
+    with threads_for(len(rows)):
+        offers = Links(runs.take(rows), cache, name).offers(
+            [f.candidate for f in plain.fitted], error
+        )
+        link = min(offers, key=lambda offer: offer.error, default=None)
+    return Sampled(plain, runs, link, rows) if link and link.error < error else plain
+
+
+class Sampled:
+    """It answers in the plain model's place if its integrals are the surer."""
+
+    stage_one: StageOne | None = None
+
+    def __init__(self, plain: Joint, runs: Data, link: Link, rows: Indices) -> None:
+        self._plain, self._runs, self._link, self._rows = plain, runs, link, rows
+        self.form = plain.form
+
+    def leader(self) -> FittedCandidate:
+        return self._plain.leader()
+
+    def doubt(self, pool: Data) -> Array | None:
+        return np.asarray(self._link.versions(pool)[:, 1:].std(axis=1))
+
+    def _anchors(self) -> Indices:
+        """Runs whose θ are far from each other."""
+        theta = self._runs.theta
+        if not theta.size:
+            return np.zeros(_REPLICATES, np.intp)
+        rows = self._runs.shuffle[:8192]
+        points = apply_warps([Warp.compressing(column) for column in theta.T], theta[rows])
+        picks, distance = [], (points**2).sum(axis=1) + 1e9
+        while len(picks) < min(32 * 2 ** theta.shape[1], 256) and distance.max() > 0:
+            picks.append(int(distance.argmax()))
+            distance = np.minimum(distance, ((points - points[picks[-1]]) ** 2).sum(axis=1))
+        return rows[picks]
+
+    def _integrals(self, anchors: Indices) -> Array:
+        """(anchors, 1 + versions), from a wider distribution, reweighted to tame the tails."""
+        runs, dim = self._runs, self._runs.x.shape[1]
+        size = 2 ** int(np.log2(_POINTS * np.clip(len(runs) / 256, 1, 4) / len(anchors)))
+        size = min(size, 1024) if dim == 1 and not runs.measure.discrete.any() else size
+        normal = sobol_scores(dim, 0, size * len(anchors), 0)
+        stretch = 1 + 1 / dim**2
+        weights = np.exp((1 - stretch**2) / 2 * (normal**2).sum(axis=1)).reshape(-1, size)
+        scores, totals = (
+            np.clip(stretch * normal, -7.5, 7.5),
+            np.zeros((len(anchors), 1 + VERSIONS)),
+        )
+        for i, anchor in enumerate(anchors):
+            measure = runs.measure.take(runs.at[anchor : anchor + 1])
+            for start in range(0, size, _CHUNK):
+                part = scores[i * size : (i + 1) * size][start : start + _CHUNK]
+                theta = np.tile(runs.theta[anchor], (len(part), 1))
+                at = Data.at_inputs(theta, measure.values(part), measure)
+                if all(block.free.all() for block in measure.blocks):
+                    vars(at)["scores"] = part  # which are cached
+                totals[i] += weights[i, start : start + _CHUNK] @ self._link.versions(at)
+        return np.asarray(totals / weights.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def _over_theta(self) -> TwoStage:
+        anchors = self._anchors()
+        with threads_for(0):
+            totals = self._integrals(anchors)
+        totals = np.log(totals + 1e-300) if self._link.logarithmic else totals
+        theta, mean = self._runs.theta[anchors], totals[:, :1]
+        loadings = (totals[:, 1:] - mean)[None] / np.sqrt(VERSIONS)
+        variance = (loadings[0] ** 2).sum(axis=1, keepdims=True)
+        if not theta.size:
+            variance = variance.mean(keepdims=True) + 2 * mean.var(ddof=1) / len(mean)
+            theta, mean = theta[:1], mean.mean(keepdims=True)
+        first = StageOne(theta, anchors, mean, variance, loadings, True, self._summary)
+        return TwoStage(first, Kernels(), FitCache(), "")
+
+    def _own(self, target: Target, pairs: bool) -> Prediction:
+        found = self._over_theta.predict(target, pairs)
+        if not self._link.logarithmic:
+            return found
+        mean = np.exp(np.minimum(found.mean, 300))
+        # The variance of a lognormal, over its median squared, is 1 + 1.5v times v at first.
+        size = mean[:, 0] * np.exp(0.75 * np.minimum(found.variance[0], 50))
+        return Prediction(
+            mean, size**2 * found.variance, lambda j: np.outer(size, size) * found.covariance(j)
+        )
+
+    @cached_property
+    def _wins(self) -> bool:
+        target = self._runs.typical_target()
+        own, plain = self._own(target, False).variance, self._plain.predict(target, False).variance
+        return bool(np.log((own + 1e-300) / (plain + 1e-300)).mean() < 0)
+
+    def mean(self, target: Target) -> Array:
+        if not self._wins:
+            return self._plain.mean(target)
+        mean = self._over_theta.mean(target)
+        return np.exp(np.minimum(mean, 300)) if self._link.logarithmic else mean
+
+    def predict(self, target: Target, pairs: bool) -> Prediction:
+        return (self._own if self._wins else self._plain.predict)(target, pairs)
+
+    def shifts(self, target: Target) -> Array:
+        return self._plain.shifts(target)
+
+    @cached_property
+    def _summary(self) -> FitSummary:
+        plain = self._plain.summary()
+        residuals, noise = plain.residuals.copy(), np.minimum(plain.noise, self._link.error**2)
+        residuals[self._rows, 0] = self._link.left_out
+        return replace(plain, model=self._link.description, noise=noise, residuals=residuals)
+
+    def summary(self) -> FitSummary:
+        return self._summary if self._wins else self._plain.summary()
