@@ -17,6 +17,7 @@ from rich.progress import track
 from scipy import stats
 
 import condquad as cq
+from condquad._results.estimate import half_width
 
 DATA = Path(os.environ.get("CONDQUAD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SETS = {
@@ -93,10 +94,8 @@ class Trial:
 
     @classmethod
     def of(cls, estimate, truth, seconds=0.0):
-        mean, high = (
-            first_output(np.atleast_1d(a)) for a in (estimate.mean, estimate.interval()[1])
-        )
-        return cls(mean - truth, high - mean, seconds)
+        mean, std = (first_output(np.atleast_1d(a)) for a in (estimate.mean, estimate.std))
+        return cls(mean - truth, half_width(0.95) * std, seconds)
 
 
 def trial(name, budget, seed, options):

@@ -34,7 +34,7 @@ class Classifier:
         self.points, self.noise = points, float(np.exp(parameters[-1]))
         self._gram = gram = self.kernel(points, points) + 1
         precision, pull = (start.precision, start.pull) if start else (0 * signs, 0 * signs)
-        previous = np.inf
+        previous = np.full(len(signs), np.inf)
         for _ in range(40):
             self.sites, root = Sites(precision, pull), np.sqrt(precision)[:, None]
             self._factor = Cholesky((root * gram * root.T + np.eye(len(signs)))[None])
@@ -73,7 +73,7 @@ class Classifier:
         weights = self._solve(np.eye(len(self.alpha))) - np.outer(self.alpha, self.alpha)
         each = (self.points, self._gram - 1, weights, self.alpha)
         traces, _ = self.kernel.slopes(*(np.ascontiguousarray(array[None]) for array in each))
-        return np.r_[traces[0] / 2, self._noise_slope]
+        return np.append(traces[0] / 2, self._noise_slope)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         """(n, count): coefficients of the kernel plus one, for opposite pairs of draws."""

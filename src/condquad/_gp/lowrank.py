@@ -132,7 +132,7 @@ class LowRankProcess:
 
     def mean(self, means: Array) -> Array:
         offset = means[len(self.centres) :].T @ self._offsets
-        return self._features(means).T @ self._fit.coefficients + offset
+        return np.asarray(self._features(means).T @ self._fit.coefficients + offset)
 
     def predict(self, means: Array, prior: Array) -> Prediction:
         features, pairs = self._features(means), prior.ndim == 2

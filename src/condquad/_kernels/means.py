@@ -37,6 +37,9 @@ class Factor(ABC):
     @abstractmethod
     def moments(self) -> Moments: ...
 
+    def moment_error(self, power: int) -> Array | float:
+        return 0.0
+
 
 @dataclass(frozen=True)
 class Points(Factor):
@@ -194,6 +197,13 @@ class Weighted(Factor):
     def moments(self) -> Moments:
         return lambda powers: self.weights @ self.nodes ** powers[0]
 
+    def moment_error(self, power: int) -> Array | float:
+        """Weights are good to about 1e-11, and the least of them stand for tails that are cut."""
+        sizes = np.abs(self.weights)
+        return np.asarray(
+            np.where(sizes < 1e-13, sizes, 1e-11 * sizes) @ np.abs(self.nodes) ** power
+        )
+
 
 @dataclass(frozen=True)
 class Integrals:
@@ -229,4 +239,14 @@ class Integrals:
                 if any(powers[start:stop]):
                     row *= moment(powers[start:stop])
             start = stop
+        return result
+
+    def moment_errors(self, monomials: Sequence[tuple[int, ...]]) -> Array:
+        """(q, m), taking the other axes' moments to be about one."""
+        result, start = np.zeros((len(monomials), self.count)), 0
+        for factor in self.factors:
+            error = cache(factor.moment_error)
+            for row, powers in zip(result, monomials, strict=True):
+                row += error(powers[start]) if powers[start] else 0
+            start += len(factor.kernel.shapes)
         return result

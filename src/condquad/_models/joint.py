@@ -71,7 +71,18 @@ class FittedCandidate:
 
     def predict(self, target: Target, pairs: bool) -> Prediction:
         integrals = self.integrals(target)
-        return self.process.predict(self._means(integrals), integrals.double_mean(pairs))
+        means = self._means(integrals)
+        found = self.process.predict(means, integrals.double_mean(pairs))
+        if not self.candidate.exact:
+            return found
+        # What is left is the error of the moments, which each regressor's coefficient carries.
+        unit = np.eye(len(means), len(self.candidate.terms) + 1, -len(self.process.centres))
+        slip = np.abs(self.process.mean(unit)).T @ self.trend.slack(integrals)
+        return Prediction(
+            found.mean,
+            found.variance + slip**2,
+            lambda j: found.covariance(j) + np.outer(slip[j], slip[j]),
+        )
 
     def smooth(self, target: Target, columns: Array) -> Array:
         return self.process.smooth(self.kernel_means(target), columns)
@@ -102,7 +113,7 @@ class Joint:
             unlike = [rival for rival in rivals if rival.scale != candidates[0].scale]
             candidates = candidates[:1] + (unlike or rivals)[:1]
         jackknives = [candidate for candidate in candidates if candidate.jackknife]
-        candidates = [candidate for candidate in candidates if not candidate.jackknife]
+        candidates = [candidate for candidate in candidates if not candidate.jackknife][:3]
         deficits = np.array([candidate.value - candidates[0].value for candidate in candidates])
         for_mean, for_spread = (
             np.exp(-deficits / (1 + candidates[0].evidence / size))

@@ -28,6 +28,10 @@ class Model:
         self.runs, self.outputs, self.method = runs, outputs, method
         self.table = runs  # as they were given, with any repeats
         self.inflation = 1.0  # on every variance, for correlation between runs
+        binary = np.isin(runs.y, (0, 1)).all(axis=0) & (np.ptp(runs.y, axis=0) > 0)
+        # (2, k). Over three decades, a sign is no accident.
+        positive = binary | runs.spans_decades & (1e3 * runs.y.min(axis=0) < runs.y.max(axis=0))
+        self.bounds = np.where([positive, binary], [[0], [1]], [[-np.inf], [np.inf]])
         standard, self.centre, self.scale = runs.standardised()
         with threads_for(len(runs)):
             built = [build(standard.outputs(each), f"output {each[0]}") for each in sets]
@@ -53,7 +57,7 @@ class Model:
         mean = np.zeros((len(target.theta), len(self.scale)))
         for columns, surrogate in self.surrogates:
             mean[:, columns] = surrogate.mean(target)
-        return self.centre + self.scale * mean
+        return np.clip(self.centre + self.scale * mean, *self.bounds)
 
     def predict(self, target: Target, pairs: bool = False) -> Prediction:
         """Variances are in units of `scale` squared, so that outputs of any size can be squared."""
@@ -70,7 +74,8 @@ class Model:
                 return np.zeros((count, count))
             return self.inflation * sources[column][0].covariance(sources[column][1])
 
-        return Prediction(self.centre + self.scale * mean, self.inflation * variance, covariance)
+        mean = np.clip(self.centre + self.scale * mean, *self.bounds)
+        return Prediction(mean, self.inflation * variance, covariance)
 
     def left_out_errors(self) -> Array:
         """Each run less its prediction from the others, (n, k), for joint models."""

@@ -61,11 +61,20 @@ class _Search:
     def by_halving(self, earlier: list[Candidate]) -> list[Candidate]:
         """`earlier` holds the winners on fewer runs, which stay in the race to its end."""
         candidates, total = self._first, len(self._runs)
-        earlier = [c for c in earlier[:1] if not (c.terms or c.binned) and self._allows(c)]
-        for round_, (size, keep, steps) in enumerate(_ROUNDS):
+        earlier = [
+            c for c in earlier if not (c.terms or c.binned or c.jackknife) and self._allows(c)
+        ]
+        # The first round sees no more runs than an earlier search has already seen.
+        resumed = bool(earlier) and earlier[0].evidence >= _ROUNDS[0][0] / (
+            1 + self._kernels.sampled
+        )
+        if resumed:
+            candidates = earlier[1:] + self._fresh_starts(earlier)[:1]
+        earlier = earlier[:1]
+        for round_, (size, keep, steps) in list(enumerate(_ROUNDS))[resumed:]:
             size = total if total < 1.3 * size else size
             training, last = self._subset(size), size == total or round_ == len(_ROUNDS) - 1
-            if earlier and (last or size >= earlier[0].evidence):
+            if earlier and (last or not candidates or size >= earlier[0].evidence):
                 candidates, earlier = candidates + earlier, []
             candidates = self._tune(candidates, training, steps)
             if round_ == 0:
@@ -80,7 +89,7 @@ class _Search:
                 break
             fresh = self._fresh_starts(candidates[:hopeful]) if round_ == 0 else []
             candidates = candidates[: min(keep, max(2 if round_ == 0 else 1, hopeful))] + fresh
-        return candidates[:3]
+        return candidates[:4]
 
     def _allows(self, candidate: Candidate) -> bool:
         offered = any(
@@ -92,7 +101,7 @@ class _Search:
     def _fresh_starts(hopeful: list[Candidate]) -> list[Candidate]:
         """Each scale's best, untuned: an input dismissed on few runs is hard to win back."""
         best = {c.scale: c for c in reversed(hopeful) if not c.directions}
-        return [replace(candidate, parameters=()) for candidate in best.values()]
+        return [replace(candidate, parameters=()) for candidate in ranked(list(best.values()))]
 
     def _variations(self, leaders: list[Candidate]) -> list[Candidate]:
         """The leaders again, with θ treated differently from x."""
@@ -136,7 +145,7 @@ class _Search:
         if best.exact or not (best.directions or best.terms):
             return []
         rows, found = self._order[: best.evidence if best.terms else min(best.evidence, 256)], []
-        for kept in (np.delete(rows, np.s_[fold::3]) for fold in range(2)):
+        for kept in (np.delete(rows, np.s_[fold :: 8 if best.terms else 3]) for fold in (0, 1)):
             if best.terms:
                 found.append(replace(best, terms=self._select(best, kept, len(best.terms)).terms))
             else:
@@ -186,10 +195,10 @@ class _Search:
         if found.value > best.value:
             return plain
         if self._kernels.sampled:
-            return [found]
+            return [found, *plain]
         target, fitted = runs.typical_target(), FittedCandidate(runs, found, self._kernels, True)
         new, old = (each.predict(target, pairs=False).variance.mean() for each in (fitted, rival))
-        return [found, *plain[:2]] if new < old else plain
+        return [found, *plain] if new < old else plain
 
     def is_noisy(self) -> bool:
         runs = self._runs
@@ -254,4 +263,4 @@ def choose_joint(runs: Data, kernels: Kernels, earlier: list[Candidate]) -> list
     found = search.by_halving(earlier)
     if polynomials:
         found = search.with_trend(found, *polynomials[0])
-    return found[:1] if kernels.sampled else found + search.jackknives(found[0])
+    return found[:3] if kernels.sampled else found + search.jackknives(found[0])

@@ -100,6 +100,11 @@ class Trend:
         monomials, shares = self._as_monomials
         return shares @ integrals.moments(monomials)
 
+    def slack(self, integrals: Integrals) -> Array:
+        """(q, m): about how far `means` may be out, where a quadrature rule gave a moment."""
+        monomials, shares = self._as_monomials
+        return np.asarray(np.abs(shares) @ integrals.moment_errors(monomials))
+
 
 CONSTANT = Trend(None)
 

@@ -99,7 +99,7 @@ class Diagnostics:
             lines.append(f"{len(self.outputs) - 8} more outputs are in .outputs.")
         lines += self.notes
         if self.trustworthy:
-            lines.append("Verdict: every check passed, so the intervals can be trusted.")
+            lines.append("Verdict: every check passed. The checks see only what the runs show.")
         else:
             lines += ["Verdict: treat the result with caution.", *(f"- {c}" for c in self.concerns)]
         return "\n".join(textwrap.fill(printable(x), 96, subsequent_indent="    ") for x in lines)

@@ -40,7 +40,7 @@ class Estimate:
     std: Any
     names: tuple[str, ...] | None = None
     diagnostics: Diagnostics | None = None
-    _range: tuple[float, float] | None = field(default=None, kw_only=True)
+    _range: tuple[Any, ...] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         for name in ("mean", "std"):
@@ -64,7 +64,8 @@ class Estimate:
             key = (..., (self.names or ()).index(key))
         keeps_last_axis = np.ndim(self.mean) > 1 and isinstance(key, int | slice)
         names = self.names if keeps_last_axis else None
-        return Estimate(self.mean[key], self.std[key], names, self.diagnostics, _range=self._range)
+        limits = self._range and tuple(end[key] if np.ndim(end) else end for end in self._range)
+        return Estimate(self.mean[key], self.std[key], names, self.diagnostics, _range=limits)
 
     def __float__(self) -> float:
         return float(self.mean)

@@ -83,7 +83,10 @@ class Posterior:
         points, shape, diagnostics = self._read(theta)
         (mean, std), outputs = self._integral.marginals(points), self._model.outputs
         names = outputs.names if outputs.form == "dict" else None
-        return Estimate(mean.reshape(shape), std.reshape(shape), names, diagnostics)
+        limits = tuple(
+            np.broadcast_to(end, mean.shape).reshape(shape) for end in self._model.bounds
+        )
+        return Estimate(mean.reshape(shape), std.reshape(shape), names, diagnostics, _range=limits)
 
     def cov(self, theta: Any = None) -> Array:
         """The covariance of the errors: (m, m), or (m, k, m, k) for k outputs."""
@@ -96,7 +99,7 @@ class Posterior:
             raise ValueError(f"size is {size!r}. Give a positive whole number of draws.")
         points, shape, _ = self._read(theta, pairs=True)
         mean, errors = self._integral.errors(points, size, read_rng(rng))
-        return (mean + errors).reshape(size, *shape)
+        return np.asarray(np.clip(mean + errors, *self._model.bounds).reshape(size, *shape))
 
     @property
     def groups(self) -> Groups | None:

@@ -104,7 +104,7 @@ class Gate:
         chances = (latent > 0) * 1.0
         near = np.abs(latent) < 6 * np.sqrt(fit.noise)
         chances[near] = special.ndtr(latent[near] / np.sqrt(fit.noise))
-        return np.c_[chances.mean(axis=1), chances]
+        return np.column_stack([chances.mean(axis=1), chances])
 
 
 def choose_gate(runs: Data, earlier: list[Candidate]) -> list[Candidate]:
@@ -122,7 +122,8 @@ def choose_gate(runs: Data, earlier: list[Candidate]) -> list[Candidate]:
 
     if earlier and earlier[0].evidence >= 128:
         return [tuned(earlier[0], earlier[0].coordinates(runs), 4)]
-    systems = {c.scale: c for c in distinct_coordinates(runs) if c.scale is not InputScale.WARPED}
+    systems = {own.scale: own for own in distinct_coordinates(runs)}
+    systems.pop(InputScale.WARPED, None)
     found = [tuned(Candidate(s, Shape.RBF, Shape.RBF), own, 6) for s, own in systems.items()]
     best = ranked(found)[0]
     rough = replace(best, x_shape=Shape.MATERN32, theta_shape=Shape.MATERN32)

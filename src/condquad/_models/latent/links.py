@@ -135,7 +135,7 @@ class Links:
 
 
 def _is_affine(values: Coordinates, runs: Data) -> bool:
-    """Whether the values are linear in the scores and θ, so that the plain search has turned them."""
+    """Whether the values are linear in the scores and θ, so that turning scores is enough."""
     regressors = np.c_[np.ones(len(runs)), runs.scores, values.points[:, runs.x.shape[1] :]]
     fitted = regressors @ np.linalg.lstsq(regressors, values.points)[0]
     return bool(np.abs(fitted - values.points).max() < 1e-6)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._gp.process import Prediction
 from ..._kernels.warp import Warp, apply_warps
+from ..._measures.block import MAX_SCORE
 from ..._measures.measure import Target
 from ..._measures.sobol import sobol_scores
 from ..._threads import threads_for
@@ -68,40 +69,53 @@ class Sampled:
             return np.zeros(_REPLICATES, np.intp)
         rows = self._runs.shuffle[:8192]
         points = apply_warps([Warp.compressing(column) for column in theta.T], theta[rows])
-        picks, distance = [], (points**2).sum(axis=1) + 1e9
+        picks, distance = list[int](), (points**2).sum(axis=1) + 1e9
         while len(picks) < min(32 * 2 ** theta.shape[1], 256) and distance.max() > 0:
             picks.append(int(distance.argmax()))
             distance = np.minimum(distance, ((points - points[picks[-1]]) ** 2).sum(axis=1))
         return rows[picks]
 
-    def _integrals(self, anchors: Indices) -> Array:
-        """(anchors, 1 + versions), from a wider distribution, reweighted to tame the tails."""
-        runs, dim = self._runs, self._runs.x.shape[1]
-        size = 2 ** int(np.log2(_POINTS * np.clip(len(runs) / 256, 1, 4) / len(anchors)))
-        size = min(size, 1024) if dim == 1 and not runs.measure.discrete.any() else size
-        normal = sobol_scores(dim, 0, size * len(anchors), 0)
-        stretch = 1 + 1 / dim**2
-        weights = np.exp((1 - stretch**2) / 2 * (normal**2).sum(axis=1)).reshape(-1, size)
-        scores, totals = (
-            np.clip(stretch * normal, -7.5, 7.5),
-            np.zeros((len(anchors), 1 + VERSIONS)),
-        )
-        for i, anchor in enumerate(anchors):
-            measure = runs.measure.take(runs.at[anchor : anchor + 1])
-            for start in range(0, size, _CHUNK):
-                part = scores[i * size : (i + 1) * size][start : start + _CHUNK]
-                theta = np.tile(runs.theta[anchor], (len(part), 1))
-                at = Data.at_inputs(theta, measure.values(part), measure)
-                if all(block.free.all() for block in measure.blocks):
-                    vars(at)["scores"] = part  # which are cached
-                totals[i] += weights[i, start : start + _CHUNK] @ self._link.versions(at)
-        return np.asarray(totals / weights.sum(axis=1, keepdims=True))
+    def _integral(self, anchor: int, normal: Array) -> Array:
+        """Of each version at one θ, by importance sampling from these standard normals."""
+        runs, dim = self._runs, normal.shape[1]
+        measure = runs.measure.take(runs.at[anchor : anchor + 1])
+
+        def terms(shift: Array, spread: Array, draws: Array) -> tuple[Array, Array, Array]:
+            scores = np.clip(shift + spread * draws, -MAX_SCORE, MAX_SCORE)
+            weights = np.exp((draws**2 - scores**2).sum(axis=1) / 2) * spread.prod()
+            at = Data.at_inputs(
+                np.tile(runs.theta[anchor], (len(draws), 1)), measure.values(scores), measure
+            )
+            if all(block.free.all() for block in measure.blocks):
+                vars(at)["scores"] = scores  # which are cached
+            return scores, weights, self._link.versions(at)
+
+        # A wider distribution tames the tails. Where a few points hold most of f, go to them.
+        stretch, focused = 1 + 1 / dim**2, False
+        shift, spread = np.zeros(dim), np.full(dim, stretch)
+        for _ in range(2 if self._link.logarithmic and dim > 1 else 0):
+            scores, weights, values = terms(shift, spread, normal[:256])
+            mass = weights * values[:, 0] + 1e-300
+            mass /= mass.sum()
+            if not focused and (mass**2).sum() < 2 / len(mass):
+                break
+            focused, trust = True, 1 / (1 + dim * (mass**2).sum() / 4)
+            shift = shift + trust * (mass @ scores - shift)
+            spread = 1.3 * np.sqrt(0.8 * mass @ (scores - shift) ** 2 + 0.2)
+        parts = [
+            terms(shift, spread, normal[i : i + _CHUNK]) for i in range(0, len(normal), _CHUNK)
+        ]
+        total = len(normal) if focused else sum(weights.sum() for _, weights, _ in parts)
+        return np.asarray(sum(weights @ values for _, weights, values in parts) / total)
 
     @cached_property
     def _over_theta(self) -> TwoStage:
         anchors = self._anchors()
+        runs, dim = self._runs, self._runs.x.shape[1]
+        size = 2 ** int(np.log2(_POINTS * np.clip(len(runs) / 256, 1, 4) / len(anchors)))
+        normals = np.split(sobol_scores(dim, 0, size * len(anchors), 0), len(anchors))
         with threads_for(0):
-            totals = self._integrals(anchors)
+            totals = np.array(list(map(self._integral, anchors, normals)))
         totals = np.log(totals + 1e-300) if self._link.logarithmic else totals
         theta, mean = self._runs.theta[anchors], totals[:, :1]
         loadings = (totals[:, 1:] - mean)[None] / np.sqrt(VERSIONS)
