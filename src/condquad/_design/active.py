@@ -3,9 +3,11 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from .._kernels.kernels import Shape
 from .._measures.family import Family
 from .._measures.measure import Measure, Target
 from .._measures.sobol import design_scores, sobol_scores
+from .._models.balanced import GROUP
 from .._models.coordinates import KernelMeans
 from .._models.data import Data
 from .._models.joint import FittedCandidate
@@ -38,7 +40,31 @@ class ActiveDesign:
         """`count` more runs, given all those asked for so far, whether finished or not."""
         asked = Data(theta, latent, latent[:, :0], *self._family.at_distinct(theta))
         with threads_for(len(theta)):
-            return (self._in_groups if self._stages else self._singly)(asked, count)
+            if self._stages:
+                return self._in_groups(asked, count)
+            return (self._balanced if self._unresolved(asked, count) else self._singly)(
+                asked, count
+            )
+
+    def _unresolved(self, asked: Data, count: int) -> bool:
+        """Whether f seems to jump along many inputs: it is rough, and badly predicted."""
+        if asked.x.shape[1] < 3 or asked.theta.shape[1] != 1 or asked.measure.discrete.any():
+            return False
+        for best, surrogate in zip(self._leaders, self._surrogates, strict=True):
+            y, error = best.coordinates.runs.y, np.sqrt(np.mean(best.process.residuals**2))
+            rough = best.candidate.x_shape <= Shape.MATERN32 or len(np.unique(y)) < len(y) / 2
+            if not rough or error < 0.1 or surrogate.doubt(asked) is not None:
+                return False
+        return count >= 2 * GROUP
+
+    def _balanced(self, asked: Data, count: int) -> Proposal:
+        """Groups that continue one Sobol sequence in θ, each stratified in every input."""
+        done, groups = sum(len(rows) == GROUP for rows in asked.groups()), -(-count // GROUP)
+        points = self._theta_measure.values(sobol_scores(1, done, done + groups, self._seed[:2]))
+        theta, dim = np.repeat(points, GROUP, axis=0)[:count], asked.x.shape[1]
+        scores = sobol_scores(dim, GROUP * done, GROUP * done + count, [*self._seed[:2], 1])
+        measure, at = self._family.at_distinct(theta)
+        return Proposal.adaptive(theta, measure.values(scores, at))
 
     def _singly(self, asked: Data, count: int) -> Proposal:
         size, seed = max(_POOL, 4 * count), self._seed

@@ -34,10 +34,14 @@ class Calibration:
         """`radius`, (B, n), ranks the runs from the centre out; `serial` runs form a chain."""
         precision = kriging.precision()
         self._alpha = kriging.alpha
-        self._diagonal = np.einsum("bii->bi", precision).copy()
         self._kriging = kriging
-        batch, n = self._diagonal.shape
-        add_to_diagonal(precision, 1e-15 * n * self._diagonal)
+        batch, n, _ = precision.shape
+        # Where the trend alone fits a run, its diagonal entry is lost in the rounding of K⁻¹.
+        diagonal = np.einsum("bii->bi", precision)
+        add_to_diagonal(precision, 1e-15 * n * diagonal)
+        if kriging.trend_directions.shape[2] > 1:
+            add_to_diagonal(precision, 1e-9 * (kriging.trend_directions**2).sum(axis=2))
+        self._diagonal = diagonal.copy()
         shuffle = np.random.default_rng(0).permutation
         orders = [np.arange(n)] if serial else [shuffle(n) for _ in range(3)]
         quarters = [part for order in orders for part in np.array_split(order, min(4, n))]

@@ -198,10 +198,10 @@ class Weighted(Factor):
         return lambda powers: self.weights @ self.nodes ** powers[0]
 
     def moment_error(self, power: int) -> Array | float:
-        """Weights are good to about 1e-11, and the least of them stand for tails that are cut."""
+        """Weights are good to about 1e-12, and the least of them stand for tails that are cut."""
         sizes = np.abs(self.weights)
         return np.asarray(
-            np.where(sizes < 1e-13, sizes, 1e-11 * sizes) @ np.abs(self.nodes) ** power
+            np.where(sizes < 1e-14, sizes, 1e-12 * sizes) @ np.abs(self.nodes) ** power
         )
 
 

@@ -130,7 +130,7 @@ def first_candidates(runs: Data, kernels: Kernels) -> Iterator[tuple[Candidate, 
     own_units = kernels.x_in_own_units
     systems = [Coordinates(runs, InputScale.VALUES)] if own_units else distinct_coordinates(runs)
     leading = kernels.x if runs.x.shape[1] else kernels.theta
-    shapes = [Shape.MATERN52, Shape.RBF] if kernels.sampled else list(Shape)
+    shapes = [shape for shape in Shape if shape is not Shape.MATERN12 or not kernels.sampled]
     rbf = kernels.conditional and bool(runs.measure.correlated.any())
     for coordinates in systems:
         if rbf and coordinates.scale is InputScale.QUANTILES:

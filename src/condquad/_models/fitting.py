@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._kernels.kernels import Matern, check_kernel
 from .._measures.measure import Measure, Target
+from .balanced import Balanced, balanced_groups
 from .candidates import FitCache, Kernels
 from .data import Data
 from .joint import MAX_DENSE, Joint
@@ -86,7 +87,9 @@ def fit_model(
 
     def joint(part: Data, name: str) -> Surrogate:
         plain = Joint(part, choices.recall(name, partial(choose_joint, part, kernels)), kernels)
-        return with_latent_rival(plain, part, kernels, choices, name)
+        rival = with_latent_rival(plain, part, kernels, choices, name)
+        groups = balanced_groups(part) if rival is plain and kernels == Kernels() else []
+        return Balanced(plain, part, groups) if groups else rival
 
     def two_stage(part: Data, name: str) -> Surrogate:
         if runs.x.size:

@@ -131,6 +131,7 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
     full = np.einsum("pn,pn->p", *[columns[: len(offered)]] * 2)
     left = full - (columns[: len(offered)] @ directions[0]) ** 2
     residual, errors = y - y.mean(axis=0), [float(y.std(axis=0).mean())]
+    leverage, progress = np.full(n, 1 / n), errors.copy()
     for k in range(1, limit + 1):
         pulls = ((columns[: len(offered)] @ residual) ** 2).sum(axis=1)
         gains = np.where(left > 1e-8 * full, pulls / np.maximum(left, 1e-300), -1)
@@ -147,10 +148,12 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
         if size < _EXACT * errors[0]:
             return Selection(_needed(table, chosen, y), size, True)
         # Picking the best of P terms removes about 2·log(P/k) times what one at random would.
-        errors.append(
-            size * np.exp(k / (n - k) * max(np.log(len(offered) / k), 1) / 2 + k / (n - k) / 2)
-        )
-        if len(errors) - np.argmin(errors) > _PATIENCE + k // 4:
+        leverage += directions[k] ** 2
+        left_out = np.sqrt(np.mean((residual.T / np.maximum(1 - leverage, 1e-3)) ** 2))
+        luck = k / (n - k) * max(np.log(len(offered) / k) - 1, 0) / 2
+        errors.append(float(left_out * np.exp(luck)))
+        progress.append(size * np.exp(luck + k / (n - k)))  # leverage aside, which later terms mend
+        if len(progress) - np.argmin(progress) > _PATIENCE + k // 4:
             break
         fresh = [t for t in _neighbours(chosen[-1], basis.highest) if t not in known]
         if fresh := fresh[: len(columns) - len(offered)]:

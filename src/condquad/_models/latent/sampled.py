@@ -97,7 +97,7 @@ class Sampled:
             scores, weights, values = terms(shift, spread, normal[:256])
             mass = weights * values[:, 0] + 1e-300
             mass /= mass.sum()
-            if not focused and (mass**2).sum() < 2 / len(mass):
+            if not focused and (mass**2).sum() < 1.3 / len(mass):
                 break
             focused, trust = True, 1 / (1 + dim * (mass**2).sum() / 4)
             shift = shift + trust * (mass @ scores - shift)
