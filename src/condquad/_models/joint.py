@@ -142,7 +142,10 @@ class Joint:
         means = np.array([prediction.mean for prediction in each])
         mean = np.tensordot(self.shares, means, 1)
         within = np.tensordot(self.shares, [prediction.variance for prediction in each], 1)
-        apart = ((means - mean) * np.sqrt(self._spread_shares)[:, None, None]).T
+        # A rival that is much less sure than the average says little by differing from it.
+        own = np.array([prediction.variance for prediction in each])
+        heed = np.minimum(2 * within / (own + 1e-300), 1).swapaxes(1, 2)
+        apart = ((means - mean) * np.sqrt(heed * self._spread_shares[:, None, None])).T
 
         def covariance(j: int) -> Array:
             parts = zip(self.shares, each, strict=True)

@@ -17,6 +17,7 @@ from .coordinates import Coordinates
 _MOST_DIRECTIONS = 3
 _DOMINANT = 0.6  # the share of the squared gradient that the directions must carry
 _ALIGNED = 0.995  # above this squared cosine with an axis there is nothing to gain
+_FURTHER_GAIN = 0.25  # in log density per run; less comes easily from fitting the runs alone
 _STEP = 1e-3  # of a central difference, in units of the spread
 
 
@@ -93,7 +94,7 @@ class Rotator:
             trial = self._turned(replace(start, parameters=()), leading, 8)
             if np.isfinite(trial.value):
                 trial = self.refine(trial, 8, best.value)
-            if trial.value < best.value:
+            if trial.value < best.value - (_FURTHER_GAIN * len(self._rows) if count > 1 else 0):
                 best = source = trial
             elif count > 1:
                 break

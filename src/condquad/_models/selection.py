@@ -189,16 +189,18 @@ class _Search:
             return plain
         shape = Shape.RBF if self._coordinates(start).needs_rbf else best.x_shape
         start = replace(start, x_shape=shape, theta_shape=best.theta_shape)
-        sizes = {len(start.terms), (len(start.terms) + 2) // 3}
-        trials = [replace(start, terms=start.terms[:size]) for size in sizes]
-        (found, *_) = self._tune(trials, self._subset(len(runs)), 8)
+        trials = [start, replace(start, terms=start.terms[: (len(start.terms) + 2) // 3])]
+        if shape is Shape.RBF and not self._coordinates(start).needs_rbf:
+            # What a polynomial leaves is often rougher than f.
+            trials.append(replace(start, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52))
+        found, second, *_ = self._tune(trials, self._subset(len(runs)), 8)
         if found.value > best.value:
             return plain
         if self._kernels.sampled:
             return [found, *plain]
         target, fitted = runs.typical_target(), FittedCandidate(runs, found, self._kernels, True)
         new, old = (each.predict(target, pairs=False).variance.mean() for each in (fitted, rival))
-        return [found, *plain] if new < old else plain
+        return [found, *ranked([second, *plain])] if new < old else plain
 
     def is_noisy(self) -> bool:
         runs = self._runs

@@ -4,24 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import optimize, special
 
 from .._arrays.columns import check_same_order
 from .._arrays.reading import as_floats
 from .._errors import warn
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
-from .._results.estimate import Estimate
+from .._results.estimate import TAIL_DOF, Estimate, half_width
 from .._threads import threads_for
 from .._types import Array
 
 _MOST_STEPS = 100
 _USUAL_ORDERS, _USUAL_SHARE = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6]), 0.6
 _ORDER_RANGE = (0.1, 8.0)
-# The prior mass of a g that is rough or erratic. It widens the interval where the estimates
-# cannot rule it out, and counts for less in the mean, where it would cost a smooth g digits.
-_ROUGH_FOR_SPREAD, _ROUGH_FOR_MEAN = 0.25, 0.002
-_MARGIN = 2.0  # on the variance, for what no candidate captures
+_ROUGH = 0.02  # the prior mass of a g that is rough or erratic
 
 
 def extrapolate(
@@ -153,16 +150,18 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
     found = np.reshape([each for _, each in weighted], (len(weighted), 3, -1, len(grams)))
     evidence, means, variances = found.swapaxes(0, 1)
     evidence += np.log([prior for prior, _ in weighted])[:, None, None]
+    prior = [(1 - _ROUGH) / len(smooth)] * len(smooth) + [_ROUGH / len(rough)] * len(rough)
+    weights = special.softmax(evidence + np.log(prior)).ravel()
+    means, stds = means.ravel(), np.sqrt(variances.ravel() * (1 - 2 / TAIL_DOF))
+    # Quantiles and not moments, since an order near zero can put the limit anywhere.
+    mean = np.quantile(means, 0.5, weights=weights, method="inverted_cdf")
 
-    def shares(doubt: float) -> Array:
-        prior = [(1 - doubt) / len(smooth)] * len(smooth) + [doubt / len(rough)] * len(rough)
-        return np.asarray(special.softmax(evidence + np.log(prior)))
+    def beyond(log_half: float) -> float:
+        ends = (np.exp(log_half) + np.outer([1, -1], means - mean)) / stds
+        return float(special.stdtr(TAIL_DOF, -ends).sum(axis=0) @ weights - 0.05)
 
-    # A median, since an order near zero can put the limit anywhere.
-    weights = shares(_ROUGH_FOR_MEAN).ravel()
-    mean = np.quantile(means.ravel(), 0.5, weights=weights, method="inverted_cdf")
-    variance = (shares(_ROUGH_FOR_SPREAD) * (variances + (means - mean) ** 2)).sum()
-    return centre + scale * mean, scale * np.sqrt(_MARGIN * variance)
+    half = np.exp(optimize.brentq(beyond, -100, 100, xtol=1e-3))
+    return centre + scale * mean, scale * half / half_width(0.95)
 
 
 def _remainders(steps: Array) -> tuple[list[Array], list[Array]]:

@@ -17,7 +17,7 @@ VERSIONS = 16  # enough for a std to about a quarter, at little cost beside the 
 MOST_RUNS = 1024  # the cost is their cube, and by then the error of sampling is the larger
 _TUNING_RUNS = 320
 # Left-out errors overstate those of a model that has all its runs.
-_LEFT_OUT_SHARE = 0.7
+_LEFT_OUT_SHARE = 0.55
 
 
 class Smooth:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._gp.calibration import overfit_factor
 from ..._gp.process import Prediction
 from ..._kernels.warp import Warp, apply_warps
 from ..._measures.block import MAX_SCORE
@@ -118,7 +119,8 @@ class Sampled:
             totals = np.array(list(map(self._integral, anchors, normals)))
         totals = np.log(totals + 1e-300) if self._link.logarithmic else totals
         theta, mean = self._runs.theta[anchors], totals[:, :1]
-        loadings = (totals[:, 1:] - mean)[None] / np.sqrt(VERSIONS)
+        tuning = overfit_factor(dim + theta.shape[1] + 1, len(self._rows))
+        loadings = (totals[:, 1:] - mean)[None] * np.sqrt(tuning / VERSIONS)
         variance = (loadings[0] ** 2).sum(axis=1, keepdims=True)
         if not theta.size:
             variance = variance.mean(keepdims=True) + 2 * mean.var(ddof=1) / len(mean)
