@@ -11,6 +11,7 @@ from condquad._gp.lowrank import LowRankProcess
 from condquad._gp.optimise import Objective
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
+from condquad._models.trend import CONSTANT
 
 POINTS, NOISE = np.random.default_rng(0).normal(size=(2, 3, 20, 2))
 Y = np.sin(POINTS @ [[1, 2], [0.5, -1]]) + 0.05 * NOISE
@@ -96,12 +97,12 @@ def test_low_rank_form_matches_the_exact_posterior(rng):
     points, at = rng.uniform(-1, 1, (400, 2)), rng.uniform(-1, 1, (5, 2))
     y = np.sin(2 * points[:, :1]) + 0.1 * rng.normal(size=(400, 1))
     kernel = ProductKernel((Shape.RBF,) * 2, np.ones(2))
-    process = LowRankProcess(kernel, points, y, np.full(400, 0.01), np.arange(400), None)
+    process = LowRankProcess(kernel, points, y, np.full(400, 0.01), np.arange(400), None, CONSTANT)
     weights = np.linalg.solve(
         kernel(points, points) + 1 + 0.01 * np.eye(400), kernel(points, at) + 1
     )
     exact_variance = 2 - (weights * (kernel(points, at) + 1)).sum(axis=0)
-    prediction = process.predict(kernel(process.centres, at), np.ones(5))
+    prediction = process.predict(np.vstack([kernel(process.centres, at), CONSTANT(at)]), np.ones(5))
     assert len(process.centres) < 100
     np.testing.assert_allclose(prediction.mean, weights.T @ y, atol=1e-3)
     # The form estimates its amplitude from residuals, so the ratio scatters from point to point.

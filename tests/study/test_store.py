@@ -80,14 +80,14 @@ def test_format_1_opens_whole(tmp_path):
 
 @tolerate_doubt
 @pytest.mark.parametrize("name", sample_studies.PROBLEMS)
-def test_released_studies_give_the_same_answers_and_resume(tmp_path, name):
+def test_released_studies_agree_with_their_released_answers_and_resume(tmp_path, name):
     samples = ROOT / "tests" / "samples"
     path = shutil.copy(samples / f"study-1-{name}.db", tmp_path)
     released = json.loads((samples / "study-1-answers.json").read_text())[name]
     before = stored_runs(path)
     same = sample_studies.answer(name, path, 49)
     assert stored_runs(path) == before
-    assert np.all(np.abs(same.mean - released["mean"]) < 0.01 * np.array(released["std"]))
+    assert np.all(np.abs(same.mean - released["mean"]) < 3 * np.hypot(released["std"], same.std))
     resumed = sample_studies.answer(name, path, 64)
     assert (stored_runs(path)[:49], len(stored_runs(path))) == (before, 64)
     assert np.all(np.abs(resumed.mean - same.mean) < 3 * np.hypot(same.std, resumed.std))

@@ -43,6 +43,7 @@ class VarianceReduction:
         whitened, gap = reduce(targets.mean(points).T, trend.means(targets))
         self._cross = targets.mean(self._pool) - whitened.T @ self._whitened + gap.T @ self._gap
         self._variance = 1 - inner(self._whitened, pairs=False) + inner(self._gap, pairs=False)
+        self._noise = self._noise + 1e-12 * inner(self._gap, pairs=False)  # what rounding hides
         self._updates = np.empty((0, len(self._pool)))
 
     def _total_variance(self) -> Array:

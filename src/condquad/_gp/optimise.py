@@ -8,7 +8,7 @@ from .._types import Array
 from .likelihood import Evaluation, Likelihood
 
 # Rounding perturbs a Gram matrix by about n·2e-16, which the nugget must exceed.
-_NUGGET_FLOOR = 1e-14
+NUGGET_FLOOR = 1e-14
 _SHORTEST = 2e-3  # a shorter lengthscale cannot be told from noise
 # Prior standard deviations: of the log lengthscales about their mean, of that mean, and of
 # the log nugget and log amplitude.
@@ -35,7 +35,7 @@ class Objective:
         runs *= int(max(1, *(np.max(training.repeats) for training in likelihood.training_sets)))
         learned = np.isnan(fixed)
         low, high = (np.log(np.where(learned, end, fixed)) for end in (_SHORTEST, longest))
-        self.low = np.r_[low, np.log(_NUGGET_FLOOR * max(runs, 16)), [-40.0] * extra]
+        self.low = np.r_[low, np.log(NUGGET_FLOOR * max(runs, 16)), [-40.0] * extra]
         self.high = np.r_[high, self.low[axes] if noiseless else np.log(1e4), [20.0] * extra]
         self.centre = np.r_[np.full(axes, np.log(2 * np.sqrt(axes))), np.log(1e-4), [0.0] * extra]
         covariance = np.diag(np.r_[np.full(axes, _BETWEEN_INPUTS), [_VAGUE] * (1 + extra)] ** 2)

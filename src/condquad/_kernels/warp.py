@@ -44,7 +44,7 @@ class Warp:
         warp = cls.compressing(sample)
         if not warp.bent or sample.min() <= 0:
             return warp
-        width = 1e-6 * sample.min()
+        width = max(1e-30 * sample.min(), 1e-250 * sample.max(), 1e-305)
         return cls(0.0, width, True, *_location_and_spread(np.arcsinh(sample / width)))
 
     def __call__(self, values: Array) -> Array:

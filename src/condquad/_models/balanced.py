@@ -29,7 +29,7 @@ def balanced_groups(runs: Data) -> list[Indices]:
 
     def stratified(rows: Indices) -> bool:
         cells = np.sort(np.floor(GROUP * special.ndtr(runs.scores[rows])), axis=0)
-        return bool((cells.T == np.arange(GROUP)).all())
+        return bool((np.arange(GROUP) == cells.T).all())
 
     groups = [rows for rows in runs.groups() if len(rows) == GROUP and stratified(rows)]
     return groups if len(groups) >= max(_FEWEST_GROUPS, len(runs) / (2 * GROUP)) else []

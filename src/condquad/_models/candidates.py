@@ -92,7 +92,9 @@ class Candidate:
         x, theta = runs.x.shape[1], runs.theta.shape[1]
         given = np.r_[fixed_lengthscales(kernels.x, x), fixed_lengthscales(kernels.theta, theta)]
         likelihood = Likelihood(training_sets, partial(self.kernel, runs), x + theta)
-        return Objective(likelihood, given / coordinates.units, noiseless=kernels.noiseless)
+        return Objective(
+            likelihood, given / coordinates.units, noiseless=kernels.noiseless and not self.exact
+        )
 
     def tuned(self, objective: Objective, steps: int) -> "Candidate":
         runs = sum(training.y[..., 0].size for training in objective.likelihood.training_sets)

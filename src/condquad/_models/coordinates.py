@@ -100,7 +100,12 @@ class Coordinates:
 
     @cached_property
     def basis(self) -> Basis:
-        return Basis(self.points[:: len(self.runs) // 4096 + 1])
+        points = self.points[:: len(self.runs) // 4096 + 1]
+        complete = np.zeros(points.shape[1], bool)
+        for block, columns in self.runs.measure.parts():
+            listed = block.all_values(len(np.unique(points[:, columns])))
+            complete[columns] = listed is not None
+        return Basis(points, complete)
 
     def unturned(self, runs: Data) -> Array:
         """Coordinates with one axis for each input."""

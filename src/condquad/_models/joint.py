@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._gp.lowrank import MAX_RANK, LowRankProcess
+from .._gp.optimise import NUGGET_FLOOR
 from .._gp.process import DenseProcess, Prediction, Process
 from .._kernels.means import Integrals
 from .._measures.measure import Target
@@ -39,7 +40,9 @@ class FittedCandidate:
         training = self.candidate.training(self.coordinates, slice(None))
         objective = self.candidate.objective(self.coordinates, kernels, [training])
         parameters = np.clip(self.candidate.parameters, objective.low, objective.high)
-        return DenseProcess(objective, parameters, self._radius(self.coordinates.runs.x.shape[1]))
+        chosen = 0 if self.candidate.exact else len(self.candidate.terms) / 4
+        radius = self._radius(self.coordinates.runs.x.shape[1])
+        return DenseProcess(objective, parameters, radius, chosen)
 
     @property
     def amplitude(self) -> float:
@@ -48,6 +51,7 @@ class FittedCandidate:
     def _low_rank(self) -> Process:
         runs, points = self.coordinates.runs, self.coordinates.points
         nugget, *precision = np.exp(self.candidate.parameters[points.shape[1] :])
+        nugget = max(nugget, NUGGET_FLOOR * len(runs))  # it was tuned on fewer runs
         noise = np.full(len(runs), nugget) / (1 if runs.weights is None else runs.weights)
         if runs.known_noise is not None:
             noise += precision[0] * runs.known_noise.mean(axis=1)

@@ -27,6 +27,7 @@ _HOPELESS = 0.6  # a deficit in log density per run that later rounds will not m
 _BINNED_RUNS, _BINNED_INPUTS, _BINNED_NOISE = 400, 6, 0.1
 
 
+_TREND_GAIN = 0.1  # in log density per run, since a polynomial extrapolates worse than a kernel
 _TREND_RUNS = 1024  # beyond this, choosing terms costs more than it gains
 
 
@@ -194,13 +195,13 @@ class _Search:
             # What a polynomial leaves is often rougher than f.
             trials.append(replace(start, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52))
         found, second, *_ = self._tune(trials, self._subset(len(runs)), 8)
-        if found.value > best.value:
+        if found.value > best.value - _TREND_GAIN * len(runs):
             return plain
         if self._kernels.sampled:
             return [found, *plain]
         target, fitted = runs.typical_target(), FittedCandidate(runs, found, self._kernels, True)
         new, old = (each.predict(target, pairs=False).variance.mean() for each in (fitted, rival))
-        return [found, *ranked([second, *plain])] if new < old else plain
+        return [found, *ranked([second, *plain])] if new < old / 2 else plain
 
     def is_noisy(self) -> bool:
         runs = self._runs

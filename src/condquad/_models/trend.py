@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .._kernels.means import Integrals
-from .._types import Array, Indices
+from .._types import Array, Indices, Mask
 
 Term: TypeAlias = tuple[int, ...]  # a degree for each axis
 
@@ -27,8 +27,8 @@ _EXACT = 1e-12  # a residual this far below the spread of f is rounding error
 class Basis:
     """For each axis, polynomials that are orthonormal over the runs."""
 
-    def __init__(self, points: Array) -> None:
-        """Stieltjes' recurrence. An axis with few distinct values ends at a low degree."""
+    def __init__(self, points: Array, complete: Mask) -> None:
+        """By Stieltjes' recurrence. Along `complete` axes every possible value has been run."""
         dim = points.shape[1]
         self._shifts, self._norms = np.zeros((2, _MAX_DEGREE + 1, dim))
         self.highest = np.zeros(dim, np.intp)
@@ -40,6 +40,11 @@ class Basis:
             self.highest += (alive := (self.highest == k) & (norm > 1e-5))
             self._norms[k + 1] = np.where(alive, norm, 1)
             before, current = current, alive * following / self._norms[k + 1]
+        # A polynomial through all of a few values says nothing of any other, so some are spare.
+        distinct = np.array([len(np.unique(column.round(6))) for column in points.T])
+        self.highest = np.minimum(
+            self.highest, np.where(complete, distinct, 2 * (distinct - 1) // 3)
+        )
 
     def table(self, points: Array, degree: int = _MAX_DEGREE) -> Array:
         """(degree + 1, d, n)."""
