@@ -4,11 +4,13 @@ import sys
 from functools import partial
 
 import numpy as np
+import rivals
 from harness import PROBLEMS, SETS, Score, Trial, by_case, named_questions, rms, trial
 from publishing import publish, short, table
 from scipy import stats
 
 import condquad as cq
+from condquad._models import fitting
 
 # Median errors at 256 runs. docs/accuracy.md says how they were measured.
 BEST_PEER = {
@@ -16,7 +18,7 @@ BEST_PEER = {
     "linear10": 5.56e-3,
     "sir": 128.0,
     "butterfly": 5.06e-2,
-    "health": 1.11,
+    "health": 7e-13,
     "dose": 4.23e-4,
     "rough": 7.57e-6,
     "exceedance": 2.21e-2,
@@ -31,14 +33,20 @@ def _scores(names, budgets, seeds, **options):
     return {case: Score.of(each) for case, each in trials.items()}
 
 
+def _floor(name):
+    """Errors below this count as equal."""
+    return 1e-9 * named_questions(name)[1].std()
+
+
 def _leads(scores, rival, title):
     errors = {name: scores[name, 256].error for name in rival}
-    leads = [rival[name] / error for name, error in errors.items()]
+    leads = [max(rival[n], _floor(n)) / max(error, _floor(n)) for n, error in errors.items()]
     rows = [
-        [name, short(error), short(rival[name], 3), f"{lead:.1f}"]
+        [name, short(error), short(rival[name], 3), short(lead)]
         for (name, error), lead in zip(errors.items(), leads, strict=True)
     ]
-    rows.append(["**Geometric mean**", "", "", f"**{stats.gmean(leads):.1f}**"])
+    for label, summary in (("Geometric mean", stats.gmean), ("Median", np.median)):
+        rows.append([f"**{label}**", "", "", f"**{short(summary(leads))}**"])
     return table(["256 runs", "Error", title, "Lead"], rows)
 
 
@@ -55,10 +63,33 @@ def _coverages(scores, names):
 
 
 def defaults(group):
-    scores = _scores(SETS[group], BUDGETS, 20)
+    scores = _scores(SETS[group], BUDGETS, 10)
     if group == "reference":
         publish("lead", _leads(scores, BEST_PEER, "Best peer"))
+    if group == "reporting":
+        best = {name: min(errors.values()) for name, errors in rivals.errors().items()}
+        publish("awkward-lead", _leads(scores, best, "Best peer"))
     publish(group, _coverages(scores, SETS[group]))
+
+
+def margin():
+    """The least MARGIN that keeps the pooled coverage at 0.96, where defaults may be tuned."""
+    cases = [(n, b) for n in [*SETS["reference"], *SETS["development"]] for b in BUDGETS[1:]]
+    trials = by_case(trial, cases, range(4), "fits", {})
+
+    def inflation(value, runs):
+        return value + (1 - value) * 16 / runs
+
+    for value in np.arange(1.2, 0.35, -0.1):
+        scores = []
+        for (_, runs), each in trials.items():
+            ratio = np.sqrt(inflation(value, runs) / inflation(fitting.MARGIN, runs))
+            scores.append(Score.of([Trial(t.errors, ratio * t.half_widths) for t in each]))
+        cover, width = np.transpose([(score.coverage, score.width) for score in scores])
+        print(
+            f"MARGIN {value:.1f}: coverage {cover.mean():.3f}, under 0.88 in "
+            f"{(cover < 0.88).sum()} of {len(cover)} cases, median width {np.median(width):.2f}"
+        )
 
 
 def designs():
@@ -166,4 +197,4 @@ REPORTS |= {job.__name__: job for job in (designs, single, tolerance, units)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or REPORTS:
-        (partial(defaults, name) if name in SETS else REPORTS[name])()
+        (partial(defaults, name) if name in SETS else (REPORTS | {"margin": margin})[name])()

@@ -28,6 +28,8 @@ METHODS = ("auto", "joint", "two-stage")
 MIN_RUNS, MAX_RUNS = 4, 2_000_000
 MAX_OUTPUTS = 1000
 _KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
+# On the joint model's variances, from `benchmarks/accuracy.py margin`. It fades with few runs.
+MARGIN, _FEW_RUNS = 1.0, 16
 _REPLICATED = 8  # runs at each θ from which a group's own spread is worth estimating
 
 
@@ -101,6 +103,8 @@ def fit_model(
 
     model = Model(runs, outputs, method, sets, two_stage if method == "two-stage" else joint)
     model.table = table
+    if runs.theta.size and runs.x.size and method == "joint":
+        model.inflation = MARGIN + (1 - MARGIN) * min(_FEW_RUNS / len(runs), 1)
     if method == "regression":
         model.inflation = _serial_inflation(table, model)
     return model

@@ -6,7 +6,7 @@ With a flat prior on the coefficients the quadrature is exact on the trend (Baye
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, compress, product
 from math import comb
 from typing import TypeAlias
 
@@ -151,7 +151,9 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
         chosen.append(offered[pick])
         size = float(np.sqrt(np.mean(residual**2)))
         if size < _EXACT * errors[0]:
-            return Selection(_needed(table, chosen, y), size, True)
+            if needed := _needed(table, chosen, y):
+                return Selection(needed, size, True)
+            break
         # Picking the best of P terms removes about 2·log(P/k) times what one at random would.
         leverage += directions[k] ** 2
         left_out = np.sqrt(np.mean((residual.T / np.maximum(1 - leverage, 1e-3)) ** 2))
@@ -172,11 +174,29 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
     return Selection(tuple(chosen[: np.argmin(errors)]), min(errors), False)
 
 
+def with_guards(terms: tuple[Term, ...], basis: Basis, unbounded: Mask) -> tuple[Term, ...]:
+    """Also the next two powers of each unbounded axis along which a series was cut off.
+
+    They are too small to be chosen, but beyond the runs they are most of the error.
+    """
+    guards = []
+    for axis, top in enumerate(np.max(terms, axis=0)):
+        if unbounded[axis] and top >= 3:
+            powers = range(top + 1, min(top + 2, basis.highest[axis]) + 1)
+            guards += [tuple(p if j == axis else 0 for j in range(len(unbounded))) for p in powers]
+    return (*terms, *guards)
+
+
 def _needed(table: Array, terms: list[Term], y: Array) -> tuple[Term, ...]:
-    """An exact fit without the terms that were picked on the way and have no part in it."""
+    """An exact fit without the terms that were picked on the way and have no part in it.
+
+    There is none if a term rests on a single run, which it would fit whatever its value.
+    """
     values = np.vstack([np.ones(len(y)), _evaluate(table, np.array(terms))])
     sizes = np.abs(np.linalg.lstsq(values.T, y)[0][1:]).max(axis=1)
-    return tuple(term for term, size in zip(terms, sizes, strict=True) if size > 1e-13 * y.std())
+    kept = np.r_[True, sizes > 1e-13 * y.std()]
+    leverage = (np.linalg.qr(values[kept].T)[0] ** 2).sum(axis=1)
+    return tuple(compress(terms, kept[1:])) if leverage.max() < 1 - 1e-5 else ()
 
 
 @cache
