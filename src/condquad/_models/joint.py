@@ -77,11 +77,16 @@ class FittedCandidate:
         integrals = self.integrals(target)
         means = self._means(integrals)
         found = self.process.predict(means, integrals.double_mean(pairs))
-        if not self.candidate.exact:
+        if not self.candidate.terms:
             return found
-        # What is left is the error of the moments, which each regressor's coefficient carries.
-        unit = np.eye(len(means), len(self.candidate.terms) + 1, -len(self.process.centres))
-        slip = np.abs(self.process.mean(unit)).T @ self.trend.slack(integrals)
+        if self.candidate.exact:  # what is left is the error of the moments
+            unit = np.eye(len(means), len(self.candidate.terms) + 1, -len(self.process.centres))
+            slip = np.abs(self.process.mean(unit)).T @ self.trend.slack(integrals)
+        else:
+            # A term whose mean far exceeds its unit size on the runs grows beyond them. So will
+            # the first term left out, whose size on the runs is that of the left-out errors.
+            growth = np.maximum(np.abs(means[len(self.process.centres) :]).max(axis=0) - 4, 0)
+            slip = np.outer(np.median(np.abs(self.process.residuals), axis=0), growth)
         return Prediction(
             found.mean,
             found.variance + slip**2,

@@ -15,7 +15,7 @@ from .coordinates import Coordinates, InputScale
 from .data import Data
 from .joint import FittedCandidate
 from .rotation import Rotator
-from .trend import Selection, select_terms, with_guards
+from .trend import Selection, select_terms
 
 Training: TypeAlias = Callable[[Candidate, Coordinates], TrainingSet]
 
@@ -149,7 +149,7 @@ class _Search:
         for kept in (np.delete(rows, np.s_[fold :: 8 if best.terms else 3]) for fold in (0, 1)):
             if best.terms:
                 terms = self._select(best, kept, len(best.terms)).terms
-                found.append(self._guarded(replace(best, terms=terms), len(rows)))
+                found.append(replace(best, terms=terms))
             else:
                 rotator = self._rotator(best, kept)
                 found.append(rotator.refine(rotator.retuned(best, 3), 3))
@@ -181,16 +181,6 @@ class _Search:
         parameters = (*[10.0] * coordinates.points.shape[1], 9.0)
         return replace(candidate, exact=True, parameters=parameters, value=0.0, evidence=len(first))
 
-    def _guarded(self, candidate: Candidate, runs: int) -> Candidate:
-        coordinates = self._coordinates(candidate)
-        unbounded = np.zeros(coordinates.points.shape[1], bool)
-        for block, columns in self._runs.measure.parts():
-            unbounded[columns] = not block.is_box and candidate.scale is not InputScale.QUANTILES
-        terms = (
-            with_guards(candidate.terms, coordinates.basis, unbounded) if candidate.terms else ()
-        )
-        return replace(candidate, terms=terms[: 7 * runs // 10])
-
     def with_trend(
         self, plain: list[Candidate], selection: Selection, start: Candidate
     ) -> list[Candidate]:
@@ -205,7 +195,6 @@ class _Search:
         if shape is Shape.RBF and not self._coordinates(start).needs_rbf:
             # What a polynomial leaves is often rougher than f.
             trials.append(replace(start, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52))
-        trials = [self._guarded(trial, len(runs)) for trial in trials]
         found, second, *_ = self._tune(trials, self._subset(len(runs)), 8)
         if found.value > best.value - _TREND_GAIN * len(runs):
             return plain

@@ -174,19 +174,6 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
     return Selection(tuple(chosen[: np.argmin(errors)]), min(errors), False)
 
 
-def with_guards(terms: tuple[Term, ...], basis: Basis, unbounded: Mask) -> tuple[Term, ...]:
-    """Also the next two powers of each unbounded axis along which a series was cut off.
-
-    They are too small to be chosen, but beyond the runs they are most of the error.
-    """
-    guards = []
-    for axis, top in enumerate(np.max(terms, axis=0)):
-        if unbounded[axis] and top >= 3:
-            powers = range(top + 1, min(top + 2, basis.highest[axis]) + 1)
-            guards += [tuple(p if j == axis else 0 for j in range(len(unbounded))) for p in powers]
-    return (*terms, *guards)
-
-
 def _needed(table: Array, terms: list[Term], y: Array) -> tuple[Term, ...]:
     """An exact fit without the terms that were picked on the way and have no part in it.
 

@@ -1,0 +1,124 @@
+"""Polynomials, directions, limits, boundaries and decades are found, with honest intervals."""
+
+import numpy as np
+import pytest
+from helpers import NORMAL, THETAS, UNIT, assert_right
+from scipy import optimize, special, stats
+
+import condquad as cq
+from condquad._gp.classifier import Classifier
+from condquad._kernels.kernels import Shape
+
+
+def model_of(posterior):
+    return posterior.diagnostics.outputs["y"].model
+
+
+def test_a_polynomial_of_correlated_inputs_is_exact():
+    cov = np.array([[1, 0.5, 0.2], [0.5, 2, -0.3], [0.2, -0.3, 1]])
+    posterior = cq.parametric(
+        lambda x, t: x[:, 0] * x[:, 1] * x[:, 2] + t * x[:, 1] ** 2,
+        lambda t: stats.multivariate_normal([t, 1, 0], cov),
+        UNIT,
+        budget=48,
+        rng=0,
+    )
+    assert "exact polynomial" in model_of(posterior)
+    assert_right(posterior(THETAS), -0.3 * THETAS + 0.2 + 3 * THETAS, 1e-12)
+
+
+def test_a_sparse_polynomial_of_many_skewed_inputs_is_exact():
+    def f(x):
+        return x[:, :5].sum(axis=1) + x[:, 7] * x[:, 19] + x[:, 3] ** 3
+
+    assert_right(cq.integrate(f, [stats.gamma(2)] * 20, budget=96, rng=0), 10 + 4 + 24, 1e-8)
+
+
+def test_a_polynomial_is_exact_in_the_low_rank_form(rng):
+    x, theta = rng.normal(size=(2100, 2)), rng.random(2100)
+    posterior = cq.fit(x[:, 0] ** 2 * theta + x[:, 1], x=x, theta=theta, x_dist=[NORMAL] * 2)
+    assert posterior.diagnostics.form == "low-rank"
+    assert_right(posterior(THETAS), THETAS, 1e-12)
+
+
+def test_a_few_values_do_not_pass_for_a_polynomial():
+    theta = np.repeat([0.0, 1, 2], 12)
+    x = np.tile(stats.norm.ppf(np.arange(0.5, 12) / 12), 3)
+    found = cq.fit(x + np.sin(2 * theta), x=x, theta=theta, x_dist=NORMAL)(0.5)
+    assert abs(found.mean - np.sin(1)) < 4 * found.std
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slanted_wave_is_found_on_every_seed(seed):
+    posterior = cq.parametric(
+        lambda x, t: np.sin(x @ [0.8, 0.6, -0.5, 0.3] + t @ [1, -0.5]),
+        [NORMAL] * 4,
+        [stats.uniform(0, 2)] * 2,
+        budget=64,
+        rng=seed,
+    )
+    theta = np.column_stack([2 * THETAS, THETAS[::-1]])
+    assert_right(posterior(theta), np.sin(theta @ [1, -0.5]) * np.exp(-0.67), 1e-4)
+
+
+def test_two_directions_are_found():
+    def f(x):
+        return np.cos(x.sum(axis=1) / 2) + np.exp(x @ [0.3, -0.2, 0, 0.2, -0.3])
+
+    found = cq.integrate(f, [NORMAL] * 5, budget=96, rng=0)
+    assert_right(found, np.exp(-0.625) + np.exp(0.13), 1e-4)
+
+
+def test_a_curved_kink_is_no_noise():
+    posterior = cq.parametric(
+        lambda z, vol: np.maximum(np.exp(vol * z - vol**2 / 2) - 1, 0),
+        NORMAL,
+        stats.uniform(0.1, 0.8),
+        budget=64,
+        rng=0,
+    )
+    assert "cut off" in model_of(posterior)
+    assert_right(posterior(THETAS), 2 * stats.norm.cdf(THETAS / 2) - 1, 2e-4)
+
+
+def test_the_chance_of_crossing_a_curved_limit():
+    posterior = cq.parametric(
+        lambda x, t: 1.0 * ((x**2).sum(axis=1) > 1 + 2 * t), [NORMAL] * 2, UNIT, budget=200, rng=0
+    )
+    assert_right(posterior(THETAS), np.exp(-0.5 - THETAS), 0.015)
+
+
+def test_a_likelihood_has_an_even_relative_error():
+    posterior = cq.parametric(
+        lambda x, t: np.exp(-2 * ((x - t[:, None]) ** 2).sum(axis=1)),
+        [NORMAL] * 2,
+        stats.uniform(0, 4),
+        budget=48,
+        rng=0,
+    )
+    found = posterior(4 * THETAS)
+    np.testing.assert_allclose(found.mean, np.exp(-0.8 * (4 * THETAS) ** 2) / 5, rtol=5e-3)
+    assert (found.interval()[0] > 0).all()
+
+
+def test_jumps_along_many_inputs_get_balanced_groups():
+    posterior = cq.parametric(
+        lambda x, t: (x < t[:, None]).mean(axis=1), [UNIT] * 8, UNIT, budget=256, rng=0
+    )
+    assert "averages of groups" in model_of(posterior)
+    assert_right(posterior(THETAS), THETAS, 0.012)
+
+
+def test_the_classifier_against_exact_evidence_and_differences(rng):
+    points, parameters = rng.normal(size=(5, 2)), np.array([0.3, -0.2, -1.0])
+    signs = np.sign(points[:, 0] + 0.3)
+
+    def fitted(at):
+        return Classifier(Shape.RBF, at, points, signs, None)
+
+    cov = fitted(parameters).kernel(points, points) + 1 + np.exp(-1) * np.eye(5)
+    draws = rng.multivariate_normal(np.zeros(5), cov, 400_000)
+    orthant = special.logsumexp(0 * draws[(draws * signs > 0).all(axis=1), 0]) - np.log(400_000)
+    assert fitted(parameters).value == pytest.approx(-orthant, abs=0.03)
+    slopes = optimize.approx_fprime(parameters, lambda at: fitted(at).value, 1e-4)
+    np.testing.assert_allclose(fitted(parameters).gradient(), slopes, atol=0.01)
