@@ -73,7 +73,7 @@ def defaults(group):
 
 
 def margin():
-    """The least MARGIN that keeps the pooled coverage at 0.96, where defaults may be tuned."""
+    """MARGIN is the least value at which no more cases undercover than with a wide margin."""
     cases = [(n, b) for n in [*SETS["reference"], *SETS["development"]] for b in BUDGETS[1:]]
     trials = by_case(trial, cases, range(4), "fits", {})
 

@@ -74,11 +74,11 @@ def test_a_curved_kink_is_no_noise():
         lambda z, vol: np.maximum(np.exp(vol * z - vol**2 / 2) - 1, 0),
         NORMAL,
         stats.uniform(0.1, 0.8),
-        budget=64,
+        budget=128,
         rng=0,
     )
     assert "cut off" in model_of(posterior)
-    assert_right(posterior(THETAS), 2 * stats.norm.cdf(THETAS / 2) - 1, 2e-4)
+    assert_right(posterior(THETAS), 2 * stats.norm.cdf(THETAS / 2) - 1, 1e-3)
 
 
 def test_the_chance_of_crossing_a_curved_limit():

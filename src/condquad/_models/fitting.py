@@ -29,7 +29,7 @@ MIN_RUNS, MAX_RUNS = 4, 2_000_000
 MAX_OUTPUTS = 1000
 _KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
 # On the joint model's variances, from `benchmarks/accuracy.py margin`. It fades with few runs.
-MARGIN, _FEW_RUNS = 1.0, 16
+MARGIN, _FEW_RUNS = 0.8, 16
 _REPLICATED = 8  # runs at each θ from which a group's own spread is worth estimating
 
 

@@ -86,7 +86,7 @@ class FittedCandidate:
             # A term whose mean far exceeds its unit size on the runs grows beyond them. So will
             # the first term left out, whose size on the runs is that of the left-out errors.
             growth = np.maximum(np.abs(means[len(self.process.centres) :]).max(axis=0) - 4, 0)
-            slip = np.outer(np.median(np.abs(self.process.residuals), axis=0), growth)
+            slip = np.outer(np.sqrt(np.mean(self.process.residuals**2, axis=0)), growth)
         return Prediction(
             found.mean,
             found.variance + slip**2,

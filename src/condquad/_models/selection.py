@@ -257,13 +257,13 @@ def _cells(points: Array, count: int) -> Indices:
 def choose_joint(runs: Data, kernels: Kernels, earlier: list[Candidate]) -> list[Candidate]:
     """The best few models of standardised runs, best first."""
     search = _Search(runs, kernels)
-    if search.is_noisy():
-        return search.by_binning()
     with threads_for(0):
         polynomials = search.polynomials()
     for selection, candidate in polynomials:
         if selection.exact and (exact := search.exactly(candidate)):
             return [exact]
+    if search.is_noisy():
+        return search.by_binning()
     found = search.by_halving(earlier)
     if polynomials:
         found = search.with_trend(found, *polynomials[0])

@@ -20,6 +20,7 @@ Term: TypeAlias = tuple[int, ...]  # a degree for each axis
 _MAX_DEGREE = 12  # above this, going through monomials would cost more than five digits
 _MOST_TERMS = 200
 _FIRST_OFFER = 1600  # terms of low degree on offer at the start; neighbours of picks join them
+_DENSE = 130  # terms whose least squares cost less than the search
 _PATIENCE = 12  # picks without a gain before the search ends
 _EXACT = 1e-12  # a residual this far below the spread of f is rounding error
 
@@ -130,6 +131,12 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
     known, chosen = set(offered), list[Term]()
     if limit < 1 or not offered:
         return Selection((), np.inf, False)
+    # Greedy picks can miss a dense polynomial of low degree, which is cheap to try whole.
+    for degree in (4, 3, 2):
+        if len(dense := first[first.sum(axis=1) <= degree]) <= min(n - 8, _DENSE):
+            if needed := _needed(table, list(map(tuple, dense.tolist())), y):
+                return Selection(needed, 0.0, True)
+            break
     columns = np.empty((len(offered) + 2 * dim * limit, n))
     columns[: len(offered)] = _evaluate(table, first)
     directions = np.full((limit + 1, n), n**-0.5)
@@ -177,11 +184,14 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
 def _needed(table: Array, terms: list[Term], y: Array) -> tuple[Term, ...]:
     """An exact fit without the terms that were picked on the way and have no part in it.
 
-    There is none if a term rests on a single run, which it would fit whatever its value.
+    There is none if the fit is not exact, or a term rests on a single run.
     """
     values = np.vstack([np.ones(len(y)), _evaluate(table, np.array(terms))])
-    sizes = np.abs(np.linalg.lstsq(values.T, y)[0][1:]).max(axis=1)
-    kept = np.r_[True, sizes > 1e-13 * y.std()]
+    slopes, _, rank, _ = np.linalg.lstsq(values.T, y)
+    if rank < len(values) or (y - values.T @ slopes).std() > _EXACT * y.std():
+        return ()
+    sizes = np.abs(slopes[1:]).max(axis=1)
+    kept = np.r_[True, sizes > 3e-13 * y.std()]
     leverage = (np.linalg.qr(values[kept].T)[0] ** 2).sum(axis=1)
     return tuple(compress(terms, kept[1:])) if leverage.max() < 1 - 1e-5 else ()
 
