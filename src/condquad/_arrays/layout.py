@@ -2,21 +2,42 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from math import prod
 from os.path import commonprefix
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
 
 from .._text import printable
 from .._types import Array
 
+Label: TypeAlias = str | float | bool
+Entry: TypeAlias = tuple[tuple[str, ...], tuple[int, ...]]  # keys through nested dicts, and a shape
+
 
 @dataclass(frozen=True)
 class Layout:
+    """Inside, every quantity is a row of floats with one name for each."""
+
     form: Literal["scalar", "vector", "dict"]
     names: tuple[str, ...]
     titled: bool = field(default=False, compare=False)  # whether a table gave the names
+    entries: tuple[Entry, ...] = ()  # empty unless some entry is more than a named number
+    labels: tuple[tuple[int, tuple[Label, ...]], ...] = ()  # columns that number their labels
+
+    @classmethod
+    def of_entries(cls, entries: Sequence[Entry]) -> "Layout":
+        """A dict of arrays or dicts. Their columns are named like "p[0,1]" and "patient.age"."""
+        names = tuple(
+            ".".join(keys) + (f"[{','.join(map(str, index))}]" if shape else "")
+            for keys, shape in entries
+            for index in np.ndindex(shape)
+        )
+        plain = all(len(keys) == 1 and not shape for keys, shape in entries)
+        return cls("dict", names, entries=() if plain else tuple(entries))
 
     @classmethod
     def unnamed(cls, stem: str, dim: int | None) -> "Layout":
@@ -33,18 +54,64 @@ class Layout:
     def named(self) -> bool:
         return self.form == "dict" or self.titled
 
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """How many labels each column has: 0 for a number."""
+        counts = {column: len(labels) for column, labels in self.labels}
+        return tuple(counts.get(column, 0) for column in range(self.dim))
+
+    def parts(self) -> Iterator[tuple[Entry, slice]]:
+        """Each entry of a dict, with its columns."""
+        start = 0
+        for entry in self.entries or [((name,), ()) for name in self.names]:
+            yield entry, slice(start, start := start + prod(entry[1]))
+
     def select(self, columns: Iterable[Any]) -> "Layout":
-        return Layout("vector", tuple(self.names[j] for j in columns))
+        chosen, labels = list(columns), dict(self.labels)
+        kept = tuple((new, labels[old]) for new, old in enumerate(chosen) if old in labels)
+        return Layout("vector", tuple(self.names[j] for j in chosen), labels=kept)
+
+    def __add__(self, other: "Layout") -> "Layout":
+        labels = self.labels + tuple((self.dim + column, own) for column, own in other.labels)
+        return Layout("vector", self.names + other.names, labels=labels)
+
+    def cells(self, row: Array) -> list[Label]:
+        """One row, with labels in place of their numbers."""
+        cells = row.tolist()
+        for column, labels in self.labels:
+            cells[column] = labels[int(cells[column])]
+        return list(cells)
 
     def present(self, rows: Array) -> Any:
         """(n, d), or one row (d,), in the declared form. A copy, as f may write into it."""
-        if self.form == "dict":
-            return {name: rows.T[j].copy() for j, name in enumerate(self.names)}
-        return rows.T[0].copy() if self.form == "scalar" else rows.copy()
+        labels = dict(self.labels)
+
+        def part(columns: slice, shape: tuple[int, ...]) -> Any:
+            values = rows[..., columns].copy()
+            if own := [j for j in labels if columns.start <= j < columns.stop]:
+                arrays = [_as_array(labels[j]) for j in own]
+                numbers = all(array.dtype.kind in "bif" for array in arrays)
+                values = values.astype(
+                    arrays[0].dtype if not shape else float if numbers else object
+                )
+                for j, array in zip(own, arrays, strict=True):
+                    values[..., j - columns.start] = array[rows[..., j].astype(int)]
+            return values.reshape(rows.shape[:-1] + shape)[()]
+
+        if self.form != "dict":
+            shape = self.entries[0][1] if self.entries else (self.dim,)
+            return part(slice(0, self.dim), () if self.form == "scalar" else shape)
+        result: dict[str, Any] = {}
+        for ((*outer, key), shape), columns in self.parts():
+            holder = result
+            for name in outer:
+                holder = holder.setdefault(name, {})
+            holder[key] = part(columns, shape)
+        return result
 
     def describe(self, row: Array) -> str:
-        pairs = zip(self.names, row, strict=True)
-        return printable(", ".join(f"{name}={value:.10g}" for name, value in pairs))
+        cells = (cell if isinstance(cell, str) else f"{cell:.10g}" for cell in self.cells(row))
+        return printable(", ".join(map("{}={}".format, self.names, cells)))
 
     def positions(self, labels: Sequence[str], argument: str) -> list[int] | None:
         """Where each name stands among `labels`. None leaves unnamed inputs to their order."""
@@ -60,6 +127,11 @@ class Layout:
 
 
 NO_THETA = Layout("vector", ())
+
+
+def _as_array(labels: tuple[Label, ...]) -> Any:
+    """NumPy would turn numbers among text into text."""
+    return np.array(labels, object if len({isinstance(own, str) for own in labels}) > 1 else None)
 
 
 def name_key(name: str) -> str:
