@@ -3,6 +3,9 @@ from ._errors import RunError as RunError
 from ._errors import StoreError as StoreError
 from ._kernels.kernels import RBF as RBF
 from ._kernels.kernels import Matern as Matern
+from ._measures.declared import Categorical as Categorical
+from ._measures.declared import Copula as Copula
+from ._measures.declared import Samples as Samples
 from ._measures.transform import Transform as Transform
 from ._results.diagnostics import Diagnostics as Diagnostics
 from ._results.estimate import Estimate as Estimate

@@ -8,6 +8,7 @@ from scipy import optimize, special, stats
 import condquad as cq
 from condquad._gp.classifier import Classifier
 from condquad._kernels.kernels import Shape
+from condquad._kernels.product import ProductKernel
 
 
 def model_of(posterior):
@@ -114,7 +115,9 @@ def test_the_classifier_against_exact_evidence_and_differences(rng):
     signs = np.sign(points[:, 0] + 0.3)
 
     def fitted(at):
-        return Classifier(Shape.RBF, at, points, signs, None)
+        return Classifier(
+            lambda lengths: ProductKernel((Shape.RBF,) * 2, lengths), at, points, signs, None
+        )
 
     cov = fitted(parameters).kernel(points, points) + 1 + np.exp(-1) * np.eye(5)
     draws = rng.multivariate_normal(np.zeros(5), cov, 400_000)

@@ -22,7 +22,8 @@ class Columns:
 
     def matched(self, declared: Layout, source: str) -> "Columns":
         """In the order and form of a distribution: by name if both have names, else by position."""
-        own = self.layout
+        if (own := self.layout) is declared:
+            return self
         if own.named and (order := declared.positions(own.names, self.argument)):
             return Columns(self.argument, self.values[:, order], declared)
         if own.dim != declared.dim:

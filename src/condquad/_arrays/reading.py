@@ -1,14 +1,15 @@
 """The one door: users' arrays, dicts, Series and frames become float64, matched by label."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from .._types import Array
 from .columns import Columns, check_same_order
-from .layout import Layout
+from .layout import Entry, Layout, find_label
+from .numerals import is_number
 
 
 def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, tuple[Any, ...]]:
@@ -19,7 +20,9 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
     given = _pooled(given)
     entries = _entries(given, argument, like)
     if entries is None:
-        return _numbers(given, argument, None), ()
+        return _unlabelled(given, argument, like), ()
+    if like and like.entries:
+        entries = _flattened(entries, like, argument)
     if not entries:
         raise ValueError(f"{argument} has no columns. Give at least one.")
     labels = list(entries)
@@ -28,7 +31,13 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
         order = Layout("vector", like.names, strict).positions(list(map(str, labels)), argument)
         labels = labels if order is None else [labels[j] for j in order]
     check_same_order({f"{argument}[{label!r}]": entries[label] for label in labels})
-    columns = [_numbers(_pooled(entries[label]), argument, label) for label in labels]
+    levels = dict(like.labels) if like else {}
+    columns = [
+        _codes(entries[label], levels[j], f"{argument}[{label!r}]")
+        if j in levels
+        else _numbers(_pooled(entries[label]), argument, label)
+        for j, label in enumerate(labels)
+    ]
     shapes = {column.shape for column in columns if column.ndim or not like}
     if len(shapes) > 1:
         raise ValueError(
@@ -37,8 +46,10 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
     return np.stack(np.broadcast_arrays(*columns), axis=-1), tuple(labels)
 
 
-def read_columns(given: Any, argument: str) -> Columns:
-    """A table of finite numbers, one row a run."""
+def read_columns(given: Any, argument: str, like: Layout | None = None) -> Columns:
+    """A table of finite numbers, one row a run. `like` says where arrays and labels are due."""
+    if like and (like.entries or like.labels):
+        return Columns(argument, read_points(given, argument, like)[0], like)
     values, labels = read(given, argument)
     if values.ndim not in ((2,) if labels else (1, 2)) or values.shape[1:] == (0,):
         raise ValueError(f"{argument} has shape {values.shape}. Give (n,) or (n, d), a row a run.")
@@ -67,6 +78,91 @@ def read_points(given: Any, argument: str, like: Layout) -> tuple[Array, bool]:
             f"{list(like.names)}. Give {expected}{grid}."
         )
     return _finite(np.atleast_2d(rows), argument, like), rows.ndim == 1
+
+
+def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int, Any]]:
+    """Rows whose entries may be arrays or text, with those entries and the labels of the text."""
+    if hasattr(given, "posterior") and not hasattr(given, "columns"):  # from ArviZ
+        given = given.posterior
+    given = _pooled(given.to_dataset() if hasattr(given, "children") else given)
+    found = _entries(given, argument, None)
+    named = found and all(isinstance(key, str) for key in found)
+    check_same_order(found or {})
+    columns, entries, labels = list[Array](), list[Entry](), dict[int, Any]()
+    for key, column in found.items() if found and named else [(None, given)]:
+        column = _pooled(column)
+        cells = np.asarray(column) if key or not found else read(given, argument)[0]
+        if cells.ndim == 1 and cells.dtype.kind in "OUS" and (words := _words(cells)):
+            labels[sum(each.shape[1] for each in columns)] = words
+            values = _codes(cells, words, f"{argument}[{key!r}]" if key else argument)
+        else:
+            values = _numbers(column if key or not found else cells, argument, key)
+        if not values.ndim or not values.size or (columns and len(values) != len(columns[0])):
+            raise ValueError(
+                f"{argument} must have equally many rows, at least one, in each column."
+            )
+        columns.append(values.reshape(len(values), -1))
+        entries.append(((key,) if key else (), values.shape[1:]))
+    layout = Layout.of_entries([(keys or (argument,), shape) for keys, shape in entries])
+    return _finite(np.hstack(columns), argument, layout), entries, labels
+
+
+def _words(cells: Any) -> tuple[str, ...]:
+    """The distinct labels of a column of text. Numbers written as text are none."""
+    words = sorted({cell for cell in cells.tolist() if isinstance(cell, str)})
+    return () if any(is_number(word.strip()) for word in words) else tuple(words)
+
+
+def _codes(given: Any, labels: tuple[Any, ...], argument: str) -> Array:
+    cells, codes = np.asarray(given, dtype=object), {label: i for i, label in enumerate(labels)}
+    found = [codes.get(c, -1) if isinstance(c, Hashable) else -1 for c in cells.ravel().tolist()]
+    if -1 in found:
+        row = found.index(-1)
+        raise ValueError(
+            f"{argument} is {cells.flat[row]!r} in row {row}, which is none of its labels. Use "
+            f"one of {list(labels[:40])}."
+        )
+    return np.array(found, float).reshape(cells.shape)
+
+
+def _unlabelled(given: Any, argument: str, like: Layout | None) -> Array:
+    if like and like.labels:
+        cells = np.array(given, dtype=object)
+        columns = cells[..., None] if like.dim == 1 else cells
+        for j, labels in like.labels if columns.shape[-1:] == (like.dim,) else ():
+            columns[..., j] = _codes(columns[..., j], labels, argument)
+        given = cells
+    values = _numbers(given, argument, None)
+    shape = like.entries[0][1] if like and like.entries and like.form != "dict" else None
+    if shape and values.shape[-len(shape) :] == shape:
+        return values.reshape(*values.shape[: -len(shape)], -1)
+    return values
+
+
+def _flattened(entries: dict[Any, Any], like: Layout, argument: str) -> dict[Any, Any]:
+    """Arrays and nested tables as one column for each name. Flat names pass as they are."""
+    flat = dict(entries)
+    for (keys, shape), columns in like.parts():
+        found: Any = entries
+        for key in keys:
+            found = found if isinstance(found, dict) else _entries(found, argument, like)
+            label = find_label(key, [k for k in found or () if isinstance(k, str)], argument)
+            if (found := None if label is None else found[label]) is None:
+                break
+        if found is None:
+            continue
+        if not shape:
+            flat[like.names[columns.start]] = found
+            continue
+        cells = np.asarray(_pooled(found))
+        if cells.shape[-len(shape) :] != shape:
+            raise ValueError(
+                f"{argument}[{'.'.join(keys)!r}] has shape {cells.shape}. Give {shape} for one "
+                "point, or one such array in each row."
+            )
+        cells = cells.reshape(*cells.shape[: -len(shape)], -1)
+        flat |= dict(zip(like.names[columns], np.moveaxis(cells, -1, 0), strict=True))
+    return flat
 
 
 def _entries(given: Any, argument: str, like: Layout | None) -> dict[Any, Any] | None:

@@ -48,7 +48,9 @@ class ActiveDesign:
 
     def _unresolved(self, asked: Data, count: int) -> bool:
         """Whether f seems to jump along many inputs: it is rough, and badly predicted."""
-        if asked.x.shape[1] < 3 or asked.theta.shape[1] != 1 or asked.measure.discrete.any():
+        if asked.x.shape[1] < 3 or asked.theta.shape[1] != 1 or asked.measure.by_value.any():
+            return False
+        if self._theta_measure.by_value.any():
             return False
         for best, surrogate in zip(self._leaders, self._surrogates, strict=True):
             y, error = best.coordinates.runs.y, np.sqrt(np.mean(best.process.residuals**2))

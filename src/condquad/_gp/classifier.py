@@ -1,15 +1,18 @@
 """A process of which only the sign is seen, by expectation propagation with a probit link."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy import optimize, special
 
-from .._kernels.kernels import Shape
 from .._kernels.product import ProductKernel
 from .._types import Array
 from .cholesky import Cholesky
 from .kriging import inner
+
+KernelOf: TypeAlias = Callable[[Array], ProductKernel]  # from its lengthscales
 
 _DAMPING = 0.6  # all sites move at once, and overshoot without it
 _LEAST_NOISE = 1e-7  # a variance that keeps the sites' precisions within reach of rounding
@@ -28,9 +31,9 @@ class Classifier:
     """`parameters` are the log lengthscales and the log noise. The constant has unit variance."""
 
     def __init__(
-        self, shape: Shape, parameters: Array, points: Array, signs: Array, start: Sites | None
+        self, kernel: KernelOf, parameters: Array, points: Array, signs: Array, start: Sites | None
     ) -> None:
-        self.kernel = ProductKernel((shape,) * points.shape[1], np.exp(parameters[:-1]))
+        self.kernel = kernel(np.exp(parameters[:-1]))
         self.points, self.noise = points, float(np.exp(parameters[-1]))
         self._gram = gram = self.kernel(points, points) + 1
         precision, pull = (start.precision, start.pull) if start else (0 * signs, 0 * signs)
@@ -85,7 +88,7 @@ class Classifier:
 
 
 def tune_classifier(
-    shape: Shape, start: Array | None, points: Array, signs: Array, steps: int
+    kernel: KernelOf, start: Array | None, points: Array, signs: Array, steps: int
 ) -> tuple[Array, float]:
     """The parameters, and their negative log posterior density."""
     dim, sites = points.shape[1], None
@@ -93,7 +96,7 @@ def tune_classifier(
 
     def objective(parameters: Array) -> tuple[float, Array]:
         nonlocal sites
-        fitted = Classifier(shape, parameters, points, signs, sites)
+        fitted = Classifier(kernel, parameters, points, signs, sites)
         sites, offset = fitted.sites, np.r_[(parameters - centre)[:-1] / _PRIOR_STD, 0]
         return fitted.value + offset @ offset / 2, fitted.gradient() + offset / _PRIOR_STD
 

@@ -1,6 +1,7 @@
 """Fused loops over pairs of points. Imported on first use, since Numba is slow to load.
 
-Points are (d, n), already multiplied by rate / lengthscale. `shapes` holds Shape values.
+Points are (d, n), already multiplied by rate / lengthscale. `shapes` holds Shape values,
+and 4 for an axis of labels, on which all that differ are one rate apart.
 Inner loops run along contiguous rows with no branches, so that they vectorise.
 """
 
@@ -72,7 +73,9 @@ def _decay(out: Array, exponent: Array) -> None:
 
 
 @_compiled("contract", "nnan")
-def fill_kernel(left: Array, right: Array, shapes: Indices, upper: bool, out: Array) -> None:
+def fill_kernel(
+    left: Array, right: Array, shapes: Indices, rates: Array, upper: bool, out: Array
+) -> None:
     """The kernel between all pairs, or only on and above the diagonal."""
     scratch = np.empty(right.shape[1])
     for i in range(left.shape[1]):
@@ -85,6 +88,9 @@ def fill_kernel(left: Array, right: Array, shapes: Indices, upper: bool, out: Ar
             if shapes[axis] == 3:
                 for k in range(len(row)):
                     exponent[k] += (others[k] - here) ** 2
+            elif shapes[axis] == 4:
+                for k in range(len(row)):
+                    exponent[k] += rates[axis] if others[k] != here else 0.0
             else:
                 linear = 1.0 if shapes[axis] >= 1 else 0.0
                 square = 1 / 3 if shapes[axis] == 2 else 0.0
@@ -97,7 +103,13 @@ def fill_kernel(left: Array, right: Array, shapes: Indices, upper: bool, out: Ar
 
 @_compiled("contract", "nnan", "reassoc", "nsz", "arcp")
 def contract_slopes(
-    points: Array, shapes: Indices, gram: Array, weights: Array, probe: Array, pushed: Array
+    points: Array,
+    shapes: Indices,
+    rates: Array,
+    gram: Array,
+    weights: Array,
+    probe: Array,
+    pushed: Array,
 ) -> Array:
     """With D_j = ∂K/∂log ℓ_j: return Σ weights∘D_j and add D_j·probe to pushed[j].
 
@@ -114,6 +126,9 @@ def contract_slopes(
             if shapes[axis] == 3:
                 for k in range(len(row)):
                     slope[k] = row[k] * 2.0 * (others[k] - here) ** 2
+            elif shapes[axis] == 4:
+                for k in range(len(row)):
+                    slope[k] = row[k] * rates[axis] if others[k] != here else 0.0
             elif shapes[axis] == 2:
                 for k in range(len(row)):
                     r = abs(others[k] - here)

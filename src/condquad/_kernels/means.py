@@ -40,6 +40,10 @@ class Factor(ABC):
     def moment_error(self, power: int) -> Array | float:
         return 0.0
 
+    def exact(self) -> "Factor":
+        """The factor for a mean, where this one is a cheap stand-in that serves for a variance."""
+        return self
+
 
 @dataclass(frozen=True)
 class Points(Factor):
@@ -223,6 +227,11 @@ class Integrals:
             start = stop
         result *= constant
         return result
+
+    def exact(self) -> "Integrals":
+        factors = [factor.exact() for factor in self.factors]
+        same = all(new is old for new, old in zip(factors, self.factors, strict=True))
+        return self if same else Integrals(factors, self.count)
 
     def double_mean(self, pairs: bool) -> Array:
         result = np.ones((self.count, self.count) if pairs else self.count)

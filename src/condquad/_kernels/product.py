@@ -13,9 +13,10 @@ from .kernels import Shape
 class ProductKernel:
     shapes: tuple[Shape, ...]
     lengthscales: Array
+    unordered: tuple[bool, ...] = ()  # axes of labels: 1 if they are equal, else exp(−rate)
 
     def __getitem__(self, axes: slice) -> "ProductKernel":
-        return ProductKernel(self.shapes[axes], self.lengthscales[axes])
+        return ProductKernel(self.shapes[axes], self.lengthscales[axes], self.unordered[axes])
 
     @cached_property
     def rates(self) -> Array:
@@ -23,7 +24,7 @@ class ProductKernel:
 
     @cached_property
     def _codes(self) -> Indices:
-        return np.array(self.shapes, dtype=np.intp)
+        return np.where(self.unordered or False, 4, self.shapes).astype(np.intp)
 
     def _scaled(self, points: Array) -> Array:
         return np.ascontiguousarray((points * self.rates).swapaxes(-1, -2))
@@ -33,7 +34,7 @@ class ProductKernel:
         from .loops import fill_kernel
 
         out = np.empty((len(left), len(right)))
-        fill_kernel(self._scaled(left), self._scaled(right), self._codes, False, out)
+        fill_kernel(self._scaled(left), self._scaled(right), self._codes, self.rates, False, out)
         return out
 
     def gram(self, points: Array) -> Array:
@@ -42,7 +43,7 @@ class ProductKernel:
 
         out = np.zeros((*points.shape[:2], points.shape[1]))
         for scaled, matrix in zip(self._scaled(points), out, strict=True):
-            fill_kernel(scaled, scaled, self._codes, True, matrix)
+            fill_kernel(scaled, scaled, self._codes, self.rates, True, matrix)
         return out
 
     def slopes(
@@ -54,5 +55,5 @@ class ProductKernel:
         scaled = self._scaled(points)
         pushed = np.zeros_like(scaled)
         groups = zip(scaled, gram, weights, np.ascontiguousarray(probe), pushed, strict=True)
-        traces = [contract_slopes(group, self._codes, *rest) for group, *rest in groups]
+        traces = [contract_slopes(group, self._codes, self.rates, *rest) for group, *rest in groups]
         return np.array(traces), pushed.swapaxes(1, 2)

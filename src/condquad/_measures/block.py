@@ -24,7 +24,7 @@ class Axes:
     warps: Sequence[Warp]
     at_runs: Any  # the block itself, at the θ of the runs
     centres: Array  # the points at which kernel means are wanted
-    cache: dict[str, Any] = field(default_factory=dict)
+    cache: dict[Any, Any] = field(default_factory=dict)
 
 
 class Block(ABC):
@@ -39,6 +39,31 @@ class Block(ABC):
     @property
     def correlated(self) -> bool:
         return False
+
+    @property
+    def needs_rbf(self) -> bool:
+        """Whether only that kernel has a mean over its values."""
+        return False
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether `scores` undoes `values`. If not, the kernel sees the values."""
+        return not self.discrete
+
+    @property
+    def divisible(self) -> bool:
+        """Whether it has `select` and `given` for some of its inputs."""
+        return False
+
+    @property
+    def runs_once(self) -> bool:
+        """Whether a design must not repeat a draw."""
+        return False
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds for one θ."""
+        return self.dim**2
 
     @property
     def is_box(self) -> bool:
@@ -81,6 +106,10 @@ class Block(ABC):
     @abstractmethod
     def kernel_means(self, axes: Axes) -> list[Factor]: ...
 
+    def features(self, values: Array) -> Array:
+        """What the kernel sees as the values."""
+        return values
+
     def out_of_range(self, values: Array) -> Mask:
         """The impossible values that a wider distribution of this kind would allow."""
         return np.zeros(values.shape, bool)
@@ -93,9 +122,9 @@ class Block(ABC):
         return Warp.linear(sample)
 
     def select(self, columns: Indices) -> "Block":
-        """The distribution of some inputs. A block of several overrides this, and `given`."""
+        """The distribution of some inputs."""
         return self
 
-    def given(self, known: Indices, values: Array, as_scores: bool) -> "Block":
-        """The distribution of all its values or scores, where some inputs are held at `values`."""
+    def given(self, known: Indices, features: Array, as_scores: bool) -> "Block":
+        """The distribution of all its values or scores, with some inputs held at `features`."""
         raise NotImplementedError

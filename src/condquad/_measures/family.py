@@ -1,16 +1,18 @@
 """π(θ) as a function of θ."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import NO_THETA, Layout
-from .._arrays.reading import as_floats, read_points
+from .._arrays.layout import NO_THETA, Entry, Layout
+from .._arrays.reading import read_points
 from .._types import Array, Distribution, Indices
+from .composition import apply_phi, as_transform
 from .measure import EMPTY, Measure, Target
-from .reading import is_function, read_measure
+from .reading import read_measure
+from .scipy_families import is_function
 from .transform import Transform
 
 MAX_INPUTS = 200  # beyond this no affordable budget can find the ones that matter
@@ -53,7 +55,7 @@ class Family:
             raise TypeError(
                 "x_dist is a function, but there is no θ. Give the distribution itself."
             )
-        first = self._declared(probe[0]) if self._function else x_dist
+        first = self._declared(probe[0]) if self._function else as_transform(x_dist)
         self._transform = first if isinstance(first, Transform) else None
         if self._transform:
             self._first = read_fixed(self._transform.base, "The base of x_dist", "u")
@@ -65,7 +67,7 @@ class Family:
         self.latent = self.layout = self._first.layout
         if self._transform:
             centre = self.at(probe).values(np.zeros((1, self.latent.dim)))
-            self.layout = _layout_of(self._phi(self._transform, centre, probe))
+            self.layout = _layout_of(self._phi(self._transform, centre, probe), self.latent)
 
     @property
     def varies(self) -> bool:
@@ -104,7 +106,8 @@ class Family:
         """If `lenient`, a table may reach beyond x_dist. That is returned as a note."""
         if self.transformed:
             raise ValueError(
-                "Existing runs cannot be used where x_dist is a Transform, since x does not reveal "
+                "Existing runs cannot be used where x_dist has a Transform, or a Copula of discrete "
+                "marginals, since x does not reveal "
                 "the draw behind it. Give the base as x_dist and its draws as x."
             )
         measure, at = self.at_distinct(theta)
@@ -134,12 +137,13 @@ class Family:
     def _declared(self, point: Array) -> Distribution:
         assert self._function is not None
         try:
-            return self._function(self.theta.present(point))
+            declared = self._function(self.theta.present(point))
         except Exception as error:
             raise ValueError(
                 f"x_dist failed at {self.theta.describe(point)} with {type(error).__name__}: "
                 f"{error}. It must take one θ and return a distribution, for every θ in use."
             ) from error
+        return as_transform(declared)
 
     def _at_one(self, point: Array) -> Measure:
         key = point.tobytes()
@@ -157,7 +161,7 @@ class Family:
                 f"{_form(measure)}, and elsewhere {_form(first)}. Return the same inputs, of the "
                 "same kinds, for every θ."
             )
-        if len(self._cache) * (20 + measure.dim**2) < _CACHED_NUMBERS:
+        if len(self._cache) * (20 + sum(block.size for block in measure.blocks)) < _CACHED_NUMBERS:
             self._cache[key] = measure
         return measure
 
@@ -180,10 +184,8 @@ class Family:
         return values
 
     def _phi(self, transform: Transform, latent: Array, theta: Array) -> Any:
-        draws = self.latent.present(latent)
-        if not _takes_two(transform.phi):
-            return transform.phi(draws)
-        return transform.phi(draws, None if self.theta is NO_THETA else self.theta.present(theta))
+        at = None if self.theta is NO_THETA else self.theta.present(theta)
+        return apply_phi(transform.phi, self.latent.present(latent), at)
 
 
 def _kinds(measure: Measure) -> list[str]:
@@ -194,18 +196,21 @@ def _form(measure: Measure) -> str:
     return f"the inputs {list(measure.layout.names)} ({'; '.join(_kinds(measure))})"
 
 
-def _layout_of(values: Any) -> Layout:
-    if isinstance(values, Mapping):
-        return Layout("dict", tuple(values))
-    shape = as_floats(values, "The result of phi").shape
-    return Layout.unnamed("x", shape[1] if len(shape) > 1 else None)
+def _layout_of(values: Any, base: Layout) -> Layout:
+    """Of what phi returned for one draw. Labels that it passes on stay labels."""
+    if not isinstance(values, Mapping):
+        shape = np.shape(values)[1:]
+        layout = Layout.unnamed("x", int(np.prod(shape)) if shape else None)
+        return replace(layout, entries=((("x",), shape),)) if len(shape) > 1 else layout
 
+    def entries(holder: Mapping[str, Any], keys: tuple[str, ...]) -> Iterator[Entry]:
+        for key, item in holder.items():
+            if isinstance(item, Mapping):
+                yield from entries(item, (*keys, key))
+            else:
+                yield (*keys, key), np.shape(item)[1:]
 
-def _takes_two(function: Callable[..., Any]) -> bool:
-    if isinstance(function, np.ufunc):  # whose second argument may be `out`
-        return function.nin == 2
-    try:
-        inspect.signature(function).bind(None, None)
-    except TypeError:
-        return False
-    return True
+    layout = Layout.of_entries(list(entries(values, ())))
+    passed = [(base.names[column], labels) for column, labels in base.labels]
+    labels = tuple((layout.names.index(name), own) for name, own in passed if name in layout.names)
+    return replace(layout, labels=labels)

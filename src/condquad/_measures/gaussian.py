@@ -35,6 +35,10 @@ class Gaussian(Block):
         return max(len(self.mean), len(self.cov))
 
     @classmethod
+    def constant(cls, value: float) -> "Gaussian":
+        return cls(np.full((1, 1), value), np.zeros((1, 1, 1)))
+
+    @classmethod
     def stack(cls, rows: Sequence["Gaussian"]) -> "Gaussian":
         mean = np.concatenate([row.mean for row in rows])
         cov = np.concatenate([row.cov for row in rows])
@@ -53,6 +57,14 @@ class Gaussian(Block):
     @property
     def correlated(self) -> bool:
         return bool((self.cov * (1 - np.eye(self.dim))).any())
+
+    @property
+    def needs_rbf(self) -> bool:
+        return self.correlated
+
+    @property
+    def divisible(self) -> bool:
+        return True
 
     @cached_property
     def root(self) -> Array:
@@ -90,10 +102,10 @@ class Gaussian(Block):
     def invalid(self) -> Mask:
         return np.asarray(~np.isfinite(self.mean.sum(axis=1) + self.cov.sum(axis=(1, 2))))
 
-    def given(self, known: Indices, values: Array, as_scores: bool) -> "Gaussian":
+    def given(self, known: Indices, features: Array, as_scores: bool) -> "Gaussian":
         part, root = self.select(known), self.root[0]
         fixed = Gaussian(0 * part.mean, part.cov).scores(root[known].T)  # orthonormal directions
-        mean, left = part.scores(values) @ fixed.T, np.diag(self.free[0]) - fixed @ fixed.T
+        mean, left = part.scores(features) @ fixed.T, np.diag(self.free[0]) - fixed @ fixed.T
         if not as_scores:
             mean, left = self.values(mean), root @ left
         return Gaussian(mean, (left @ left.T)[None])

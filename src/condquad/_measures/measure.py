@@ -1,6 +1,6 @@
 """The distribution of a whole input vector: independent blocks side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,13 +36,30 @@ class Measure:
     def varies(self) -> bool:
         return any(len(block) > 1 for block in self.blocks)
 
+    def _flags(self, flags: Iterable[bool]) -> Mask:
+        """From one for each block to one for each input."""
+        return np.repeat(np.fromiter(flags, bool), np.array([b.dim for b in self.blocks], int))
+
     @property
     def discrete(self) -> Mask:
-        return np.array([b.discrete for b in self.blocks for _ in range(b.dim)], bool)
+        return self._flags(block.discrete for block in self.blocks)
+
+    @property
+    def by_value(self) -> Mask:
+        return self._flags(not block.has_scores for block in self.blocks)
 
     @property
     def correlated(self) -> Mask:
-        return np.array([flag for b in self.blocks for flag in [b.correlated] * b.dim], bool)
+        return self._flags(block.correlated for block in self.blocks)
+
+    @property
+    def needs_rbf(self) -> Mask:
+        return self._flags(block.needs_rbf for block in self.blocks)
+
+    @property
+    def free(self) -> Mask:
+        """Which scores vary at some θ."""
+        return np.hstack([np.zeros(0, bool), *(block.free.any(axis=0) for block in self.blocks)])
 
     def parts(self) -> Iterator[tuple[Block, slice]]:
         start = 0
@@ -52,7 +69,13 @@ class Measure:
 
     def select(self, chosen: Mask) -> "Measure":
         parts = [(block, np.flatnonzero(chosen[columns])) for block, columns in self.parts()]
-        blocks = tuple(block.select(own) for block, own in parts if len(own))
+        for (block, own), (_, columns) in zip(parts, self.parts(), strict=True):
+            if 0 < len(own) < block.dim and not block.divisible:
+                raise ValueError(
+                    f"The inputs {list(self.layout.names[columns])} depend on each other, and can "
+                    "only be learned together. Name them all, or use evppi_from_runs without x_dist."
+                )
+        blocks = tuple(b if len(own) == b.dim else b.select(own) for b, own in parts if len(own))
         return Measure(blocks, self.layout.select(np.flatnonzero(chosen)))
 
     def first_invalid(self) -> tuple[int, str] | None:
@@ -79,6 +102,9 @@ class Measure:
 
     def scores(self, values: Array, at: Indices | None = None) -> Array:
         return self._map("scores", values, at)
+
+    def features(self, values: Array, at: Indices | None = None) -> Array:
+        return self._map("features", values, at)
 
     def impossible(self, values: Array, at: Indices | None = None) -> Mask:
         return self._map("impossible", values, at) > 0

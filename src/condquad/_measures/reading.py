@@ -1,138 +1,121 @@
-"""Reading SciPy's distributions, in every form that users declare them."""
+"""Distributions, in every form that users declare them, as one Measure."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from .._arrays.layout import Layout
-from .._types import Array, Distribution
+from .._arrays.layout import Entry, Label, Layout
+from .._arrays.reading import as_floats
+from .._types import Distribution
 from .block import Block
-from .discrete import Listed, is_summed, long_tailed
+from .declared import Categorical, Copula, Samples
 from .gaussian import Gaussian
-from .marginal import Marginal
+from .mapped import GaussianCopula
 from .measure import Measure
-
-_FORMS = (
-    "Use a SciPy distribution such as stats.norm(0, 1) or stats.multivariate_normal(mean, cov), "
-    "a list or dict of independent ones, or cq.Transform(phi, base) for anything else."
-)
-_SQUARABLE = 1e100  # a normal of a more extreme scale is read as any other marginal
-_CLASSIC = (stats.rv_continuous, stats.rv_discrete)
+from .rows import Rows
+from .scipy_families import FORMS, read_blocks, read_multivariate
 
 
-def is_function(given: Any) -> bool:
-    """Whether this is a user's function of θ, and not one of SciPy's callable families."""
-    if not callable(given) or isinstance(given, _CLASSIC):
-        return False
-    return not (getattr(given, "__module__", None) or "").startswith("scipy.stats")
+@dataclass
+class _Part:
+    """Some inputs. An entry without keys is a number or an array that has no name yet."""
+
+    blocks: list[Block]
+    entries: list[Entry]
+    labels: dict[int, tuple[Label, ...]] = field(default_factory=dict)
+
+    @property
+    def dim(self) -> int:
+        return sum(block.dim for block in self.blocks)
+
+    @classmethod
+    def joined(cls, parts: list["_Part"], entries: list[Entry]) -> "_Part":
+        whole = cls([], entries)
+        for part in parts:
+            whole.labels |= {whole.dim + column: own for column, own in part.labels.items()}
+            whole.blocks += part.blocks
+        return whole
 
 
 def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
     """One distribution as a Measure. Unnamed inputs are called `stem`0, `stem`1, ..."""
-    if not isinstance(given, Mapping | list | tuple):
-        blocks = _read_blocks(given, argument)
-        dim = sum(block.dim for block in blocks)
-        is_vector = dim > 1 or _is_multivariate_normal(given)
-        return Measure(tuple(blocks), Layout.unnamed(stem, dim if is_vector else None))
-    if not given:
-        raise ValueError(f"{argument} is empty. {_FORMS}")
-    items = given.items() if isinstance(given, Mapping) else enumerate(given)
-    blocks = [block for key, item in items for block in _read_blocks(item, f"{argument}[{key!r}]")]
-    dim = sum(block.dim for block in blocks)
-    if not isinstance(given, Mapping):
-        return Measure(tuple(blocks), Layout.unnamed(stem, dim))
-    names = tuple(name for key in given for name in (key if isinstance(key, tuple) else (key,)))
-    sizes = [len(key) if isinstance(key, tuple) else 1 for key in given]
-    if sizes != [block.dim for block in blocks] or not all(isinstance(n, str) for n in names):
+    part = _read_part(given, argument)
+    keys, shape = part.entries[0]
+    if keys:
+        layout = Layout.of_entries(part.entries)
+    else:
+        layout = Layout.unnamed(stem, part.dim if shape else None)
+        if len(shape) > 1 and not isinstance(given, list | tuple):
+            layout = replace(layout, entries=(((stem,), shape),))
+    if len(set(layout.names)) < layout.dim:
         raise ValueError(
-            f"Each key of {argument} must be a string that names one scalar distribution. Name "
-            "correlated inputs together: {('a', 'b'): stats.multivariate_normal(mean, cov)}."
+            f"{argument} uses a name twice in {layout.names}. Give each input its own."
         )
-    if len(set(names)) < len(names):
-        raise ValueError(f"{argument} uses a name twice in {names}. Give each input its own.")
-    return Measure(tuple(blocks), Layout("dict", names))
+    if part.labels:
+        layout = replace(layout, labels=tuple(part.labels.items()))
+    return Measure(tuple(part.blocks), layout)
 
 
-def _is_multivariate_normal(given: Any) -> bool:
-    return type(given).__name__ == "multivariate_normal_frozen"
-
-
-def _read_blocks(given: Any, argument: str) -> list[Block]:
-    if _is_multivariate_normal(given):
-        return [Gaussian(np.array(given.mean, float)[None], np.array(given.cov, float)[None])]
-    if isinstance(getattr(given, "dist", None), _CLASSIC):
-        return _read_frozen(given, argument)
-    if isinstance(given, _CLASSIC) and not given.shapes and not _is_built_in(given):
-        return [_read_other(given, isinstance(given, stats.rv_discrete))]
-    if callable(given) and not is_function(given):
-        name = getattr(given, "name", None) or getattr(given, "__name__", "multivariate_normal")
-        raise TypeError(
-            f"{argument} is a family of distributions, not one distribution. "
-            f"Call it with its parameters, as in stats.{name}(...)."
+def _read_part(given: Any, argument: str) -> _Part:
+    if isinstance(given, Mapping | list | tuple) and not given:
+        raise ValueError(f"{argument} is empty. {FORMS}")
+    if isinstance(given, Mapping):
+        parts = [_read_entry(key, item, argument) for key, item in given.items()]
+        return _Part.joined(parts, [entry for part in parts for entry in part.entries])
+    if isinstance(given, list | tuple):
+        parts = [_read_part(item, f"{argument}[{j}]") for j, item in enumerate(given)]
+        (keys, shape), alike = (
+            parts[0].entries[0],
+            all(p.entries == parts[0].entries for p in parts),
         )
-    if hasattr(given, "icdf") and hasattr(given, "iccdf"):
-        return _read_new_style(given, argument)
-    raise TypeError(f"{argument} is a {type(given).__name__}, which is not supported. {_FORMS}")
+        shape = (len(parts), *shape) if alike and not keys else (sum(p.dim for p in parts),)
+        return _Part.joined(parts, [((), shape)])
+    if isinstance(given, Samples):
+        return _Part([Rows((given._table,), False)], given._entries, given._labels)
+    if isinstance(given, Categorical):
+        return _Part([Rows((given._table,), True)], [((), ())], {0: given._labels})
+    if isinstance(given, Copula):
+        part = _read_part(given._marginals, f"The marginals of {argument}")
+        if part.labels or not part.dim == len(part.blocks) == len(given._correlation):
+            raise ValueError(f"Each marginal of {argument} must be one scalar SciPy distribution.")
+        return replace(part, blocks=[GaussianCopula.of(part.blocks, given._correlation)])
+    if block := read_multivariate(given):
+        return _Part([block], [((), (block.dim,))])
+    blocks = read_blocks(given, argument)
+    shape = np.shape(given.support()[0]) if len(blocks) > 1 else ()
+    return _Part(blocks, [((), shape if prod(shape) == len(blocks) else (len(blocks),))])
 
 
-def _is_built_in(family: Any) -> bool:
-    return type(getattr(stats, str(family.name), None)) is type(family)
-
-
-def _read_frozen(frozen: Any, argument: str) -> list[Block]:
-    family = frozen.dist
-    discrete = isinstance(family, stats.rv_discrete)
-    if family.name == "levy_stable":
+def _read_entry(key: Any, item: Any, argument: str) -> _Part:
+    """One entry of a dict, which may also be a constant."""
+    names, place = key if isinstance(key, tuple) else (key,), f"{argument}[{key!r}]"
+    if isinstance(item, str):
+        item = Categorical([item])
+    if isinstance(item, Real | np.ndarray | np.bool_) or _lists_numbers(item):
+        values = as_floats(item, place)
+        part = _Part(list(map(Gaussian.constant, values.flat)), [((), values.shape)])
+    else:
+        part = _read_part(item, place)
+    if not all(isinstance(name, str) for name in names) or not part.dim:
+        raise ValueError(f"{place} must have a string as its key, or a tuple of them, and a value.")
+    if not isinstance(key, tuple):
+        return replace(part, entries=[((key, *keys), shape) for keys, shape in part.entries])
+    own = [keys[0] for keys, _ in part.entries if keys]
+    if own and set(own) == set(names):
+        return part
+    if len(names) != part.dim or set(own) & set(names):
         raise ValueError(
-            f"{argument} is levy_stable, whose quantiles SciPy fails to find in the tails. Draw it "
-            "with cq.Transform from a uniform and an exponential (Chambers–Mallows–Stuck)."
+            f"{place} has {own or part.dim} as its inputs, which the key does not match. Name "
+            "each of them, or give the whole one name."
         )
-    if not _is_built_in(family) or family.name == "poisson_binom":  # whose shape is a vector
-        return [_read_other(frozen, discrete)]
-    names = (family.shapes or "").replace(",", " ").split() + ["loc", "scale"][: 2 - discrete]
-    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
-    # SciPy's vonmises repeats itself along the whole line, and vonmises_line is one turn of it.
-    name = "vonmises_line" if family.name == "vonmises" else family.name
-    return _from_table(getattr(stats, name), [given[name] for name in names], argument)
+    return replace(part, entries=[((name,), ()) for name in names])
 
 
-def _read_other(source: Any, discrete: bool) -> Block:
-    return Marginal([(discrete and long_tailed(source, 0.0)) or source], None, discrete)
-
-
-def _read_new_style(given: Any, argument: str) -> list[Block]:
-    if isinstance(given, stats.Normal):
-        return _from_table(stats.norm, [given.mean(), given.standard_deviation()], argument)
-    low, high = given.support()
-    if isinstance(given, stats.Uniform):
-        return _from_table(stats.uniform, [low, high - low], argument)
-    if np.size(low) > 1:
-        raise ValueError(
-            f"{argument} has arrays as parameters. Give a list of scalar distributions."
-        )
-    discrete = any(base.__name__ == "DiscreteDistribution" for base in type(given).__mro__)
-    return [Marginal([given], None, discrete)]
-
-
-def _from_table(family: Any, parameters: list[Any], argument: str) -> list[Block]:
-    """One block for each entry of the parameters, which SciPy reads as independent inputs."""
-    table = np.array(np.broadcast_arrays(*parameters), float).T
-    if table.ndim > 2:
-        raise ValueError(f"{argument} has a matrix as a parameter. Give numbers or vectors.")
-    return [_from_row(family, row) for row in np.atleast_2d(table)]
-
-
-def _from_row(family: Any, row: Array) -> Block:
-    if family is stats.norm and not (0 < row[1] < 1 / _SQUARABLE or row[1] > _SQUARABLE):
-        return Gaussian(row[None, :1], np.full((1, 1, 1), row[1] ** 2 if row[1] > 0 else np.nan))
-    marginal = Marginal([family], row[None], isinstance(family, stats.rv_discrete))
-    if not marginal.discrete or not (row[-1] % 1 or is_summed(family)) or marginal.invalid().any():
-        return marginal
-    whole, shift = family(*row[:-1]), row[-1]
-    listed = long_tailed(whole, shift)
-    if not listed and shift % 1:  # SciPy's pmf is 0 wherever x − loc rounds off a whole number
-        values, mass = Marginal([whole], None, True).atoms()
-        listed = Listed(whole, shift, values + shift, mass)
-    return Marginal([listed], None, True) if listed else marginal
+def _lists_numbers(item: Any) -> bool:
+    if not isinstance(item, list | tuple) or not item:
+        return False
+    return all(isinstance(each, Real) or _lists_numbers(each) for each in item)

@@ -24,7 +24,12 @@ _FEWEST_GROUPS = 8  # whose scatter can show their error
 
 def balanced_groups(runs: Data) -> list[Indices]:
     """The stratified groups of equal θ, if they hold most of the runs."""
-    if not runs.theta.size or runs.measure.discrete.any() or len(runs) < GROUP * _FEWEST_GROUPS:
+    if (
+        not runs.theta.size
+        or runs.measure.by_value.any()
+        or any(runs.levels)
+        or len(runs) < GROUP * _FEWEST_GROUPS
+    ):
         return []
 
     def stratified(rows: Indices) -> bool:

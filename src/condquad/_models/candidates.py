@@ -65,12 +65,12 @@ class Candidate:
         return Coordinates(runs, self.scale, self.theta_warped, self.directions)
 
     def kernel(self, runs: Data, lengthscales: Array | None = None) -> ProductKernel:
-        forced = runs.measure.correlated & self.rbf_if_correlated
+        forced = runs.needs_rbf & self.rbf_if_correlated
         shapes = tuple(Shape.RBF if flag else self.x_shape for flag in forced)
         shapes += (self.theta_shape,) * runs.theta.shape[1]
         if lengthscales is None:
             lengthscales = np.exp(self.parameters[: len(shapes)])
-        return ProductKernel(shapes, lengthscales)
+        return ProductKernel(shapes, lengthscales, tuple(map(bool, runs.levels)))
 
     def trend(self, coordinates: Coordinates) -> Trend:
         return Trend(coordinates.basis, self.terms) if self.terms else CONSTANT
@@ -114,7 +114,7 @@ class Candidate:
         if self.exact:
             return f"an exact polynomial of {len(self.terms) + 1} terms in the {self.scale}"
         if runs.x.shape[1]:
-            as_values = runs.measure.discrete.all() and self.scale != InputScale.WARPED
+            as_values = runs.measure.by_value.all() and self.scale != InputScale.WARPED
             scale = InputScale.VALUES if as_values else self.scale
             labels = dict.fromkeys(s.label for s in self.kernel(runs).shapes[: runs.x.shape[1]])
             parts.append(f"{' and '.join(labels)} on the {scale} of x")
@@ -133,7 +133,7 @@ def first_candidates(runs: Data, kernels: Kernels) -> Iterator[tuple[Candidate, 
     systems = [Coordinates(runs, InputScale.VALUES)] if own_units else distinct_coordinates(runs)
     leading = kernels.x if runs.x.shape[1] else kernels.theta
     shapes = [shape for shape in Shape if shape is not Shape.MATERN12 or not kernels.sampled]
-    rbf = kernels.conditional and bool(runs.measure.correlated.any())
+    rbf = kernels.conditional and bool(runs.needs_rbf.any())
     for coordinates in systems:
         if rbf and coordinates.scale is InputScale.QUANTILES:
             continue

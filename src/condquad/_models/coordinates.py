@@ -48,14 +48,14 @@ class Coordinates:
 
     @cached_property
     def by_value(self) -> Mask:
-        return self.runs.measure.discrete | (self.scale in (InputScale.VALUES, InputScale.WARPED))
+        return self.runs.measure.by_value | (self.scale in (InputScale.VALUES, InputScale.WARPED))
 
     @cached_property
     def x_warps(self) -> list[Warp]:
         return [
             block.log_like_warp(column) if self.scale is InputScale.WARPED else Warp.linear(column)
             for block, columns in self.runs.measure.parts()
-            for column in self.runs.x[:, columns].T
+            for column in self.runs.features[:, columns].T
         ]
 
     @cached_property
@@ -75,7 +75,7 @@ class Coordinates:
     @property
     def needs_rbf(self) -> bool:
         """Matérn kernels have no tractable mean under a correlated Gaussian."""
-        return bool((self.by_value & self.runs.measure.correlated).any())
+        return bool((self.by_value & self.runs.needs_rbf).any())
 
     def locate(self, runs: Data) -> Array:
         return self.turn(self.unturned(runs))
@@ -91,7 +91,10 @@ class Coordinates:
         inputs, matrix = self.runs.x.shape[1], np.eye(self.runs.x.shape[1] + len(self.theta_warps))
         if count := len(self.directions):
             along = np.transpose(self.directions)
-            matrix[:inputs, :inputs] = np.linalg.qr(np.hstack([along[:inputs], np.eye(inputs)]))[0]
+            free = self.runs.measure.free  # scores that never vary go last, and stay pure
+            matrix[:inputs, :inputs] = np.eye(inputs)[:, np.argsort(~free, kind="stable")]
+            across = np.linalg.qr(np.hstack([along[:inputs][free], np.eye(free.sum())]))[0]
+            matrix[np.flatnonzero(free), : free.sum()] = across
             matrix[:, :count] = along
         return matrix
 
@@ -103,13 +106,16 @@ class Coordinates:
         points = self.points[:: len(self.runs) // 4096 + 1]
         complete = np.zeros(points.shape[1], bool)
         for block, columns in self.runs.measure.parts():
-            listed = block.all_values(len(np.unique(points[:, columns])))
+            listed = block.all_values(len(np.unique(points[:, columns], axis=0)))
             complete[columns] = listed is not None
-        return Basis(points, complete)
+        levels, seen = np.array(self.runs.levels), [len(np.unique(column)) for column in points.T]
+        basis = Basis(points, complete | (levels == seen))
+        basis.highest[(levels > 0) & (basis.highest < levels - 1)] = 0  # labels have no order
+        return basis
 
     def unturned(self, runs: Data) -> Array:
         """Coordinates with one axis for each input."""
-        x = apply_warps(self.x_warps, runs.x)
+        x = apply_warps(self.x_warps, runs.features)
         if not self.by_value.all():
             scores = runs.scores
             if self.scale is InputScale.QUANTILES:
@@ -133,8 +139,8 @@ class KernelMeans:
         known = np.zeros(inputs, bool) if target.known is None else target.known
         values = held = np.zeros((1, inputs))
         if target.values is not None:
-            values = target.values
-            held = coordinates.unturned(Data.at_inputs(theta, values, target.measure))
+            fixed = Data.at_inputs(theta, target.values, target.measure)
+            values, held = fixed.features, coordinates.unturned(fixed)
         factors: list[Factor] = []
         for (block, columns), axes in zip(target.measure.parts(), self._axes, strict=True):
             own, by_value = np.flatnonzero(known[columns]), coordinates.by_value[columns.start]
@@ -149,9 +155,19 @@ class KernelMeans:
             else:
                 factors += self._standard(axes.at_runs, columns.start, known, held)
         at = apply_warps(coordinates.theta_warps, theta)
-        for axis, direction in enumerate(np.array(coordinates.directions)):
-            spread = np.full(1, np.linalg.norm(direction[:inputs]))
-            factors[axis] = Normal(self._kernel[axis : axis + 1], at @ direction[inputs:], spread)
+        if coordinates.directions:
+            centres = at @ coordinates.rotation[inputs:, :inputs]
+            spreads = np.linalg.norm(
+                coordinates.rotation[:inputs][coordinates.runs.measure.free], axis=0
+            )
+            factors = [
+                Normal(
+                    self._kernel[j : j + 1],
+                    centres[:, j] if centres[:, j].any() else np.zeros(1),
+                    spreads[j : j + 1],
+                )
+                for j in range(inputs)
+            ]
         if theta.shape[1]:
             factors.append(Points(self._kernel[inputs:], at))
         return Integrals(factors, len(theta))

@@ -20,6 +20,7 @@ class Data:
     at: Indices  # each run's row of `measure`
     known_noise: Array | None = None  # variances, (n, k)
     weights: Array | None = None  # (n,), where runs stand for unequal numbers of rows
+    theta_levels: tuple[int, ...] = ()  # how many labels each θ has, if any has
 
     @classmethod
     def without_x(cls, theta: Array, y: Array, known_noise: Array | None = None) -> "Data":
@@ -38,6 +39,20 @@ class Data:
         return self.measure.scores(self.x, self.at)
 
     @cached_property
+    def features(self) -> Array:
+        return self.measure.features(self.x, self.at)
+
+    @cached_property
+    def levels(self) -> tuple[int, ...]:
+        """How many labels each input has, in x and then in θ: 0 for a number."""
+        dim = self.theta.shape[1]
+        return self.measure.layout.levels + (self.theta_levels[:dim] or (0,) * dim)
+
+    @cached_property
+    def needs_rbf(self) -> Mask:
+        return self.measure.needs_rbf
+
+    @cached_property
     def possible(self) -> bool:
         """Whether every x lies in the support. Others have no scores, but their values inform."""
         return not self.measure.impossible(self.x, self.at).any()
@@ -46,7 +61,7 @@ class Data:
         noise = None if self.known_noise is None else self.known_noise[rows]
         weights = None if self.weights is None else self.weights[rows]
         theta, x, y = self.theta[rows], self.x[rows], self.y[rows]
-        return Data(theta, x, y, self.measure, self.at[rows], noise, weights)
+        return Data(theta, x, y, self.measure, self.at[rows], noise, weights, self.theta_levels)
 
     def outputs(self, columns: Indices) -> "Data":
         noise = None if self.known_noise is None else self.known_noise[:, columns]

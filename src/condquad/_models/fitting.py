@@ -41,7 +41,7 @@ def check_option(value: object, allowed: tuple[str, ...], argument: str) -> None
 def check_kernels(kernels: Kernels, measure: Measure, theta: Layout) -> None:
     check_kernel(kernels.x, measure.dim, "kernel")
     check_kernel(kernels.theta, theta.dim, "theta_kernel")
-    if isinstance(kernels.x, Matern) and kernels.x_in_own_units and measure.correlated.any():
+    if isinstance(kernels.x, Matern) and kernels.x_in_own_units and measure.needs_rbf.any():
         raise ValueError(
             "kernel is a Matérn with a set lengthscale, which has no tractable mean under a "
             "correlated x_dist. Leave the lengthscale to be learned, or use cq.RBF."
@@ -99,7 +99,7 @@ def fit_model(
         groups = runs.groups()
         theta, y = runs.theta[[rows[0] for rows in groups]], part.y
         first = integrate_draws(theta, draws, y) if draws else average_groups(theta, groups, y)
-        return TwoStage(first, kernels, choices, name)
+        return TwoStage(replace(first, theta_levels=runs.theta_levels), kernels, choices, name)
 
     model = Model(runs, outputs, method, sets, two_stage if method == "two-stage" else joint)
     model.table = table

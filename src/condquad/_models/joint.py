@@ -1,5 +1,7 @@
 """One Gaussian process over (x, θ), averaged over the few best candidates."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._gp.lowrank import MAX_RANK, LowRankProcess
@@ -62,7 +64,7 @@ class FittedCandidate:
         return LowRankProcess(self.kernel, points, runs.y, noise, offered, along_x, self.trend)
 
     def kernel_means(self, target: Target) -> Array:
-        return self._means(self.integrals(target))
+        return self._means(self.integrals(target).exact())
 
     def _means(self, integrals: Integrals) -> Array:
         kernel = integrals.mean(self.process.centres).T
@@ -77,6 +79,8 @@ class FittedCandidate:
         integrals = self.integrals(target)
         means = self._means(integrals)
         found = self.process.predict(means, integrals.double_mean(pairs))
+        if (exact := integrals.exact()) is not integrals:
+            found = replace(found, mean=self.process.mean(self._means(exact)))
         if not self.candidate.terms:
             return found
         if self.candidate.exact:  # what is left is the error of the moments

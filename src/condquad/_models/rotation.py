@@ -27,6 +27,7 @@ class Rotator:
     def __init__(self, coordinates: Coordinates, kernels: Kernels, rows: Indices) -> None:
         self._coordinates, self._kernels, self._rows = coordinates, kernels, rows
         self._points, self._inputs = coordinates.points[rows], coordinates.runs.x.shape[1]
+        self._free = int(coordinates.runs.measure.free.sum())
 
     def _objective(self, candidate: Candidate) -> Objective:
         plain = candidate.training(self._coordinates, self._rows)
@@ -77,7 +78,7 @@ class Rotator:
     def find(self, start: Candidate) -> Candidate:
         """`start`, turned to one more of its leading gradients at a time while that gains."""
         best = source = start
-        for count in range(len(start.directions) + 1, min(_MOST_DIRECTIONS, self._inputs) + 1):
+        for count in range(len(start.directions) + 1, min(_MOST_DIRECTIONS, self._free) + 1):
             if len(self._rows) < 3 * (count + 1) * self._points.shape[1]:
                 break
             rotation = self._coordinates.turned(source.directions).rotation

@@ -37,9 +37,9 @@ class _Search:
         found = dict(first_candidates(runs, kernels))
         self._first = list(found)
         self._systems = {(c.scale, c.theta_warped): own for c, own in found.items()}
-        normal = all(block.free.all() and not block.discrete for block in runs.measure.blocks)
-        fixed = kernels.theta_in_own_units or kernels.conditional
-        self._may_turn = (normal or kernels.sampled) and runs.x.size and not fixed
+        normal = not runs.measure.by_value.any()
+        fixed = kernels.theta_in_own_units or kernels.conditional or runs.measure.layout.labels
+        self._may_turn = (normal or kernels.sampled) and runs.measure.free.any() and not fixed
 
     def _coordinates(self, candidate: Candidate) -> Coordinates:
         key = (candidate.scale, candidate.theta_warped)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from .._arrays.columns import check_same_order
 from .._arrays.reading import read_points
 from .._design.active import MAX_ACTIVE, ActiveDesign
+from .._design.distinct import without_repeats
 from .._design.fixed import Proposal
 from .._errors import StoreError
 from .._kernels.kernels import Kernel
@@ -128,6 +129,10 @@ class Study:
             proposal = design.propose(asked.theta, asked.latent, chosen)
         if rest := count - len(proposal.theta):
             proposal += plan.schedule.fixed.propose(rest, asked.cells)
+        earlier, seed = np.hstack([asked.theta, asked.latent]), [plan.seed, 4, len(asked.ids)]
+        proposal = without_repeats(proposal, earlier, self._family, self._theta_measure, seed)
+        if not len(proposal.theta):
+            return range(0)
         if not np.isfinite(proposal.latent).all():
             raise ValueError("x_dist gave a quantile that is not finite. Check its parameters.")
         if to_fit:
@@ -192,6 +197,7 @@ class Study:
         known, choices = alike and stored["digest"] == digest, stored["choices"] if alike else None
         cache = FitCache(choices) if known else FitCache(earlier=choices)
         runs = Data(table.theta, table.latent, y, *self._family.at_distinct(table.theta))
+        runs = replace(runs, theta_levels=self._family.theta.levels)
         kernels = replace(self._plan.kernels, conditional=question.conditional)
         model = fit_model(runs, outputs, self._plan.method, kernels, cache)
         if not known and self._store.writable:
@@ -303,7 +309,8 @@ class Study:
                 total = schedule.next_total(store.cells()[:asked], budget, tol is not None)
                 if total <= asked or (asked and not finished):
                     return False
-                self._extend(asked, total - asked, to_fit=True)
+                if self._extend(asked, total - asked, to_fit=True) == range(0):
+                    return False  # every row of a table has been run
 
     def _drain(self, runner: Runner, below: int, report: Callable[[int], None]) -> None:
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
+from .._measures.conditional import Conditional
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._study.stopping import Question
@@ -51,6 +52,8 @@ def evppi(
     joint, options = over_all_inputs(x_dist, options)
     groups = InputGroups.read(of, joint.layout)
     check_population(population)
+    for known in groups.columns:
+        Conditional(joint, known)  # which refuses a split that it cannot make
 
     def answer(posterior: Posterior) -> Estimate:
         found = values_given_model(posterior._model, joint, groups.columns)

@@ -69,7 +69,8 @@ def evppi_from_runs(
     >>> round(cq.evppi_from_runs(x.sum(axis=1), x, of=0).mean, 1)
     0.4
     """
-    inputs, concerns, notes = read_columns(x, "x"), list[str](), list[str]()
+    family = Family(x_dist, NO_THETA, np.empty((1, 0)))
+    inputs, concerns, notes = read_columns(x, "x", family.layout), list[str](), list[str]()
     outcomes = read_options(y, "y", notes)
     spending, prices = read_costs(costs, wtp, outcomes, concerns, notes)
     check_aligned((y, outcomes), (x, inputs), (costs, spending))
@@ -77,7 +78,6 @@ def evppi_from_runs(
     check_population(population)
     joint, order, names = None, None, inputs.layout.names
     if x_dist is not None:
-        family = Family(x_dist, NO_THETA, np.empty((1, 0)))
         order = family.layout.positions(inputs.layout.names, "x") if inputs.layout.named else None
         inputs = inputs.matched(family.layout, "x_dist")
         names = names if order else inputs.layout.names

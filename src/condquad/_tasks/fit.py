@@ -63,11 +63,11 @@ def fit(
     if x is None and (x_dist is not None or score is not None):
         raise TypeError("x is missing, and x_dist and score describe it. Give x, one row a run.")
     outputs = read_columns(y, "y")
-    where = None if theta is None else read_columns(theta, "theta")
-    inputs = None if x is None else read_columns(x, "x")
-    check_aligned((y, outputs), (theta, where), (x, inputs))
-    check_size(*outputs.values.shape)
     theta_measure = None if theta_dist is None else read_fixed(theta_dist, "theta_dist", "theta")
+    declared = theta_measure.layout if theta_measure else None
+    where = None if theta is None else read_columns(theta, "theta", declared)
+    check_aligned((y, outputs), (theta, where))
+    check_size(*outputs.values.shape)
     if theta_measure is not None:
         if where is None:
             raise TypeError("theta is missing, and theta_dist describes it. Give theta.")
@@ -75,7 +75,10 @@ def fit(
     points = np.empty((len(outputs.values), 0)) if where is None else where.values
     check_width(points.shape[1], "theta")
     family = Family(x_dist, NO_THETA if where is None else where.layout, points[:1])
+    inputs = None if x is None else read_columns(x, "x", family.layout)
+    check_aligned((y, outputs), (theta, where), (x, inputs))
     kernels, runs = Kernels(kernel, theta_kernel), Data.without_x(points, outputs.values)
+    runs = replace(runs, theta_levels=family.theta.levels)
     check_kernels(kernels, family.at(points[:1]), family.theta)
     redundant = [note for table in (where, inputs) if table for _, note in table.redundant()]
     notes = [f"{note} It adds nothing to the fit." for note in redundant]

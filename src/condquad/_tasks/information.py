@@ -70,6 +70,8 @@ def _columns(group: Any, inputs: Layout) -> Indices:
             columns.append(inputs.names.index(item))
         elif np.issubdtype(type(item), np.integer) and 0 <= item < inputs.dim:
             columns.append(int(item))
+        elif isinstance(item, str) and (entry := _entry(item, inputs)):
+            columns += entry
         elif item == EVERYTHING:
             columns += range(inputs.dim)
         elif isinstance(item, str) and (label := find_label(item, inputs.names, "of")):
@@ -82,6 +84,11 @@ def _columns(group: Any, inputs: Layout) -> Indices:
     if not columns:
         raise ValueError("of holds an empty group. Name at least one input.")
     return np.unique(columns)
+
+
+def _entry(name: str, inputs: Layout) -> list[int]:
+    """The columns of an array or a nested dict, such as p[0] and p[1] for "p"."""
+    return [j for j, own in enumerate(inputs.names) if own.startswith((f"{name}[", f"{name}."))]
 
 
 def check_population(population: float) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypedDict
 
 from .._kernels.kernels import Kernel
+from .._measures.composition import as_transform
 from .._measures.family import read_fixed
 from .._measures.measure import Measure
-from .._measures.reading import is_function
+from .._measures.scipy_families import is_function
 from .._measures.transform import Transform
 from .._results.estimate import Estimate
 from .._study.plan import Plan
@@ -67,10 +68,10 @@ def run_study(
 
 def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Options]:
     """The distribution and options for a call that needs f everywhere, and not just its mean."""
-    if isinstance(x_dist, Transform):
+    if isinstance(as_transform(x_dist), Transform):
         raise TypeError(
-            "x_dist is a Transform, whose results cannot be held fixed. Give its base, and apply "
-            "phi inside f."
+            "x_dist has a Transform, or a Copula of discrete marginals, whose results cannot be "
+            "held fixed. Give its base, and apply phi inside f."
         )
     if is_function(x_dist):
         raise TypeError(

@@ -81,7 +81,8 @@ class Rule:
         lengthscales = np.where(kernels.x_in_own_units, given, 1.5 * np.sqrt(measure.dim))
         shape = Shape.MATERN52 if kernel is None else shape_of(kernel)
         with threads_for(n):
-            product = ProductKernel((shape,) * measure.dim, lengthscales)
+            labelled = tuple(map(bool, measure.layout.levels))
+            product = ProductKernel((shape,) * measure.dim, lengthscales, labelled)
             self.weights, self._spread = _solve(coordinates, product)
         self.weights.flags.writeable = False
         self.nodes = family.layout.present(family.inputs(latent, theta))
@@ -133,10 +134,11 @@ def _solve(coordinates: Coordinates, kernel: ProductKernel) -> tuple[Array, Arra
     kriging = Kriging(gram, noise, np.eye(n)[None], np.ones((1, n, 1)))
     target = Target(np.empty((1, 0)), coordinates.runs.measure)
     integrals = KernelMeans(coordinates, kernel, distinct)(target)
-    means, prior = integrals.mean(distinct).T, integrals.double_mean(pairs=False)
-    found = kriging.weights(means[None], np.ones((1, 1, 1)), prior[None])
+    prior, one = integrals.double_mean(pairs=False)[None], np.ones((1, 1, 1))
+    found = kriging.weights(integrals.mean(distinct).T[None], one, prior)
+    exact = kriging.weights(integrals.exact().mean(distinct).T[None], one, prior + 1)
     terms = Calibration(kriging, (distinct**2).sum(axis=1)[None]).terms(found.values)
     spread = np.zeros((len(labels), len(terms)))
-    weights[first] = found.values[0, :, 0]
+    weights[first] = exact.values[0, :, 0]
     spread[first] = terms.T * np.sqrt(found.variance * overfit_factor(2, n))
     return weights / weights.sum(), spread

@@ -1,6 +1,7 @@
 """Smooth latent functions, each as a few plausible versions that can be evaluated anywhere."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -92,7 +93,7 @@ class Gate:
         self._coordinates, parameters = candidate.coordinates(runs), np.array(candidate.parameters)
         points, signs = self._coordinates.points, runs.y[:, 0]
         self.description = f"{candidate.x_shape.label} on the {candidate.scale}"
-        self._fit = Classifier(candidate.x_shape, parameters, points, signs, None)
+        self._fit = Classifier(partial(candidate.kernel, runs), parameters, points, signs, None)
         self._draws = self._fit.draws(VERSIONS, np.random.default_rng(0))
         self.left_out: Array = special.ndtr(self._fit.margins * signs)
 
@@ -114,7 +115,7 @@ def choose_gate(runs: Data, earlier: list[Candidate]) -> list[Candidate]:
     def tuned(candidate: Candidate, coordinates: Coordinates, steps: int) -> Candidate:
         start = np.array(candidate.parameters) if candidate.parameters else None
         found = tune_classifier(
-            candidate.x_shape, start, coordinates.points[rows], runs.y[rows, 0], steps
+            partial(candidate.kernel, runs), start, coordinates.points[rows], runs.y[rows, 0], steps
         )
         return replace(
             candidate, parameters=tuple(found[0].tolist()), value=found[1], evidence=len(rows)

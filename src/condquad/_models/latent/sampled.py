@@ -35,7 +35,7 @@ def with_latent_rival(
     open_choice = kernels == Kernels() and runs.known_noise is None and runs.y.shape[1] == 1
     if not (open_choice and runs.x.size) or best.candidate.exact or len(runs) < 16:
         return plain
-    if runs.theta.size and len(runs.groups()) < 2 * MIN_GROUPS:
+    if runs.theta.size and len(runs.groups()) < max(2 * MIN_GROUPS, 4 * sum(runs.theta_levels)):
         return plain
     rows = np.sort(runs.shuffle[:MOST_RUNS])
     errors = best.process.residuals[rows, 0]
@@ -87,7 +87,7 @@ class Sampled:
             at = Data.at_inputs(
                 np.tile(runs.theta[anchor], (len(draws), 1)), measure.values(scores), measure
             )
-            if all(block.free.all() for block in measure.blocks):
+            if measure.free.all():
                 vars(at)["scores"] = scores  # which are cached
             return scores, weights, self._link.versions(at)
 
@@ -126,7 +126,7 @@ class Sampled:
             variance = variance.mean(keepdims=True) + 2 * mean.var(ddof=1) / len(mean)
             theta, mean = theta[:1], mean.mean(keepdims=True)
         first = StageOne(theta, anchors, mean, variance, loadings, True, self._summary)
-        return TwoStage(first, Kernels(), FitCache(), "")
+        return TwoStage(replace(first, theta_levels=runs.theta_levels), Kernels(), FitCache(), "")
 
     def _own(self, target: Target, pairs: bool) -> Prediction:
         found = self._over_theta.predict(target, pairs)

@@ -55,10 +55,10 @@ def common_nodes(runs: Data, groups: list[Indices]) -> Indices | None:
     if not runs.possible:
         return None
     table = np.array(groups)
-    nodes = np.where(runs.measure.discrete, runs.x, runs.scores)
+    nodes = np.where(runs.measure.by_value, runs.x, runs.scores)
     order = np.argsort(nodes[table] @ np.sqrt(np.arange(2, nodes.shape[1] + 2)), axis=1)
     table = np.take_along_axis(table, order, axis=1)
-    moving = any(len(block) > 1 and block.discrete for block in runs.measure.blocks)
+    moving = any(len(block) > 1 and not block.has_scores for block in runs.measure.blocks)
     return table if not moving and np.ptp(nodes[table], axis=0).max() < 1e-7 else None
 
 
@@ -97,7 +97,9 @@ def integrate_groups(runs: Data, kernels: Kernels, cache: FitCache, name: str) -
         first = quadrature.integrate(theta, groups, runs.y, parameters, model)
     else:
         first = _integrate_shared(quadrature, theta, columns, model)
-    return replace(first, kernel=(candidate, quadrature.coordinates))
+    return replace(
+        first, kernel=(candidate, quadrature.coordinates), theta_levels=runs.theta_levels
+    )
 
 
 def _integrate_shared(

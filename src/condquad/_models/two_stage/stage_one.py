@@ -37,6 +37,7 @@ class StageOne:
     shared: bool  # whether those are the whole of the errors
     summary: FitSummary
     kernel: tuple[Candidate, Coordinates] | None = None  # on x, where its distribution is known
+    theta_levels: tuple[int, ...] = ()
 
     @classmethod
     def independent(

@@ -33,6 +33,7 @@ class TwoStage:
         # Shared errors are a smooth function of θ and no noise: they are added afterwards.
         noise = None if first.shared else first.variance
         groups = Data.without_x(first.theta, first.mean, noise)
+        groups = replace(groups, theta_levels=first.theta_levels)
         runs, self._centre, self._scale = groups.standardised()
         kernels = Kernels(theta=kernels.theta)
         candidates = cache.recall(f"{name} stage II", lambda _: choose_joint(runs, kernels, []))

@@ -1,0 +1,162 @@
+"""The distributions that users declare where SciPy has none."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays.columns import check_same_order
+from .._arrays.reading import as_floats, read_table
+from .._types import Array
+from .rows import Table
+
+MAX_ROWS, MAX_LABELS = 2_000_000, 1000
+
+
+def _read_weights(given: Any, count: int, argument: str, of: str) -> Array:
+    if given is None:
+        return np.ones(count)
+    weights = as_floats(given, argument)
+    if weights.shape != (count,):
+        raise ValueError(
+            f"{argument} has shape {weights.shape}. Give one for each of {count:,} {of}."
+        )
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any() or not weights.any():
+        raise ValueError(
+            f"{argument} is {weights[bad.argmax()]} at position {bad.argmax()}. Give finite "
+            "numbers that are not negative, and not all zero."
+        )
+    return weights
+
+
+class Samples:
+    """Draws that exist, such as a posterior from MCMC or a population.
+
+    f is run only at real rows, and the answer is the weighted mean over all of them.
+
+    Parameters
+    ----------
+    table : array, dict of arrays, data frame, or xarray or ArviZ posterior
+        One row a draw. Chains are pooled, and columns of text are labels.
+    weights : (n,) array, optional
+
+    Examples
+    --------
+    >>> import numpy as np, condquad as cq
+    >>> ages = cq.Samples({"age": np.arange(20, 80)})
+    >>> round(cq.integrate(lambda x: x["age"] ** 2, ages, budget=16, rng=0).mean, 2)
+    2750.17
+    """
+
+    def __init__(self, table: Any, weights: ArrayLike | None = None) -> None:
+        rows, self._entries, self._labels = read_table(table, "table")
+        check_same_order({"table": table, "weights": weights})
+        if len(rows) > MAX_ROWS:
+            raise ValueError(
+                f"table has {len(rows):,} rows, and the limit is {MAX_ROWS:,}. Thin it."
+            )
+        if any(len(labels) > MAX_LABELS for labels in self._labels.values()):
+            raise ValueError(
+                f"table has a column of text with over {MAX_LABELS:,} labels. Leave it out."
+            )
+        self._table = Table.of(rows, _read_weights(weights, len(rows), "weights", "rows"))
+
+    def __repr__(self) -> str:
+        return "<Samples: {:,} distinct rows of {} column(s)>".format(*self._table.rows.shape)
+
+
+class Categorical:
+    """Labels with no order among them, in x or in θ. f gets an array of the labels.
+
+    Parameters
+    ----------
+    labels : sequence of str or numbers
+    p : sequence or dict of float, optional
+        Their probabilities, which are equal by default.
+
+    Examples
+    --------
+    >>> import condquad as cq
+    >>> sex = cq.Categorical(["female", "male"], p=[0.6, 0.4])
+    >>> round(cq.integrate(lambda x: x == "male", sex, budget=16, rng=0).mean, 4)
+    0.4
+    """
+
+    def __init__(self, labels: Iterable[Any], p: Any = None) -> None:
+        if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
+            raise TypeError(f"labels is {labels!r}. Give a list of labels, and their chances as p.")
+        given = [own.item() if isinstance(own, np.generic) else own for own in labels]
+        if bad := [own for own in given if not isinstance(own, str | int | float) or own != own]:
+            raise TypeError(f"labels holds {bad[0]!r}. Use text or numbers, and look it up in f.")
+        if twice := [own for own, count in Counter(given).items() if count > 1]:
+            raise ValueError(f"labels holds {twice[0]!r} twice. Give each label once.")
+        if not 0 < len(given) <= MAX_LABELS:
+            raise ValueError(f"labels has {len(given):,} entries. Give from 1 to {MAX_LABELS:,}.")
+        if hasattr(p, "keys") and (
+            isinstance(p, Mapping) or any(isinstance(k, str) for k in p.keys())
+        ):  # noqa: SIM118
+            if set(p.keys()) != set(given):
+                raise ValueError(f"p is for {list(p.keys())}, but the labels are {given}.")
+            p = [p[label] for label in given]
+        chances = _read_weights(p, len(given), "p", "labels")
+        if p is not None and abs(chances.sum() - 1) > 1e-6:
+            raise ValueError(f"p sums to {chances.sum():.7g}. Divide it by its sum.")
+        # One order inside, so that the order given changes nothing.
+        order = sorted(range(len(given)), key=lambda i: (isinstance(given[i], str), given[i]))
+        self._labels = tuple(given[i] for i in order)
+        possible = np.flatnonzero(chances[order])
+        self._table = Table(possible[:, None] * 1.0, chances[order][possible] / chances.sum())
+
+    def __repr__(self) -> str:
+        return f"Categorical({list(self._labels)})"
+
+
+class Copula:
+    """SciPy marginals, joined by a Gaussian copula.
+
+    Parameters
+    ----------
+    marginals : list or dict of scalar distributions
+        f gets its inputs in the same form.
+    correlation : (d, d) array or data frame, or one number for every pair
+        That of the normal scores. A frame is matched to a dict of marginals by name.
+
+    Examples
+    --------
+    >>> import condquad as cq
+    >>> from scipy import stats
+    >>> pair = cq.Copula([stats.uniform(), stats.uniform()], 0.5)
+    >>> round(cq.integrate(lambda x: x.prod(axis=1), pair, budget=64, rng=0).mean, 2)
+    0.29
+    """
+
+    def __init__(self, marginals: Any, correlation: Any) -> None:
+        if not isinstance(marginals, Mapping | list | tuple) or not marginals:
+            raise TypeError("marginals must be a list or dict of scalar SciPy distributions.")
+        count = len(marginals)
+        if isinstance(marginals, Mapping) and hasattr(correlation, "loc"):
+            names = list(marginals)
+            if set(names) <= set(correlation.index) & set(correlation.columns):
+                correlation = correlation.loc[names, names]
+            elif any(isinstance(label, str) for label in correlation.columns):
+                raise ValueError(f"correlation must have the rows and columns {names}.")
+        matrix = as_floats(correlation, "correlation")
+        matrix = np.where(np.eye(count), 1, matrix) if not matrix.ndim else matrix
+        if matrix.shape != (count, count) or not np.isfinite(matrix).all():
+            raise ValueError(
+                f"correlation has shape {matrix.shape}. Give {count} by {count} finite numbers."
+            )
+        if not (np.allclose(matrix, matrix.T) and np.allclose(np.diagonal(matrix), 1)):
+            raise ValueError("correlation must be symmetric, with ones on its diagonal.")
+        if (least := np.linalg.eigvalsh(matrix)[0]) < -1e-10:
+            raise ValueError(
+                f"correlation is not positive semi-definite: it has the eigenvalue {least:.3g}, so "
+                "no inputs can be correlated in this way. Move it towards the identity."
+            )
+        self._marginals, self._correlation = marginals, (matrix + matrix.T) / 2
+        np.fill_diagonal(self._correlation, 1)
+
+    def __repr__(self) -> str:
+        return f"<Copula of {len(self._marginals)} marginals>"

@@ -1,0 +1,167 @@
+"""Dependent inputs that are a one-to-one function of simpler ones, which the kernel sees."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import stats
+
+from .._arrays.layout import Layout
+from .._kernels.means import Factor
+from .._kernels.warp import Warp
+from .._types import Array, Indices, Mask
+from .block import Axes, Block
+from .gaussian import Gaussian
+from .marginal import Marginal
+from .measure import EMPTY, Measure
+
+
+def _side_by_side(blocks: Sequence[Block]) -> Measure:
+    return Measure(tuple(blocks), Layout.unnamed("", sum(block.dim for block in blocks)))
+
+
+@dataclass(frozen=True)
+class Mapped(Block):
+    """`inner` is the distribution of the simpler inputs, and `outer` sets the function."""
+
+    inner: Measure
+    outer: Measure
+
+    @abstractmethod
+    def _from_inner(self, features: Array) -> Array: ...
+
+    @property
+    def dim(self) -> int:
+        return self.inner.dim
+
+    @property
+    def kind(self) -> str:
+        return f"{type(self).__name__} in {self.dim} dimensions"
+
+    @property
+    def correlated(self) -> bool:
+        return self.dim > 1
+
+    @property
+    def free(self) -> Mask:
+        return np.hstack([block.free.any(axis=0, keepdims=True) for block in self.inner.blocks])
+
+    def __len__(self) -> int:
+        return max(map(len, self.inner.blocks + self.outer.blocks))
+
+    @classmethod
+    def stack(cls, rows: Sequence[Self]) -> Self:
+        return cls(Measure.stack([r.inner for r in rows]), Measure.stack([r.outer for r in rows]))
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, inner=self.inner.take(rows), outer=self.outer.take(rows))
+
+    def values(self, scores: Array) -> Array:
+        return self._from_inner(self.inner.values(scores))
+
+    def scores(self, values: Array) -> Array:
+        return self.inner.scores(self.features(values))
+
+    def invalid(self) -> Mask:
+        each = [block.invalid() for block in self.inner.blocks + self.outer.blocks]
+        return np.asarray(np.any(np.broadcast_arrays(*each), axis=0))
+
+    def impossible(self, values: Array) -> Mask:
+        return self.outer.impossible(values)
+
+    def log_like_warp(self, sample: Array) -> Warp:
+        return self.inner.blocks[0].log_like_warp(sample)
+
+    def kernel_means(self, axes: Axes) -> list[Factor]:
+        factors = []
+        for (block, own), typical in zip(
+            self.inner.parts(), axes.at_runs.inner.blocks, strict=True
+        ):
+            cache = axes.cache.setdefault(own.start, {})
+            part = Axes(axes.kernel[own], axes.warps[own], typical, axes.centres[:, own], cache)
+            factors += block.kernel_means(part)
+        return factors
+
+
+class GaussianCopula(Mapped):
+    """Marginals, at the quantiles of correlated normal scores."""
+
+    @classmethod
+    def of(cls, marginals: Sequence[Block], correlation: Array) -> Self:
+        scores = Gaussian(np.zeros((1, len(correlation))), correlation[None])
+        return cls(_side_by_side([scores]), _side_by_side(marginals))
+
+    @property
+    def correlated(self) -> bool:
+        return self.inner.blocks[0].correlated
+
+    @property
+    def needs_rbf(self) -> bool:
+        return self.correlated
+
+    @property
+    def divisible(self) -> bool:
+        return True
+
+    def _from_inner(self, features: Array) -> Array:
+        return self.outer.values(features)
+
+    def features(self, values: Array) -> Array:
+        return self.outer.scores(values)
+
+    def select(self, columns: Indices) -> Block:
+        scores = self.inner.blocks[0].select(columns)
+        marginals = [self.outer.blocks[j] for j in columns]
+        return GaussianCopula(_side_by_side([scores]), _side_by_side(marginals))
+
+    def given(self, known: Indices, features: Array, as_scores: bool) -> Block:
+        return self.inner.blocks[0].given(known, features, as_scores)
+
+
+class Dirichlet(Mapped):
+    """Each share takes an independent beta fraction of what is left, and the last takes all."""
+
+    @classmethod
+    def of(cls, alpha: Array) -> Self:
+        rest = np.cumsum(alpha[::-1])[::-1][1:]
+        pairs = zip(alpha[:-1], rest, strict=True)
+        fractions = [Marginal([stats.beta], np.array([[a, b, 0, 1]]), False) for a, b in pairs]
+        return cls(_side_by_side([*fractions, Gaussian.constant(1.0)]), EMPTY)
+
+    def _from_inner(self, features: Array) -> Array:
+        left = np.cumprod(np.c_[np.ones(len(features)), 1 - features[:, :-1]], axis=1)
+        return np.asarray(features * left)
+
+    def features(self, values: Array) -> Array:
+        left = np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+        return np.asarray(np.divide(values, left, out=np.ones_like(values), where=left > 0))
+
+    def impossible(self, values: Array) -> Mask:
+        return np.asarray((values < 0) | (np.abs(values.sum(axis=1, keepdims=True) - 1) > 1e-3))
+
+
+class StudentT(Mapped):
+    """Given the earlier whitened inputs, each is a scaled t with one more degree of freedom."""
+
+    @classmethod
+    def of(cls, centre: Array, shape: Array, df: float) -> Self:
+        steps = [Marginal([stats.t], np.array([[df + j, 0, 1]]), False) for j in range(len(centre))]
+        return cls(_side_by_side(steps), _side_by_side([Gaussian(centre[None], shape[None])]))
+
+    def _dof(self, axis: int) -> Array:
+        step: Any = self.inner.blocks[axis]
+        return np.asarray(step.parameters[:, 0])
+
+    def _from_inner(self, features: Array) -> Array:
+        white, total = np.empty_like(features), self._dof(0)
+        for j in range(self.dim):
+            white[:, j] = features[:, j] * np.sqrt(total / self._dof(j))
+            total = total + white[:, j] ** 2
+        return self.outer.values(white)
+
+    def features(self, values: Array) -> Array:
+        white = self.outer.scores(values)
+        totals = self._dof(0)[:, None] + np.cumsum(white**2, axis=1) - white**2
+        return np.asarray(white * np.sqrt((self._dof(0)[:, None] + np.arange(self.dim)) / totals))

@@ -1,0 +1,202 @@
+"""Inputs that are rows of a table, with kernel means that are sums over them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._kernels.means import Factor, Moments
+from .._kernels.warp import Warp, apply_warps
+from .._types import Array, Indices, Mask
+from .block import Axes, Block
+
+_DEPTH = 14  # halvings of the table; below that, rows are as good as neighbours
+_BITS = 42  # of a position in that order, shared among the scores
+# Rows that stand in for all in a variance: for one table, and for each of several.
+_STAND_INS, _STAND_INS_EACH = 2048, 192
+_CHUNK = 1024  # rows at a time, so that their kernel matrix stays in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Distinct rows, in the order of a k-d tree, and weights that sum to one."""
+
+    rows: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, rows: Array, weights: Array) -> "Table":
+        rows, weights = np.ascontiguousarray(rows[weights > 0] + 0.0), weights[weights > 0]
+        _, first, labels = np.unique(rows.view(f"V{8 * rows.shape[1]}").ravel(), True, True)
+        rows, weights = rows[first], np.bincount(labels, weights / weights.max())
+        count, dim = rows.shape
+        ranks = [np.argsort(np.argsort(column, kind="stable")) for column in rows.T[:_DEPTH]]
+        order = np.arange(count)
+        for depth in range(min(count.bit_length(), _DEPTH) if dim > 1 else 1):
+            cells = (np.arange(count) << depth) // count
+            order = order[np.argsort(cells * count + ranks[depth % dim][order])]
+        return cls(rows[order], weights[order] / weights.sum())
+
+    @cached_property
+    def _below(self) -> Array:
+        return np.cumsum(self.weights)[:-1]
+
+    def pick(self, scores: Array) -> Array:
+        """The digits of the scores' probabilities, interleaved, are a path down the tree."""
+        axes = min(scores.shape[1], _DEPTH)
+        digits = np.minimum(special.ndtr(scores[:, :axes]) * 2.0**_BITS, 2.0**_BITS - 1).astype(
+            np.int64
+        )
+        position = np.zeros(len(scores), np.int64)
+        for bit in range(_BITS):
+            position = 2 * position + (digits[:, bit % axes] >> (_BITS - 1 - bit // axes) & 1)
+        return np.asarray(self.rows[np.searchsorted(self._below, (position + 0.5) / 2.0**_BITS)])
+
+    def thinned(self, size: int) -> "Table":
+        """A stratified subset that favours outlying rows, where errors are largest."""
+        if len(self.rows) <= size:
+            return self
+        chance = self.weights * self._outlying
+        edges = np.cumsum(chance)[:-1] / chance.sum()
+        kept, counts = np.unique(
+            np.searchsorted(edges, np.arange(0.5, size) / size), return_counts=True
+        )
+        weights = counts / self._outlying[kept]
+        return Table(self.rows[kept], weights / weights.sum())
+
+    @cached_property
+    def _outlying(self) -> Array:
+        squares = sum(Warp.linear(c[:: len(c) // 4096 + 1])(c) ** 2 for c in self.rows.T)
+        return np.asarray(1 + np.minimum(squares / self.rows.shape[1], 1e3))
+
+
+@dataclass(frozen=True)
+class Rows(Block):
+    """One table for each θ. Labels are the rows of a table of one column."""
+
+    tables: tuple[Table, ...]
+    discrete: bool
+
+    @property
+    def dim(self) -> int:
+        return int(self.tables[0].rows.shape[1])
+
+    @property
+    def kind(self) -> str:
+        return "labels" if self.discrete else f"rows of {self.dim} column(s)"
+
+    @property
+    def has_scores(self) -> bool:
+        return False
+
+    @property
+    def correlated(self) -> bool:
+        return self.dim > 1
+
+    @property
+    def runs_once(self) -> bool:
+        return not self.discrete
+
+    @property
+    def size(self) -> int:
+        return sum(table.rows.size for table in self.tables)
+
+    def __len__(self) -> int:
+        return len(self.tables)
+
+    @classmethod
+    def stack(cls, rows: Sequence["Rows"]) -> "Rows":
+        tables = tuple(row.tables[0] for row in rows)
+        return cls(tables[:1] if len(set(tables)) == 1 else tables, rows[0].discrete)
+
+    def take(self, rows: Indices) -> "Rows":
+        return self if len(self) == 1 else replace(self, tables=tuple(self.tables[i] for i in rows))
+
+    def values(self, scores: Array) -> Array:
+        if len(self) == 1:
+            return self.tables[0].pick(scores)
+        values, owners = np.empty(scores.shape), np.array(list(map(id, self.tables)))
+        for table in dict.fromkeys(self.tables):
+            values[owners == id(table)] = table.pick(scores[owners == id(table)])
+        return values
+
+    def scores(self, values: Array) -> Array:
+        return np.zeros(values.shape)
+
+    def impossible(self, values: Array) -> Mask:
+        """A run need not be at a row to inform the model."""
+        return np.zeros(values.shape, bool)
+
+    def invalid(self) -> Mask:
+        return np.zeros(1, bool)
+
+    def all_values(self, most: int) -> tuple[Array, Array] | None:
+        table = self.tables[0]
+        return (table.rows, table.weights) if len(self) == 1 and len(table.rows) <= most else None
+
+    def log_like_warp(self, sample: Array) -> Warp:
+        return Warp.linear(sample) if self.discrete else Warp.compressing(sample)
+
+    def kernel_means(self, axes: Axes) -> list[Factor]:
+        size = _STAND_INS if len(self) == 1 else _STAND_INS_EACH
+        return [Sums(axes.kernel, self.tables, axes, size)]
+
+
+@dataclass(frozen=True)
+class Sums(Factor):
+    """Over each table, or over `size` rows that stand in for it."""
+
+    tables: tuple[Table, ...]
+    axes: Axes
+    size: int | None
+
+    def exact(self) -> Factor:
+        whole = self.size is None or all(len(table.rows) <= self.size for table in self.tables)
+        return self if whole else replace(self, size=None)
+
+    def _kept(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """A sum over a million rows is worth keeping, if the table is the same for every θ."""
+        if len(self.axes.at_runs) > 1 or len(self.tables) > 1:
+            return compute()
+        if (key := (key, self.tables[0], self.size)) not in self.axes.cache:
+            self.axes.cache[key] = compute()
+        return self.axes.cache[key]
+
+    @cached_property
+    def _nodes(self) -> list[tuple[Array, Array]]:
+        tables = [table.thinned(self.size) if self.size else table for table in self.tables]
+        return [(apply_warps(self.axes.warps, table.rows), table.weights) for table in tables]
+
+    def _sum(self, nodes: tuple[Array, Array], points: Array) -> Array:
+        parts = (slice(start, start + _CHUNK) for start in range(0, len(nodes[0]), _CHUNK))
+        return np.asarray(sum(self.kernel(points, nodes[0][i]) @ nodes[1][i] for i in parts))
+
+    def mean(self, points: Array) -> Array:
+        def compute() -> Array:
+            return np.array([self._sum(nodes, points) for nodes in self._nodes])
+
+        at_centres = np.array_equal(points, self.axes.centres)
+        return np.asarray(self._kept("mean", compute) if at_centres else compute())
+
+    def double_mean(self, pairs: bool) -> Array:
+        def diagonal() -> Array:
+            return np.array([self._sum(nodes, nodes[0]) @ nodes[1] for nodes in self._nodes])
+
+        if not pairs or len(self.tables) == 1:
+            return np.asarray(self._kept("double", diagonal)).reshape((-1, 1) if pairs else -1)
+        result = np.empty((len(self.tables),) * 2)
+        for i, j in zip(*np.triu_indices(len(result)), strict=True):
+            points, weights = self._nodes[j]
+            result[i, j] = result[j, i] = self._sum(self._nodes[i], points) @ weights
+        return result
+
+    def moments(self) -> Moments:
+        def moment(powers: tuple[int, ...]) -> Array:
+            axes = [axis for axis, power in enumerate(powers) for _ in range(power)]
+            return np.array([w @ prod(nodes[:, a] for a in axes) for nodes, w in self._nodes])
+
+        return lambda powers: self._kept(powers, lambda: moment(powers))

@@ -1,0 +1,120 @@
+"""SciPy's distributions as blocks."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from .._types import Array
+from .block import Block
+from .discrete import Listed, is_summed, long_tailed
+from .gaussian import Gaussian
+from .mapped import Dirichlet, StudentT
+from .marginal import Marginal
+
+FORMS = (
+    "Use a SciPy distribution such as stats.norm(0, 1) or stats.multivariate_normal(mean, cov), "
+    "cq.Samples, cq.Copula or cq.Categorical, a list or dict of independent ones, or in x_dist "
+    "cq.Transform(phi, base) for anything else."
+)
+_SQUARABLE = 1e100  # a normal of a more extreme scale is read as any other marginal
+_CLASSIC = (stats.rv_continuous, stats.rv_discrete)
+
+
+def is_function(given: Any) -> bool:
+    """Whether this is a user's function of θ, and not one of SciPy's callable families."""
+    if not callable(given) or isinstance(given, _CLASSIC):
+        return False
+    return not (getattr(given, "__module__", None) or "").startswith("scipy.stats")
+
+
+def read_multivariate(given: Any) -> Block | None:
+    match type(given).__name__:
+        case "multivariate_normal_frozen":
+            return Gaussian(np.array(given.mean, float)[None], np.array(given.cov, float)[None])
+        case "multivariate_t_frozen":
+            centre, shape = np.array(given.loc, float), np.array(given.shape, float)
+            finite = np.isfinite(given.df)
+            return (
+                StudentT.of(centre, shape, given.df)
+                if finite
+                else Gaussian(centre[None], shape[None])
+            )
+        case "dirichlet_frozen":
+            return Dirichlet.of(np.array(given.alpha, float))
+    return None
+
+
+def read_blocks(given: Any, argument: str) -> list[Block]:
+    if isinstance(getattr(given, "dist", None), _CLASSIC):
+        return _read_frozen(given, argument)
+    if isinstance(given, _CLASSIC) and not given.shapes and not _is_built_in(given):
+        return [_read_other(given, isinstance(given, stats.rv_discrete))]
+    if callable(given) and not is_function(given):
+        name = getattr(given, "name", None) or getattr(given, "__name__", "multivariate_normal")
+        raise TypeError(
+            f"{argument} is a family of distributions, not one distribution. "
+            f"Call it with its parameters, as in stats.{name}(...)."
+        )
+    if hasattr(given, "icdf") and hasattr(given, "iccdf"):
+        return _read_new_style(given, argument)
+    raise TypeError(f"{argument} is a {type(given).__name__}, which is not supported. {FORMS}")
+
+
+def _is_built_in(family: Any) -> bool:
+    return type(getattr(stats, str(family.name), None)) is type(family)
+
+
+def _read_frozen(frozen: Any, argument: str) -> list[Block]:
+    family = frozen.dist
+    discrete = isinstance(family, stats.rv_discrete)
+    if family.name == "levy_stable":
+        raise ValueError(
+            f"{argument} is levy_stable, whose quantiles SciPy fails to find in the tails. Draw it "
+            "with cq.Transform from a uniform and an exponential (Chambers–Mallows–Stuck)."
+        )
+    if not _is_built_in(family) or family.name == "poisson_binom":  # whose shape is a vector
+        return [_read_other(frozen, discrete)]
+    names = (family.shapes or "").replace(",", " ").split() + ["loc", "scale"][: 2 - discrete]
+    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
+    # SciPy's vonmises repeats itself along the whole line, and vonmises_line is one turn of it.
+    name = "vonmises_line" if family.name == "vonmises" else family.name
+    return _from_table(getattr(stats, name), [given[name] for name in names])
+
+
+def _read_other(source: Any, discrete: bool) -> Block:
+    return Marginal([(discrete and long_tailed(source, 0.0)) or source], None, discrete)
+
+
+def _read_new_style(given: Any, argument: str) -> list[Block]:
+    if isinstance(given, stats.Normal):
+        return _from_table(stats.norm, [given.mean(), given.standard_deviation()])
+    low, high = given.support()
+    if isinstance(given, stats.Uniform):
+        return _from_table(stats.uniform, [low, high - low])
+    if np.size(low) > 1:
+        raise ValueError(
+            f"{argument} has arrays as parameters. Give a list of scalar distributions."
+        )
+    discrete = any(base.__name__ == "DiscreteDistribution" for base in type(given).__mro__)
+    return [Marginal([given], None, discrete)]
+
+
+def _from_table(family: Any, parameters: list[Any]) -> list[Block]:
+    """One block for each entry of the parameters, which SciPy reads as independent inputs."""
+    table = np.array(np.broadcast_arrays(*parameters), float).reshape(len(parameters), -1).T
+    return [_from_row(family, row) for row in table]
+
+
+def _from_row(family: Any, row: Array) -> Block:
+    if family is stats.norm and not (0 < row[1] < 1 / _SQUARABLE or row[1] > _SQUARABLE):
+        return Gaussian(row[None, :1], np.full((1, 1, 1), row[1] ** 2 if row[1] > 0 else np.nan))
+    marginal = Marginal([family], row[None], isinstance(family, stats.rv_discrete))
+    if not marginal.discrete or not (row[-1] % 1 or is_summed(family)) or marginal.invalid().any():
+        return marginal
+    whole, shift = family(*row[:-1]), row[-1]
+    listed = long_tailed(whole, shift)
+    if not listed and shift % 1:  # SciPy's pmf is 0 wherever x − loc rounds off a whole number
+        values, mass = Marginal([whole], None, True).atoms()
+        listed = Listed(whole, shift, values + shift, mass)
+    return Marginal([listed], None, True) if listed else marginal
