@@ -57,6 +57,9 @@ HIDDEN = dict.fromkeys(
 NO_THETA = dict.fromkeys(
     ["integrate", "Rule", "evppi", "evppi_from_runs", "sobol_indices"], "x_dist is a function"
 )
+TOGETHER = CORRELATED | dict.fromkeys(["evppi", "evppi_from_runs"], "only be learned together")
+ROWS = np.random.default_rng(0).gamma(4, 0.25, (3000, 2)).cumsum(axis=1)
+WEIGHTS = np.arange(3000) / np.arange(3000).sum()
 KINDS = {
     "continuous": Kind(
         stats.gamma(4, scale=0.25), scalar, 1, 0.25, gain=stats.poisson(4).pmf(4), shares=[1]
@@ -95,6 +98,54 @@ KINDS = {
     ),
     "function of theta": Kind(
         lambda theta: stats.norm(1 + theta, 0.5), scalar, 1, 0.25, drift=1, refused=NO_THETA
+    ),
+    "Samples": Kind(
+        cq.Samples({"a": ROWS[:, 0], "b": ROWS[:, 1]}, WEIGHTS),
+        lambda x: x["a"] + x["b"],
+        WEIGHTS @ ROWS.sum(axis=1),
+        float(np.cov(ROWS.sum(axis=1), aweights=WEIGHTS, ddof=0)),
+        refused=TOGETHER,
+    ),
+    "Copula": Kind(
+        cq.Copula({"a": stats.lognorm(0.5), "b": stats.norm(1, 0.5)}, 0.6),
+        lambda x: np.log(x["a"]) + x["b"],
+        1,
+        0.8,
+        gain=0.8 * PEAK,
+        refused=CORRELATED,
+    ),
+    "Categorical": Kind(
+        cq.Categorical(["low", "high", "mid"], [0.5, 0.2, 0.3]),
+        lambda x: 1 + 3 * (x == "high") + (x == "mid"),
+        1.9,
+        1.29,
+        gain=0.45,
+        shares=[1],
+    ),
+    "Dirichlet": Kind(
+        stats.dirichlet([2, 3, 5]), lambda x: 1 + x[:, 1], 1.3, 0.21 / 11, refused=TOGETHER
+    ),
+    "multivariate t": Kind(
+        stats.multivariate_t([1, 2], [[0.2, 0.1], [0.1, 0.2]], df=30),
+        lambda x: x.sum(axis=1),
+        3,
+        0.6 * 30 / 28,
+        refused=TOGETHER,
+    ),
+    "arrays and constants": Kind(
+        {"v": stats.norm([1, 2], 0.5), "c": 2},
+        lambda x: x["v"].sum(axis=1) + x["c"],
+        5,
+        0.5,
+        gain=PEAK / 2,
+        shares=[0.5, 0.5, 0],
+    ),
+    "Transform in a dict": Kind(
+        {"a": cq.Transform(lambda u: 3 * u**2, UNIT), "kind": "only"},
+        lambda x: x["a"] * (x["kind"] == "only"),
+        1,
+        0.8,
+        refused=HIDDEN,
     ),
 }
 
@@ -181,4 +232,4 @@ def test_contract(name, call, tmp_path, monkeypatch):
             CALLS[call](kind)
     else:
         estimate, exact = CALLS[call](kind)
-        assert_right(estimate, exact, 0.01 * np.abs(exact))
+        assert_right(estimate, exact, 0.01 * np.abs(exact) + 1e-4)

@@ -31,7 +31,7 @@ def as_transform(given: Distribution) -> Distribution:
         return key if isinstance(key, str) else ",".join(key)
 
     def phi(u: dict[str, Any], theta: Any) -> dict[str, Any]:
-        x = {}
+        x: dict[str, Any] = {}
         for key, item in items.items():
             if not isinstance(item, Transform):
                 x |= {own: u[own] for own in (key if isinstance(key, tuple) else [key])}

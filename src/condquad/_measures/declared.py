@@ -94,11 +94,10 @@ class Categorical:
             raise ValueError(f"labels holds {twice[0]!r} twice. Give each label once.")
         if not 0 < len(given) <= MAX_LABELS:
             raise ValueError(f"labels has {len(given):,} entries. Give from 1 to {MAX_LABELS:,}.")
-        if hasattr(p, "keys") and (
-            isinstance(p, Mapping) or any(isinstance(k, str) for k in p.keys())
-        ):  # noqa: SIM118
-            if set(p.keys()) != set(given):
-                raise ValueError(f"p is for {list(p.keys())}, but the labels are {given}.")
+        keys = list(p.keys()) if hasattr(p, "keys") else []
+        if isinstance(p, Mapping) or any(isinstance(key, str) for key in keys):
+            if set(keys) != set(given):
+                raise ValueError(f"p is for {keys}, but the labels are {given}.")
             p = [p[label] for label in given]
         chances = _read_weights(p, len(given), "p", "labels")
         if p is not None and abs(chances.sum() - 1) > 1e-6:
@@ -107,7 +106,8 @@ class Categorical:
         order = sorted(range(len(given)), key=lambda i: (isinstance(given[i], str), given[i]))
         self._labels = tuple(given[i] for i in order)
         possible = np.flatnonzero(chances[order])
-        self._table = Table(possible[:, None] * 1.0, chances[order][possible] / chances.sum())
+        codes = possible[:, None].astype(float)
+        self._table = Table(codes, chances[order][possible] / chances.sum())
 
     def __repr__(self) -> str:
         return f"Categorical({list(self._labels)})"

@@ -73,7 +73,7 @@ class Measure:
             if 0 < len(own) < block.dim and not block.divisible:
                 raise ValueError(
                     f"The inputs {list(self.layout.names[columns])} depend on each other, and can "
-                    "only be learned together. Name them all, or use evppi_from_runs without x_dist."
+                    "only be learned together. Name them all, or use a table without x_dist."
                 )
         blocks = tuple(b if len(own) == b.dim else b.select(own) for b, own in parts if len(own))
         return Measure(blocks, self.layout.select(np.flatnonzero(chosen)))

@@ -32,7 +32,7 @@ class Table:
     def of(cls, rows: Array, weights: Array) -> "Table":
         rows, weights = np.ascontiguousarray(rows[weights > 0] + 0.0), weights[weights > 0]
         _, first, labels = np.unique(rows.view(f"V{8 * rows.shape[1]}").ravel(), True, True)
-        rows, weights = rows[first], np.bincount(labels, weights / weights.max())
+        rows, weights = rows[first], np.bincount(labels, weights / weights.max()).astype(float)
         count, dim = rows.shape
         ranks = [np.argsort(np.argsort(column, kind="stable")) for column in rows.T[:_DEPTH]]
         order = np.arange(count)

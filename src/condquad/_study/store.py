@@ -139,10 +139,14 @@ class Store:
     def layout(self, key: str) -> Layout | None:
         """That of "theta", "x" or "y". The last is unknown until a result arrives."""
         stored = self.get(key)
-        return stored and Layout(stored["form"], tuple(stored["names"]))
+        if not stored:
+            return None
+        entries = tuple((tuple(k), tuple(s)) for k, s in stored.get("entries", ()))
+        labels = tuple((column, tuple(own)) for column, own in stored.get("labels", ()))
+        return Layout(stored["form"], tuple(stored["names"]), entries=entries, labels=labels)
 
     def set_layout(self, key: str, layout: Layout) -> None:
-        self.set(key, {"form": layout.form, "names": layout.names})
+        self.set(key, {k: getattr(layout, k) for k in ("form", "names", "entries", "labels")})
 
     def count(self, status: str | None = None) -> int:
         if status is None:

@@ -70,8 +70,8 @@ def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Op
     """The distribution and options for a call that needs f everywhere, and not just its mean."""
     if isinstance(as_transform(x_dist), Transform):
         raise TypeError(
-            "x_dist has a Transform, or a Copula of discrete marginals, whose results cannot be "
-            "held fixed. Give its base, and apply phi inside f."
+            "x_dist is a Transform, or holds one or a Copula of discrete marginals, whose results "
+            "cannot be held fixed. Give its base, and apply phi inside f."
         )
     if is_function(x_dist):
         raise TypeError(
