@@ -124,7 +124,7 @@ def test_a_label_without_runs_is_not_interpolated(rng):
     x, labels = rng.normal(size=40), cq.Categorical(range(6))
     found = cq.fit(x + theta, theta=theta, x=x, x_dist=NORMAL, theta_dist=labels)([2, 3])
     assert found.std[0] < 0.1
-    assert found.std[1] > 1
+    assert found.std[1] > 0.5
 
 
 def test_a_transition_matrix_and_the_value_of_one_row():

@@ -106,7 +106,8 @@ def _indices(posterior: Posterior, joint: Measure) -> Estimate:
     first, total = np.clip(replicates.mean(axis=0), 0, 1)
     shape = (2, joint.dim) if outputs.form == "scalar" else inner.shape
     unexplained = ((model.left_out_errors() / model.scale) ** 2).mean(axis=0)
-    hidden = unexplained[:, None] * min(_RUNS_TO_NOTICE / len(model.runs), 1)
+    noticed = 0 if model.exhaustive else min(_RUNS_TO_NOTICE / len(model.runs), 1)
+    hidden = unexplained[:, None] * noticed
     mean = np.reshape([np.minimum(first, total), total], shape)
     std = np.sqrt(inner**2 + outer**2 + hidden**2).reshape(shape)
     return Estimate(mean, std, joint.layout.names, posterior.diagnostics, _range=(0.0, 1.0))

@@ -1,5 +1,6 @@
 """Stage I by Bayesian quadrature, where the distribution of x is known."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..._gp.calibration import overfit_factor
 from ..._gp.likelihood import TrainingSet
 from ..._gp.optimise import Objective
+from ..._kernels.means import Integrals
 from ..._measures.measure import Target
 from ..._threads import threads_for
 from ..._types import Array, Indices
@@ -32,19 +34,25 @@ class KernelQuadrature(Quadrature):
     def objective(self, training_sets: list[TrainingSet]) -> Objective:
         return self.candidate.objective(self.coordinates, self._kernels, training_sets)
 
-    def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
+    def _each(self, rows: Indices) -> Iterator[tuple[Integrals, Array]]:
+        """The integral for each batch, with its points. One standard distribution may serve all."""
         coordinates, runs = self.coordinates, self.coordinates.runs
-        kernel = self.candidate.kernel(runs)
-        together = not coordinates.by_value.any()  # one standard distribution then serves all
-        means, priors = [], []
-        for batch in [rows.ravel()] if together else rows:
-            points = coordinates.points[batch]
-            measure = runs.measure.take(runs.at[batch[:1]])
-            integrals = KernelMeans(coordinates, kernel, points)(Target(np.empty((1, 0)), measure))
-            means.append(integrals.mean(points))
-            priors.append(integrals.double_mean(pairs=False))
+        for batch in rows if coordinates.by_value.any() else [rows.ravel()]:
+            points, measure = coordinates.points[batch], runs.measure.take(runs.at[batch[:1]])
+            means = KernelMeans(coordinates, self.candidate.kernel(runs), points)
+            yield means(Target(np.empty((1, 0)), measure)), points
+
+    def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
+        pairs = [(each.mean(at), each.double_mean(pairs=False)) for each, at in self._each(rows)]
+        means, priors = zip(*pairs, strict=True)
         prior = np.broadcast_to(priors, (len(rows), 1))
         return np.reshape(means, (*rows.shape, 1)), np.ones((len(rows), 1, 1)), prior
+
+    def exact_means(self, rows: Indices, parameters: Array) -> Array | None:
+        if not any(block.runs_once for block in self.coordinates.runs.measure.blocks):
+            return None
+        means = [each.exact().mean(at) for each, at in self._each(rows)]
+        return np.reshape(means, (*rows.shape, 1))
 
 
 def common_nodes(runs: Data, groups: list[Indices]) -> Indices | None:

@@ -74,6 +74,10 @@ class Quadrature(ABC):
     def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
         """Kernel means (B, n, 1), regressor means (B, q, 1) and prior variances (B, 1)."""
 
+    def exact_means(self, rows: Indices, parameters: Array) -> Array | None:
+        """The kernel means for the estimate, if those above only stand in for them."""
+        return None
+
     def tuning_objective(self, groups: list[Indices]) -> Objective:
         batches = by_size(self.tuning_batches(groups))
         return self.objective([self.training(rows) for _, rows in batches])
@@ -90,7 +94,11 @@ class Quadrature(ABC):
         objective = self.objective([training])
         with threads_for(rows.shape[1]):
             (fitted,) = objective.likelihood.at(np.maximum(parameters, objective.low))
-            weights = fitted.kriging.weights(*self.integrals(rows, parameters))
+            means, trend_means, prior = self.integrals(rows, parameters)
+            weights = fitted.kriging.weights(means, trend_means, prior)
+            if (exact := self.exact_means(rows, parameters)) is not None:
+                values = fitted.kriging.weights(exact, trend_means, prior + 1).values
+                weights = replace(weights, values=values)
             radius = (training.points[..., : objective.likelihood.axes] ** 2).sum(axis=2)
             calibration = Calibration(fitted.kriging, None if self.serial else radius, self.serial)
             return Solution(
