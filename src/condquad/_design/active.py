@@ -73,7 +73,7 @@ class ActiveDesign:
         scores = 1.3 * sobol_scores(self._theta_measure.dim, 0, _POOL_THETA, [*seed, 1])
         theta = self._theta_measure.values(scores)[np.arange(size) * _POOL_THETA // size]
         measure, at = self._family.at_distinct(theta)
-        latent = measure.values(_wide_scores(measure.dim, size, [*seed, 2]), at)
+        latent = measure.values(_wide_scores(measure, size, [*seed, 2]), at)
         pool = Data(theta, latent, latent[:, :0], measure, at)
         target, reductions = self._family.target(self._targets), []
         for best, surrogate in zip(self._leaders, self._surrogates, strict=True):
@@ -132,10 +132,11 @@ class ActiveDesign:
         return np.vstack([known[:started], pool[pick_greedily([reduction], count - started)]])
 
 
-def _wide_scores(dim: int, count: int, seed: list[int]) -> Array:
-    """Candidates that reach well into the tails, less so in many dimensions."""
-    reach = 1 + np.random.default_rng(seed).random((count, 1)) / dim**0.25
-    return np.asarray(reach * sobol_scores(dim, 0, count, seed))
+def _wide_scores(measure: Measure, count: int, seed: list[int]) -> Array:
+    """Candidates that reach well into the tails, less so in many dimensions. Tables have none."""
+    reach = 1 + np.random.default_rng(seed).random((count, 1)) / measure.dim**0.25
+    listed = measure.by_value & ~measure.discrete
+    return np.asarray(np.where(listed, 1, reach) * sobol_scores(measure.dim, 0, count, seed))
 
 
 def _roughness(fitted: FittedCandidate, pool: Array) -> Array | float:

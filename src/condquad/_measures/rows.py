@@ -17,7 +17,7 @@ from .block import Axes, Block
 _DEPTH = 14  # halvings of the table; below that, rows are as good as neighbours
 _BITS = 42  # of a position in that order, shared among the scores
 # Rows that stand in for all in a variance: for one table, and for each of several.
-_STAND_INS, _STAND_INS_EACH = 2048, 192
+_STAND_INS, _STAND_INS_EACH = 4096, 192
 _CHUNK = 1024  # rows at a time, so that their kernel matrix stays in cache
 
 
