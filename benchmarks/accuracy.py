@@ -63,7 +63,7 @@ def _coverages(scores, names):
 
 
 def defaults(group):
-    scores = _scores(SETS[group], BUDGETS, 10)
+    scores = _scores(SETS[group], BUDGETS, 10 if group == "reference" else 6)
     if group == "reference":
         publish("lead", _leads(scores, BEST_PEER, "Best peer"))
     if group == "reporting":

@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import condquad as cq
 from condquad._gp import calibration as corrections
-from condquad._models import joint
+from condquad._models import fitting, joint
 from condquad._models.two_stage import stage_one
 
 LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
@@ -30,6 +30,7 @@ def uncorrected():
         mock.patch.multiple(
             stage_one, COMMON_SHARE=0, pool_with_neighbours=lambda _, amplitude, __: amplitude
         ),
+        mock.patch.multiple(fitting, MARGIN=1),
         mock.patch.multiple(joint, _RUNS_FOR_MEAN=np.inf, _RUNS_FOR_SPREAD=np.inf),
     ):
         yield

@@ -57,11 +57,7 @@ class Process(Protocol):
 class DenseProcess:
     """The exact posterior, at cubic cost."""
 
-    def __init__(
-        self, objective: Objective, parameters: Array, radius: Array | None, chosen: float = 0
-    ) -> None:
-        """`chosen` counts what else was tuned on these runs, in hyperparameters."""
-        self._chosen = chosen
+    def __init__(self, objective: Objective, parameters: Array, radius: Array | None) -> None:
         (self._training,) = objective.likelihood.training_sets
         self._objective, self._parameters, self._radius = objective, parameters, radius
         (evaluation,) = objective.likelihood.at(parameters)
@@ -108,7 +104,7 @@ class DenseProcess:
 
     @cached_property
     def _tuned(self) -> float:
-        return self._objective.effective_parameters(self._parameters) + self._chosen
+        return self._objective.effective_parameters(self._parameters)
 
     def shifts(self, means: Array) -> Array:
         return np.asarray(np.linalg.norm(self.weights(means), axis=1)[:, None] * self.residuals)

@@ -103,11 +103,16 @@ def fit_model(
 
     model = Model(runs, outputs, method, sets, two_stage if method == "two-stage" else joint)
     model.table = table
-    if runs.theta.size and runs.x.size and method == "joint":
+    if runs.theta.size and runs.x.size and method == "joint" and not _is_noisy(model):
         model.inflation = MARGIN + (1 - MARGIN) * min(_FEW_RUNS / len(runs), 1)
     if method == "regression":
         model.inflation = _serial_inflation(table, model)
     return model
+
+
+def _is_noisy(model: Model) -> bool:
+    """The checks measure noise without the caution that MARGIN takes back."""
+    return any(each.leader().process.noise.mean() > 0.01 for _, each in model.surrogates)
 
 
 def _method_for(runs: Data, asked: str) -> str:

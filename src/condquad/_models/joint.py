@@ -21,6 +21,7 @@ MAX_DENSE = 2048  # beyond this many runs an exact fit takes seconds and gigabyt
 # No candidate is the true model, so likelihood ratios overstate the case for the leader. They
 # are tempered as if there were this many runs: a little for the mean, more for the spread.
 _RUNS_FOR_MEAN, _RUNS_FOR_SPREAD = 64, 4
+_PICKING = 2.0  # log(P/k), for the best k of P terms: about 250 of 2,000
 
 
 class FittedCandidate:
@@ -42,9 +43,8 @@ class FittedCandidate:
         training = self.candidate.training(self.coordinates, slice(None))
         objective = self.candidate.objective(self.coordinates, kernels, [training])
         parameters = np.clip(self.candidate.parameters, objective.low, objective.high)
-        chosen = 0 if self.candidate.exact else len(self.candidate.terms) / 4
         radius = self._radius(self.coordinates.runs.x.shape[1])
-        return DenseProcess(objective, parameters, radius, chosen)
+        return DenseProcess(objective, parameters, radius)
 
     @property
     def amplitude(self) -> float:
@@ -83,18 +83,22 @@ class FittedCandidate:
             found = replace(found, mean=self.process.mean(self._means(exact)))
         if not self.candidate.terms:
             return found
+        luck = 1.0
         if self.candidate.exact:  # what is left is the error of the moments
             unit = np.eye(len(means), len(self.candidate.terms) + 1, -len(self.process.centres))
             slip = np.abs(self.process.mean(unit)).T @ self.trend.slack(integrals)
         else:
+            # Terms were picked for fitting these runs, which flatters every check on them.
+            terms = len(self.candidate.terms)
+            luck = np.exp(_PICKING * terms / (self.candidate.evidence - terms))
             # A term whose mean far exceeds its unit size on the runs grows beyond them. So will
             # the first term left out, whose size on the runs is that of the left-out errors.
             growth = np.maximum(np.abs(means[len(self.process.centres) :]).max(axis=0) - 4, 0)
             slip = np.outer(np.sqrt(np.mean(self.process.residuals**2, axis=0)), growth)
         return Prediction(
             found.mean,
-            found.variance + slip**2,
-            lambda j: found.covariance(j) + np.outer(slip[j], slip[j]),
+            luck * found.variance + slip**2,
+            lambda j: luck * found.covariance(j) + np.outer(slip[j], slip[j]),
         )
 
     def smooth(self, target: Target, columns: Array) -> Array:

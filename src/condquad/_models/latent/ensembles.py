@@ -17,7 +17,7 @@ from ..data import Data
 VERSIONS = 16  # enough for a std to about a quarter, at little cost beside the kernel's
 MOST_RUNS = 1024  # the cost is their cube, and by then the error of sampling is the larger
 _TUNING_RUNS = 320
-# Left-out errors overstate those of a model that has all its runs.
+# Left-out errors overstate those of a model that has all its runs, unless they are noise.
 _LEFT_OUT_SHARE = 0.55
 
 
@@ -41,7 +41,9 @@ class Smooth:
         self._fit = self._solved(y)
         self.left_out: Array = self._fit.alpha[0, :, 0] / np.diagonal(self._fit.precision()[0])
         signs = np.random.default_rng(0).choice([-1, 1], (len(y), VERSIONS))
-        versions = self._solved(y + _LEFT_OUT_SHARE * self.left_out[:, None] * np.c_[0 * y, signs])
+        noisy = min(self.noise / (np.mean(self.left_out**2) + 1e-300), 1)
+        share = _LEFT_OUT_SHARE + (1 - _LEFT_OUT_SHARE) * noisy
+        versions = self._solved(y + share * self.left_out[:, None] * np.c_[0 * y, signs])
         self._coefficients = np.vstack([versions.alpha[0], versions.coefficients[0]])
 
     @property

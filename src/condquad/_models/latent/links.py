@@ -70,7 +70,7 @@ class Links:
         logs = np.log(np.where(y > 0, y, 1))
         latent = self._smooth(rows, logs, "logarithm")
         noise, ceiling = latent.smooth.noise * latent.scale**2, logs[rows].max() + 10
-        if noise > 0.25:  # the mean would then rest on the noise being lognormal
+        if noise > 0.01:  # the mean would then rest on the noise being lognormal
             return None
         errors = np.zeros(len(y))
         errors[rows] = -y[rows] * np.expm1(-np.maximum(latent.left_out, -10))
