@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 
 from .._arrays.layout import Layout
+from .._arrays.outputs import check_outputs
 from .._kernels.kernels import Matern, check_kernel
 from .._measures.measure import Measure, Target
 from .balanced import Balanced, balanced_groups
+from .bounds import Bounds
 from .candidates import FitCache, Kernels
 from .data import Data
 from .joint import MAX_DENSE, Joint
@@ -17,7 +19,7 @@ from .memory import check_memory
 from .model import Model
 from .repeats import is_exact, merged, without_copies
 from .selection import choose_joint
-from .sharing import output_sets
+from .sharing import arrange
 from .surrogate import Surrogate
 from .two_stage.averages import autocorrelation_time, average_groups, is_serial
 from .two_stage.quadrature import common_nodes, integrate_groups
@@ -26,10 +28,10 @@ from .two_stage.stein import WhitenedDraws, integrate_draws
 
 METHODS = ("auto", "joint", "two-stage")
 MIN_RUNS, MAX_RUNS = 4, 2_000_000
-MAX_OUTPUTS = 1000
 _KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
 # On the joint model's variances, from `benchmarks/accuracy.py margin`. It fades with few runs.
 MARGIN, _FEW_RUNS = 0.8, 16
+_DRAFTED = 4  # as many surrogates as the active design heeds
 _REPLICATED = 8  # runs at each θ from which a group's own spread is worth estimating
 
 
@@ -53,11 +55,7 @@ def check_size(runs: int, outputs: int) -> None:
         raise ValueError(f"There are {runs} finished run(s), and a fit needs {MIN_RUNS}. Add runs.")
     if runs > MAX_RUNS:
         raise ValueError(f"There are {runs:,} runs, and the limit is {MAX_RUNS:,}. Use a subset.")
-    if outputs > MAX_OUTPUTS:
-        raise ValueError(
-            f"There are {outputs:,} outputs, and the limit is {MAX_OUTPUTS:,}. Fit them in "
-            "parts, or use cq.Rule, which takes any number."
-        )
+    check_outputs(outputs)
 
 
 def fit_model(
@@ -67,13 +65,18 @@ def fit_model(
     kernels: Kernels,
     cache: FitCache | None = None,
     draws: list[WhitenedDraws] | None = None,
+    bounds: Bounds | None = None,
+    draft: bool = False,
 ) -> Model:
-    """Fit runs with x and its distribution, with `draws` and their scores, or with θ alone."""
+    """Fit runs with x and its distribution, with `draws` and their scores, or with θ alone.
+
+    A `draft` serves only a design, so where there are curves it fits only the leading terms.
+    """
     check_size(len(runs), outputs.dim)
     table, choices = runs, cache or FitCache()
     if draws:
         method = "two-stage"
-        sets = output_sets(replace(runs, theta=np.hstack([runs.theta, draws[0].draws])))
+        terms = arrange(replace(runs, theta=np.hstack([runs.theta, draws[0].draws])), outputs, True)
     else:
         runs = without_copies(runs)
         if not runs.x.size and method != "two-stage" and len(distinct := merged(runs)) >= MIN_RUNS:
@@ -83,12 +86,17 @@ def fit_model(
             runs = runs.take(np.lexsort(np.hstack([runs.y, runs.x, runs.theta]).T))
             runs = merged(runs) if runs.x.size else runs
             kernels = replace(kernels, noiseless=is_exact(table))
-        sets = output_sets(runs)
+        terms = arrange(runs, outputs, method == "two-stage")
+    if draft and terms.bases:
+        terms = replace(terms, sets=terms.sets[:_DRAFTED])
+    coefficients = {f"output {slot}" for basis in terms.bases for slot in basis.slots}
     columns = runs.theta.shape[1] + runs.x.shape[1] + outputs.dim
-    check_memory(len(runs), columns, len(sets), method == "two-stage", has_theta=False)
+    check_memory(len(runs), columns, len(terms.sets), method == "two-stage", has_theta=False)
 
     def joint(part: Data, name: str) -> Surrogate:
         plain = Joint(part, choices.recall(name, partial(choose_joint, part, kernels)), kernels)
+        if name in coefficients:  # a sum over a curve has none of the forms that links look for
+            return plain
         rival = with_latent_rival(plain, part, kernels, choices, name)
         groups = balanced_groups(part) if rival is plain and kernels == Kernels() else []
         return Balanced(plain, part, groups) if groups else rival
@@ -101,7 +109,9 @@ def fit_model(
         first = integrate_draws(theta, draws, y) if draws else average_groups(theta, groups, y)
         return TwoStage(replace(first, theta_levels=runs.theta_levels), kernels, choices, name)
 
-    model = Model(runs, outputs, method, sets, two_stage if method == "two-stage" else joint)
+    limits = (bounds or Bounds()).limits(runs, outputs)
+    build = two_stage if method == "two-stage" else joint
+    model = Model(runs, outputs, method, terms, limits, build)
     model.table = table
     if runs.theta.size and runs.x.size and method == "joint" and not _is_noisy(model):
         model.inflation = MARGIN + (1 - MARGIN) * min(_FEW_RUNS / len(runs), 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -12,8 +13,11 @@ from .._gp.process import Prediction
 from .._measures.measure import Target
 from .._threads import threads_for
 from .._types import Array, Indices
+from .basis import Basis
 from .data import Data
+from .picked import Picked
 from .repeats import is_exact
+from .sharing import Arrangement
 from .surrogate import Surrogate
 from .two_stage.stage_one import StageOne
 
@@ -21,18 +25,24 @@ Builder: TypeAlias = Callable[[Data, str], Surrogate]
 
 
 class Model:
+    """Surrogates model terms: outputs as they are, and the coefficients of curves."""
+
     def __init__(
-        self, runs: Data, outputs: Layout, method: str, sets: list[Indices], build: Builder
+        self,
+        runs: Data,
+        outputs: Layout,
+        method: str,
+        terms: Arrangement,
+        bounds: Array,
+        build: Builder,
     ) -> None:
-        """`sets` holds the outputs that share a surrogate. Those in none are constant."""
-        self.runs, self.outputs, self.method = runs, outputs, method
+        self.runs, self.outputs, self.method, self.bounds = runs, outputs, method, bounds
         self.table = runs  # as they were given, with any repeats
         self.inflation = 1.0  # on every variance, for correlation between runs
-        binary = np.isin(runs.y, (0, 1)).all(axis=0) & (np.ptp(runs.y, axis=0) > 0)
-        # (2, k). Over three decades, a sign is no accident.
-        positive = binary | runs.spans_decades & (1e3 * runs.y.min(axis=0) < runs.y.max(axis=0))
-        self.bounds = np.where([positive, binary], [[0], [1]], [[-np.inf], [np.inf]])
-        standard, self.centre, self.scale = runs.standardised()
+        self.centre, self.scale, self.bases = terms.centre, terms.scale, terms.bases
+        noise = runs.known_noise
+        noise = None if noise is None else noise / np.where(self.scale > 0, self.scale, 1) ** 2
+        standard, sets = replace(runs, y=terms.y, known_noise=noise), terms.sets
         with threads_for(len(runs)):
             built = [build(standard.outputs(each), f"output {each[0]}") for each in sets]
         self.surrogates: list[tuple[Indices, Surrogate]] = list(zip(sets, built, strict=True))
@@ -40,8 +50,37 @@ class Model:
     def only(self, wanted: Indices) -> "Model":
         """The same model, which spends no time on other outputs and takes them as constant."""
         model = copy(self)
+        model.bases = [basis for basis in self.bases if np.isin(basis.columns, wanted).any()]
+        wanted = np.concatenate([wanted, *(basis.slots for basis in model.bases)])
         model.surrogates = [pair for pair in self.surrogates if np.isin(pair[0], wanted).any()]
         return model
+
+    def entry(self, columns: slice, outputs: Layout) -> "Model":
+        """The model of these outputs alone. They must hold all of a curve, or none of it."""
+        own, start = np.arange(self.outputs.dim)[columns], columns.start
+        model = self.only(own)
+        model.runs, model.table = self.runs.outputs(own), self.table.outputs(own)
+        model.outputs, model.bounds = outputs, self.bounds[:, own]
+        model.centre, model.scale = self.centre[own], self.scale[own]
+        model.bases = [Basis(basis.columns - start, basis.loadings) for basis in model.bases]
+        picks = [(at, each, np.flatnonzero(np.isin(at, own))) for at, each in model.surrogates]
+        model.surrogates = [(at[kept] - start, Picked(each, kept)) for at, each, kept in picks]
+        return model
+
+    @property
+    def terms(self) -> Indices:
+        """The columns of the terms that are uncertain, in order."""
+        each = [columns for columns, _ in self.surrogates] + [b.slots[-1:] for b in self.bases]
+        return np.sort(np.concatenate([np.empty(0, np.intp), *each]))
+
+    def expand(self, values: Array, power: int = 1) -> Array:
+        """Terms become outputs, in place on the last axis. Power 2 is for independent variances."""
+        for basis in self.bases:
+            values[..., basis.columns] = values[..., basis.slots] @ basis.loadings**power
+        return values
+
+    def _in_own_units(self, terms: Array) -> Array:
+        return np.clip(self.centre + self.scale * self.expand(terms), *self.bounds)
 
     @cached_property
     def exhaustive(self) -> bool:
@@ -57,10 +96,10 @@ class Model:
         mean = np.zeros((len(target.theta), len(self.scale)))
         for columns, surrogate in self.surrogates:
             mean[:, columns] = surrogate.mean(target)
-        return np.clip(self.centre + self.scale * mean, *self.bounds)
+        return self._in_own_units(mean)
 
     def predict(self, target: Target, pairs: bool = False) -> Prediction:
-        """Variances are in units of `scale` squared, so that outputs of any size can be squared."""
+        """The outputs' means, and the terms' variances: standardised, so that any size squares."""
         count, outputs = len(target.theta), len(self.scale)
         mean, variance = np.zeros((count, outputs)), np.zeros((outputs, count))
         sources: dict[int, tuple[Prediction, int]] = {}
@@ -68,29 +107,45 @@ class Model:
             prediction = surrogate.predict(target, pairs)
             mean[:, columns], variance[columns] = prediction.mean, prediction.variance
             sources |= {column: (prediction, j) for j, column in enumerate(columns)}
+        # What a basis leaves out is taken to have integrals as large as its last terms have.
+        rests = {int(b.slots[-1]): (b.witnesses, mean[:, b.witnesses]) for b in self.bases}
+        for slot, (last, sizes) in rests.items():
+            variance[slot] = (variance[last] + sizes.T**2).mean(axis=0)
 
         def covariance(column: int) -> Array:
+            if column in rests:
+                last, sizes = rests[column]
+                total = sum(map(covariance, last)) + self.inflation * sizes @ sizes.T
+                return np.asarray(total / len(last))
             if column not in sources:
                 return np.zeros((count, count))
             return self.inflation * sources[column][0].covariance(sources[column][1])
 
-        mean = np.clip(self.centre + self.scale * mean, *self.bounds)
-        return Prediction(mean, self.inflation * variance, covariance)
+        return Prediction(self._in_own_units(mean), self.inflation * variance, covariance)
 
     def left_out_errors(self) -> Array:
         """Each run less its prediction from the others, (n, k), for joint models."""
         errors = np.zeros(self.runs.y.shape)
         for columns, surrogate in self.surrogates:
             errors[:, columns] = surrogate.summary().residuals
-        return errors * self.scale
+        return self.expand(errors) * self.scale
 
     def correlation(self, target: Target) -> Array:
-        """Between the errors of the outputs, from how alike the runs pull on them."""
-        correlation = np.eye(len(self.scale))
-        modelled = [column for columns, _ in self.surrogates for column in columns]
+        """Between the errors of `terms`, from how alike the runs pull on them."""
+        correlation = np.eye(len(terms := self.terms))
+        modelled = np.searchsorted(terms, [c for columns, _ in self.surrogates for c in columns])
         if len(modelled) > 1:
             shifts = np.hstack([surrogate.shifts(target) for _, surrogate in self.surrogates])
             shifts /= np.linalg.norm(shifts, axis=0) + np.finfo(float).tiny
             correlation[np.ix_(modelled, modelled)] = shifts.T @ shifts
             np.fill_diagonal(correlation, 1)
         return correlation
+
+    def group_moments(self) -> tuple[Array, Array]:
+        """The mean and std of each group's integral in stage I, (T, k)."""
+        mean, variance = np.zeros((2, len(self.stages[0][1].theta), self.outputs.dim))
+        for columns, first in self.stages:
+            mean[:, columns], variance[:, columns] = first.mean, first.variance
+        for basis in self.bases:
+            variance[:, basis.slots[-1]] = (variance + mean**2)[:, basis.witnesses].mean(axis=1)
+        return self._in_own_units(mean), self.scale * np.sqrt(self.expand(variance, 2))

@@ -1,12 +1,14 @@
 """Checks of a fitted model against its runs, gathered into Diagnostics."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import special, stats
 
 from .._arrays.columns import Columns
 from .._arrays.layout import Layout
+from .._arrays.outputs import arrays_of
 from .._measures.sobol import sobol_scores
 from .._models.data import Data
 from .._models.model import Model
@@ -22,33 +24,93 @@ def diagnose(
     model: Model, theta: Layout, concerns: list[str], notes: list[str], options: bool = False
 ) -> Diagnostics:
     """Where the outputs are the `options` of a decision, a constant one is a comparator."""
-    runs, names = len(model.table), model.outputs.names
-    inputs = model.runs.measure.layout.names + theta.names
-    outputs = dict.fromkeys(names, OutputDiagnostics("a constant", {}, 0.0, 0.0, 1.0))
-    left_out: dict[int, Array] = {}
-    for columns, surrogate in model.surrogates:
-        found = surrogate.summary()
-        named = inputs[len(inputs) - len(found.relevance) :]
-        for j, column in enumerate(columns):
-            scale, error = model.scale[column], np.sqrt(np.mean(found.residuals[:, j] ** 2))
-            left_out[column] = found.residuals[:, j]
-            relevance = dict(zip(named, found.relevance[:, j].tolist(), strict=True))
-            figures = map(float, (scale * np.sqrt(found.noise[j]), scale * error, 1 - error**2))
-            outputs[names[column]] = OutputDiagnostics(found.model, relevance, *figures)
-    doubts = [
-        doubt.format(f"output {name!r}" if len(outputs) > 1 else "f")
-        for column, name in enumerate(names)
-        if column in left_out or not (options and left_out)
-        if (doubt := _doubt(model, column, left_out.get(column)))
-    ]
-    concerns = [*concerns, *_of_the_runs(model, theta), *doubts[:3]]
-    if doubts[3:]:
-        concerns.append(f"So do {len(doubts) - 3} more outputs.")
+    outputs, doubts = _of_the_outputs(model, theta, options)
+    runs, concerns = len(model.table), [*concerns, *_of_the_runs(model, theta), *doubts]
     if model.inflation > 1:
         raised = f"variances are raised {model.inflation:.1f}-fold"
         notes = [*notes, f"Neighbouring rows are correlated, so {raised}."]
     form = model.surrogates[0][1].form if model.surrogates else "dense"
-    return Diagnostics(model.method, form, runs, outputs, tuple(concerns), tuple(notes))
+    return Diagnostics(
+        model.method, form, runs, outputs, tuple(concerns), tuple(notes), _doubts=doubts
+    )
+
+
+def diagnose_entry(whole: Diagnostics, model: Model, theta: Layout) -> Diagnostics:
+    """Those of a part of a model, without the concerns about its other outputs."""
+    outputs, doubts = _of_the_outputs(model, theta, options=False)
+    general = [concern for concern in whole.concerns if concern not in whole._doubts]
+    return replace(whole, outputs=outputs, concerns=(*general, *doubts), _doubts=doubts)
+
+
+def _of_the_outputs(
+    model: Model, theta: Layout, options: bool
+) -> tuple[dict[str, OutputDiagnostics], dict[str, bool]]:
+    names, varies = model.outputs.names, model.scale > 0
+    outputs, left_out = _findings(model, model.runs.measure.layout.names + theta.names)
+    checked = varies.copy()
+    for basis in model.bases:  # the faint ends of a curve are always made of rare events
+        checked[basis.columns] = False
+        checked[basis.columns[model.scale[basis.columns].argmax()]] = True
+    found = [(c, _doubt(model, c, left_out[:, c]), True) for c in np.flatnonzero(checked).tolist()]
+    found += [(column, doubt, True) for column, doubt in _out_of_bounds(model)]
+    if not (options and varies.any()):
+        constant = ~varies
+        for _, _, columns in arrays_of(model.outputs):  # a curve may well start from a set value
+            in_curve = any(columns.start <= b.columns[0] < columns.stop for b in model.bases)
+            if (in_curve or model.outputs.entries) and varies[columns].any():
+                constant[columns] = False
+        # Beside outputs that vary, more runs are not owed to one that does not.
+        idle = np.flatnonzero(constant).tolist()
+        found += [(column, _doubt(model, column, None), not varies.any()) for column in idle]
+    worded = [
+        (doubt.format(f"output {names[column]!r}" if len(names) > 1 else "f"), pressing)
+        for column, doubt, pressing in found
+        if doubt
+    ]
+    if more := worded[3:]:
+        worded[3:] = [(f"So do {len(more)} more outputs.", more[0][1])]
+    return outputs, dict(worded)
+
+
+def _findings(model: Model, inputs: tuple[str, ...]) -> tuple[dict[str, OutputDiagnostics], Array]:
+    """For each output, and its standardised left-out errors."""
+    count = model.outputs.dim
+    summaries = [(columns, surrogate.summary()) for columns, surrogate in model.surrogates]
+    rows = max((len(found.residuals) for _, found in summaries), default=1)
+    named = max((len(found.relevance) for _, found in summaries), default=0)
+    left_out, relevance, noise = np.zeros((rows, count)), np.zeros((named, count)), np.zeros(count)
+    models = np.full(count, "a constant", object)
+    for columns, found in summaries:
+        left_out[:, columns], relevance[:, columns] = found.residuals, found.relevance
+        noise[columns], models[columns] = found.noise, found.model
+    squares = np.mean(model.expand(left_out) ** 2, axis=0)
+    for basis in model.bases:
+        size, first = len(basis.slots) - 1, models[basis.slots[0]]
+        models[basis.columns] = f"a basis of {size} term(s), of which the first has {first}"
+        squares[basis.columns] += basis.loadings[-1] ** 2
+    shares = np.minimum(model.expand(relevance, 2), 1).T.tolist()
+    sizes = model.scale * np.sqrt([model.expand(noise, 2), squares])
+    figures, inputs = np.vstack([sizes, 1 - squares]).T.tolist(), inputs[len(inputs) - named :]
+    each = zip(model.outputs.names, models, shares, figures, model.scale, strict=True)
+    return {
+        name: OutputDiagnostics(text, dict(zip(inputs, own, strict=True)) if scale else {}, *rest)
+        for name, text, own, rest, scale in each
+    }, left_out
+
+
+def _out_of_bounds(model: Model) -> Iterator[tuple[int, str]]:
+    """The worst column of each output whose results leave its bounds by more than a solver errs."""
+    least, most, (low, high) = model.table.y.min(axis=0), model.table.y.max(axis=0), model.bounds
+    excess = np.maximum(low - least, most - high)
+    for _, _, own in arrays_of(model.outputs):
+        j = own.start + int(excess[own].argmax())
+        if excess[j] > 1e-6 * (most[own] - least[own]).max():
+            yield (
+                j,
+                f"The results of {{}} span {least[j]:.6g} to {most[j]:.6g}, which leaves its "
+                f"bounds, {low[j]:.6g} to {high[j]:.6g}. Estimates are cut to the bounds, and may "
+                "be wrong. Check f, or widen the bounds.",
+            )
 
 
 def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:

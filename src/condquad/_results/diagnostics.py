@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._text import printable
 
@@ -82,6 +82,8 @@ class Diagnostics:
     concerns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     tol_reached: bool | None = None
+    # The concerns that are about single outputs, and whether each should keep a study going.
+    _doubts: Mapping[str, bool] = field(default_factory=dict, kw_only=True)
 
     @property
     def trustworthy(self) -> bool:

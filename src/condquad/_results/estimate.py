@@ -1,18 +1,25 @@
 """A number, or an array of them, with its uncertainty."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
+from .._arrays.layout import Layout
+from .._arrays.outputs import describe_outputs, find_entry, shape_of
 from .._text import printable
 from .diagnostics import Diagnostics
+from .labels import SUMMARIES, Labels, index_labels, output_labels
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Errors are Student-t with this many degrees of freedom, since their scale is itself estimated.
 TAIL_DOF = 5
-_MOST_PRINTED = 12
+_MOST_PRINTED, _MOST_ROWS = 12, 60  # entries on a line, and rows of a table
 
 
 def half_width(level: float) -> float:
@@ -31,7 +38,8 @@ class Estimate:
     mean, std : float or array
         The estimate, and the standard deviation of its error.
     names : tuple of str or None
-        What the last axis holds, where its entries have names. ``estimate[name]`` picks one.
+        What the last axis holds, where its entries have names. ``estimate[name]`` picks one,
+        or a whole array of a dict in its own shape.
     diagnostics : Diagnostics or None
         The model behind the estimate and whether to trust it, where a model was fitted.
     """
@@ -41,6 +49,8 @@ class Estimate:
     names: tuple[str, ...] | None = None
     diagnostics: Diagnostics | None = None
     _range: tuple[Any, ...] | None = field(default=None, kw_only=True)
+    _labels: Labels | None = field(default=None, kw_only=True)
+    _outputs: Layout | None = field(default=None, kw_only=True)  # a dict's, on the last axis
 
     def __post_init__(self) -> None:
         for name in ("mean", "std"):
@@ -59,13 +69,53 @@ class Estimate:
 
     def __getitem__(self, key: Any) -> "Estimate":
         if isinstance(key, str):
-            if key not in (self.names or ()):
-                raise KeyError(f"There is no entry {key!r}. The names are {self.names}.")
-            key = (..., (self.names or ()).index(key))
+            return self._entry(key)
         keeps_last_axis = np.ndim(self.mean) > 1 and isinstance(key, int | slice)
-        names = self.names if keeps_last_axis else None
-        limits = self._range and tuple(end[key] if np.ndim(end) else end for end in self._range)
-        return Estimate(self.mean[key], self.std[key], names, self.diagnostics, _range=limits)
+        names, outputs = (self.names, self._outputs) if keeps_last_axis else (None, None)
+        return replace(self._each(lambda values: values[key]), names=names, _outputs=outputs)
+
+    def _entry(self, name: str) -> "Estimate":
+        if name in (self.names or ()):
+            return self[..., (self.names or ()).index(name)]
+        if not (self._outputs and (found := find_entry(self._outputs, name))):
+            names = describe_outputs(self._outputs) if self._outputs else self.names
+            raise KeyError(f"There is no entry {name!r}. The names are {names}.")
+        (columns, layout), lead = found, self.mean.shape[:-1]
+        entry = self._each(lambda values: values[..., columns].reshape(lead + shape_of(layout)))
+        others = output_labels(self._outputs)
+        kept = {key: own for key, own in (entry._labels or {}).items() if key not in others}
+        return replace(entry, _labels=kept | output_labels(layout))
+
+    def _each(self, pick: Callable[[Any], Any]) -> "Estimate":
+        """The same part of the mean, and of everything that goes with it."""
+
+        def spread(values: Any) -> Any:
+            return pick(np.broadcast_to(values, np.shape(self.mean)))
+
+        limits = self._range and tuple(spread(end) if np.ndim(end) else end for end in self._range)
+        labels = self._labels and {name: spread(own) for name, own in self._labels.items()}
+        mean, std = pick(self.mean), pick(self.std)
+        return Estimate(mean, std, None, self.diagnostics, _range=limits, _labels=labels)
+
+    def _columns(self, level: float) -> Labels:
+        """Labels, then summaries, each in the shape of the mean."""
+        shape, labels = np.shape(self.mean), self._labels
+        if labels is None:
+            labels = index_labels(shape)
+            if self.names:
+                labels = index_labels(shape[:-1]) | {"name": np.array(self.names, object)}
+                labels = {k: v if k == "name" else v[..., None] for k, v in labels.items()}
+        summaries = zip(SUMMARIES, (self.mean, self.std, *self.interval(level)), strict=True)
+        return {name: np.broadcast_to(own, shape) for name, own in (*labels.items(), *summaries)}
+
+    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
+        """A table with a row for each entry: its labels, then mean, std, low and high."""
+        import pandas as pd
+
+        columns = {name: own.flatten() for name, own in self._columns(level).items()}
+        frame = pd.DataFrame(columns).infer_objects()
+        ragged = [name for name, own in columns.items() if own.dtype == object and None in own]
+        return frame.astype(dict.fromkeys(ragged, "Int64"))
 
     def __float__(self) -> float:
         return float(self.mean)
@@ -73,22 +123,44 @@ class Estimate:
     def __str__(self) -> str:
         if not isinstance(self.mean, float | np.ndarray):  # it may be traced, or on a device
             return f"{self.mean} ± {self.std}"
+        if np.size(self.mean) > _MOST_PRINTED:
+            return _table(self._columns(0.95))
         return printable(_text(np.asarray(self.mean), np.asarray(self.std), self.names))
 
     def __format__(self, spec: str) -> str:
         return f"{self.mean:{spec}} ± {self.std:{spec}}" if spec else str(self)
 
     def __repr__(self) -> str:
-        return f"Estimate({self})"
+        return (
+            f"Estimate(\n{self}\n)" if np.size(self.mean) > _MOST_PRINTED else f"Estimate({self})"
+        )
 
 
 def _text(mean: Any, std: Any, names: tuple[str, ...] | None) -> str:
     if mean.ndim == 0:
         return f"{rounded(float(mean), float(std))} ± {rounded(float(std), float(std))}"
     labels = [f"{name}: " for name in names] if names and mean.ndim == 1 else [""] * len(mean)
-    shown = range(len(mean)) if len(mean) <= _MOST_PRINTED or any(labels) else (0, 1, 2, None, -1)
-    entries = ("..." if i is None else labels[i] + _text(mean[i], std[i], names) for i in shown)
+    entries = (labels[i] + _text(mean[i], std[i], names) for i in range(len(mean)))
     return "[" + (", " if mean.ndim == 1 else ",\n ").join(entries) + "]"
+
+
+def _table(columns: Labels) -> str:
+    count, labels = columns["mean"].size, list(columns)[: -len(SUMMARIES)]
+
+    def cells(row: int) -> list[str]:
+        keys, std = (columns[name].flat[row] for name in labels), float(columns["std"].flat[row])
+        texts = ["" if k is None else f"{k:.6g}" if isinstance(k, float) else str(k) for k in keys]
+        return texts + [rounded(float(columns[name].flat[row]), std) for name in SUMMARIES]
+
+    cut = count > _MOST_ROWS
+    rows = [[*labels, "mean", "std", "95% low", "95% high"]]
+    rows += map(cells, [*range(5), *range(count - 5, count)] if cut else range(count))
+    if cut:
+        rows.insert(6, ["..."] * len(columns))
+    rows = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return f"{table}\n[{count:,} rows; .to_frame() has them all]" if cut else table
 
 
 def rounded(value: float, std: float) -> str:

@@ -1,5 +1,6 @@
 """I(θ): a model of f, integrated under a family of distributions. Every question starts here."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -74,6 +75,8 @@ class Expectation:
             prediction = model.predict(self.family.target(theta), pairs)
         widening = 1 + _WIDENING * np.minimum(np.linalg.norm(self.beyond(theta), axis=1), 2)
         spacing = np.spacing(prediction.mean) / np.where(model.scale > 0, model.scale, np.inf)
+        for basis in model.bases:  # its columns hold coefficients, and `_std` allows for rounding
+            spacing[:, basis.columns] = 0
         rounding = spacing.T**2
 
         def covariance(j: int) -> Array:
@@ -87,11 +90,23 @@ class Expectation:
         if not len(theta):
             return self.model.runs.y[:0], self.model.runs.y[:0]
         parts = [self._predict(at, pairs=False) for at in _chunks(theta)]
-        std = np.sqrt(np.hstack([part.variance for part in parts])).T * self.model.scale
-        return np.vstack([part.mean for part in parts]), std
+        return np.vstack([part.mean for part in parts]), np.vstack(list(map(self._std, parts)))
+
+    def _std(self, prediction: Prediction) -> Array:
+        """Of the outputs, from that of the terms."""
+        model, std = self.model, np.sqrt(prediction.variance).T
+        for basis in model.bases:
+            own = np.searchsorted(model.terms, basis.slots)
+            root = symmetric_root(self.correlation[np.ix_(own, own)])
+            rounding = np.spacing(prediction.mean[:, basis.columns]) / model.scale[basis.columns]
+            for row, floor in zip(std, rounding, strict=True):
+                pulls = root * row[basis.slots] @ basis.loadings
+                row[basis.columns] = np.hypot(np.linalg.norm(pulls, axis=0), floor)
+        return np.asarray(std * model.scale)
 
     @cached_property
     def correlation(self) -> Array:
+        """Between the errors of the model's terms."""
         theta = self.seen[np.linspace(0, len(self.seen) - 1, 32).astype(int)]
         return self.model.correlation(self.family.target(theta))
 
@@ -100,25 +115,37 @@ class Expectation:
         prediction, scale = self._predict(theta, pairs=True), self.model.scale
         if scale.max() > 1e150:
             raise ValueError("f is too large for its covariance to be held. Use smaller units.")
-        variance = np.array([prediction.covariance(j) for j in range(len(scale))])
+        terms, count = self.model.terms, len(theta)
+        variance = np.reshape([prediction.covariance(j) for j in terms], (-1, count, count))
         roots = symmetric_root(variance) if len(variance) > 1 else variance
-        blocks = np.empty((len(variance), *variance.shape))
-        for a, b in np.ndindex(*blocks.shape[:2]):
-            blocks[a, b] = variance[a] if a == b else self.correlation[a, b] * roots[a] @ roots[b]
-        blocks *= np.outer(scale, scale)[..., None, None]
-        return blocks.transpose(2, 0, 3, 1)
+        blocks = np.empty((count, count, len(terms), len(terms)))
+        for a, b in np.ndindex(*blocks.shape[2:]):
+            own = variance[a] if a == b else self.correlation[a, b] * roots[a] @ roots[b]
+            blocks[..., a, b] = own
+        blocks = self._as_outputs(self._as_outputs(blocks).swapaxes(2, 3))
+        return blocks.transpose(0, 3, 1, 2)
+
+    def _as_outputs(self, terms: Array) -> Array:
+        """Errors of the terms, on the last axis, as errors of the outputs."""
+        errors = np.zeros((*terms.shape[:-1], len(self.model.scale)))
+        errors[..., self.model.terms] = terms
+        return self.model.expand(errors) * self.model.scale
 
     def errors(
         self, theta: Array, size: int, rng: np.random.Generator, tails: bool = True
-    ) -> tuple[Array, Array]:
-        """The mean, (m, k), and draws of its error, (size, m, k): Student-t, or else normal."""
+    ) -> tuple[Array, Iterator[Array]]:
+        """The mean, (m, k), and `size` draws of its error: Student-t, or else normal.
+
+        They come one by one, since all of them together may not fit in memory.
+        """
         prediction, mixing = self._predict(theta, pairs=True), symmetric_root(self.correlation)
-        draws = rng.standard_normal((size, *prediction.mean.shape)) @ mixing
-        for j, scale in enumerate(self.model.scale):
-            draws[..., j] = scale * draws[..., j] @ symmetric_root(prediction.covariance(j)).T
+        draws = rng.standard_normal((size, len(theta), len(mixing))) @ mixing
+        for j, term in enumerate(self.model.terms):
+            draws[..., j] = draws[..., j] @ symmetric_root(prediction.covariance(term)).T
         if tails:
             draws *= np.sqrt((TAIL_DOF - 2) / rng.chisquare(TAIL_DOF, (size, 1, 1)))
-        return prediction.mean, draws
+        batches = np.array_split(draws, min(size * prediction.mean.size // 2**20 + 1, size))
+        return prediction.mean, (draw for batch in batches for draw in self._as_outputs(batch))
 
 
 def _chunks(theta: Array) -> list[Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from .._arrays.layout import Layout
+from .._arrays.outputs import shape_of
 from .._arrays.reading import as_floats
 from .._kernels.warp import Warp, apply_warps
 from .._measures.measure import Measure
@@ -57,6 +58,9 @@ def over_theta(
     rare = rarity < 1e-3
     stretch = 1 + (0.9 if rare else 0.35) / measure.dim
 
+    # A long curve starts from fewer points. The interval allows for that.
+    thinning = min(2 ** (integral.model.outputs.dim // 1024).bit_length(), 64)
+
     def block(start: int, stop: int) -> tuple[Array, Array, Array]:
         """Points with the replicates interleaved, so that any prefix is well spread."""
         scores = np.stack([sobol_scores(measure.dim, start, stop, seed) for seed in seeds], axis=1)
@@ -64,8 +68,8 @@ def over_theta(
         theta = measure.values(stretch * scores)
         return theta, integral.mean(theta), np.exp((1 - stretch**2) / 2 * (scores**2).sum(axis=1))
 
-    theta, values, weights = block(0, 1024 if rare else 256)
-    anchors = measure.values(design_scores(measure.dim, _ANCHORS, seeds[0]))
+    theta, values, weights = block(0, (1024 if rare else 256) // thinning)
+    anchors = measure.values(design_scores(measure.dim, _ANCHORS // min(thinning, 4), seeds[0]))
     inner = _inner_error(integral, theta, values, weights, anchors, weighted, rng)
     most = min(2**14 if integral.family.varies else 2**17, _MOST_NUMBERS // values.shape[1])
     while True:
@@ -98,7 +102,8 @@ def _inner_error(
     anchors = np.vstack([anchors, theta[np.argsort(-distances)[: len(anchors) // 6]]])
     _, nearest = KDTree(apply_warps(warps, anchors)).query(points)
     _, errors = integral.errors(anchors, _DRAWS, rng, tails=False)
-    shifted = np.array([statistic(values + error[nearest], weights) for error in errors])
+    draws = (np.clip(values + error[nearest], *integral.model.bounds) for error in errors)
+    shifted = np.array([statistic(draw, weights) for draw in draws])
     return _root_mean_square(shifted - statistic(values, weights))
 
 
@@ -112,13 +117,15 @@ def _spread(rows: list[Any]) -> Array:
 
 
 def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Outer:
-    """`outer` as a function of (m, k), with its result checked."""
+    """`outer` as a function of (m, k), with its result checked. None leaves I as it is."""
     if outer is not None and not callable(outer):
         raise TypeError(f"outer is {outer!r}. Give a function of an array of values of I.")
 
     def apply(values: Array) -> Array:
-        given = values[:, 0].copy() if outputs.form == "scalar" else values.copy()
-        result = given if outer is None else as_floats(outer(given), "The result of outer")
+        if outer is None:
+            return values[:, 0] if outputs.form == "scalar" else values
+        given = values.reshape(len(values), *shape_of(outputs)).copy()
+        result = as_floats(outer(given), "The result of outer")
         if result.ndim not in (1, 2) or len(result) != len(values):
             raise ValueError(
                 f"outer returned shape {result.shape} for an argument of shape {given.shape}. It "

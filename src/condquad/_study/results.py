@@ -8,8 +8,7 @@ import numpy as np
 
 from .._arrays.columns import check_same_order, row_labels
 from .._arrays.layout import Layout
-from .._arrays.reading import read
-from .._models.fitting import MAX_OUTPUTS, MIN_RUNS, check_size
+from .._arrays.outputs import describe_outputs
 from .._types import Array, Indices
 from .store import Store, Table
 
@@ -60,31 +59,6 @@ def present(store: Store, table: Table, status: str) -> Runs:
     )
 
 
-def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, Layout]:
-    """The results of `count` runs, or of a single one if None, as (n, k)."""
-    values, labels = read(given, argument)
-    if labels and values.ndim == 2 + (count is not None) and values.shape[-2] == 1:
-        values = values[..., 0, :]  # each entry is a column
-    rows = values[None] if count is None else values
-    runs = 1 if count is None else count
-    if (
-        rows.ndim not in ((2,) if labels else (1, 2))
-        or len(rows) != runs
-        or (runs and not rows.size)
-    ):
-        if labels:
-            raise ValueError(f"{argument} must hold one number a run under each of its names.")
-        expected = "a number or (k,)" if count is None else f"({count},) or ({count}, k)"
-        raise ValueError(
-            f"{argument} has shape {values.shape}, where {expected} is needed for k outputs."
-        )
-    layout = Layout.unnamed("y", rows.shape[1] if rows.ndim == 2 else None)
-    layout = Layout("dict", tuple(map(str, labels))) if labels else layout
-    if layout.dim > MAX_OUTPUTS:
-        check_size(MIN_RUNS, layout.dim)
-    return rows.reshape(len(rows), layout.dim), layout
-
-
 def check_labels(given_ids: Any, ids: list[int], y: Any) -> None:
     """Results that are labelled with the ids must have them in the same order."""
     check_same_order({"ids": given_ids, "y": y})
@@ -99,12 +73,18 @@ def check_labels(given_ids: Any, ids: list[int], y: Any) -> None:
 
 def conform(y: Array, layout: Layout, known: Layout, argument: str) -> Array:
     """`y` in the order of the study's earlier results."""
+    if layout == known:
+        return y
     if layout.form == known.form == "dict" and set(layout.names) == set(known.names):
-        return y[:, [layout.names.index(name) for name in known.names]]
-    if layout.dim != known.dim or layout.form == known.form == "dict":
+        columns = {name: j for j, name in enumerate(layout.names)}
+        return y[:, [columns[name] for name in known.names]]
+    reshaped = layout.form == known.form and (
+        layout.form == "dict" or layout.entries != known.entries
+    )
+    if layout.dim != known.dim or reshaped:
         raise ValueError(
-            f"{argument} has the output(s) {list(layout.names[:8])}, but earlier results have "
-            f"{list(known.names[:8])}. Every run must give the same outputs."
+            f"{argument} has the output(s) {describe_outputs(layout)}, but earlier results have "
+            f"{describe_outputs(known)}. Every run must give the same outputs, in the same shapes."
         )
     return y
 
@@ -143,9 +123,11 @@ def _check_new(store: Store, ids: Sequence[int], y: Array) -> None:
     for id_, row in zip(ids, y, strict=True):
         before: Any = earlier.setdefault(id_, row)
         if not np.array_equal(before, row, equal_nan=True):
+            shown = np.flatnonzero(before != row)[:8] if len(row) > 8 else slice(None)
             raise ValueError(
-                f"Run {id_} already has the result {before.tolist()}, which differs from "
-                f"{row.tolist()}. Check that results go with their own ids. Nothing was recorded."
+                f"Run {id_} already has the result {before[shown].tolist()}, which differs from "
+                f"{row[shown].tolist()}. Check that results go with their own ids. "
+                "Nothing was recorded."
             )
 
 
@@ -157,7 +139,7 @@ def listed(items: Sequence[Any]) -> str:
 def describe_failures(store: Store, most: int = _MOST_LISTED) -> list[str]:
     """One line for each of the first failed runs, with its inputs."""
     failed, (theta, x) = store.read("failed"), layouts(store)
-    inputs, rows = Layout("vector", theta.names + x.names), np.hstack([failed.theta, failed.x])
+    inputs, rows = theta + x, np.hstack([failed.theta, failed.x])
     runs = zip(failed.ids[:most], rows, failed.messages, strict=False)
     lines = [f"run {id_} ({inputs.describe(row)}): {message}" for id_, row, message in runs]
     rest = failed.ids[most:].tolist()

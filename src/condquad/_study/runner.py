@@ -112,7 +112,9 @@ class Runner:
         if self._misshapen and self._store.layout("y") is None:
             return  # a wrong shape must not become the study's own
         simulator = self._simulator
-        ambiguous = len(ids) > 1 and len(ids) in (layout.dim, simulator.x.dim, simulator.theta.dim)
+        axes = [size for _, shape in layout.entries for size in shape]
+        sizes = (layout.dim, simulator.x.dim, simulator.theta.dim, *axes)
+        ambiguous = len(ids) > 1 and len(ids) in sizes
         if ambiguous and not self._held and self._store.layout("y") is None:
             self._held.append((ids, outcome))  # until another call confirms the shape
             return

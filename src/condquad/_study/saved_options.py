@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .._kernels.kernels import RBF, Kernel, Matern
+from .._models.bounds import Bounds
 from .._models.candidates import Kernels
 from .plan import Plan
 from .store import Store
@@ -17,20 +18,22 @@ _DEFAULTS = {
     "n_theta": None,
     "kernel": None,
     "theta_kernel": None,
+    "bounds": None,
 }
 
 
 class SavedOptions:
     """`plan` has the store's own seed, and its options wherever the call leaves them open."""
 
-    def __init__(self, asked: Plan, store: Store, reset: bool) -> None:
+    def __init__(self, asked: Plan, bounds: Bounds, store: Store, reset: bool) -> None:
         self._store = store
-        given = {key: value for key, value in _record(asked).items() if value != _DEFAULTS[key]}
+        wanted = _record(asked) | {"bounds": bounds.stated}
+        given = {key: value for key, value in wanted.items() if value != _DEFAULTS[key]}
         with store.transaction(write=store.get("options") is None):
             asked.problem.bind(store)
             if store.get("options") is None:
                 store.set("options", _DEFAULTS | {"seed": asked.seed})
-            self._accepted = self._written = store.get("options")
+            self._accepted = self._written = _DEFAULTS | store.get("options")
         self.record = own = self._accepted | (_DEFAULTS if reset else {}) | given
         read = own | {key: _kernel(own[key]) for key in ("kernel", "theta_kernel")}
         kept = [key for key in _DEFAULTS if key not in given and own[key] != _DEFAULTS[key]]
@@ -38,6 +41,9 @@ class SavedOptions:
         note = f"Options from the study file: {listed}. reset_options=True drops them."
         self.notes = [note] if kept else []
         kernels = Kernels(read["kernel"], read["theta_kernel"])
+        self.bounds = Bounds(own["bounds"])
+        if outputs := store.layout("y"):
+            self.bounds.by_columns(outputs)
         with self._noted():
             choices = own["method"], own["design"], own["n_theta"]
             self.plan = Plan(asked.problem, *choices, kernels, own["seed"])

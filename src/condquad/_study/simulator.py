@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from .._arrays.layout import Layout
+from .._arrays.outputs import read_outputs
 from .._threads import THREAD_SETTINGS, single_threaded
 from .._types import Array
 from .blanks import without_blanks
 from .checks import check_positive
-from .results import read_outputs
 from .whole import countable
 
 VECTORIZED_HINT = "If f handles one run at a time, pass vectorized=False."

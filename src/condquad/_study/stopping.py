@@ -1,15 +1,20 @@
 """What a study is asked, and whether the answer is precise enough to stop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from .._arrays.layout import Layout
+from .._arrays.outputs import arrays_of, require_entry
 from .._measures.sobol import sobol_scores
 from .._results.estimate import Estimate, half_width
 from .._results.posterior import Posterior
 from .._types import Array
+from .checks import check_positive
+
+GivenTolerance: TypeAlias = float | Mapping[str, float] | None
 
 
 @dataclass(frozen=True)
@@ -20,12 +25,74 @@ class Question:
     conditional: bool = False  # whether the answer holds some inputs fixed
     outputs: Callable[[Array, Layout], tuple[Array, Layout]] | None = None  # modelled in f's place
     check: Callable[[Array, Layout], None] | None = None  # may refuse, given the first results
+    by_output: bool = False  # whether the answer is I itself
 
-    def half_width(self, posterior: Posterior) -> float:
-        """What `tol` is held against: the widest entry of the answer, or of I averaged over θ."""
-        if self.answer:
-            return half_width(0.95) * float(np.max(self.answer(posterior).std))
-        measure = posterior._theta_measure
-        assert measure is not None
-        theta = measure.values(sobol_scores(measure.dim, 0, 64 if measure.dim else 1, 0))
-        return half_width(0.95) * float(posterior._integral.marginals(theta)[1].mean(axis=0).max())
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An output is precise enough once it meets either of `tol` and `rtol`."""
+
+    given: dict[str, float | Mapping[str, float]]
+    question: Question
+
+    @classmethod
+    def read(cls, tol: GivenTolerance, rtol: GivenTolerance, asked: Question) -> "Tolerance | None":
+        given = {name: own for name, own in (("tol", tol), ("rtol", rtol)) if own is not None}
+        for name, own in given.items():
+            meaning = "half-width, " + ("in the units of f" if name == "tol" else "as a share of I")
+            if not isinstance(own, Mapping):
+                check_positive(own, name, meaning)
+                continue
+            if not own or None in own.values() or (asked.answer and not asked.by_output):
+                raise ValueError(
+                    f"{name} is {own!r}. A dict needs a number for each output that it names, and "
+                    "a call whose result is by output. Give one number."
+                )
+            for key, value in own.items():
+                check_positive(value, f"{name}[{key!r}]", meaning)
+        return cls(given, asked) if given else None
+
+    def by_columns(self, outputs: Layout) -> Array:
+        """`tol` and `rtol`, (2, k), with NaN where there is none."""
+        table = np.full((2, outputs.dim), np.nan)
+        for row, name in zip(table, ("tol", "rtol"), strict=True):
+            if isinstance(own := self.given.get(name, np.nan), Mapping):
+                for key, value in own.items():
+                    row[require_entry(outputs, str(key), name)] = value
+            else:
+                row[:] = own
+        return table
+
+    def worst(self, posterior: Posterior) -> tuple[float, float]:
+        """The half-width that is furthest from what it may be, and what it may be."""
+        if self.question.answer and not self.question.by_output:
+            answer = self.question.answer(posterior)
+            size, std = np.abs(np.ravel(answer.mean)), np.ravel(answer.std)
+            tol, rtol = self.by_columns(Layout.unnamed("y", None))
+        else:
+            size, std = _averaged_over_theta(posterior)
+            tol, rtol = self.by_columns(posterior._model.outputs)
+        half, allowed = half_width(0.95) * std, np.fmax(tol, rtol * size)
+        allowed = np.where(np.isnan(allowed), np.inf, allowed)
+        with np.errstate(divide="ignore", over="ignore"):
+            j = np.divide(half, allowed, out=np.zeros(len(half)), where=half > 0).argmax()
+        return float(half[j]), float(allowed[j])
+
+    def __str__(self) -> str:
+        return " or ".join(
+            f"{name}={own}" if isinstance(own, Mapping) else f"{name}={own:g}"
+            for name, own in self.given.items()
+        )
+
+
+def _averaged_over_theta(posterior: Posterior) -> tuple[Array, Array]:
+    """The size and std of each output. A curve passes through zero, so it has one size for all."""
+    measure, model = posterior._theta_measure, posterior._model
+    assert measure is not None
+    theta = measure.values(sobol_scores(measure.dim, 0, 64 if measure.dim else 1, 0))
+    mean, std = posterior._integral.marginals(theta)
+    size = np.abs(mean).mean(axis=0)
+    arrays = [own for _, _, own in arrays_of(model.outputs)] if model.outputs.entries else []
+    for columns in (*arrays, *(basis.columns for basis in model.bases)):
+        size[columns] = size[columns].max()
+    return size, std.mean(axis=0)

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from .._errors import StoreError
 from .._types import Array, Indices
 from .store_faults import DAMAGED, NO_LOCKS, NOT_A_STUDY, lacks_locks, remedy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = 0x43515544  # "CQUD"
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
@@ -134,19 +135,20 @@ class Store:
         return json.loads(rows[0][0]) if rows else None
 
     def set(self, key: str, value: Any) -> None:
-        self._change("REPLACE INTO settings VALUES (?, ?)", [(key, json.dumps(value))])
+        """Format 2 only adds fields to settings, so a format 1 file moves up with its first."""
+        with self.transaction():
+            self._change("REPLACE INTO settings VALUES (?, ?)", [(key, json.dumps(value))])
+            if self._query("PRAGMA user_version")[0][0] < FORMAT_VERSION:
+                self._query(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def layout(self, key: str) -> Layout | None:
         """That of "theta", "x" or "y". The last is unknown until a result arrives."""
-        stored = self.get(key)
-        if not stored:
-            return None
-        entries = tuple((tuple(k), tuple(s)) for k, s in stored.get("entries", ()))
-        labels = tuple((column, tuple(own)) for column, own in stored.get("labels", ()))
-        return Layout(stored["form"], tuple(stored["names"]), entries=entries, labels=labels)
+        rows = self._query("SELECT value FROM settings WHERE key = ?", key)
+        return _layout(rows[0][0]) if rows else None
 
     def set_layout(self, key: str, layout: Layout) -> None:
-        self.set(key, {k: getattr(layout, k) for k in ("form", "names", "entries", "labels")})
+        fields = ("form", "names", "entries", "labels")
+        self.set(key, {field: getattr(layout, field) for field in fields})
 
     def count(self, status: str | None = None) -> int:
         if status is None:
@@ -231,6 +233,14 @@ class Store:
     def pending_below(self, below: int) -> int:
         query = "SELECT count(*) FROM runs WHERE status = 'pending' AND id < ?"
         return int(self._query(query, below)[0][0])
+
+
+@lru_cache(maxsize=8)  # by its text, so that neither a rollback nor another process outdates it
+def _layout(text: str) -> Layout:
+    stored = {"entries": [], "labels": []} | json.loads(text)  # format 1 has neither
+    entries = tuple((tuple(keys), tuple(shape)) for keys, shape in stored["entries"])
+    labels = tuple((column, tuple(own)) for column, own in stored["labels"])
+    return Layout(stored["form"], tuple(stored["names"]), entries=entries, labels=labels)
 
 
 def _pack(rows: Array) -> list[bytes]:

@@ -13,12 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.columns import check_same_order
+from .._arrays.layout import Layout
+from .._arrays.outputs import read_outputs
 from .._arrays.reading import read_points
 from .._design.active import MAX_ACTIVE, ActiveDesign
 from .._design.distinct import without_repeats
 from .._design.fixed import Proposal
 from .._errors import StoreError
 from .._kernels.kernels import Kernel
+from .._models.bounds import Bounds, GivenBounds
 from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
 from .._models.fitting import check_size, fit_model
@@ -27,16 +30,16 @@ from .._results.checks import diagnose
 from .._results.expectation import Expectation
 from .._results.posterior import Posterior, warn_of_concerns
 from .._seeds import read_rng
-from .._types import Distribution, RandomState
+from .._types import Array, Distribution, RandomState
 from . import results, run_errors
-from .checks import check_count, check_flags, check_positive
+from .checks import check_count, check_flags
 from .plan import Plan, Problem
 from .progress import progress_bar
 from .results import Runs
 from .runner import NoNumbers, Runner
 from .saved_options import SavedOptions
 from .simulator import VECTORIZED_HINT, Simulator
-from .stopping import Question
+from .stopping import GivenTolerance, Question, Tolerance
 from .store import Store
 
 
@@ -45,7 +48,7 @@ class Study:
 
     Parameters
     ----------
-    x_dist, theta_dist, method, design, n_theta, kernel, theta_kernel, rng
+    x_dist, theta_dist, method, design, n_theta, kernel, theta_kernel, bounds, rng
         As in `parametric`. Without `theta_dist` the study is of a single integral.
     store : path, optional
         An SQLite file that keeps every run. A file that exists is continued: it keeps its
@@ -75,6 +78,7 @@ class Study:
         n_theta: int | None = None,
         kernel: Kernel | None = None,
         theta_kernel: Kernel | None = None,
+        bounds: GivenBounds = None,
         store: str | os.PathLike[str] | None = None,
         reset_options: bool = False,
         rng: RandomState = None,
@@ -82,8 +86,9 @@ class Study:
         check_flags(reset_options=reset_options)
         problem, kernels = Problem.read(x_dist, theta_dist), Kernels(kernel, theta_kernel)
         plan = Plan(problem, method, design, n_theta, kernels, int(read_rng(rng).integers(2**63)))
+        stated = Bounds.read(bounds)
         self._store = Store(store)
-        self._options = SavedOptions(plan, self._store, reset_options)
+        self._options = SavedOptions(plan, stated, self._store, reset_options)
         self._plan = self._options.plan
         self._family, self._theta_measure = problem.family, problem.theta_measure
         self._fitted: tuple[int, Model] | None = None
@@ -122,7 +127,7 @@ class Study:
         ready = plan.schedule.active and finished >= plan.schedule.runs_before_choosing
         chosen = min(count, MAX_ACTIVE - len(asked.ids)) if ready else 0
         proposal = Proposal.adaptive(asked.theta[:0], asked.latent[:0])
-        if chosen > 0 and (model := self._model()).surrogates:
+        if chosen > 0 and (model := self._model(draft=True)).surrogates:
             chosen = count if plan.two_stage else chosen
             seed = [plan.seed, 3, len(asked.ids)]
             design = ActiveDesign(model, self._family, self._theta_measure, seed)
@@ -147,13 +152,13 @@ class Study:
     def tell(self, ids: ArrayLike, y: Any) -> None:
         """Record results, all or none, in any order. NaN marks a run as failed.
 
-        `y` is ``(n,)``, ``(n, k)`` or a dict of ``(n,)`` arrays, or one result for one id.
+        `y` is ``(n,)``, ``(n, ...)`` or a dict of such arrays, or one result for one id.
         Telling the same result again is harmless; a different one is an error.
         """
         numbers = np.asarray(ids)
         if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or (numbers % 1 != 0).any():
             raise ValueError(f"ids is {ids!r}. Give whole numbers, from the ids of a batch.")
-        values, layout = results.read_outputs(y, len(numbers) if numbers.ndim else None, "y")
+        values, layout = read_outputs(y, len(numbers) if numbers.ndim else None, "y")
         whole = numbers.astype(int).ravel().tolist()
         results.check_labels(ids, whole, y)
         results.record(self._store, whole, values, layout, "y", strict=True)
@@ -170,14 +175,14 @@ class Study:
             raise ValueError(
                 f"theta has {len(where)} rows and x has {len(points)}. Give one of each a run."
             )
-        values, layout = results.read_outputs(y, None if single else len(points), "y")
+        values, layout = read_outputs(y, None if single else len(points), "y")
         family.check_support(points, where)
         with self._store.transaction():
             ids = self._store.append(where, points, None, Proposal.adaptive(where, points).cells)
             results.record(self._store, ids, values, layout, "y", strict=False)
         return results.present(self._store, self._store.read(ids=ids), "finished")
 
-    def _model(self) -> Model:
+    def _model(self, draft: bool = False) -> Model:
         """The fit to the finished runs, rebuilt from stored choices if they are for these runs."""
         if self._fitted and self._fitted[0] == self._store.count("finished"):
             return self._fitted[1]
@@ -199,10 +204,12 @@ class Study:
         runs = Data(table.theta, table.latent, y, *self._family.at_distinct(table.theta))
         runs = replace(runs, theta_levels=self._family.theta.levels)
         kernels = replace(self._plan.kernels, conditional=question.conditional)
-        model = fit_model(runs, outputs, self._plan.method, kernels, cache)
-        if not known and self._store.writable:
+        bounds, searched = self._options.bounds, len(cache.stored)
+        model = fit_model(runs, outputs, self._plan.method, kernels, cache, None, bounds, draft)
+        if (not known or len(cache.stored) > searched) and self._store.writable:
             self._store.set("fit", stamp | {"choices": cache.stored})
-        self._fitted = len(table.ids), model
+        if not (draft and model.bases):
+            self._fitted = len(table.ids), model
         return model
 
     def _posterior(self) -> Posterior:
@@ -237,7 +244,8 @@ class Study:
         f: Callable[..., Any],
         *,
         budget: int,
-        tol: float | None = None,
+        tol: GivenTolerance = None,
+        rtol: GivenTolerance = None,
         vectorized: bool = True,
         executor: Any = None,
         chunk_size: int | None = None,
@@ -252,7 +260,7 @@ class Study:
         """
         with self._options.on_trial():
             self._plan.check_budget(budget)
-            check_positive(tol, "tol", "half-width, in the units of f")
+            target = Tolerance.read(tol, rtol, self._question)
             check_flags(
                 vectorized=vectorized, retry=retry, skip_failed=skip_failed, progress=progress
             )
@@ -264,7 +272,7 @@ class Study:
             if retry:
                 store.reopen_failed()
             with keeping_runs(self), closing(runner):
-                reached = self._spend(runner, budget, tol, progress)
+                reached = self._spend(runner, budget, target, progress)
             if runner.blank and not store.count("finished"):
                 raise run_errors.no_result(self, store)
             if not skip_failed or not store.count("finished"):
@@ -272,23 +280,25 @@ class Study:
                 self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" if pointwise else "")
             with keeping_runs(self):
                 posterior = self._posterior()
-        if tol is not None:
+        if target:
             concerns = posterior.diagnostics.concerns
             if not reached:
                 concerns += (
-                    f"The budget of {budget} runs ended before tol={tol:g} was reached with all "
-                    f"checks passed; the half-width is {self._question.half_width(posterior):.3g}. "
+                    f"The budget of {budget} runs ended before {target} was reached with all "
+                    f"checks passed; the half-width is {target.worst(posterior)[0]:.3g}. "
                     "Raise the budget.",
                 )
             checked = replace(posterior.diagnostics, tol_reached=reached, concerns=concerns)
             posterior.diagnostics = checked
         return warn_of_concerns(posterior)
 
-    def _spend(self, runner: Runner, budget: int, tol: float | None, progress: bool | None) -> bool:
+    def _spend(
+        self, runner: Runner, budget: int, tol: Tolerance | None, progress: bool | None
+    ) -> bool:
         """Make runs until the budget ends or `tol` is reached, and say whether it was."""
         store, schedule = self._store, self._plan.schedule
         done = min(store.count(), budget) - store.pending_below(budget)
-        check = self._question.check
+        check = self._check_of_outputs(tol)
 
         def report(runs: int) -> None:
             nonlocal check
@@ -323,10 +333,26 @@ class Study:
             self._options.accept()  # the fault is not theirs, and the pending runs follow them
             raise
 
-    def _meets(self, tol: float) -> bool:
+    def _check_of_outputs(self, tol: Tolerance | None) -> Callable[[Array, Layout], None] | None:
+        """What can be refused only once the first results show the outputs."""
+
+        def check(y: Array, outputs: Layout) -> None:
+            self._options.bounds.by_columns(outputs)
+            if tol:
+                tol.by_columns(outputs)
+            if self._question.check:
+                self._question.check(y, outputs)
+
+        return check
+
+    def _meets(self, tol: Tolerance) -> bool:
         posterior = self._posterior()
-        sound = len(posterior.diagnostics.concerns) <= bool(self._store.count("failed"))
-        return sound and self._question.half_width(posterior) <= tol
+        found = posterior.diagnostics
+        pressing = sum(found._doubts.get(concern, True) for concern in found.concerns)
+        if pressing > bool(self._store.count("failed")):
+            return False
+        half, allowed = tol.worst(posterior)
+        return half <= allowed
 
     def close(self) -> None:
         """Close the file. Results are committed as they arrive, so this saves nothing."""

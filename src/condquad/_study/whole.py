@@ -63,7 +63,7 @@ def _marked(value: Any) -> Any:
 def countable(point: Any) -> Any:
     """One run's x or θ, in any declared form. Going by value also serves what phi returns."""
     if isinstance(point, dict):
-        return {name: _marked(value) for name, value in point.items()}
-    if isinstance(point, np.ndarray) and (point == np.floor(point)).any():
+        return {name: countable(value) for name, value in point.items()}
+    if isinstance(point, np.ndarray) and point.dtype == float and (point == np.floor(point)).any():
         return point.view(Point)
     return _marked(point)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
+from .._arrays.layout import Layout
+from .._arrays.outputs import describe_outputs
 from .._measures.conditional import Conditional
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._study.stopping import Question
-from .._types import Distribution
+from .._types import Array, Distribution
 from .information import InputGroups, check_population, values_given_model, with_differences
 from .options import Options, over_all_inputs, run_study
 
@@ -54,10 +56,20 @@ def evppi(
     check_population(population)
     for known in groups.columns:
         Conditional(joint, known)  # which refuses a split that it cannot make
+    if options.get("bounds") is not None:
+        raise ValueError("bounds does not apply to evppi, which models differences. Leave it out.")
 
     def answer(posterior: Posterior) -> Estimate:
         found = values_given_model(posterior._model, joint, groups.columns)
         return groups.estimate(found, population, posterior.diagnostics)
 
-    question = Question(answer, conditional=True, outputs=with_differences)
+    question = Question(answer, conditional=True, outputs=with_differences, check=_check_options)
     return run_study(f, x_dist, None, budget, options, question)
+
+
+def _check_options(_: Array, outputs: Layout) -> None:
+    if outputs.entries:
+        raise ValueError(
+            f"f returns {describe_outputs(outputs)}, but evppi needs one number for each option. "
+            "Return (n, options), or a dict of (n,)."
+        )

@@ -7,9 +7,11 @@ import numpy as np
 
 from .._arrays.columns import Columns, check_aligned
 from .._arrays.layout import NO_THETA, Layout, pair_labels
+from .._arrays.outputs import read_output_table
 from .._arrays.reading import read_columns
 from .._kernels.kernels import Kernel
 from .._measures.family import Family, check_width, read_fixed
+from .._models.bounds import Bounds, GivenBounds
 from .._models.candidates import Kernels
 from .._models.data import Data
 from .._models.fitting import METHODS, check_kernels, check_option, check_size, fit_model
@@ -31,6 +33,7 @@ def fit(
     method: str = "auto",
     kernel: Kernel | None = None,
     theta_kernel: Kernel | None = None,
+    bounds: GivenBounds = None,
 ) -> Posterior:
     """Estimate I(θ) from a table with one row a run, using whatever is known.
 
@@ -42,6 +45,7 @@ def fit(
     ----------
     y, theta, x : array, dict of arrays, Series or DataFrame
         ``(n,)`` or ``(n, d)``. Without `theta`, ``posterior()`` is the one integral.
+        `y` may also be ``(n, ...)``, or a dict of such arrays.
     x_dist : distribution or callable, optional
         What x is to be averaged over. The runs need not be draws from it.
     theta_dist : distribution, optional
@@ -49,7 +53,7 @@ def fit(
     score : array or callable, optional
         The gradient of log π in x at each run, or ``score(x, theta)`` that returns it
         (``score(x)`` without θ). The density must vanish at the edge of its support.
-    method, kernel, theta_kernel
+    method, kernel, theta_kernel, bounds
         As in `parametric`.
 
     Examples
@@ -62,7 +66,7 @@ def fit(
     check_option(method, METHODS, "method")
     if x is None and (x_dist is not None or score is not None):
         raise TypeError("x is missing, and x_dist and score describe it. Give x, one row a run.")
-    outputs = read_columns(y, "y")
+    outputs, stated = read_output_table(y, "y"), Bounds.read(bounds)
     theta_measure = None if theta_dist is None else read_fixed(theta_dist, "theta_dist", "theta")
     declared = theta_measure.layout if theta_measure else None
     where = None if theta is None else read_columns(theta, "theta", declared)
@@ -97,7 +101,7 @@ def fit(
         draws, mismatch = _read_scores(runs, family, inputs, x, score)
     elif inputs:
         notes.append("x is not used, as neither x_dist nor score is given.")
-    model = fit_model(runs, outputs.layout, method, kernels, draws=draws)
+    model = fit_model(runs, outputs.layout, method, kernels, draws=draws, bounds=stated)
     diagnostics = diagnose(model, family.theta, [mismatch] if mismatch else [], notes)
     return warn_of_concerns(Posterior(Expectation(model, family), theta_measure, diagnostics))
 

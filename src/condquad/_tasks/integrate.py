@@ -31,4 +31,5 @@ def integrate(
     >>> round(cq.integrate(np.cos, stats.norm(), budget=32, rng=0).mean, 4)
     0.6065
     """
-    return run_study(f, x_dist, None, budget, options, Question(lambda posterior: posterior()))
+    question = Question(lambda posterior: posterior(), by_output=True)
+    return run_study(f, x_dist, None, budget, options, question)

@@ -1,7 +1,6 @@
 """E[outer(I(θ))]."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._arrays.layout import NO_THETA, Layout
 from .._measures.family import Family
+from .._models.basis import MOST_APART
 from .._models.candidates import Kernels
 from .._models.data import Data
 from .._models.fitting import fit_model
@@ -62,7 +62,15 @@ def nested(
                 return _kernel_quadrature(posterior, outer, theta_dist, Kernels(plan.kernels.theta))
             return posterior.expect(outer)
 
-        return Question(answer, check=partial(check_on_results, outer))
+        def check(y: Array, outputs: Layout) -> None:
+            if plan.two_stage and outputs.dim > MOST_APART:
+                raise ValueError(
+                    f'f has {outputs.dim:,} outputs, and nested with method="two-stage" takes up '
+                    f'to {MOST_APART:,}. Use method="joint".'
+                )
+            check_on_results(outer, y, outputs)
+
+        return Question(answer, check=check)
 
     return run_study(f, x_dist, theta_dist, budget, options, question)
 
@@ -76,14 +84,17 @@ def _kernel_quadrature(
     """Apply `outer` to the stage I estimates, and integrate those by a second quadrature."""
     apply = checked_outer(outer, posterior._model.outputs)
     theta, mean, errors = _stage_one_draws(posterior._integral)
-    values = apply(mean)
+    values, bounds = apply(mean), posterior._model.bounds
     family, none = Family(theta_dist, NO_THETA, theta[:1, :0]), theta[:1, :0]
     y = values.reshape(len(theta), -1)
     runs = Data(theta[:, :0], theta, y, *family.at_distinct(theta[:, :0]))
-    second = fit_model(runs, Layout.unnamed("y", y.shape[1]), "joint", kernels)
+    apart = Layout("dict", Layout.unnamed("y", y.shape[1]).names)  # each needs its own weights
+    second = fit_model(runs, apart, "joint", kernels)
     # The fit sorts its runs, so the inner errors are put in the same order.
     order = np.lexsort(theta.T)
-    changes = np.array([apply(mean + error).reshape(y.shape) - y for error in errors])[:, order]
+    changes = np.array(
+        [apply(np.clip(mean + error, *bounds)).reshape(y.shape) - y for error in errors]
+    )[:, order]
     weights = np.full(y.shape, 1 / len(y))
     for columns, surrogate in second.surrogates:
         weights[:, columns] = surrogate.leader().smooth(family.target(none), np.eye(len(y))).T
@@ -97,15 +108,16 @@ def _stage_one_draws(integral: Expectation) -> tuple[Array, Array, Array]:
     """The groups' θ, their integrals (T, k), and draws of the errors in those, (draws, T, k)."""
     model, stages = integral.model, integral.model.stages
     theta, rng = stages[0][1].theta, np.random.default_rng(0)
-    mixing = symmetric_root(integral.correlation)
+    mixing = np.eye(model.outputs.dim)
+    mixing[np.ix_(model.terms, model.terms)] = symmetric_root(integral.correlation)
     common, own = (
         rng.standard_normal((_DRAWS, size, len(mixing))) @ mixing
         for size in (stages[0][1].loadings.shape[2], len(theta))
     )
-    mean, errors = np.zeros(own.shape[1:]), np.zeros(own.shape)
+    errors = np.zeros(own.shape)
     for columns, first in stages:
-        mean[:, columns] = first.mean
         errors[..., columns] = np.einsum("ktr,srk->stk", first.loadings, common[..., columns])
         if not first.shared:
             errors[..., columns] += own[..., columns] * np.sqrt(first.variance)
-    return theta, model.centre + model.scale * mean, model.scale * errors
+    mean = model.group_moments()[0]
+    return theta, mean, model.scale * errors

@@ -10,9 +10,10 @@ from .._measures.family import read_fixed
 from .._measures.measure import Measure
 from .._measures.scipy_families import is_function
 from .._measures.transform import Transform
+from .._models.bounds import GivenBounds
 from .._results.estimate import Estimate
 from .._study.plan import Plan
-from .._study.stopping import Question
+from .._study.stopping import GivenTolerance, Question
 from .._study.study import Study, keeping_runs
 from .._types import Distribution, RandomState
 
@@ -23,13 +24,15 @@ class _StudyOptions(TypedDict, total=False):
     n_theta: int | None
     kernel: Kernel | None
     theta_kernel: Kernel | None
+    bounds: GivenBounds
     store: str | os.PathLike[str] | None
     reset_options: bool
     rng: RandomState
 
 
 class Options(_StudyOptions, total=False):
-    tol: float | None
+    tol: GivenTolerance
+    rtol: GivenTolerance
     vectorized: bool
     executor: Any
     chunk_size: int | None

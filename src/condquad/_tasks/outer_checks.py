@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.layout import Layout
+from .._arrays.outputs import shape_of
 from .._types import Array
 
 _ROWS = 7
@@ -20,14 +21,14 @@ _REMEDY = (
 
 def check_blind(outer: Callable[[Array], Any]) -> None:
     """Refuse an `outer` that gives a wrong shape however many outputs f turns out to have."""
-    faults = [_fault(outer, _trial(tail)) for tail in ((), (1,), (2,), (3,))]
+    faults = [_fault(outer, _trial(tail)) for tail in ((), (1,), (2,), (3,), (2, 2), (2, 2, 2))]
     if all(isinstance(fault, str) for fault in faults):
         raise ValueError(f"outer {faults[0]}. {_REMEDY}")
 
 
 def check_on_results(outer: Callable[[Array], Any], y: Array, outputs: Layout) -> None:
     """Refuse one that fails for outputs like these, both at their mean and at other values."""
-    tail = () if outputs.form == "scalar" else (outputs.dim,)
+    tail = shape_of(outputs)
     typical = np.tile(y.mean(axis=0), (_ROWS, 1)).reshape(_ROWS, *tail)
     fault = _fault(outer, typical)
     if fault is None or _fault(outer, _trial(tail)) is None:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .._kernels.kernels import Kernel
+from .._models.bounds import GivenBounds
 from .._results.posterior import Posterior
+from .._study.stopping import GivenTolerance
 from .._study.study import Study
 from .._types import Distribution, RandomState
 
@@ -16,7 +18,9 @@ def parametric(
     theta_dist: Distribution,
     *,
     budget: int,
-    tol: float | None = None,
+    tol: GivenTolerance = None,
+    rtol: GivenTolerance = None,
+    bounds: GivenBounds = None,
     method: str = "auto",
     design: str = "auto",
     n_theta: int | None = None,
@@ -40,7 +44,7 @@ def parametric(
     f : callable
         ``f(x, theta)``. Each argument comes in the form it was declared in: ``(n,)`` for a
         scalar distribution, ``(n, d)`` for a list or a multivariate one, a dict of ``(n,)``
-        arrays for a dict. It returns ``(n,)``, ``(n, k)`` or a dict of ``(n,)`` arrays.
+        arrays for a dict. It returns ``(n,)``, ``(n, ...)`` or a dict of such arrays.
     x_dist : distribution or callable
         A SciPy distribution, a list or dict of independent ones, a `Transform`, or a
         function that takes one θ and returns one of these.
@@ -48,8 +52,10 @@ def parametric(
         Where θ lies, and how much each value matters.
     budget : int
         The most runs of f, counting those already in `store`.
-    tol : float, optional
-        Stop once the 95% half-width, averaged over θ, is below this.
+    tol, rtol : float or dict by output, optional
+        Stop once the 95% half-width, averaged over θ, is below `tol`, or `rtol` times abs(I).
+    bounds : (low, high) or dict by output, optional
+        The range of f, with None for an open end. Means, intervals and draws stay inside it.
     method : {"auto", "joint", "two-stage"}
         One model over (x, θ), or an integral at each θ and then a regression.
     design : {"auto", "sobol", "iid", "shared", "active"}
@@ -97,12 +103,13 @@ def parametric(
     if theta_dist is None:
         raise TypeError("theta_dist is None. Give a distribution, or use cq.integrate for no θ.")
     choices: dict[str, Any] = {"method": method, "design": design, "n_theta": n_theta}
-    choices |= {"kernel": kernel, "theta_kernel": theta_kernel}
+    choices |= {"kernel": kernel, "theta_kernel": theta_kernel, "bounds": bounds}
     study = Study(x_dist, theta_dist, store=store, reset_options=reset_options, rng=rng, **choices)
     return study.run(
         f,
         budget=budget,
         tol=tol,
+        rtol=rtol,
         vectorized=vectorized,
         executor=executor,
         chunk_size=chunk_size,

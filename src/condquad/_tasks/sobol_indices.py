@@ -6,9 +6,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from .._arrays.layout import Layout
+from .._arrays.outputs import describe_outputs
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
+from .._models.basis import MOST_APART
 from .._results.estimate import Estimate
 from .._results.expectation import Expectation
 from .._results.posterior import Posterior
@@ -69,9 +72,19 @@ def sobol_indices(
             "x_dist has correlated inputs, among which the variance has no unique split. Write f "
             "in terms of independent inputs."
         )
-    question = Question(lambda posterior: _indices(posterior, joint), conditional=True)
+    question = Question(
+        lambda posterior: _indices(posterior, joint), conditional=True, check=_check
+    )
     both = run_study(f, x_dist, None, budget, options, question)
     return SobolIndices(both[0], both[1])
+
+
+def _check(_: Array, outputs: Layout) -> None:
+    if outputs.entries or outputs.dim > MOST_APART:
+        raise ValueError(
+            f"f returns {describe_outputs(outputs)}, but sobol_indices takes up to {MOST_APART:,} "
+            "numbers a run. Return those that matter, as (n, k) or a dict of (n,)."
+        )
 
 
 def _indices(posterior: Posterior, joint: Measure) -> Estimate:

@@ -1,0 +1,84 @@
+"""Curves and fields, as a few coefficients on a basis that is learned from the runs.
+
+Integration is linear, so it acts on the coefficients (Higdon and others, 2008). They take the
+first of their curve's own columns, so one (..., k) array holds them beside the other outputs.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .._types import Array, Indices
+from .data import Data
+
+_SHORTEST = 24  # fewer values cost little more when they are modelled as they are
+MOST_APART = 1000  # sorting outputs into sets is quadratic in their number
+_MOST_CURVES = 4  # in one array, since each costs several searches
+_NEIGHBOURLY, _STEP = 0.9, 10.0  # the least correlation, and the largest ratio of spreads
+_MOST_TERMS, _ROWS = 64, 1024  # the terms of a basis, and the runs that choose it
+_WITNESSES = 8  # the last terms, whose integrals show how large those left out may be
+
+
+@dataclass(frozen=True)
+class Basis:
+    columns: Indices
+    # (terms + 1, columns), in standardised units. The last row is the size of what is left out.
+    loadings: Array
+
+    @property
+    def slots(self) -> Indices:
+        """The columns that hold the coefficients, then one for what is left out."""
+        return self.columns[: len(self.loadings)]
+
+    @property
+    def witnesses(self) -> Indices:
+        return self.slots[:-1][-_WITNESSES:]
+
+
+def learn_basis(runs: Data, columns: Indices, scale: Array) -> tuple[Basis, Array]:
+    """The basis of these centred, standardised outputs, and its coefficients at unit spread."""
+    # One unit for the whole curve, so that its faint ends do not choose the basis.
+    weights = np.maximum(scale[columns] / scale[columns].max(), 1e-100)
+    y = runs.y[:, columns]
+    y *= weights
+    some = y if len(y) <= _ROWS else y[runs.shuffle[:_ROWS]]
+    values, vectors = np.linalg.eigh(some @ some.T)
+    terms = min(int((values > 1e-14 * values[-1]).sum()), _MOST_TERMS, len(columns) - 1)
+    directions = np.linalg.qr(some.T @ vectors[:, ::-1][:, :terms])[0].T
+    # A sign that does not turn with rounding, as the search is not quite symmetric in it.
+    directions *= np.sign(directions[np.arange(terms), np.abs(directions).argmax(axis=1)])[:, None]
+    coefficients = y @ directions.T
+    y -= coefficients @ directions
+    spread, rest = coefficients.std(axis=0), np.sqrt(np.einsum("nk,nk->k", y, y) / len(y))
+    loadings = np.vstack([spread[:, None] * directions, rest]) / weights
+    return Basis(columns, loadings), coefficients / spread
+
+
+def find_curves(y: Array, scale: Array, shape: tuple[int, ...], least: int = 0) -> list[Indices]:
+    """Among the standardised columns of one array, each large set of neighbours that move together.
+
+    The rest stay apart, so that a column which is no part of a curve is not spoiled by one.
+    """
+    varying, least = scale > 0, max(least, _SHORTEST)
+    if varying.sum() <= least:
+        return []
+    index, some, links = np.arange(len(scale)).reshape(shape), y[:: len(y) // 64 + 1], []
+    some = some - some.mean(axis=0)
+    some /= np.linalg.norm(some, axis=0) + np.finfo(float).tiny
+    for axis in range(len(shape)):
+        a, b = (np.delete(index, end, axis).ravel() for end in (0, -1))
+        alike = np.einsum("nk,nk->k", some[:, a], some[:, b]) > _NEIGHBOURLY
+        alike &= np.maximum(scale[a], scale[b]) / _STEP < np.minimum(scale[a], scale[b])
+        links.append([a[alike], b[alike]])
+    a, b = np.hstack(links)
+    graph = sparse.coo_matrix((np.ones(len(a)), (a, b)), shape=(len(scale),) * 2)
+    labels = connected_components(graph, directed=False)[1]
+    sizes = np.bincount(labels)
+    long, joined = np.flatnonzero(sizes > least), sizes[labels] > least
+    curves = [np.flatnonzero(labels == label) for label in long[: _MOST_CURVES + 1]]
+    if len(curves) > _MOST_CURVES:
+        curves = [np.flatnonzero(joined)]
+    rest = np.flatnonzero(varying & ~joined)
+    return [*curves, rest] if len(rest) > MOST_APART else curves
