@@ -29,6 +29,7 @@ benchmarks: .venv/.peers
 	$(PEERS)/python benchmarks/accuracy.py
 	$(PEERS)/python benchmarks/existing_runs.py
 	$(PEERS)/python benchmarks/decisions.py
+	$(PEERS)/python benchmarks/shapes.py
 	$(PEERS)/python benchmarks/speed.py
 
 $(BIN)/python:

@@ -34,6 +34,16 @@ PROBLEMS = {
     "failed": (_fragile, stats.norm(), stats.uniform(), {}),
     "transform": (lambda x, t: np.maximum(x - 0.5, 0), _PRICE, stats.uniform(), {}),
 }
+
+
+def _shaped(x, theta):
+    rate = x["rate"] * np.where(theta == "fast", 2, 1)
+    return {"path": np.exp(-np.outer(rate, np.linspace(0, 1, 30))), "rate": rate}
+
+
+# What format 2 added: labels, arrays and bounds.
+_SPEED = cq.Categorical(["slow", "fast"])
+SHAPES = _shaped, {"rate": stats.gamma(2)}, _SPEED, {"bounds": {"path": (0, 1)}}
 THETAS = [0.25, 0.5, 0.75]
 
 
@@ -48,4 +58,5 @@ if __name__ == "__main__":
     for name in PROBLEMS:
         estimate = answer(name, f"{stem}-{name}.db", 49)
         answers[name] = {"mean": estimate.mean.tolist(), "std": estimate.std.tolist()}
+    cq.parametric(*SHAPES[:3], budget=32, store=f"{stem}-shapes.db", rng=0, **SHAPES[3])
     Path(f"{stem}-answers.json").write_text(json.dumps(answers, indent=1) + "\n")

@@ -117,7 +117,7 @@ def execute(path, statement):
 
 def newer(path):
     cq.Study(NORMAL, UNIT, store=path).close()
-    execute(path, "PRAGMA user_version = 2")
+    execute(path, "PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def newer(path):
         (lambda path: path.write_text("id,y\n" * 50), "not a condquad study"),
         (lambda path: path.write_text("x"), "not a condquad study"),
         (lambda path: execute(path, "CREATE TABLE runs (id)"), "not a condquad study"),
-        (newer, "newer format 2"),
+        (newer, "newer format 3"),
         (lambda path: cq.Study(stats.norm(0, 1.01), UNIT, store=path).close(), "different problem"),
         (lambda path: cq.Study({"a": NORMAL}, UNIT, store=path).close(), "different problem"),
     ],

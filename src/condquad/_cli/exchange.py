@@ -5,10 +5,11 @@ from collections import Counter
 import numpy as np
 
 from .._arrays.layout import Layout, name_key
-from .._arrays.numerals import is_number, last_place, without_point
+from .._arrays.numerals import is_number, last_place
 from .._study import results
 from .._study.store import Store, Table
 from .._text import printable
+from .labels import label_numbers, layout_of, with_arrays, written
 from .tables.row_labels import counts_rows, is_renamed, is_unnamed, is_whole
 from .tables.sheet import Sheet
 from .tables.writing import as_csv
@@ -23,16 +24,15 @@ def input_names(store: Store) -> list[str]:
 
 
 def runs_as_csv(store: Store, table: Table) -> str:
-    inputs = np.hstack([table.theta, table.x]).tolist()
-    rows = (
-        [id_, *map(without_point, row)] for id_, row in zip(table.ids.tolist(), inputs, strict=True)
-    )
+    theta, x = results.layouts(store)
+    inputs = map((theta + x).cells, np.hstack([table.theta, table.x]))
+    rows = ([id_, *map(written, row)] for id_, row in zip(table.ids.tolist(), inputs, strict=True))
     return as_csv(["id", *input_names(store)], rows)
 
 
 def tell_from(store: Store, sheet: Sheet, wanted: list[str]) -> str:
     """Record a table of results, all or nothing, and say what was done."""
-    ids = _read_ids(store, sheet)
+    ids, wanted = _read_ids(store, sheet), with_arrays(sheet, wanted)
     present = _check_inputs(store, sheet, ids, [sheet.require(name) for name in wanted])
     names, layout = _result_columns(store, sheet, wanted, {sheet.require("id"), *present})
     cells = np.array([sheet.text(name, gaps=True) for name in names]).T
@@ -70,21 +70,28 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]
     """Compare whichever input columns came back with what was asked, and return their names."""
     table, names = store.read(), input_names(store)
     exact = [name for name in names if name in sheet.names]
-    present = []
-    for name, column in zip(names, np.hstack([table.theta, table.x]).T, strict=True):
+    (theta, x), present = results.layouts(store), []
+    labels = dict((theta + x).labels)
+    for j, (name, column) in enumerate(
+        zip(names, np.hstack([table.theta, table.x]).T, strict=True)
+    ):
         found = _find_input(sheet, name)
         if found is None or (found != name and found in exact + outputs):
             continue
-        text, asked = sheet.text(found), column[ids]
-        # A value may be rounded to the digits shown, but not so far that it is another run.
-        shown = [0.51 * last_place(cell) for cell in text]
-        rounding = np.minimum(shown, 0.02 * np.ptp(column) + 1e-6 * np.abs(asked))
-        rounding += 1e-13 * np.abs(asked) + 1e-7 * np.ptp(column)
-        changed = np.abs(np.array(text, float) - asked) > rounding
+        asked, text = column[ids], sheet.cells(found) if j in labels else sheet.text(found)
+        if j in labels:
+            changed = label_numbers(sheet, found, labels[j]) != asked
+        else:
+            # A value may be rounded to the digits shown, but not so far that it is another run.
+            shown = [0.51 * last_place(cell) for cell in text]
+            rounding = np.minimum(shown, 0.02 * np.ptp(column) + 1e-6 * np.abs(asked))
+            rounding += 1e-13 * np.abs(asked) + 1e-7 * np.ptp(column)
+            changed = np.abs(np.array(text, float) - asked) > rounding
         if changed.any():
             row = int(changed.argmax())
+            value = labels[j][int(asked[row])] if j in labels else f"{asked[row]:.15g}"
             raise ValueError(
-                f"{sheet.place(row, found)}: run {ids[row]} was asked for at {asked[row]:.15g}, "
+                f"{sheet.place(row, found)}: run {ids[row]} was asked for at {value}, "
                 f"not {text[row]}. Check that rows were not edited or sorted apart from their ids."
             )
         present.append(found)
@@ -119,9 +126,10 @@ def _result_columns(
         )
     if len(names) > 1 and not wanted:
         raise ValueError(
-            f"{sheet.path} has several columns that could be results: {names}. Name them with --y."
+            f"{sheet.path} has several columns that could be results: {names[:40]}. "
+            "Name them with --y."
         )
-    return names, Layout("dict", tuple(names)) if len(names) > 1 else Layout.unnamed("y", None)
+    return names, layout_of(names) if len(names) > 1 else Layout.unnamed("y", None)
 
 
 def _labels_rows(sheet: Sheet, name: str) -> bool:

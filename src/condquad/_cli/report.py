@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import find_label
-from .._arrays.numerals import without_point
+from .._arrays.layout import Label, Layout, find_label
 from .._results.estimate import Estimate, half_width, rounded
 from .._results.posterior import Posterior
 from .._text import printable
 from .._types import Array
 from .concerns import all_concerns
 from .destinations import check_picture, check_writable, text_format
+from .labels import label_number, written
 from .options import split_names
 from .tables.writing import as_csv
 from .terminal import remark, say, show_table
@@ -67,7 +68,7 @@ class Output:
                 say(f"\n{replace(diagnostics, concerns=concerns)}")
             return
         if form == "csv":
-            text = as_csv([*header, *_SUMMARIES], ([*map(_cell, k), *row] for k, row in pairs))
+            text = as_csv([*header, *_SUMMARIES], ([*map(written, k), *row] for k, row in pairs))
         else:
             fields = ([dict(zip(header, key, strict=True)), *map(_json, row)] for key, row in pairs)
             entries = [dict(zip(("at", *_SUMMARIES), row, strict=True)) for row in fields]
@@ -96,55 +97,67 @@ def emit(text: str, path: Path | None) -> None:
         remark(f"Saved {path}")
 
 
-def _cell(key: float | str) -> float | str:
-    return key if isinstance(key, str) else without_point(key)
-
-
 def _json(number: float) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _label(key: float | str) -> str:
-    return key if isinstance(key, str) else f"{key:.10g}"
+def _label(key: Label) -> str:
+    return str(key) if isinstance(key, str | bool) else f"{key:.10g}"
 
 
 def report_posterior(posterior: Posterior, at: list[str], output: Output) -> None:
-    names, outputs = posterior._theta.names, posterior._model.outputs
-    theta = np.array(read_request(names, at, output) or _default_points(posterior))
-    header, keys = list(names), theta.tolist()
+    layout, outputs = posterior._theta, posterior._model.outputs
+    theta = np.array(read_request(layout, at, output) or _default_points(posterior))
+    header, keys = list(layout.names), list(map(layout.cells, theta))
     if outputs.dim > 1:
         header, keys = [*header, "output"], [[*key, name] for key in keys for name in outputs.names]
-    output.write(header, keys, posterior(theta if names else None))
+    output.write(header, keys, posterior(layout.present(theta) if layout.dim else None))
     output.save(posterior.plot)
 
 
-def read_request(names: tuple[str, ...], at: list[str], output: Output) -> list[list[float]]:
-    """The points of --at, once it is clear that a θ with these names can be reported."""
-    if output.plot and not names:
+def read_request(theta: Layout, at: list[str], output: Output) -> list[list[float]]:
+    """The points of --at, once it is clear that a θ of this form can be reported."""
+    if output.plot and not theta.dim:
         raise ValueError("--plot draws the result against θ, and there is no θ. Leave it out.")
-    return [_read_point(text, names) for text in at]
+    return [_read_point(text, theta) for text in at]
 
 
-def _read_point(text: str, names: tuple[str, ...]) -> list[float]:
-    parts = [part.rpartition("=") for part in split_names(text)]
+def _read_point(text: str, theta: Layout) -> list[float]:
+    names, labels = theta.names, dict(theta.labels)
+    # Labels go first, since they may hold commas and signs of equality.
+    words = sorted({w for own in labels.values() for w in own if isinstance(w, str)}, key=len)[::-1]
+    held = [word for word in words if re.search(r"[,=()\[\]]", word)]
+    masked = text
+    for number, word in enumerate(held):
+        masked = re.sub(rf"(^|[,=])\s*{re.escape(word)}\s*(?=,|$)", f"\\g<1>\0{number}", masked)
+    parts = [part.rpartition("=") for part in split_names(masked)]
     given = {
         find_label(name.strip() or default, names, "--at"): value
         for (name, _, value), default in zip(parts, names, strict=False)
     }
+    numbers = {}
+    for j in (j for j in labels if names[j] in given):
+        word = given[names[j]].strip()
+        word = held[int(word[1:])] if word.startswith("\0") else word
+        numbers[j] = label_number(word, labels[j], "--at")
     try:
-        point = [float(given[name]) for name in names]
+        point = [float(numbers[j] if j in numbers else given[name]) for j, name in enumerate(names)]
         if len(parts) != len(names) or not np.isfinite(point).all():
             raise ValueError
         return point
     except (KeyError, ValueError):
-        example = ",".join(f"{name}=0.5" for name in names) or "nothing, as there is no θ"
+        examples = (f"{name}={labels.get(j, [0.5])[0]}" for j, name in enumerate(names))
+        example = ",".join(examples) or "nothing, as there is no θ"
         raise ValueError(
             f"--at is {text!r}. Give one point for each --at, written like {example}."
         ) from None
 
 
 def _default_points(posterior: Posterior) -> Array:
-    """Nine quantiles of a single θ; otherwise the centre, and a step either way along each."""
+    """Nine quantiles of a single θ; otherwise the centre, and a step either way along each.
+
+    A categorical θ takes each of its labels.
+    """
     measure, seen = posterior._theta_measure, posterior._model.runs.theta
     dim = seen.shape[1]
     if not dim:
@@ -161,4 +174,9 @@ def _default_points(posterior: Posterior) -> Array:
         spans = np.ptp(seen, axis=0)
         places = 3 - np.floor(np.log10(np.where(spans > 0, spans, 1e-12)))
         points = np.transpose(list(map(np.round, points.T, places.astype(int))))
+    for axis, labels in posterior._theta.labels:
+        centres = points if dim == len(posterior._theta.labels) + 1 == 2 else points[:1]
+        each = np.repeat(centres, len(labels), axis=0)
+        each[:, axis] = np.tile(np.arange(len(labels)), len(centres))
+        points = np.vstack([each, points])
     return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]

@@ -21,7 +21,8 @@ def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
     from .problem import load_problem
 
     names = load_problem(problem)
-    return Study(names["x_dist"], names.get("theta_dist"), store=store, **options)
+    distributions = names["x_dist"], names.get("theta_dist")
+    return Study(*distributions, bounds=names.get("bounds"), store=store, **options)
 
 
 def _rehearse(problem: Path, at: list[str], output: "Output", **options: Any) -> "Study":
@@ -31,7 +32,7 @@ def _rehearse(problem: Path, at: list[str], output: "Output", **options: Any) ->
     from .report import read_request
 
     study = _open(problem, None, **options)
-    if points := read_request(study._family.theta.names, at, output):
+    if points := read_request(study._family.theta, at, output):
         study._family.at(np.array(points))  # x_dist may be invalid there
     return study
 
@@ -48,6 +49,7 @@ def run(
         float | None, Option(min=1e-3, help="Seconds a run may take; a day for a program.")
     ] = None,
     tol: Annotated[float | None, Option(help="Stop at this 95% half-width.")] = None,
+    rtol: Annotated[float | None, Option(help="Stop at this half-width relative to I.")] = None,
     retry: Annotated[bool, Option("--retry", help="Try the failed runs again.")] = False,
     skip_failed: o.SkipFailed = False,
     method: o.Method = "auto",
@@ -71,7 +73,7 @@ def run(
 
     scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
     output = Output(form, out, plot, level, [problem, store.expanduser(), *scripts])
-    for option, value in (("--tol", tol), ("--timeout", timeout)):
+    for option, value in (("--tol", tol), ("--rtol", rtol), ("--timeout", timeout)):
         if value is not None and not value > 0:
             raise ValueError(f"{option} is {value}. Give a positive number.")
     names = load_problem(problem)
@@ -99,6 +101,7 @@ def run(
                 f,
                 budget=budget,
                 tol=tol,
+                rtol=rtol,
                 vectorized=command is None and names.get("vectorized", True),
                 executor=executor,
                 timeout=timeout if command is None else None,

@@ -11,6 +11,7 @@ from . import options as o
 from .terminal import remark
 
 if TYPE_CHECKING:
+    from .._arrays.layout import Layout
     from .._types import Array
     from .tables.sheet import Sheet
 
@@ -23,6 +24,34 @@ def _distributions(problem: Path | None) -> dict[str, Any]:
     from .problem import load_problem
 
     return {} if problem is None else load_problem(problem)
+
+
+def _declared(names: dict[str, Any]) -> dict[str, "Layout"]:
+    """The layouts of θ and x, as far as a problem file shows them without the table."""
+    from .._measures.scipy_families import is_function
+    from .._study.plan import Problem
+
+    x_dist, theta_dist = names.get("x_dist"), names.get("theta_dist")
+    if x_dist is None or (theta_dist is None and (is_function(x_dist) or hasattr(x_dist, "phi"))):
+        return {}
+    family = Problem.read(x_dist, theta_dist).family
+    return {"theta": family.theta, "x": family.layout}
+
+
+def _columns(sheet: "Sheet", names: list[str], declared: "Layout | None") -> dict[str, Any]:
+    """Numbers, and labels in the columns that are declared to hold them."""
+    from .labels import label_numbers
+
+    labels = {}
+    if declared and declared.labels:
+        order = declared.positions(names, str(sheet.path)) or range(len(names))
+        labels = {names[order[j]]: own for j, own in declared.labels if j < len(order)}
+    return {
+        name: [labels[name][number] for number in label_numbers(sheet, name, labels[name])]
+        if name in labels
+        else sheet.columns([name])[name]
+        for name in names
+    }
 
 
 def fit(
@@ -48,6 +77,7 @@ def fit(
     import pandas as pd
 
     from .._tasks.fit import fit as fit_runs
+    from .labels import layout_of, with_arrays
     from .report import Output, report_posterior
     from .tables.sheet import Sheet
 
@@ -55,17 +85,21 @@ def fit(
     roles = {"y": y, "theta": theta, "x": x, "score": score}
     used = [name for text in roles.values() for name in o.split_names(text)]
     sheet = Sheet(table, decimal, used)
-    if not o.split_names(y) or len({sheet.require(name) for name in used}) < len(used):
+    chosen = {role: with_arrays(sheet, o.split_names(text)) for role, text in roles.items()}
+    used = [name for columns in chosen.values() for name in columns]
+    if not chosen["y"] or len({sheet.require(name) for name in used}) < len(used):
         raise ValueError("Give --y at least one column, and use each column only once.")
+    declared = _declared(names)
     tables: dict[str, Any] = {
-        role: pd.DataFrame(sheet.columns(columns)).squeeze("columns")
-        for role, text in roles.items()
-        if (columns := o.split_names(text))
+        role: pd.DataFrame(_columns(sheet, columns, declared.get(role))).squeeze("columns")
+        for role, columns in chosen.items()
+        if columns
     }
+    if (outputs := layout_of(chosen["y"])).entries:
+        tables["y"] = outputs.present(tables["y"].to_numpy())
+    given = {key: names.get(key) for key in ("x_dist", "theta_dist", "bounds")}
     with sheet.naming_rows():
-        posterior = fit_runs(
-            **tables, x_dist=names.get("x_dist"), theta_dist=names.get("theta_dist"), method=method
-        )
+        posterior = fit_runs(**tables, **given, method=method)
     report_posterior(posterior, at or [], output)
 
 

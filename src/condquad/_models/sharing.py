@@ -53,7 +53,7 @@ def arrange(runs: Data, outputs: Layout, in_groups: bool) -> Arrangement:
         found = []
         if shape or len(own) > MOST_APART:
             found = find_curves(standard.y[:, own], scale[own], shape or own.shape, least)
-        for curve in (own[each] for each in found):
+        for curve in [own[each] for each in found]:
             offset = standard.y.mean(axis=0)[curve]
             standard.y[:, curve] -= offset
             centre[curve] += scale[curve] * offset

@@ -1,4 +1,4 @@
-"""Bands and maps."""
+"""Bands, fans and maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,8 +17,26 @@ class Band:
     name: str
     grid: Array
     mean: Array  # (m, k)
-    half_width: Array  # (m, k)
+    low: Array
+    high: Array
     marks: Array  # where the runs are
+    ticks: Sequence[str] = ()  # the labels of a θ that has no order
+
+
+@dataclass(frozen=True)
+class Fan:
+    """One output: a curve for each of a few θ, or a number against θ."""
+
+    title: str
+    band: Band
+    labels: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Field:
+    title: str
+    values: Array  # (a, b)
+    colours: str
 
 
 def _plain(text: str) -> str:
@@ -44,6 +62,46 @@ def _axes(ax: Any, count: int, columns: int, size: tuple[float, float]) -> list[
     return given
 
 
+def _draw_band(panel: Any, band: Band, labels: Sequence[str]) -> None:
+    shifts = 0.5 * ((np.arange(len(labels)) + 0.5) / len(labels) - 0.5)
+    each = zip(map(_plain, labels), shifts, band.mean.T, band.low.T, band.high.T, strict=True)
+    for label, shift, mean, low, high in each:
+        if band.ticks:  # a line would suggest an order
+            bars = [mean - low, high - mean]
+            panel.errorbar(band.grid + shift, mean, bars, fmt="o", ms=4, capsize=4, label=label)
+        else:
+            (line,) = panel.plot(band.grid, mean, label=label)
+            panel.fill_between(band.grid, low, high, fc=line.get_color(), alpha=0.25)
+    marks = _thinned(band.marks[(band.marks >= band.grid[0]) & (band.marks <= band.grid[-1])])
+    if band.ticks:
+        slant = {"rotation": 30, "ha": "right"} if sum(map(len, band.ticks)) > 24 else {}
+        panel.set_xticks(band.grid, list(map(_plain, band.ticks)), **slant)
+        panel.set_xlim(band.grid[0] - 0.5, band.grid[-1] + 0.5)
+    elif len(marks):
+        heights, place = np.full(len(marks), 0.015), panel.get_xaxis_transform()
+        panel.plot(marks, heights, "|", c="0.5", alpha=0.6, transform=place, label="runs")
+    panel.set_xlabel(_plain(band.name))
+
+
+def arrays(ax: Any, parts: Sequence[Fan | Field], note: str) -> Any:
+    """A panel for each part."""
+    single = len(parts) == 1
+    axes = _axes(ax, len(parts), min(len(parts), 2), (6.4, 4.2) if single else (5.0, 3.6))
+    for panel, part in zip(axes, parts, strict=True):
+        if isinstance(part, Field):
+            image = panel.imshow(part.values, cmap=part.colours, origin="lower", aspect="auto")
+            panel.figure.colorbar(image, ax=panel)
+            panel.locator_params(integer=True)
+            panel.set(xlabel="index_1", ylabel="index_0")
+            panel.set_title(_plain(part.title), fontsize="small", wrap=True)
+        else:
+            _draw_band(panel, part.band, part.labels)
+            panel.set_ylabel(_plain(part.title))
+            panel.set_title(f"With 95% intervals{note}", fontsize="small")
+            panel.legend(frameon=False, fontsize="small")
+    return axes[0] if single else np.array(axes)
+
+
 def bands(
     ax: Any,
     slices: Sequence[Band],
@@ -53,14 +111,7 @@ def bands(
     single = len(slices) == 1
     axes = _axes(ax, len(slices), min(len(slices), 4), (6.4, 4.2) if single else (3.2, 2.8))
     for panel, band in zip(axes, slices, strict=True):
-        for label, mean, half in zip(labels, band.mean.T, band.half_width.T, strict=True):
-            (line,) = panel.plot(band.grid, mean, label=f"{_plain(label)}, with 95% interval")
-            panel.fill_between(band.grid, mean - half, mean + half, fc=line.get_color(), alpha=0.25)
-        marks = _thinned(band.marks[(band.marks >= band.grid[0]) & (band.marks <= band.grid[-1])])
-        if len(marks):
-            heights, place = np.full(len(marks), 0.015), panel.get_xaxis_transform()
-            panel.plot(marks, heights, "|", c="0.5", alpha=0.6, transform=place, label="runs")
-        panel.set_xlabel(_plain(band.name))
+        _draw_band(panel, band, [f"{label}, with 95% interval" for label in labels])
         if not single and panel is not axes[0]:
             panel.sharey(axes[0])
     for index, (theta, mean, half) in enumerate(points):

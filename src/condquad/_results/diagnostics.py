@@ -90,15 +90,25 @@ class Diagnostics:
         """Whether every check passed."""
         return not self.concerns
 
+    def _shown(self) -> list[str]:
+        """Among many outputs, the least predictable value of each array stands for the rest."""
+        arrays: dict[str, list[str]] = {}
+        for name in self.outputs:
+            stem = name.partition("[")[0] if len(self.outputs) > 8 else name
+            arrays.setdefault(stem, []).append(name)
+        first = list(arrays.values())[:8]
+        return [max(own, key=lambda name: self.outputs[name].left_out_error) for own in first]
+
     def __str__(self) -> str:
         lines = [f"Method: {self.method}, in {self.form} form, from {self.runs:,} runs."]
-        for name, output in list(self.outputs.items())[:8]:
+        for name in (shown := self._shown()):
+            output = self.outputs[name]
             if len(self.outputs) > 1:
                 lines += [f"Output {name}:", *(f"  {line}" for line in output._lines())]
             else:
                 lines += output._lines()
-        if len(self.outputs) > 8:
-            lines.append(f"{len(self.outputs) - 8} more outputs are in .outputs.")
+        if len(self.outputs) > len(shown):
+            lines.append(f"{len(self.outputs) - len(shown):,} more outputs are in .outputs.")
         lines += self.notes
         if self.trustworthy:
             lines.append("Verdict: every check passed. The checks see only what the runs show.")

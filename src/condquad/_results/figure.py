@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.layout import Layout
+from .._arrays.outputs import arrays_of
 from .._measures.measure import Measure
 from .._models.model import Model
 from .._plots import panels
@@ -12,36 +14,92 @@ from .estimate import half_width
 from .expectation import Expectation
 
 _MOST_OUTPUTS, _MOST_SLICES = 8, 24
+_RIBS, _MOST_LABELS = 5, 10  # curves in a fan: more would repeat their colours
+_ONE = np.zeros(1)  # a grid of one point
 
 
 def draw(integral: Expectation, measure: Measure | None, ax: Any) -> Any:
     model, seen = integral.model, integral.seen
     names, outputs = integral.family.theta.names, model.outputs
-    if not names:
+    shaped = bool(outputs.entries) or (outputs.form == "vector" and outputs.dim > _MOST_OUTPUTS)
+    if not (names or shaped):
         raise TypeError("This fit has no θ to plot against. Print posterior() instead.")
-    if outputs.dim > _MOST_OUTPUTS or len(names) > _MOST_SLICES:
+    if len(arrays_of(outputs)) > _MOST_OUTPUTS or len(names) > _MOST_SLICES:
         raise ValueError(
             f"plot draws up to {_MOST_OUTPUTS} outputs and {_MOST_SLICES} parameters. Call the "
             "posterior, and plot the part that you need."
         )
-    labels = ["I(θ)"] if outputs.form == "scalar" else list(outputs.names)
-
-    def evaluate(theta: Array) -> tuple[Array, Array]:
-        mean, std = integral.marginals(theta)
-        return mean, half_width(0.95) * std
-
-    if len(names) == 2 and np.ptp(seen, axis=0).all():
+    if shaped:
+        parts = [part for each in arrays_of(outputs) for part in _parts(integral, measure, *each)]
+        return panels.arrays(ax, parts, ", others held at their medians" if names[1:] else "")
+    labels = ["I(θ)"] if outputs.form == "scalar" and not outputs.titled else list(outputs.names)
+    if len(names) == 2 and np.ptp(seen, axis=0).all() and not integral.family.theta.labels:
         first, second = (_span(seen, measure, axis, 41) for axis in range(2))
-        mean, half = evaluate(np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2))
+        mean, std = integral.marginals(np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2))
         shape = (len(second), len(first), -1)
-        mean, half = mean.reshape(shape), half.reshape(shape)
+        mean, half = mean.reshape(shape), half_width(0.95) * std.reshape(shape)
         return panels.maps(ax, names, labels, first, second, mean, half, seen)
-    middle, slices = np.quantile(seen, 0.5, axis=0, method="nearest"), []
-    for axis, name in enumerate(names):
-        grid = _span(seen, measure, axis, 200 if len(names) == 1 else 60)
-        theta = np.where(np.arange(len(names)) == axis, grid[:, None], middle)
-        slices.append(panels.Band(name, grid, *evaluate(theta), seen[:, axis]))
+    count = 200 if len(names) == 1 else 60
+    slices = [_slice(integral, measure, axis, count) for axis in range(len(names))]
     return panels.bands(ax, slices, labels, _groups(model) if len(names) == 1 else [])
+
+
+def _evaluate(integral: Expectation, theta: Array) -> tuple[Array, Array, Array]:
+    """The mean and the ends of its interval, each (m, k)."""
+    mean, std = integral.marginals(theta)
+    half, bounds = half_width(0.95) * std, integral.model.bounds
+    return mean, np.clip(mean - half, *bounds), np.clip(mean + half, *bounds)
+
+
+def _along(seen: Array, axis: int, grid: Array) -> Array:
+    """Points that vary one θ, with the others at their medians."""
+    middle = np.sort(seen, axis=0)[round((len(seen) - 1) / 2)]
+    return np.where(np.arange(len(middle)) == axis, grid[:, None], middle)
+
+
+def _slice(integral: Expectation, measure: Measure | None, axis: int, count: int) -> panels.Band:
+    seen, theta = integral.seen, integral.family.theta
+    ticks = list(map(str, dict(theta.labels).get(axis, ())))
+    grid = np.arange(len(ticks), dtype=float) if ticks else _span(seen, measure, axis, count)
+    values = _evaluate(integral, _along(seen, axis, grid))
+    return panels.Band(theta.names[axis], grid, *values, seen[:, axis], ticks)
+
+
+def _parts(
+    whole: Expectation, measure: Measure | None, name: str, shape: tuple[int, ...], columns: slice
+) -> list[panels.Fan | panels.Field]:
+    """One output, as the first θ varies."""
+    model, theta, seen = whole.model, whole.family.theta, whole.seen
+    own = model.outputs.select(range(columns.start, columns.stop))
+    integral, middle = Expectation(model.entry(columns, own), whole.family), _along(seen, -1, _ONE)
+    if len(shape) > 2:
+        raise ValueError(
+            f"plot draws numbers, curves and maps, and {name!r} has shape {shape}. Call the "
+            "posterior, and plot the part that you need."
+        )
+    if len(shape) == 2:
+        mean, low, high = (each.reshape(shape) for each in _evaluate(integral, middle))
+        at = f" at {', '.join(_settings(theta, middle[0]))}" if theta.dim else ""
+        doubt = panels.Field(f"95% half-width of {name}", (high - low) / 2, "magma")
+        return [panels.Field(name + at, mean, "viridis"), doubt]
+    if not shape:
+        if theta.dim:
+            return [panels.Fan(name, _slice(integral, measure, 0, 100), [name])]
+        band = panels.Band("", _ONE, *_evaluate(integral, middle), _ONE[:0], [name])
+        return [panels.Fan(name, band, [name])]
+    points, labels = middle, [name]
+    if theta.dim:
+        levels, span = min(theta.levels[0], _MOST_LABELS), _span(seen, measure, 0, _RIBS)
+        points = _along(seen, 0, np.arange(levels, dtype=float) if levels else span)
+        labels = [_settings(theta, point)[0] for point in points]
+    mean, low, high = (each.T for each in _evaluate(integral, points))
+    band = panels.Band("index", np.arange(shape[0], dtype=float), mean, low, high, _ONE[:0])
+    return [panels.Fan(name, band, labels)]
+
+
+def _settings(theta: Layout, point: Array) -> list[str]:
+    cells = (c if isinstance(c, str | bool) else f"{c:.4g}" for c in theta.cells(point))
+    return list(map("{} = {}".format, theta.names, cells))
 
 
 def _span(seen: Array, measure: Measure | None, axis: int, count: int) -> Array:

@@ -19,7 +19,7 @@ from .._arrays.numerals import FAILURE_MARKS, plain, without_point
 from .simulator import single_threaded_environment
 
 _PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
-_TAIL_BYTES = 65_536  # enough for the last line, however much a program prints
+_TAIL_BYTES = 2**22  # enough for a last line of 100,000 numbers, however much a program prints
 
 
 class Program:
@@ -35,7 +35,9 @@ class Program:
                 "path, as in ./simulator, or its interpreter, as in 'Rscript simulator.R'."
             )
         used = {name for word in self._words for name in _PLACEHOLDER.findall(word)}
-        if unknown := sorted(name for name in used - set(names) if name.isidentifier()):
+        parts = tuple(found[0] for name in names if (found := re.match(r"\w+[.\[]", name)))
+        strays = used - set(names)
+        if unknown := sorted(n for n in strays if n.isidentifier() or n.startswith(parts)):
             raise ValueError(f"--command names {unknown}, but the inputs are {names}.")
         if not used & set(names):
             self._words += [f"{{{name}}}" for name in names]
@@ -45,9 +47,8 @@ class Program:
         self._stopped = True
 
     def __call__(self, *arguments: Any) -> Any:
-        flat = np.hstack([list(a.values()) if isinstance(a, Mapping) else a for a in arguments])
-        pairs = zip(self._names, flat.tolist(), strict=True)
-        text = {f"{{{name}}}": repr(without_point(value)) for name, value in pairs}
+        pairs = zip(self._names, _words(arguments), strict=True)
+        text = {f"{{{name}}}": word for name, word in pairs}
         pattern = re.compile("|".join(map(re.escape, text)))
         words = [pattern.sub(lambda found: text[found[0]], word) for word in self._words]
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
@@ -58,7 +59,9 @@ class Program:
         if status in (-signal.SIGINT, 128 + signal.SIGINT) or (status and self._stopped):
             raise KeyboardInterrupt
         if status:
-            raise RuntimeError(f"the command ended with status {status}: {complaint or last}")
+            raise RuntimeError(
+                f"the command ended with status {status}: {(complaint or last)[-2000:]}"
+            )
         cells = last.removeprefix("[1]").split()  # R's print
         numbers = [
             "nan" if FAILURE_MARKS.fullmatch(c) else "," not in c and plain(c, ".") for c in cells
@@ -85,6 +88,16 @@ class Program:
                 if process.poll() is None:
                     with suppress(psutil.NoSuchProcess):
                         kill_trees([psutil.Process(process.pid)])
+
+
+def _words(value: Any) -> list[str]:
+    """Each number or label among one run's inputs, in the order of their names."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, list | tuple):
+        return [word for part in value for word in _words(part)]
+    return [str(without_point(value) if isinstance(value, float) else value)]
 
 
 def split_command(command: str) -> list[str]:

@@ -59,6 +59,7 @@ class Sheet:
             if not name and 2 * sum(bool(row[j]) for _, row in self._rows) > len(self):
                 header[j] = f"unnamed column {j + 1}"
         self.names = [name for name in header if name]
+        self._columns = {name: j for j, name in enumerate(header) if name}
 
     def _find_header(self, rows: Rows, expected: set[str]) -> int:
         top = [row for _, row in rows[:200]]
@@ -97,7 +98,7 @@ class Sheet:
 
     def find(self, name: str) -> str | None:
         """The heading that `name` stands for."""
-        return find_label(name, self.names, str(self.path))
+        return find_label(name, self._columns, str(self.path))
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
@@ -124,7 +125,7 @@ class Sheet:
         return values if np.isfinite(values).all() else None
 
     def cells(self, name: str) -> list[str]:
-        column = self._header.index(self.require(name))
+        column = self._columns[self.require(name)]
         return [row[column] for _, row in self._rows]
 
     def place(self, row: int, name: str) -> str:

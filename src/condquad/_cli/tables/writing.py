@@ -10,11 +10,11 @@ from ..._text import printable
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[float | str]]) -> str:
     """Numbers keep every digit."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in (header, *rows))
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (header, *rows))
     return text.getvalue()
 
 
-def _inert(cell: float | str) -> float | str:
+def inert(cell: float | str) -> float | str:
     """A spreadsheet would run text that starts like a formula, and a terminal obey escapes."""
     if not isinstance(cell, str):
         return cell
