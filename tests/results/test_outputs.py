@@ -89,9 +89,9 @@ def test_curves_in_other_units_get_bases_of_their_own(rng):
 
 
 def test_what_the_basis_leaves_out_is_in_the_interval(rng):
-    """A wave with far more modes than the basis has terms, all of which the runs resolve."""
+    """A wave with far more modes than the basis has terms, the last of which could pass for noise."""
     modes, theta = np.arange(1, 101), np.linspace(0, 1, 400)
-    shapes = np.cos(np.outer(modes, np.linspace(0, np.pi, 400))) / modes[:, None] ** 2
+    shapes = np.cos(np.outer(modes, np.linspace(0, np.pi, 1100))) / modes[:, None] ** 2
 
     def wave(theta):
         return np.cos(np.pi * np.outer(theta, modes)) @ shapes

@@ -17,7 +17,9 @@ _SHORTEST = 24  # fewer values cost little more when they are modelled as they a
 MOST_APART = 1000  # sorting outputs into sets is quadratic in their number
 _MOST_CURVES = 4  # in one array, since each costs several searches
 _NEIGHBOURLY, _STEP = 0.9, 10.0  # the least correlation, and the largest ratio of spreads
-_MOST_TERMS, _ROWS = 64, 1024  # the terms of a basis, and the runs that choose it
+# An interval costs the square of the terms for each value, so a long curve gets fewer.
+_MOST_TERMS, _MOST_IF_LONG = 256, 64
+_ROWS = 1024  # the runs that choose a basis
 _WITNESSES = 8  # the last terms, whose integrals show how large those left out may be
 
 
@@ -45,7 +47,8 @@ def learn_basis(runs: Data, columns: Indices, scale: Array) -> tuple[Basis, Arra
     y *= weights
     some = y if len(y) <= _ROWS else y[runs.shuffle[:_ROWS]]
     values, vectors = np.linalg.eigh(some @ some.T)
-    terms = min(int((values > 1e-14 * values[-1]).sum()), _MOST_TERMS, len(columns) - 1)
+    most = _MOST_TERMS if len(columns) <= MOST_APART else _MOST_IF_LONG
+    terms = min(int((values > 1e-14 * values[-1]).sum()), most, len(columns) - 1)
     directions = np.linalg.qr(some.T @ vectors[:, ::-1][:, :terms])[0].T
     # A sign that does not turn with rounding, as the search is not quite symmetric in it.
     directions *= np.sign(directions[np.arange(terms), np.abs(directions).argmax(axis=1)])[:, None]
