@@ -89,7 +89,7 @@ def test_curves_in_other_units_get_bases_of_their_own(rng):
 
 
 def test_what_the_basis_leaves_out_is_in_the_interval(rng):
-    """A wave with far more modes than the basis has terms, the last of which could pass for noise."""
+    """A wave has more modes than the basis has terms, and the last could pass for noise."""
     modes, theta = np.arange(1, 101), np.linspace(0, 1, 400)
     shapes = np.cos(np.outer(modes, np.linspace(0, np.pi, 1100))) / modes[:, None] ** 2
 
@@ -100,6 +100,16 @@ def test_what_the_basis_leaves_out_is_in_the_interval(rng):
     error = np.abs(found.mean - wave(at))
     assert np.mean(error < 2 * found.std) > 0.9
     assert np.median(found.std) < 5 * np.median(error)
+
+
+def test_a_kink_that_moves_along_a_curve_is_resolved():
+    def peak(theta):
+        return np.exp(-10 * np.abs(np.linspace(0, 1, 200) - theta[:, None]))
+
+    found = cq.fit(peak(theta := np.linspace(0, 1, 256)), theta=theta)(THETAS)
+    error = np.abs(found.mean - peak(THETAS))
+    assert np.sqrt(np.mean(error**2)) < 2e-3
+    assert np.mean(error < 2 * found.std) > 0.9
 
 
 def test_the_largest_field_takes_modest_memory(rng):

@@ -28,6 +28,7 @@ class Basis:
     columns: Indices
     # (terms + 1, columns), in standardised units. The last row is the size of what is left out.
     loadings: Array
+    sizes: Array  # of each term, in one unit for the whole curve
 
     @property
     def slots(self) -> Indices:
@@ -56,7 +57,7 @@ def learn_basis(runs: Data, columns: Indices, scale: Array) -> tuple[Basis, Arra
     y -= coefficients @ directions
     spread, rest = coefficients.std(axis=0), np.sqrt(np.einsum("nk,nk->k", y, y) / len(y))
     loadings = np.vstack([spread[:, None] * directions, rest]) / weights
-    return Basis(columns, loadings), coefficients / spread
+    return Basis(columns, loadings, spread), coefficients / spread
 
 
 def find_curves(y: Array, scale: Array, shape: tuple[int, ...], least: int = 0) -> list[Indices]:

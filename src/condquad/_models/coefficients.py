@@ -4,28 +4,37 @@ from functools import partial
 
 import numpy as np
 
+from .basis import Basis
 from .candidates import FitCache, Kernels
 from .data import Data
 from .joint import Joint
 from .selection import choose_joint
 
 _UNRESOLVED = 0.25  # the share of their variance that is left unexplained
-PROBES = 8  # values along the curve: enough to choose one kernel for all of it
+_PROBES = 8  # values along the curve: enough to choose one kernel for all of it
 
 
 def model_coefficients(
-    plain: Joint, part: Data, probes: Data, kernels: Kernels, cache: FitCache, name: str
+    plain: Joint,
+    part: Data,
+    runs: Data,
+    basis: Basis,
+    first: int,
+    kernels: Kernels,
+    cache: FitCache,
 ) -> Joint:
-    """`plain`, unless the kernel that suits the curve itself predicts them better.
+    """`plain`, unless the kernel that suits the curve itself better predicts the terms from `first`.
 
     Late coefficients oscillate, and alone they pass for noise, which has too narrow an interval.
     """
-    if _unexplained(plain) < _UNRESOLVED:
+
+    def unexplained(model: Joint) -> float:
+        squares = np.mean(model.leader().process.residuals ** 2, axis=0)
+        return float(np.average(squares, weights=basis.sizes[first : first + len(squares)] ** 2))
+
+    if unexplained(plain) < _UNRESOLVED:
         return plain
-    found = cache.recall(name, partial(choose_joint, probes.standardised()[0], kernels))
+    probes = runs.outputs(basis.columns[:: len(basis.columns) // _PROBES]).standardised()[0]
+    found = cache.recall(f"curve {basis.columns[0]}", partial(choose_joint, probes, kernels))
     found = [candidate for candidate in found if not (candidate.terms or candidate.jackknife)]
-    return min(plain, Joint(part, found, kernels), key=_unexplained) if found else plain
-
-
-def _unexplained(model: Joint) -> float:
-    return float(np.mean(model.leader().process.residuals ** 2))
+    return min(plain, Joint(part, found, kernels), key=unexplained) if found else plain

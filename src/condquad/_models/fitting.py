@@ -12,7 +12,7 @@ from .._measures.measure import Measure, Target
 from .balanced import Balanced, balanced_groups
 from .bounds import Bounds
 from .candidates import FitCache, Kernels
-from .coefficients import PROBES, model_coefficients
+from .coefficients import model_coefficients
 from .data import Data
 from .joint import MAX_DENSE, Joint
 from .latent.sampled import with_latent_rival
@@ -90,15 +90,14 @@ def fit_model(
         terms = arrange(runs, outputs, method == "two-stage")
     if draft and terms.bases:
         terms = replace(terms, sets=terms.sets[:_DRAFTED])
-    curves = {f"output {slot}": basis.columns for basis in terms.bases for slot in basis.slots}
+    curves = {f"output {s}": (b, j) for b in terms.bases for j, s in enumerate(b.slots[:-1])}
     columns = runs.theta.shape[1] + runs.x.shape[1] + outputs.dim
     check_memory(len(runs), columns, len(terms.sets), method == "two-stage", has_theta=False)
 
     def joint(part: Data, name: str) -> Surrogate:
         plain = Joint(part, choices.recall(name, partial(choose_joint, part, kernels)), kernels)
-        if (curve := curves.get(name)) is not None:
-            probes = runs.outputs(curve[:: len(curve) // PROBES])
-            return model_coefficients(plain, part, probes, kernels, choices, f"curve {curve[0]}")
+        if name in curves:
+            return model_coefficients(plain, part, runs, *curves[name], kernels, choices)
         rival = with_latent_rival(plain, part, kernels, choices, name)
         groups = balanced_groups(part) if rival is plain and kernels == Kernels() else []
         return Balanced(plain, part, groups) if groups else rival

@@ -13,7 +13,6 @@ from .._gp.process import Prediction
 from .._measures.measure import Target
 from .._threads import threads_for
 from .._types import Array, Indices
-from .basis import Basis
 from .data import Data
 from .picked import Picked
 from .repeats import is_exact
@@ -62,7 +61,7 @@ class Model:
         model.runs, model.table = self.runs.outputs(own), self.table.outputs(own)
         model.outputs, model.bounds = outputs, self.bounds[:, own]
         model.centre, model.scale = self.centre[own], self.scale[own]
-        model.bases = [Basis(basis.columns - start, basis.loadings) for basis in model.bases]
+        model.bases = [replace(basis, columns=basis.columns - start) for basis in model.bases]
         picks = [(at, each, np.flatnonzero(np.isin(at, own))) for at, each in model.surrogates]
         model.surrogates = [(at[kept] - start, Picked(each, kept)) for at, each, kept in picks]
         return model
