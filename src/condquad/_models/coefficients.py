@@ -23,7 +23,7 @@ def model_coefficients(
     kernels: Kernels,
     cache: FitCache,
 ) -> Joint:
-    """`plain`, unless the kernel that suits the curve itself better predicts the terms from `first`.
+    """`plain`, for the terms from `first`, unless the curve's own kernel predicts them better.
 
     Late coefficients oscillate, and alone they pass for noise, which has too narrow an interval.
     """
