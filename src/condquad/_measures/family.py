@@ -106,9 +106,9 @@ class Family:
         """If `lenient`, a table may reach beyond x_dist. That is returned as a note."""
         if self.transformed:
             raise ValueError(
-                "Existing runs cannot be used where x_dist is a Transform, or holds one or a Copula "
-                "of discrete marginals, since x does not reveal the draw behind it. Give the base "
-                "as x_dist and its draws as x."
+                "Existing runs cannot be used where x_dist is a Transform, or holds one or a "
+                "Copula of discrete marginals, since x does not reveal the draw behind it. Give "
+                "the base as x_dist and its draws as x."
             )
         measure, at = self.at_distinct(theta)
         outside, notes = measure.impossible(x, at), []

@@ -36,7 +36,7 @@ class Basis:
         return self.columns[: len(self.loadings)]
 
     @property
-    def witnesses(self) -> Indices:
+    def last_terms(self) -> Indices:
         return self.slots[:-1][-_WITNESSES:]
 
 

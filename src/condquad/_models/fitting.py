@@ -114,16 +114,17 @@ def fit_model(
     build = two_stage if method == "two-stage" else joint
     model = Model(runs, outputs, method, terms, limits, build)
     model.table = table
-    if runs.theta.size and runs.x.size and method == "joint" and not _is_noisy(model):
-        model.inflation = MARGIN + (1 - MARGIN) * min(_FEW_RUNS / len(runs), 1)
     if method == "regression":
         model.inflation = _serial_inflation(table, model)
     return model
 
 
-def _is_noisy(model: Model) -> bool:
-    """The checks measure noise without the caution that MARGIN takes back."""
-    return any(each.leader().process.noise.mean() > 0.01 for _, each in model.surrogates)
+def apply_margin(model: Model) -> None:
+    """For a study's own designs, on which it was fitted. The checks overstate no noise."""
+    if model.method != "joint" or not model.runs.theta.size:
+        return
+    if all(each.leader().process.noise.mean() <= 0.01 for _, each in model.surrogates):
+        model.inflation = MARGIN + (1 - MARGIN) * min(_FEW_RUNS / len(model.runs), 1)
 
 
 def _method_for(runs: Data, asked: str) -> str:

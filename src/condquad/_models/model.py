@@ -107,7 +107,7 @@ class Model:
             mean[:, columns], variance[columns] = prediction.mean, prediction.variance
             sources |= {column: (prediction, j) for j, column in enumerate(columns)}
         # What a basis leaves out is taken to have integrals as large as its last terms have.
-        rests = {int(b.slots[-1]): (b.witnesses, mean[:, b.witnesses]) for b in self.bases}
+        rests = {int(b.slots[-1]): (b.last_terms, mean[:, b.last_terms]) for b in self.bases}
         for slot, (last, sizes) in rests.items():
             variance[slot] = (variance[last] + sizes.T**2).mean(axis=0)
 
@@ -146,5 +146,5 @@ class Model:
         for columns, first in self.stages:
             mean[:, columns], variance[:, columns] = first.mean, first.variance
         for basis in self.bases:
-            variance[:, basis.slots[-1]] = (variance + mean**2)[:, basis.witnesses].mean(axis=1)
+            variance[:, basis.slots[-1]] = (variance + mean**2)[:, basis.last_terms].mean(axis=1)
         return self._in_own_units(mean), self.scale * np.sqrt(self.expand(variance, 2))

@@ -208,7 +208,7 @@ class _Search:
         runs = self._runs
         inputs = runs.x.shape[1] + runs.theta.shape[1]
         told = runs.known_noise is not None or self._kernels.noiseless
-        if len(runs) < _BINNED_RUNS or inputs > _BINNED_INPUTS or told:
+        if len(runs) < _BINNED_RUNS or inputs > _BINNED_INPUTS or told or any(runs.levels):
             return False
         (pilot,) = self._tune(self._first[-1:], self._subset(128), 10)
         coordinates = self._coordinates(pilot)

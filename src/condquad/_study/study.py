@@ -24,7 +24,7 @@ from .._kernels.kernels import Kernel
 from .._models.bounds import Bounds, GivenBounds
 from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
-from .._models.fitting import check_size, fit_model
+from .._models.fitting import apply_margin, check_size, fit_model
 from .._models.model import Model
 from .._results.checks import diagnose
 from .._results.expectation import Expectation
@@ -206,6 +206,7 @@ class Study:
         kernels = replace(self._plan.kernels, conditional=question.conditional)
         bounds, searched = self._options.bounds, len(cache.stored)
         model = fit_model(runs, outputs, self._plan.method, kernels, cache, None, bounds, draft)
+        apply_margin(model)
         if (not known or len(cache.stored) > searched) and self._store.writable:
             self._store.set("fit", stamp | {"choices": cache.stored})
         if not (draft and model.bases):
