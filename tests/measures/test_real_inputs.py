@@ -176,3 +176,22 @@ def test_a_dirichlet_that_depends_on_theta():
 def test_bad_declarations(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_constants_need_not_be_repeated_and_are_no_inputs_to_learn(rng):
+    constants = {f"c{j}": j for j in range(20)}
+    z = rng.normal(size=24)
+    assert_right(cq.fit(z**2, x={"z": z}, x_dist={"z": NORMAL} | constants)(), 1, 1e-9)
+    posterior = cq.parametric(
+        lambda x, t: x + t["a"] * t["c"], NORMAL, {"a": UNIT, "c": 2}, budget=16, rng=0
+    )
+    assert_right(posterior({"a": 0.5}), 1, 1e-9)
+
+
+def test_many_noisy_runs_keep_their_labels_apart(rng):
+    labels, u = rng.choice(list(EFFECTS), 600), rng.random(600)
+    y = np.vectorize(EFFECTS.get)(labels) + u + rng.normal(size=600)
+    theta_dist = {"u": UNIT, "policy": cq.Categorical(EFFECTS.keys())}
+    posterior = cq.fit(y, theta={"policy": labels, "u": u}, theta_dist=theta_dist)
+    found = posterior({"policy": list(EFFECTS), "u": 0.5})
+    assert_right(found, np.array(list(EFFECTS.values())) + 0.5, 0.35)

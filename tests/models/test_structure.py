@@ -1,5 +1,7 @@
 """Polynomials, directions, limits, boundaries and decades are found, with honest intervals."""
 
+import pickle
+
 import numpy as np
 import pytest
 from helpers import NORMAL, THETAS, UNIT, assert_right
@@ -79,6 +81,7 @@ def test_a_curved_kink_is_no_noise():
         rng=0,
     )
     assert "cut off" in model_of(posterior)
+    posterior = pickle.loads(pickle.dumps(posterior))  # as a worker process returns it
     assert_right(posterior(THETAS), 2 * stats.norm.cdf(THETAS / 2) - 1, 1e-3)
 
 

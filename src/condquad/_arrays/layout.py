@@ -27,6 +27,8 @@ class Layout:
     titled: bool = field(default=False, compare=False)  # whether a table gave the names
     entries: tuple[Entry, ...] = ()  # empty unless some entry is more than a named number
     labels: tuple[tuple[int, tuple[Label, ...]], ...] = ()  # columns that number their labels
+    # By name, the inputs that never vary, which a table or a question need not repeat.
+    constants: tuple[tuple[str, float], ...] = field(default=(), compare=False)
 
     @classmethod
     def of_entries(cls, entries: Sequence[Entry]) -> "Layout":

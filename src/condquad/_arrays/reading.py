@@ -25,6 +25,9 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
         entries = _flattened(entries, like, argument)
     if not entries:
         raise ValueError(f"{argument} has no columns. Give at least one.")
+    if like and like.constants:
+        own = [label for label in entries if isinstance(label, str)]
+        entries |= {n: v for n, v in like.constants if own and not find_label(n, own, argument)}
     labels = list(entries)
     if like and (isinstance(given, Mapping) or any(isinstance(label, str) for label in labels)):
         strict = isinstance(given, Mapping) or like.form == "dict" or (like.named and like.dim > 1)
@@ -48,7 +51,7 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
 
 def read_columns(given: Any, argument: str, like: Layout | None = None) -> Columns:
     """A table of finite numbers, one row a run. `like` says where arrays and labels are due."""
-    if like and (like.entries or like.labels):
+    if like and (like.entries or like.labels or like.constants):
         return Columns(argument, read_points(given, argument, like)[0], like)
     values, labels = read(given, argument)
     if values.ndim not in ((2,) if labels else (1, 2)) or values.shape[1:] == (0,):
@@ -221,6 +224,8 @@ def _numbers(given: Any, argument: str, label: Any) -> Array:
             except (TypeError, ValueError):
                 name = label or argument + "".join(map(str, index[1:]))
                 cause = f"{cells[index]!r} is missing or not a number"
+                if isinstance(cells[index], str) and _words(cells.ravel()):
+                    cause += ", and labels must be declared as a cq.Categorical"
                 raise _bad_cell(argument, index[0], name, cause) from None
         raise
 

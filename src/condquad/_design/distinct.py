@@ -4,6 +4,7 @@ import numpy as np
 
 from .._measures.family import Family
 from .._measures.measure import Measure
+from .._models.fitting import MIN_RUNS
 from .._types import Array
 from .fixed import Proposal
 
@@ -17,6 +18,9 @@ def without_repeats(
     """Repeats of `asked`, rows of θ and x, are replaced. They are dropped if nothing is left."""
     first = family.at(proposal.theta[:1])
     if not any(block.runs_once for block in first.blocks):
+        return proposal
+    whole = Measure(theta_measure.blocks + first.blocks, theta_measure.layout + first.layout)
+    if not family.varies and whole.all_values(MIN_RUNS - 1):  # too few to fit without repeats
         return proposal
     rows, split = np.hstack([proposal.theta, proposal.latent]), theta_measure.dim
     seen, rng = {row.tobytes() for row in asked}, np.random.default_rng(seed)
@@ -35,7 +39,6 @@ def without_repeats(
         measure, at = family.at_distinct(rows[repeats, :split])
         rows[repeats, split:] = measure.values(rng.standard_normal((len(repeats), first.dim)), at)
         repeats = [i for i in repeats if not is_new(rows[i])]
-    whole = Measure(theta_measure.blocks + first.blocks, theta_measure.layout + first.layout)
     if repeats and not family.varies and (listed := whole.all_values(_LISTED)):
         for row in listed[0][np.argsort(-listed[1], kind="stable")]:
             if repeats and is_new(row):

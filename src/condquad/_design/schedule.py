@@ -26,7 +26,8 @@ class Schedule:
 
     @property
     def inputs(self) -> int:
-        return self.fixed.family.theta.dim + self.fixed.family.latent.dim
+        layouts = self.fixed.family.theta, self.fixed.family.latent
+        return sum(layout.dim - len(layout.constants) for layout in layouts)
 
     @property
     def fewest_runs(self) -> int:

@@ -29,7 +29,14 @@ def read_fixed(given: Distribution, argument: str, stem: str) -> Measure:
             "documentation: a scale, for one, must be positive and finite."
         )
     check_width(measure.dim, argument)
-    return measure
+    if measure.layout.form != "dict":
+        return measure
+    constants = tuple(
+        (measure.layout.names[columns.start], block.values(np.zeros((1, 1))).item())
+        for block, columns in measure.parts()
+        if block.dim == 1 and not block.free.any()
+    )
+    return replace(measure, layout=replace(measure.layout, constants=constants))
 
 
 def check_width(inputs: int, argument: str) -> None:

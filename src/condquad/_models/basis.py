@@ -20,7 +20,7 @@ _NEIGHBOURLY, _STEP = 0.9, 10.0  # the least correlation, and the largest ratio 
 # An interval costs the square of the terms for each value, so a long curve gets fewer.
 _MOST_TERMS, _MOST_IF_LONG = 256, 64
 _ROWS = 1024  # the runs that choose a basis
-_WITNESSES = 8  # the last terms, whose integrals show how large those left out may be
+_LAST_TERMS = 8  # the last terms, whose integrals show how large those left out may be
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Basis:
 
     @property
     def last_terms(self) -> Indices:
-        return self.slots[:-1][-_WITNESSES:]
+        return self.slots[:-1][-_LAST_TERMS:]
 
 
 def learn_basis(runs: Data, columns: Indices, scale: Array) -> tuple[Basis, Array]:

@@ -115,7 +115,7 @@ def _out_of_bounds(model: Model) -> Iterator[tuple[int, str]]:
 
 def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:
     runs, count = model.runs, len(model.table)
-    inputs = runs.x.shape[1] + theta.dim
+    inputs = int(runs.measure.free.sum()) + theta.dim - len(theta.constants)
     if count < (needed := max(8, 2 * (inputs + 1))):
         yield (
             f"{count} runs are too few to check a model of {inputs} input(s), so the interval "

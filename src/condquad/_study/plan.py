@@ -84,6 +84,11 @@ class Plan:
         family = self.problem.family
         probe = self.problem.theta_measure.values(np.zeros((1, family.theta.dim)))
         check_kernels(self.kernels, family.at(probe), family.theta)
+        if self.two_stage and self.problem.theta_measure.all_values(MIN_GROUPS - 1):
+            raise ValueError(
+                f'method="two-stage" needs {MIN_GROUPS} values of θ, and theta_dist has fewer. Use '
+                'method="joint".'
+            )
         if self.n_theta is None:
             return
         check_count(self.n_theta, "n_theta", MIN_GROUPS)

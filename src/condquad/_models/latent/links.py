@@ -75,7 +75,7 @@ class Links:
         errors = np.zeros(len(y))
         errors[rows] = -y[rows] * np.expm1(-np.maximum(latent.left_out, -10))
         return Link(
-            lambda at: np.exp(np.minimum(latent(at), ceiling) + noise / 2),
+            partial(_exponential, latent, ceiling, noise),
             errors,
             f"the exponential of {latent.smooth.description}",
             logarithmic=True,
@@ -92,7 +92,7 @@ class Links:
         predicted[free] = y[free] - latent.left_out[: free.sum()]
         errors = y - np.clip(predicted, *limits)
         description = f"{latent.smooth.description}, cut off at a limit"
-        return Link(lambda at: np.clip(latent(at), *limits), errors, description)
+        return Link(partial(_cut_off, latent, limits), errors, description)
 
     def _jump(self, held: Mask, latent: "_Scaled | None") -> Link:
         """f is at one value on one side of a smooth boundary, and smooth or constant beyond it."""
@@ -106,7 +106,7 @@ class Links:
             predicted[~held] = y[~held] - latent.left_out
             description += f", to {latent.smooth.description}"
         return Link(
-            lambda at: rest + gate(at) * ((latent(at) if latent else other) - rest),
+            partial(_gated, gate, rest, latent, other),
             y - rest - gate.left_out * (predicted - rest),
             description,
         )
@@ -155,3 +155,16 @@ class _Scaled:
     @property
     def left_out(self) -> Array:
         return self.scale * self.smooth.left_out
+
+
+# Functions and not lambdas, so that a Posterior can be sent to another process.
+def _exponential(latent: _Scaled, ceiling: float, noise: float, at: Data) -> Array:
+    return np.exp(np.minimum(latent(at), ceiling) + noise / 2)
+
+
+def _cut_off(latent: _Scaled, limits: tuple[float, float], at: Data) -> Array:
+    return np.clip(latent(at), *limits)
+
+
+def _gated(gate: Gate, rest: float, latent: _Scaled | None, other: float, at: Data) -> Array:
+    return rest + gate(at) * ((latent(at) if latent else other) - rest)
