@@ -13,6 +13,7 @@ import numpy as np
 
 from .._text import printable
 from .._types import Array
+from .streams import expand
 
 Label: TypeAlias = str | float | bool
 Entry: TypeAlias = tuple[tuple[str, ...], tuple[int, ...]]  # keys through nested dicts, and a shape
@@ -27,6 +28,8 @@ class Layout:
     titled: bool = field(default=False, compare=False)  # whether a table gave the names
     entries: tuple[Entry, ...] = ()  # empty unless some entry is more than a named number
     labels: tuple[tuple[int, tuple[Label, ...]], ...] = ()  # columns that number their labels
+    # By first column, f's own randomness: the shape of its draws, or () for a seed.
+    random: tuple[tuple[int, tuple[int, ...]], ...] = ()
     # By name, the inputs that never vary, which a table or a question need not repeat.
     constants: tuple[tuple[str, float], ...] = field(default=(), compare=False)
 
@@ -86,10 +89,12 @@ class Layout:
 
     def present(self, rows: Array) -> Any:
         """(n, d), or one row (d,), in the declared form. A copy, as f may write into it."""
-        labels = dict(self.labels)
+        labels, random = dict(self.labels), dict(self.random)
 
         def part(columns: slice, shape: tuple[int, ...]) -> Any:
             values = rows[..., columns].copy()
+            if (wanted := random.get(columns.start)) is not None:
+                return expand(values, wanted) if wanted else values[..., 0].astype(np.int64)[()]
             if own := [j for j in labels if columns.start <= j < columns.stop]:
                 arrays = [_as_array(labels[j]) for j in own]
                 numbers = all(array.dtype.kind in "bif" for array in arrays)

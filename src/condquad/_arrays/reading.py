@@ -10,6 +10,7 @@ from .._types import Array
 from .columns import Columns, check_same_order
 from .layout import Entry, Layout, find_label
 from .numerals import is_number
+from .streams import compress
 
 
 def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, tuple[Any, ...]]:
@@ -51,7 +52,7 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
 
 def read_columns(given: Any, argument: str, like: Layout | None = None) -> Columns:
     """A table of finite numbers, one row a run. `like` says where arrays and labels are due."""
-    if like and (like.entries or like.labels or like.constants):
+    if like and (like.entries or like.labels or like.constants or like.random):
         return Columns(argument, read_points(given, argument, like)[0], like)
     values, labels = read(given, argument)
     if values.ndim not in ((2,) if labels else (1, 2)) or values.shape[1:] == (0,):
@@ -136,10 +137,18 @@ def _unlabelled(given: Any, argument: str, like: Layout | None) -> Array:
             columns[..., j] = _codes(columns[..., j], labels, argument)
         given = cells
     values = _numbers(given, argument, None)
+    if like and like.form != "dict" and (draws := dict(like.random).get(0)):
+        return _compressed(values, draws, argument)
     shape = like.entries[0][1] if like and like.entries and like.form != "dict" else None
     if shape and values.shape[-len(shape) :] == shape:
         return values.reshape(*values.shape[: -len(shape)], -1)
     return values
+
+
+def _compressed(draws: Array, shape: tuple[int, ...], argument: str) -> Array:
+    if draws.shape[-len(shape) :] != shape:
+        raise ValueError(f"{argument} has shape {draws.shape}. Give draws of shape {shape} a run.")
+    return compress(draws, shape)
 
 
 def _flattened(entries: dict[Any, Any], like: Layout, argument: str) -> dict[Any, Any]:
@@ -158,6 +167,8 @@ def _flattened(entries: dict[Any, Any], like: Layout, argument: str) -> dict[Any
             flat[like.names[columns.start]] = found
             continue
         cells = np.asarray(_pooled(found))
+        if draws := dict(like.random).get(columns.start):
+            cells = _compressed(as_floats(cells, argument), draws, f"{argument}[{keys[-1]!r}]")
         if cells.shape[-len(shape) :] != shape:
             raise ValueError(
                 f"{argument}[{'.'.join(keys)!r}] has shape {cells.shape}. Give {shape} for one "

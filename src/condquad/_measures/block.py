@@ -61,6 +61,20 @@ class Block(ABC):
         return False
 
     @property
+    def hidden(self) -> Mask:
+        """Which inputs the kernel does not see, so that their effect is noise."""
+        return np.zeros(self.dim, bool)
+
+    @property
+    def levels(self) -> int:
+        """How many unordered values it has beyond any labels of its layout."""
+        return 0
+
+    def simplified(self, values: Array) -> Sequence["Block"]:
+        """The forms in which a model of runs at `values` might see it, simplest first."""
+        return [self]
+
+    @property
     def size(self) -> int:
         """About how many numbers it holds for one θ."""
         return self.dim**2

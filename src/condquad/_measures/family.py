@@ -29,12 +29,16 @@ def read_fixed(given: Distribution, argument: str, stem: str) -> Measure:
             "documentation: a scale, for one, must be positive and finite."
         )
     check_width(measure.dim, argument)
+    if measure.layout.random and stem == "theta":
+        raise TypeError(
+            f"{argument} holds a Seed or Draws, which are averaged over. Put it in x_dist."
+        )
     if measure.layout.form != "dict":
         return measure
     constants = tuple(
         (measure.layout.names[columns.start], block.values(np.zeros((1, 1))).item())
         for block, columns in measure.parts()
-        if block.dim == 1 and not block.free.any()
+        if block.dim == 1 and not (block.free | block.hidden).any()
     )
     return replace(measure, layout=replace(measure.layout, constants=constants))
 
@@ -220,4 +224,8 @@ def _layout_of(values: Any, base: Layout) -> Layout:
     layout = Layout.of_entries(list(entries(values, ())))
     passed = [(base.names[column], labels) for column, labels in base.labels]
     labels = tuple((layout.names.index(name), own) for name, own in passed if name in layout.names)
-    return replace(layout, labels=labels)
+    if any(base.names[column] in layout.names for column, shape in base.random if shape):
+        raise TypeError("x_dist holds Draws beside a Transform. Give its base, and apply phi in f.")
+    seeds = (base.names[column] for column, _ in base.random)
+    random = tuple((layout.names.index(name), ()) for name in seeds if name in layout.names)
+    return replace(layout, labels=labels, random=random)

@@ -61,6 +61,16 @@ class Measure:
         """Which scores vary at some θ."""
         return np.hstack([np.zeros(0, bool), *(block.free.any(axis=0) for block in self.blocks)])
 
+    @property
+    def hidden(self) -> Mask:
+        return np.hstack([np.zeros(0, bool), *(block.hidden for block in self.blocks)])
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """How many unordered values each input has: 0 for a number."""
+        own = [block.levels for block in self.blocks for _ in range(block.dim)]
+        return tuple(map(max, own, self.layout.levels))
+
     def parts(self) -> Iterator[tuple[Block, slice]]:
         start = 0
         for block in self.blocks:

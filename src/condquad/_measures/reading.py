@@ -16,6 +16,7 @@ from .declared import Categorical, Copula, Samples
 from .gaussian import Gaussian
 from .mapped import GaussianCopula
 from .measure import Measure
+from .randomness import Draws, Seed, Seeds, Streams
 from .rows import Rows
 from .scipy_families import FORMS, read_blocks, read_multivariate
 
@@ -27,6 +28,7 @@ class _Part:
     blocks: list[Block]
     entries: list[Entry]
     labels: dict[int, tuple[Label, ...]] = field(default_factory=dict)
+    random: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def dim(self) -> int:
@@ -37,6 +39,7 @@ class _Part:
         whole = cls([], entries)
         for part in parts:
             whole.labels |= {whole.dim + column: own for column, own in part.labels.items()}
+            whole.random |= {whole.dim + column: own for column, own in part.random.items()}
             whole.blocks += part.blocks
         return whole
 
@@ -55,8 +58,10 @@ def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
         raise ValueError(
             f"{argument} uses a name twice in {layout.names}. Give each input its own."
         )
-    if part.labels:
-        layout = replace(layout, labels=tuple(part.labels.items()))
+    if part.labels or part.random:
+        layout = replace(
+            layout, labels=tuple(part.labels.items()), random=tuple(part.random.items())
+        )
     return Measure(tuple(part.blocks), layout)
 
 
@@ -68,6 +73,10 @@ def _read_part(given: Any, argument: str) -> _Part:
         return _Part.joined(parts, [entry for part in parts for entry in part.entries])
     if isinstance(given, list | tuple):
         parts = [_read_part(item, f"{argument}[{j}]") for j, item in enumerate(given)]
+        if any(part.random for part in parts):
+            raise TypeError(
+                f"{argument} is a list that holds a Seed or Draws. Give them a name in a dict."
+            )
         (keys, shape), alike = (
             parts[0].entries[0],
             all(p.entries == parts[0].entries for p in parts),
@@ -78,6 +87,11 @@ def _read_part(given: Any, argument: str) -> _Part:
         return _Part([Rows((given._table,), False)], given._entries, given._labels)
     if isinstance(given, Categorical):
         return _Part([Rows((given._table,), True)], [((), ())], {0: given._labels})
+    if isinstance(given, Seed):
+        return _Part([Seeds()], [((), ())], random={0: ()})
+    if isinstance(given, Draws):
+        streams = Streams(given._shape)
+        return _Part([streams], [((), (streams.dim,))], random={0: given._shape})
     if isinstance(given, Copula):
         part = _read_part(given._marginals, f"The marginals of {argument}")
         if part.labels or not part.dim == len(part.blocks) == len(given._correlation):
@@ -107,7 +121,7 @@ def _read_entry(key: Any, item: Any, argument: str) -> _Part:
     own = [keys[0] for keys, _ in part.entries if keys]
     if own and set(own) == set(names):
         return part
-    if len(names) != part.dim or set(own) & set(names):
+    if len(names) != part.dim or any(part.random.values()) or set(own) & set(names):
         raise ValueError(
             f"{place} has {own or part.dim} as its inputs, which the key does not match. Name "
             "each of them, or give the whole one name."

@@ -55,7 +55,7 @@ class Coordinates:
         return [
             block.log_like_warp(column) if self.scale is InputScale.WARPED else Warp.linear(column)
             for block, columns in self.runs.measure.parts()
-            for column in self.runs.features[:, columns].T
+            for column in self._seen(self.runs.features)[:, columns].T
         ]
 
     @cached_property
@@ -76,6 +76,9 @@ class Coordinates:
     def needs_rbf(self) -> bool:
         """Matérn kernels have no tractable mean under a correlated Gaussian."""
         return bool((self.by_value & self.runs.needs_rbf).any())
+
+    def _seen(self, columns: Array) -> Array:
+        return np.where(self.runs.measure.hidden, 0, columns)
 
     def locate(self, runs: Data) -> Array:
         return self.turn(self.unturned(runs))
@@ -115,9 +118,9 @@ class Coordinates:
 
     def unturned(self, runs: Data) -> Array:
         """Coordinates with one axis for each input."""
-        x = apply_warps(self.x_warps, runs.features)
+        x = apply_warps(self.x_warps, self._seen(runs.features))
         if not self.by_value.all():
-            scores = runs.scores
+            scores = self._seen(runs.scores)
             if self.scale is InputScale.QUANTILES:
                 scores = _UNIT_BOX * special.erf(scores / np.sqrt(2))
             x = np.where(self.by_value, x, scores)

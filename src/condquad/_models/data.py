@@ -46,7 +46,7 @@ class Data:
     def levels(self) -> tuple[int, ...]:
         """How many labels each input has, in x and then in θ: 0 for a number."""
         dim = self.theta.shape[1]
-        return self.measure.layout.levels + (self.theta_levels[:dim] or (0,) * dim)
+        return self.measure.levels + (self.theta_levels[:dim] or (0,) * dim)
 
     @cached_property
     def needs_rbf(self) -> Mask:

@@ -144,6 +144,7 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
     inside = ((runs.x >= draws.min(axis=0)) & (runs.x <= draws.max(axis=0))).mean(axis=0)
     far = measure.values(1.3 * scores, runs.at[rows])
     dwarfed = np.ptp(far, axis=0) > 1e4 * np.ptp(runs.x, axis=0)  # a rare value may hold the mean
+    opaque = measure.hidden | (np.array(measure.levels) > np.array(measure.layout.levels))  # seeds
     # Random draws leave this much beyond their last one time in 100,000.
     allowed = max(1 - 1e-5 ** (1 / len(runs)), 0.1) + 0.02
     for j, name in enumerate(measure.layout.names):
@@ -152,7 +153,7 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
                 f"{in_runs[theta.dim + j]} In x_dist it varies freely, and the runs cannot show "
                 "what that does. Add runs that vary it."
             )
-        elif unseen[j] > allowed or inside[j] < 0.02 or dwarfed[j]:
+        elif not opaque[j] and (unseen[j] > allowed or inside[j] < 0.02 or dwarfed[j]):
             yield (
                 f"The runs span {runs.x[:, j].min():.3g} to {runs.x[:, j].max():.3g} in {name!r}, "
                 f"and x_dist reaches {far[:, j].min():.3g} to {far[:, j].max():.3g}. "

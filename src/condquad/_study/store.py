@@ -147,7 +147,7 @@ class Store:
         return _layout(rows[0][0]) if rows else None
 
     def set_layout(self, key: str, layout: Layout) -> None:
-        fields = ("form", "names", "entries", "labels")
+        fields = ("form", "names", "entries", "labels", "random")
         self.set(key, {field: getattr(layout, field) for field in fields})
 
     def count(self, status: str | None = None) -> int:
@@ -237,10 +237,11 @@ class Store:
 
 @lru_cache(maxsize=8)  # by its text, so that neither a rollback nor another process outdates it
 def _layout(text: str) -> Layout:
-    stored = {"entries": [], "labels": []} | json.loads(text)  # format 1 has neither
+    stored = {"entries": [], "labels": [], "random": []} | json.loads(text)  # not in format 1
     entries = tuple((tuple(keys), tuple(shape)) for keys, shape in stored["entries"])
     labels = tuple((column, tuple(own)) for column, own in stored["labels"])
-    return Layout(stored["form"], tuple(stored["names"]), entries=entries, labels=labels)
+    random = tuple((column, tuple(shape)) for column, shape in stored["random"])
+    return Layout(stored["form"], tuple(stored["names"]), False, entries, labels, random)
 
 
 def _pack(rows: Array) -> list[bytes]:

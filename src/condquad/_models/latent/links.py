@@ -115,7 +115,7 @@ class Links:
         """f varies along a sum of inputs that are not normal, where no kernel mean is known."""
         runs = self._runs
         values = Coordinates(runs, InputScale.VALUES)
-        if runs.x.shape[1] < 2 or runs.measure.layout.labels or _is_affine(values, runs):
+        if runs.x.shape[1] < 2 or any(runs.measure.levels) or _is_affine(values, runs):
             return None
 
         def search(earlier: list[Candidate]) -> list[Candidate]:

@@ -1,0 +1,193 @@
+"""A simulator's own randomness, as a seed or as its draws."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from .._arrays.streams import SEEDS, kept, seeds_from
+from .._kernels.means import Factor, Moments, Normal
+from .._types import Array, Indices, Mask
+from .block import Axes, Block
+
+MAX_DRAWS = 100_000
+_ALWAYS_SEEN = 2  # coefficients of each stream: its level and its trend
+
+
+@dataclass(frozen=True)
+class Seed:
+    """A seed for f's own generator: an integer in [0, 2³¹), stored with each run.
+
+    Runs with the same seed are modelled as correlated.
+
+    Examples
+    --------
+    >>> import numpy as np, condquad as cq
+    >>> def f(seed):
+    ...     return np.random.default_rng(seed).exponential(size=100).mean()
+    >>> round(cq.integrate(f, cq.Seed(), budget=64, vectorized=False, rng=0).mean, 1)
+    1.0
+    """
+
+
+class Draws:
+    """All of f's random numbers, as standard normals that the library can learn from.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        Of one run's draws, up to 100,000 in all. The last axis is time.
+
+    Examples
+    --------
+    >>> import condquad as cq
+    >>> def f(z):
+    ...     return z.cumsum(axis=1)[:, -1] ** 2
+    >>> round(cq.integrate(f, cq.Draws(50), budget=64, rng=0).mean, 6)
+    50.0
+    """
+
+    def __init__(self, shape: int | Sequence[int]) -> None:
+        sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+        if not sizes or not all(np.issubdtype(type(n), np.integer) and n > 0 for n in sizes):
+            raise ValueError(
+                f"shape is {shape!r}. Give a positive whole number, or a tuple of them."
+            )
+        self._shape = tuple(map(int, sizes))
+        if prod(self._shape) > MAX_DRAWS:
+            raise ValueError(
+                f"shape holds {prod(self._shape):,} draws, and the limit is {MAX_DRAWS:,}. Declare "
+                "the ones that matter most, and make the rest from a cq.Seed()."
+            )
+
+    def __repr__(self) -> str:
+        return f"Draws({self._shape})"
+
+
+class _Random(Block):
+    """It is the same for every θ, and its last column is a seed."""
+
+    def __len__(self) -> int:
+        return 1
+
+    @classmethod
+    def stack(cls, rows: Sequence[Self]) -> Self:
+        return rows[0]
+
+    def take(self, rows: Indices) -> Self:
+        return self
+
+    def values(self, scores: Array) -> Array:
+        return np.hstack([scores[:, :-1], seeds_from(scores[:, -1:])])
+
+    def scores(self, values: Array) -> Array:
+        return np.where(self.hidden, 0, values)
+
+    def impossible(self, values: Array) -> Mask:
+        return np.zeros(values.shape, bool)
+
+    def invalid(self) -> Mask:
+        return np.zeros(1, bool)
+
+    @property
+    def free(self) -> Mask:
+        return ~self.hidden[None]
+
+    @property
+    @abstractmethod
+    def hidden(self) -> Mask: ...
+
+    def kernel_means(self, axes: Axes) -> list[Factor]:
+        return [
+            Normal(
+                axes.kernel[j : j + 1],
+                warp(np.zeros(1)),
+                np.full(1, 0 if hidden else 1 / warp.width),
+            )
+            for j, (warp, hidden) in enumerate(zip(axes.warps, axes.at_runs.hidden, strict=True))
+        ]
+
+
+@dataclass(frozen=True)
+class Seeds(_Random):
+    shared: bool = True  # if no two runs share a seed, it is plain noise
+
+    @property
+    def kind(self) -> str:
+        return "a seed"
+
+    @property
+    def hidden(self) -> Mask:
+        return np.array([not self.shared])
+
+    @property
+    def has_scores(self) -> bool:
+        return not self.shared
+
+    @property
+    def levels(self) -> int:
+        return SEEDS if self.shared else 0
+
+    def simplified(self, values: Array) -> Sequence[Block]:
+        return [Seeds(shared=len(np.unique(values)) < len(values))]
+
+    def kernel_means(self, axes: Axes) -> list[Factor]:
+        return [FreshSeed(axes.kernel)] if axes.at_runs.shared else super().kernel_means(axes)
+
+
+@dataclass(frozen=True)
+class FreshSeed(Factor):
+    """A new seed differs from every other, and from another new one."""
+
+    def mean(self, points: Array) -> Array:
+        return np.full((1, len(points)), np.exp(-self.kernel.rates[0]))
+
+    def double_mean(self, pairs: bool) -> Array:
+        return np.full((1, 1) if pairs else 1, np.exp(-self.kernel.rates[0]))
+
+    def moments(self) -> Moments:
+        return lambda powers: np.full(1, np.nan)  # no trend has a term in a seed
+
+
+@dataclass(frozen=True)
+class Streams(_Random):
+    """The slowest coefficients of each stream, of which the kernel sees the first `seen`."""
+
+    shape: tuple[int, ...]
+    seen: int = MAX_DRAWS
+
+    @property
+    def dim(self) -> int:
+        return prod(kept(self.shape)) + 1
+
+    @property
+    def kind(self) -> str:
+        return f"draws of shape {self.shape}"
+
+    @property
+    def correlated(self) -> bool:
+        """Its columns mean nothing apart."""
+        return True
+
+    @property
+    def hidden(self) -> Mask:
+        streams, each = kept(self.shape)
+        return np.append(np.tile(np.arange(each) >= self.seen, streams), True)
+
+    def values(self, scores: Array) -> Array:
+        """A design reaches into the tails, which would bias a coefficient that is taken as noise."""
+        values, faint = (
+            super().values(scores),
+            np.flatnonzero(replace(self, seen=_ALWAYS_SEEN).hidden)[:-1],
+        )
+        values[:, faint] = special.ndtri((seeds_from(values[:, -1:] + faint / 64) + 0.5) / SEEDS)
+        return values
+
+    def simplified(self, values: Array) -> Sequence[Block]:
+        """Under noise, faint coefficients cost more to learn than they explain."""
+        counts = sorted({min(count, kept(self.shape)[1]) for count in (_ALWAYS_SEEN, 4, 8)})
+        return [replace(self, seen=count) for count in counts]
