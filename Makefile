@@ -30,6 +30,8 @@ benchmarks: .venv/.peers
 	$(PEERS)/python benchmarks/existing_runs.py
 	$(PEERS)/python benchmarks/decisions.py
 	$(PEERS)/python benchmarks/shapes.py
+	$(PEERS)/python benchmarks/inputs.py
+	$(PEERS)/python benchmarks/simulators.py
 	$(PEERS)/python benchmarks/speed.py
 
 $(BIN)/python:

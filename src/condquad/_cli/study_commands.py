@@ -66,7 +66,7 @@ def run(
     from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
     from .._study.program import Program, split_command
-    from .exchange import input_names
+    from .exchange import program_inputs
     from .problem import ProblemFunction, load_problem
     from .processes import TERMINATED_STATUS, Terminated, ending_processes
     from .report import Output, report_posterior
@@ -86,8 +86,8 @@ def run(
         trial._plan.check_budget(budget)
     executor: Executor | None = None
     if command is not None:
-        inputs, thetas = input_names(trial._store), trial._family.theta.dim
-        f: Any = Program(command, inputs[thetas:] + inputs[:thetas], timeout or _DAY)
+        inputs, draws = program_inputs(trial._store)
+        f: Any = Program(command, inputs, timeout or _DAY, draws)
         executor = ThreadPoolExecutor(workers) if workers > 1 else None
     elif workers > 1:
         f = ProblemFunction(problem)
@@ -146,6 +146,10 @@ def ask(
                 f"{out} exists, and may hold results. Remove it, or choose another --out."
             )
     study = _open(problem, store, method=method, design=design, rng=seed)
+    if any(shape for _, shape in study._family.layout.random):
+        raise ValueError(
+            "x_dist holds Draws, which fit in no CSV row. Use run --command, or a Seed."
+        )
     ids = [
         *(study.pending.ids if pending else ()),
         *(study.failed.ids if retry else ()),

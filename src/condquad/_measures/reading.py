@@ -51,6 +51,7 @@ def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
     if keys:
         layout = Layout.of_entries(part.entries)
     else:
+        stem = stem if not part.random else "draws" if shape else "seed"
         layout = Layout.unnamed(stem, part.dim if shape else None)
         if len(shape) > 1 and not isinstance(given, list | tuple):
             layout = replace(layout, entries=(((stem,), shape),))

@@ -17,7 +17,7 @@ from .._types import Array, Indices, Mask
 
 Term: TypeAlias = tuple[int, ...]  # a degree for each axis
 
-_MAX_DEGREE = 12  # above this, going through monomials would cost more than five digits
+_MAX_DEGREE = 20  # its means go through monomials, which costs that term eight digits
 _MOST_TERMS = 200
 _FIRST_OFFER = 1600  # terms of low degree on offer at the start; neighbours of picks join them
 _DENSE = 130  # terms whose least squares cost less than the search

@@ -113,6 +113,16 @@ def _out_of_bounds(model: Model) -> Iterator[tuple[int, str]]:
             )
 
 
+def with_advice_on_noise(diagnostics: Diagnostics) -> Diagnostics:
+    outputs = diagnostics.outputs.values()
+    if not any(
+        own.noise > 0.7 * own.left_out_error > 0 and own.explained < 0.95 for own in outputs
+    ):
+        return diagnostics
+    advice = "If f draws random numbers of its own, declaring them as cq.Draws can save most runs."
+    return replace(diagnostics, notes=(*diagnostics.notes, advice))
+
+
 def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:
     runs, count = model.runs, len(model.table)
     inputs = int(runs.measure.free.sum()) + theta.dim - len(theta.constants)

@@ -9,7 +9,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from itertools import islice
+from math import prod
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -25,8 +28,11 @@ _TAIL_BYTES = 2**22  # enough for a last line of 100,000 numbers, however much a
 class Program:
     """A command run without a shell, once a run. Its last line of output is the result."""
 
-    def __init__(self, command: str, names: list[str], timeout: float) -> None:
-        """`names` holds those of x, then those of θ."""
+    def __init__(
+        self, command: str, names: list[str], timeout: float, draws: Mapping[str, Any] | None = None
+    ) -> None:
+        """`names` holds those of x, then those of θ. Those in `draws`, by shape, go in files."""
+        self._draws = draws or {}
         self._words, self._names, self._timeout = split_command(command), names, timeout
         self._stopped = False
         if not self._words or shutil.which(self._words[0]) is None:
@@ -47,8 +53,17 @@ class Program:
         self._stopped = True
 
     def __call__(self, *arguments: Any) -> Any:
-        pairs = zip(self._names, _words(arguments), strict=True)
-        text = {f"{{{name}}}": word for name, word in pairs}
+        cells, text = iter(_words(arguments)), dict[str, str]()
+        with tempfile.TemporaryDirectory() if self._draws else nullcontext("") as folder:
+            for name in self._names:
+                if shape := self._draws.get(name):
+                    path = Path(folder, f"draws{len(text)}.txt")
+                    lines = (" ".join(islice(cells, shape[-1])) for _ in range(prod(shape[:-1])))
+                    path.write_text("\n".join(lines) + "\n")
+                text[f"{{{name}}}"] = str(path) if shape else next(cells)
+            return self._result(text)
+
+    def _result(self, text: dict[str, str]) -> Any:
         pattern = re.compile("|".join(map(re.escape, text)))
         words = [pattern.sub(lambda found: text[found[0]], word) for word in self._words]
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:

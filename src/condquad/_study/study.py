@@ -26,7 +26,7 @@ from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
 from .._models.fitting import apply_margin, check_size, fit_model
 from .._models.model import Model
-from .._results.checks import diagnose
+from .._results.checks import diagnose, with_advice_on_noise
 from .._results.expectation import Expectation
 from .._results.posterior import Posterior, warn_of_concerns
 from .._seeds import read_rng
@@ -222,9 +222,10 @@ class Study:
             )
         if pending := count("pending"):
             notes.append(f"{pending} pending run(s) are not included.")
-        diagnostics = diagnose(
-            model, self._family.theta, concerns, notes, self._question.conditional
-        )
+        options = self._question.conditional
+        diagnostics = diagnose(model, self._family.theta, concerns, notes, options)
+        if not any(shape for _, shape in self._family.layout.random):
+            diagnostics = with_advice_on_noise(diagnostics)
         return Posterior(Expectation(model, self._family), self._theta_measure, diagnostics)
 
     def _stop_if_failed(self, cause: Exception | None = None, hint: str = "") -> None:
