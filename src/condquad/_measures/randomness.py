@@ -179,7 +179,7 @@ class Streams(_Random):
         return np.append(np.tile(np.arange(each) >= self.seen, streams), True)
 
     def values(self, scores: Array) -> Array:
-        """A design reaches into the tails, which would bias a coefficient that is taken as noise."""
+        """A design's reach into the tails would bias a coefficient that is taken as noise."""
         values, faint = (
             super().values(scores),
             np.flatnonzero(replace(self, seen=_ALWAYS_SEEN).hidden)[:-1],

@@ -104,6 +104,14 @@ class Coordinates:
     def turn(self, points: Array) -> Array:
         return points @ self.rotation if self.directions else points
 
+    def _bounded(self) -> Mask:
+        """Which axes end where the runs do. θ is asked about only there."""
+        bounded = np.ones(self.points.shape[1], bool)
+        for block, columns in self.runs.measure.parts():
+            as_quantiles = self.scale is InputScale.QUANTILES and block.has_scores
+            bounded[columns] = as_quantiles or (block.is_box and self.by_value[columns.start])
+        return bounded
+
     @cached_property
     def basis(self) -> Basis:
         points = self.points[:: len(self.runs) // 4096 + 1]
@@ -112,7 +120,7 @@ class Coordinates:
             listed = block.all_values(len(np.unique(points[:, columns], axis=0)))
             complete[columns] = listed is not None
         levels, seen = np.array(self.runs.levels), [len(np.unique(column)) for column in points.T]
-        basis = Basis(points, complete | (levels == seen))
+        basis = Basis(points, complete | (levels == seen), self._bounded())
         basis.highest[(levels > 0) & (basis.highest < levels - 1)] = 0  # labels have no order
         return basis
 

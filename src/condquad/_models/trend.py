@@ -18,6 +18,7 @@ from .._types import Array, Indices, Mask
 Term: TypeAlias = tuple[int, ...]  # a degree for each axis
 
 _MAX_DEGREE = 20  # its means go through monomials, which costs that term eight digits
+_UNBOUNDED_DEGREE = 12  # along an axis with tails, where higher powers run away beyond the runs
 _MOST_TERMS = 200
 _FIRST_OFFER = 1600  # terms of low degree on offer at the start; neighbours of picks join them
 _DENSE = 130  # terms whose least squares cost less than the search
@@ -28,7 +29,7 @@ _EXACT = 1e-12  # a residual this far below the spread of f is rounding error
 class Basis:
     """For each axis, polynomials that are orthonormal over the runs."""
 
-    def __init__(self, points: Array, complete: Mask) -> None:
+    def __init__(self, points: Array, complete: Mask, bounded: Mask) -> None:
         """By Stieltjes' recurrence. Along `complete` axes every possible value has been run."""
         dim = points.shape[1]
         self._shifts, self._norms = np.zeros((2, _MAX_DEGREE + 1, dim))
@@ -41,6 +42,7 @@ class Basis:
             self.highest += (alive := (self.highest == k) & (norm > 1e-5))
             self._norms[k + 1] = np.where(alive, norm, 1)
             before, current = current, alive * following / self._norms[k + 1]
+        self.highest[~bounded] = np.minimum(self.highest[~bounded], _UNBOUNDED_DEGREE)
         # A polynomial through all of a few values says nothing of any other, so some are spare.
         distinct = np.array([len(np.unique(column.round(6))) for column in points.T])
         self.highest = np.minimum(
@@ -178,6 +180,7 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
             left = np.r_[left, squares - ((new @ directions[: k + 1].T) ** 2).sum(axis=1)]
             known.update(fresh)
             offered += fresh
+    errors = errors[: n // 2 + 1]  # more terms fit the runs far better than they fit f
     return Selection(tuple(chosen[: np.argmin(errors)]), min(errors), False)
 
 

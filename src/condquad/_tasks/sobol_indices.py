@@ -110,12 +110,17 @@ def _indices(posterior: Posterior, joint: Measure) -> Estimate:
         variances = [(b * changes).mean(axis=1), (changes**2).mean(axis=1) / 2]
         return np.asarray(variances / np.vstack([a, b]).var(axis=0)).swapaxes(1, 2)
 
-    replicates = np.array([shares(fitted.mean(design(_ROWS, seed))) for seed in range(_REPLICATES)])
-    outer = 1.3 * replicates.std(axis=0, ddof=1) / np.sqrt(_REPLICATES)
     few = design(max(_JOINT_POINTS // (joint.dim + 2), 16), 0)
     values, errors = fitted.errors(few, _DRAWS, rng, tails=False)
     unshifted = shares(values)
     inner = np.sqrt(np.mean([(shares(values + e) - unshifted) ** 2 for e in errors], axis=0))
+    rows = _ROWS
+    while True:  # until sampling the model adds little to its own error, or costs too much
+        replicates = np.array([shares(fitted.mean(design(rows, s))) for s in range(_REPLICATES)])
+        outer = 1.5 * replicates.std(axis=0, ddof=1) / np.sqrt(_REPLICATES)
+        rows *= 4
+        if (outer <= np.maximum(inner, 1e-4)).all() or rows * (joint.dim + 2) * outputs.dim > 2**16:
+            break
     first, total = np.clip(replicates.mean(axis=0), 0, 1)
     shape = (2, joint.dim) if outputs.form == "scalar" else inner.shape
     unexplained = ((model.left_out_errors() / model.scale) ** 2).mean(axis=0)
