@@ -216,6 +216,8 @@ def _has_heavy_tails(runs: Data, offsets: Array, noisy: bool) -> bool:
         if len(rows) < 4 or offsets[rows].max() < 20 * np.median(sizes):
             continue
         rarity, size = -special.log_ndtr(-scores[rows]), np.log(offsets[rows])
+        if size[-1] - np.log(np.median(sizes)) < 0.6 * rarity[-1]:  # a steep stretch is not enough
+            continue
         slopes = [stats.linregress(rarity[-last:], size[-last:]).slope for last in (6, 3)]
         # The last three show whether f levels off.
         if (
