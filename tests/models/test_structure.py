@@ -128,3 +128,10 @@ def test_the_classifier_against_exact_evidence_and_differences(rng):
     assert fitted(parameters).value == pytest.approx(-orthant, abs=0.03)
     slopes = optimize.approx_fprime(parameters, lambda at: fitted(at).value, 1e-4)
     np.testing.assert_allclose(fitted(parameters).gradient(), slopes, atol=0.01)
+
+
+def test_terms_do_not_rest_on_single_runs_of_a_long_tail():
+    posterior = cq.parametric(
+        lambda x, t: 1 / x, lambda t: stats.zipf(t), stats.uniform(2.5, 1), budget=20, rng=0
+    )
+    assert_right(posterior(3.0), special.zeta(4) / special.zeta(3), 5e-3)

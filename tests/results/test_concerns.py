@@ -61,6 +61,7 @@ def test_a_table_may_be_wider_than_x_dist(rng):
     ("f", "x_dist"),
     [
         (np.abs, stats.cauchy()),
+        (np.positive, stats.cauchy()),
         (np.square, stats.t(2)),
         (np.reciprocal, UNIT),
         (lambda x: x[:, 0] + x[:, 1], [stats.pareto(0.9), NORMAL]),

@@ -14,12 +14,13 @@ from .bounds import Bounds
 from .candidates import FitCache, Kernels
 from .coefficients import model_coefficients
 from .data import Data
+from .forms import fullest_form, likeliest_form
 from .joint import MAX_DENSE, Joint
 from .latent.sampled import with_latent_rival
 from .memory import check_memory
 from .model import Model
 from .repeats import is_exact, merged, without_copies
-from .selection import choose_joint, simplest_form
+from .selection import choose_joint
 from .sharing import arrange
 from .surrogate import Surrogate
 from .two_stage.averages import autocorrelation_time, average_groups, is_serial
@@ -95,10 +96,10 @@ def fit_model(
     check_memory(len(runs), columns, len(terms.sets), method == "two-stage", has_theta=False)
 
     def joint(part: Data, name: str) -> Surrogate:
-        seen = simplest_form(part, kernels)
+        seen = likeliest_form(part, kernels)
         label = name if seen is part else f"{name}, seeing {seen.measure.free.sum()}"
         plain = Joint(seen, choices.recall(label, partial(choose_joint, seen, kernels)), kernels)
-        part = replace(part, measure=_fullest(part))
+        part = fullest_form(part)
         if name in curves:
             return model_coefficients(plain, part, runs, *curves[name], kernels, choices)
         rival = with_latent_rival(plain, part, kernels, choices, name)
@@ -128,12 +129,6 @@ def apply_margin(model: Model) -> None:
         return
     if all(each.leader().process.noise.mean() <= 0.01 for _, each in model.surrogates):
         model.inflation = MARGIN + (1 - MARGIN) * min(_FEW_RUNS / len(model.runs), 1)
-
-
-def _fullest(runs: Data) -> Measure:
-    """With each block in its most detailed form, which a latent model without noise can use."""
-    blocks = tuple(block.simplified(runs.x[:, own])[-1] for block, own in runs.measure.parts())
-    return replace(runs.measure, blocks=blocks)
 
 
 def _method_for(runs: Data, asked: str) -> str:

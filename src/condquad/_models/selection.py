@@ -1,6 +1,5 @@
 """Choosing the joint model's coordinates, smoothness and hyperparameters."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
@@ -29,7 +28,6 @@ _BINNED_RUNS, _BINNED_INPUTS, _BINNED_NOISE = 400, 6, 0.1
 
 
 _TREND_GAIN = 0.1  # in log density per run, since a polynomial extrapolates worse than a kernel
-_PER_INPUT = 2.0  # what an idle input gains in log density by chance, and a margin
 _TREND_RUNS = 1024  # beyond this, choosing terms costs more than it gains
 
 
@@ -254,26 +252,6 @@ def _cells(points: Array, count: int) -> Indices:
     for label, rows in enumerate(cells):
         labels[rows] = label
     return labels
-
-
-def simplest_form(runs: Data, kernels: Kernels) -> Data:
-    """The runs, with each block in the form under which a quick fit finds them likeliest."""
-    forms = [block.simplified(runs.x[:, own]) for block, own in runs.measure.parts()]
-    steps = range(max(map(len, forms), default=1))
-    options = [tuple(each[min(step, len(each) - 1)] for each in forms) for step in steps]
-    if len(options) == 1 and all(map(operator.is_, options[0], runs.measure.blocks)):
-        return runs
-    rivals = [replace(runs, measure=replace(runs.measure, blocks=blocks)) for blocks in options]
-
-    def value(rival: Data) -> float:
-        coordinates = Coordinates(rival, InputScale.SCORES)
-        pilot = Candidate(InputScale.SCORES, Shape.RBF, Shape.RBF)
-        training = pilot.training(coordinates, runs.shuffle[:256])
-        with threads_for(0):
-            tuned = pilot.tuned(pilot.objective(coordinates, kernels, [training]), 12)
-        return tuned.value + _PER_INPUT * float(rival.measure.free.sum())
-
-    return min(rivals, key=value) if len(rivals) > 1 else rivals[0]
 
 
 def choose_joint(runs: Data, kernels: Kernels, earlier: list[Candidate]) -> list[Candidate]:

@@ -167,7 +167,8 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
         leverage += directions[k] ** 2
         left_out = np.sqrt(np.mean((residual.T / np.maximum(1 - leverage, 1e-3)) ** 2))
         luck = k / (n - k) * max(np.log(len(offered) / k) - 1, 0) / 2
-        errors.append(float(left_out * np.exp(luck)))
+        checked = leverage.max() < 1 - 1e-5  # no term rests on a single run
+        errors.append(float(left_out * np.exp(luck)) if checked else np.inf)
         progress.append(size * np.exp(luck + k / (n - k)))  # leverage aside, which later terms mend
         if len(progress) - np.argmin(progress) > _PATIENCE + k // 4:
             break
@@ -180,7 +181,8 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
             left = np.r_[left, squares - ((new @ directions[: k + 1].T) ** 2).sum(axis=1)]
             known.update(fresh)
             offered += fresh
-    errors = errors[: n // 2 + 1]  # more terms fit the runs far better than they fit f
+    # More terms than half the distinct results fit the runs far better than they fit f.
+    errors = errors[: len(np.unique(y, axis=0)) // 2 + 1]
     return Selection(tuple(chosen[: np.argmin(errors)]), min(errors), False)
 
 

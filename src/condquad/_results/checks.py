@@ -205,20 +205,23 @@ def _doubt(model: Model, column: int, left_out: Array | None) -> str | None:
 def _has_heavy_tails(runs: Data, offsets: Array, noisy: bool) -> bool:
     """By the slope of log size against log rarity: in an input's tail, or among the results."""
     sizes = np.sort(offsets[offsets > 0])
-    if sizes[-1] < 20 * np.median(sizes):
+    typical = np.quantile(sizes, 0.25)  # a design may put half its runs in the tails
+    if sizes[-1] < 20 * typical:
         return False
     top = np.log(sizes[-2 * int(np.sqrt(len(sizes))) - 1 :])
     if noisy and not runs.x.size and (top[1:] - top[0]).mean() > _HEAVY_BY_RANK:  # Hill's estimate
         return True
     for scores in np.hstack([runs.scores, -runs.scores]).T:
-        _, rows = np.unique(np.where((offsets > 0) & (scores < 7), scores, 0), return_index=True)
+        # One run from each step in rarity, as a design may crowd its runs at one place.
+        steps = np.where((offsets > 0) & (scores < 7), np.round(np.maximum(scores, 0) ** 2), 0)
+        _, rows = np.unique(steps, return_index=True)
         rows = rows[scores[rows] > 1][-6:]
-        if len(rows) < 4 or offsets[rows].max() < 20 * np.median(sizes):
+        if len(rows) < 4 or offsets[rows].max() < 20 * typical:
             continue
         rarity, size = -special.log_ndtr(-scores[rows]), np.log(offsets[rows])
-        if size[-1] - np.log(np.median(sizes)) < 0.6 * rarity[-1]:  # a steep stretch is not enough
+        if size[-1] - np.log(typical) < 0.6 * rarity[-1]:  # a steep stretch is not enough
             continue
-        slopes = [stats.linregress(rarity[-last:], size[-last:]).slope for last in (6, 3)]
+        slopes = [stats.theilslopes(size[-last:], rarity[-last:]).slope for last in (6, 3)]
         # The last three show whether f levels off.
         if (
             slopes[0] > _HEAVY_BY_INPUT
