@@ -51,14 +51,14 @@ def _rows(values):
     return np.reshape(values, (len(values), -1))
 
 
-def gaussian_process(points, y):
-    """Matérn 5/2 with a lengthscale for each input, and white noise."""
+def gaussian_process(points, y, noise=1e-2):
+    """Matérn 5/2 with a lengthscale for each input, and white noise that starts at `noise`."""
     points = _rows(points)
     kernel = kernels.ConstantKernel(1.0, (1e-3, 1e7)) * kernels.Matern(
         np.ones(points.shape[1]), nu=2.5
     )
     model = GaussianProcessRegressor(
-        kernel + kernels.WhiteKernel(1e-2, (1e-10, 10)), normalize_y=True
+        kernel + kernels.WhiteKernel(noise, (1e-10, 10)), normalize_y=True
     )
     fitted = make_pipeline(StandardScaler(), model).fit(points, y)
     return lambda at: fitted.predict(_rows(at))

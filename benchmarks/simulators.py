@@ -57,7 +57,7 @@ def _trials(name, seed):
         for g, x_dist in ((f, cq.Draws(shape)), (closed, cq.Seed()))
     )
     theta = dist.ppf(stats.qmc.Sobol(1, rng=seed).random(256)[:, 0])
-    peer = baselines.gaussian_process(theta, closed(256 * seed + np.arange(256), theta))
+    peer = baselines.gaussian_process(theta, closed(256 * seed + np.arange(256), theta), noise=0.5)
     return opened, black_box, peer(thetas) - truth
 
 

@@ -10,6 +10,7 @@ from scipy import stats
 import condquad as cq
 from condquad._arrays.streams import compress, expand, mixed
 from condquad._cli.app import main
+from condquad._measures.randomness import Streams
 
 
 def test_the_generator_is_splitmix64():
@@ -125,3 +126,31 @@ def test_a_program_gets_a_seed_and_a_file_of_draws(tmp_path, monkeypatch, capsys
 def test_bad_declarations(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_controls_have_mean_zero_whatever_is_seen(rng):
+    streams = Streams((2, 30), seen=2)
+    scores = rng.standard_normal((20_000, streams.dim))
+    scores[:, 0] = 3  # a design may go far out
+    controls = streams.controls(streams.values(scores))
+    assert np.abs(controls.mean(axis=0)).max() < 0.03
+    assert np.abs(controls.std(axis=0) - 1).max() < 0.15
+
+
+def test_the_squares_of_draws_are_explained_away():
+    estimate = cq.integrate(lambda z: (z**2).mean(axis=1), cq.Draws(400), budget=128, rng=0)
+    plain_std = np.sqrt(2 / 400 / 128)
+    assert_right(estimate, 1.0, plain_std)
+    assert estimate.std < plain_std / 2
+
+
+def test_noise_that_grows_with_theta_is_weighed_and_sought_out():
+    def f(seeds, theta):
+        noise = np.array([np.random.default_rng(seed).normal() for seed in seeds])
+        return np.sin(3 * theta) + 0.03 * 10**theta * noise
+
+    study = cq.Study(cq.Seed(), stats.uniform(), rng=0)
+    ends = study.run(f, budget=200)([0.05, 0.95])
+    assert_right(ends, np.sin([0.15, 2.85]), 0.12)
+    assert ends.std[1] > 2.5 * ends.std[0]
+    assert (study.finished.theta > 0.5).mean() > 0.6

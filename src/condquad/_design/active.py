@@ -86,6 +86,9 @@ class ActiveDesign:
             if (doubt := surrogate.doubt(pool)) is not None and doubt.any():
                 sharp = doubt**2 / np.mean(doubt**2) + 1e-6
                 emphasis = [1.0, sharp, sharp, sharp]
+            # Runs then fall in proportion to the noise's std, without trusting the kernel to
+            # carry what quiet regions show into noisy ones.
+            emphasis = [each * best.noise_shape(theta) for each in emphasis]
             reductions.append(VarianceReduction(*view, emphasis, best.trend))
         picks = pick_greedily(reductions, count)
         return Proposal.adaptive(theta[picks], latent[picks])

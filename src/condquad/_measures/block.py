@@ -70,6 +70,10 @@ class Block(ABC):
         """How many unordered values it has beyond any labels of its layout."""
         return 0
 
+    def controls(self, values: Array) -> Array:
+        """(n, c): functions of what is hidden, with mean 0 and variance 1 given what is seen."""
+        return values[:, :0]
+
     def simplified(self, values: Array) -> Sequence["Block"]:
         """The forms in which a model of runs at `values` might see it, simplest first."""
         return [self]

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from .._arrays.streams import SEEDS, kept, seeds_from
+from .._arrays.streams import SEEDS, compress, expand, kept, seeds_from
 from .._kernels.means import Factor, Moments, Normal
 from .._types import Array, Indices, Mask
 from .block import Axes, Block
@@ -186,6 +186,17 @@ class Streams(_Random):
         )
         values[:, faint] = special.ndtri((seeds_from(values[:, -1:] + faint / 64) + 0.5) / SEEDS)
         return values
+
+    def controls(self, values: Array) -> Array:
+        """The hidden coefficients, and the slowest ones of the squares of what is hidden."""
+        rest, (streams, each) = np.where(self.hidden, values, 0), kept(self.shape)
+        seen = np.c_[np.eye(self.dim)[~self.hidden][:, :-1], np.zeros((~self.hidden).sum())]
+        blank = expand(np.zeros(self.dim), self.shape)
+        variance = 1 - ((expand(seen, self.shape) - blank) ** 2).sum(axis=0)
+        parts = np.array_split(rest, len(rest) * prod(self.shape) // 2**21 + 1)
+        squares = [compress(expand(p, self.shape) ** 2 - variance, self.shape) for p in parts]
+        slowest = np.append(np.tile(np.arange(each) < _ALWAYS_SEEN, streams), False)
+        return np.c_[values[:, self.hidden][:, :-1], np.vstack(squares)[:, slowest] / np.sqrt(2)]
 
     def simplified(self, values: Array) -> Sequence[Block]:
         """Under noise, faint coefficients cost more to learn than they explain."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._measures.measure import EMPTY, Measure, Target
 from .._types import Array, Indices, Mask
+from .noise_shape import NoiseShape
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Data:
     known_noise: Array | None = None  # variances, (n, k)
     weights: Array | None = None  # (n,), where runs stand for unequal numbers of rows
     theta_levels: tuple[int, ...] = ()  # how many labels each θ has, if any has
+    noise_shape: NoiseShape | None = None
 
     @classmethod
     def without_x(cls, theta: Array, y: Array, known_noise: Array | None = None) -> "Data":
@@ -42,6 +44,11 @@ class Data:
     def features(self) -> Array:
         return self.measure.features(self.x, self.at)
 
+    @property
+    def controls(self) -> Array:
+        each = (block.controls(self.x[:, own]) for block, own in self.measure.parts())
+        return np.hstack([self.x[:, :0], *each])
+
     @cached_property
     def levels(self) -> tuple[int, ...]:
         """How many labels each input has, in x and then in θ: 0 for a number."""
@@ -61,7 +68,8 @@ class Data:
         noise = None if self.known_noise is None else self.known_noise[rows]
         weights = None if self.weights is None else self.weights[rows]
         theta, x, y = self.theta[rows], self.x[rows], self.y[rows]
-        return Data(theta, x, y, self.measure, self.at[rows], noise, weights, self.theta_levels)
+        at = self.at[rows]
+        return replace(self, theta=theta, x=x, y=y, at=at, known_noise=noise, weights=weights)
 
     def outputs(self, columns: Indices) -> "Data":
         noise = None if self.known_noise is None else self.known_noise[:, columns]

@@ -19,6 +19,7 @@ from .joint import MAX_DENSE, Joint
 from .latent.sampled import with_latent_rival
 from .memory import check_memory
 from .model import Model
+from .noise import with_noise
 from .repeats import is_exact, merged, without_copies
 from .selection import choose_joint
 from .sharing import arrange
@@ -102,6 +103,7 @@ def fit_model(
         part = fullest_form(part)
         if name in curves:
             return model_coefficients(plain, part, runs, *curves[name], kernels, choices)
+        plain = with_noise(plain, seen, kernels)
         rival = with_latent_rival(plain, part, kernels, choices, name)
         groups = balanced_groups(part) if rival is plain and kernels == Kernels() else []
         return Balanced(plain, part, groups) if groups else rival

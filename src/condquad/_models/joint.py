@@ -33,6 +33,11 @@ class FittedCandidate:
         self.process = self._dense(kernels) if dense else self._low_rank()
         self.integrals = KernelMeans(self.coordinates, self.kernel, self.process.centres)
 
+    def noise_shape(self, theta: Array) -> Array:
+        """The variance of the noise at each θ, over its mean."""
+        shape = self.coordinates.runs.noise_shape
+        return shape(theta) if shape else np.ones(len(theta))
+
     def _radius(self, axes: int) -> Array | None:
         """How far out each run lies along the first axes, as the kernel sees it."""
         points = self.coordinates.points

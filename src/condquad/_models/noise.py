@@ -1,0 +1,60 @@
+"""Noise as it is: what of it can be explained away, and how the variance of the rest changes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._threads import threads_for
+from .._types import Array
+from .candidates import Candidate, Kernels, ranked
+from .data import Data
+from .joint import FittedCandidate, Joint
+from .noise_shape import fit_shape
+
+_FEWEST = 48  # runs whose squared errors can show a trend
+
+
+def is_noisy(fitted: FittedCandidate) -> bool:
+    """Whether most of the left-out error is noise, and more than that of rounding."""
+    squares = np.mean(fitted.process.residuals**2)
+    return bool(fitted.process.noise.mean() > max(0.4 * squares, 1e-4))
+
+
+def _explained(controls: Array, errors: Array, std: Array) -> Array:
+    """Each error's prediction from the others, by ridge regression on controls of mean zero."""
+    left, values, _ = np.linalg.svd(controls, full_matrices=False)
+    standard = errors / std
+    pulls, best, fitted = left.T @ standard, float(standard @ standard), 0 * errors
+    for ridge in len(errors) * 2.0 ** np.arange(-6, 5):
+        kept = values**2 / (values**2 + ridge)
+        leverage = left**2 @ kept
+        rest = (standard - left @ (kept * pulls)) / (1 - leverage)
+        if rest @ rest < best:
+            best, fitted = float(rest @ rest), standard - rest
+    return np.asarray(fitted * std)
+
+
+def with_noise(plain: Joint, runs: Data, kernels: Kernels) -> Joint:
+    """`plain` again, with control variates taken off and each run weighed by its precision."""
+    best = plain.leader()
+    told = runs.known_noise is not None or runs.weights is not None
+    if told or len(runs) < _FEWEST or runs.y.shape[1] > 1 or not is_noisy(best):
+        return plain
+    errors, y, controls = best.process.residuals[:, 0], runs.y, runs.controls
+    shape = fit_shape(runs.theta, runs.levels[runs.x.shape[1] :], errors)
+    if not (shape or controls.size):
+        return plain
+    variance = shape(runs.theta) if shape else np.ones(len(runs))
+    if controls.size:
+        y = y - _explained(controls, errors, np.sqrt(variance))[:, None]
+    quieter = replace(runs, y=y, weights=1 / variance, noise_shape=shape)
+
+    def retuned(candidate: Candidate) -> Candidate:
+        if candidate.binned:
+            return candidate
+        coordinates = candidate.coordinates(quieter)
+        training = candidate.training(coordinates, runs.shuffle[: candidate.evidence])
+        with threads_for(candidate.evidence):
+            return candidate.tuned(candidate.objective(coordinates, kernels, [training]), 8)
+
+    return Joint(quieter, ranked([retuned(each.candidate) for each in plain.fitted]), kernels)
