@@ -11,6 +11,8 @@ from ._measures.randomness import Seed as Seed
 from ._measures.transform import Transform as Transform
 from ._results.diagnostics import Diagnostics as Diagnostics
 from ._results.estimate import Estimate as Estimate
+from ._results.optimum import Optimum as Optimum
+from ._results.outcome import Outcome as Outcome
 from ._results.posterior import Posterior as Posterior
 from ._study.results import Runs as Runs
 from ._study.study import Study as Study

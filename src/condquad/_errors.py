@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -40,8 +41,18 @@ class NoResultError(RunError, ValueError):
     """f returned None or text for every run, which is bad input as much as a failure."""
 
 
+class NoAnswerError(ValueError):
+    """A question has no answer under this fit, though more runs might give it one."""
+
+
+# Set while a question is asked only to guide a design, and no user hears the answer.
+MUTED = ContextVar("muted", default=False)
+
+
 def warn(message: str) -> None:
     """Issue a ReliabilityWarning that points at the user's own line."""
+    if MUTED.get():
+        return
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(("condquad.", "contextlib")):
         level, frame = level + 1, frame.f_back

@@ -116,8 +116,10 @@ class Layout:
             holder[key] = part(columns, shape)
         return result
 
-    def describe(self, row: Array) -> str:
-        cells = (cell if isinstance(cell, str) else f"{cell:.10g}" for cell in self.cells(row))
+    def describe(self, row: Array, digits: int = 10) -> str:
+        cells = (
+            cell if isinstance(cell, str) else f"{cell:.{digits}g}" for cell in self.cells(row)
+        )
         return printable(", ".join(map("{}={}".format, self.names, cells)))
 
     def positions(self, labels: Sequence[str], argument: str) -> list[int] | None:

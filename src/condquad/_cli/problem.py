@@ -37,6 +37,11 @@ def load_problem(path: Path) -> dict[str, Any]:
     return vars(module)
 
 
+def goal_in(names: dict[str, Any]) -> Any:
+    """A file may also use the name for a plain number of its own."""
+    return names["goal"] if callable(names.get("goal")) else None
+
+
 @dataclass(frozen=True)
 class ProblemFunction:
     """A problem file's f. Workers load the file themselves, so f need not pickle."""

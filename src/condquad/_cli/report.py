@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays.layout import Label, Layout, find_label
+from .._errors import NoAnswerError
 from .._results.estimate import Estimate, half_width, rounded
+from .._results.goal import Goal
 from .._results.posterior import Posterior
 from .._text import printable
 from .._types import Array
@@ -24,6 +26,23 @@ from .terminal import remark, say, show_table
 
 FORMAT_VERSION = 1
 _SUMMARIES = ("mean", "std", "low", "high")
+
+
+@dataclass(frozen=True)
+class Section:
+    """One table: a row for each key, and for each entry of the estimate in the same order."""
+
+    header: list[str]
+    keys: list[list[Any]]
+    estimate: Estimate
+    name: str = "estimates"  # its key in JSON
+
+    def rows(self, level: float) -> list[tuple[list[Any], list[Any]]]:
+        found = self.estimate
+        columns = (
+            np.ravel(own).tolist() for own in (found.mean, found.std, *found.interval(level))
+        )
+        return list(zip(self.keys, map(list, zip(*columns, strict=True)), strict=True))
 
 
 @dataclass(frozen=True)
@@ -50,30 +69,43 @@ class Output:
         if self.plot:
             check_writable("--plot", self.plot, filter(None, self.inputs))
 
-    def write(self, header: list[str], keys: list[list[Any]], estimate: Estimate) -> None:
-        """One row for each key, and for each entry of the estimate in the same order."""
+    def write(self, *sections: Section) -> None:
+        """A CSV file holds one table, so it takes only the first."""
         self._check_paths()  # again, as a study may have been made there since
-        summaries = (estimate.mean, estimate.std, *estimate.interval(self.level))
-        numbers = np.column_stack([np.ravel(each) for each in summaries]).tolist()
-        pairs, diagnostics = list(zip(keys, numbers, strict=True)), estimate.diagnostics
-        concerns = all_concerns(diagnostics.concerns if diagnostics else ())
+        tables = [section.rows(self.level) for section in sections]
+        checks = [s.estimate.diagnostics for s in sections if s.estimate.diagnostics]
+        concerns = all_concerns(concern for check in checks for concern in check.concerns)
+        numbers = [v for rows in tables for _, row in rows for v in row if isinstance(v, float)]
         if not np.isfinite(numbers).all():
             concerns = all_concerns(["Some results are not finite. Check the scale of f."])
         form = text_format(self.path, self.form) if self.path else self.form or "table"
         if form == "table":
             percent = f"{100 * self.level:g}%"
-            rows = ([*map(_label, key), *(rounded(v, row[1]) for v in row)] for key, row in pairs)
-            show_table([*header, "mean", "std", f"{percent} low", f"{percent} high"], rows)
-            if diagnostics:
-                say(f"\n{replace(diagnostics, concerns=concerns)}")
+            for section, rows in zip(sections, tables, strict=True):
+                if section is not sections[0]:
+                    say("")
+                cells = (
+                    [*map(_label, key), *(_shown(v, row[1]) for v in row)] for key, row in rows
+                )
+                show_table(
+                    [*section.header, "mean", "std", f"{percent} low", f"{percent} high"], cells
+                )
+            if checks:
+                say(f"\n{replace(checks[0], concerns=concerns)}")
             return
         if form == "csv":
-            text = as_csv([*header, *_SUMMARIES], ([*map(written, k), *row] for k, row in pairs))
+            lines = ([*map(written, key), *row] for key, row in tables[0])
+            text = as_csv([*sections[0].header, *_SUMMARIES], lines)
         else:
-            fields = ([dict(zip(header, key, strict=True)), *map(_json, row)] for key, row in pairs)
-            entries = [dict(zip(("at", *_SUMMARIES), row, strict=True)) for row in fields]
             report = {"version": FORMAT_VERSION, "level": self.level, "concerns": concerns}
-            text = json.dumps(report | {"estimates": entries}, indent=2, allow_nan=False) + "\n"
+            for section, rows in zip(sections, tables, strict=True):
+                fields = (
+                    [dict(zip(section.header, k, strict=True)), *map(_json, r)] for k, r in rows
+                )
+                report[section.name] = [
+                    dict(zip(("at", *_SUMMARIES), f, strict=True)) for f in fields
+                ]
+            text = json.dumps(report, indent=2, allow_nan=False) + "\n"
         emit(text, self.path)
 
     def save(self, draw: Any) -> None:
@@ -97,22 +129,47 @@ def emit(text: str, path: Path | None) -> None:
         remark(f"Saved {path}")
 
 
-def _json(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+def _json(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _shown(value: Any, std: float) -> str:
+    return rounded(value, std) if isinstance(value, float) else str(value)
 
 
 def _label(key: Label) -> str:
     return str(key) if isinstance(key, str | bool) else f"{key:.10g}"
 
 
-def report_posterior(posterior: Posterior, at: list[str], output: Output) -> None:
+def report_posterior(
+    posterior: Posterior, at: list[str], output: Output, goal: Goal | None
+) -> None:
     layout, outputs = posterior._theta, posterior._model.outputs
     theta = np.array(read_request(layout, at, output) or _default_points(posterior))
     header, keys = list(layout.names), list(map(layout.cells, theta))
     if outputs.dim > 1:
         header, keys = [*header, "output"], [[*key, name] for key in keys for name in outputs.names]
-    output.write(header, keys, posterior(layout.present(theta) if layout.dim else None))
+    sections = [Section(header, keys, posterior(layout.present(theta) if layout.dim else None))]
+    try:
+        if goal:
+            posterior._goal = answer = goal(posterior)
+            sections.insert(len(at) > 0, _goal_section(answer))
+    except NoAnswerError as error:
+        all_concerns([f"The goal has no answer. {error}"])
+    output.write(*sections)
     output.save(posterior.plot)
+
+
+def _goal_section(answer: Estimate) -> Section:
+    labels = {
+        k: own.ravel().tolist() for k, own in answer._columns(0.95).items() if k not in _SUMMARIES
+    }
+    kind = answer._mark.kind if answer._mark else "result"
+    keys = [
+        [kind, *("" if own[j] is None else own[j] for own in labels.values())]
+        for j in range(np.size(answer.std))
+    ]
+    return Section(["goal", *labels], keys, answer, "goal")
 
 
 def read_request(theta: Layout, at: list[str], output: Output) -> list[list[float]]:

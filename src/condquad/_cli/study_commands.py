@@ -18,11 +18,13 @@ _DAY = 86_400.0
 
 def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
     from .._study.study import Study
-    from .problem import load_problem
+    from .problem import goal_in, load_problem
 
     names = load_problem(problem)
     distributions = names["x_dist"], names.get("theta_dist")
-    return Study(*distributions, bounds=names.get("bounds"), store=store, **options)
+    return Study(
+        *distributions, bounds=names.get("bounds"), goal=goal_in(names), store=store, **options
+    )
 
 
 def _rehearse(problem: Path, at: list[str], output: "Output", **options: Any) -> "Study":
@@ -113,7 +115,7 @@ def run(
         if isinstance(stop, Terminated):
             raise Exit(TERMINATED_STATUS) from None
         raise
-    report_posterior(posterior, at or [], output)
+    report_posterior(posterior, at or [], output, study._goal)
 
 
 def ask(
@@ -205,4 +207,5 @@ def report(
     output = Output(form, out, plot, level, [problem, store.expanduser()])
     Store(store, create=False).close()
     _rehearse(problem, at or [], output)
-    report_posterior(_open(problem, store).fit(skip_failed=skip_failed), at or [], output)
+    study = _open(problem, store)
+    report_posterior(study.fit(skip_failed=skip_failed), at or [], output, study._goal)

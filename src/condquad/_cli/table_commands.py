@@ -76,8 +76,10 @@ def fit(
     """Report I(theta) from a table of runs."""
     import pandas as pd
 
+    from .._results.goal import checked
     from .._tasks.fit import fit as fit_runs
     from .labels import layout_of, with_arrays
+    from .problem import goal_in
     from .report import Output, report_posterior
     from .tables.sheet import Sheet
 
@@ -100,7 +102,8 @@ def fit(
     given = {key: names.get(key) for key in ("x_dist", "theta_dist", "bounds")}
     with sheet.naming_rows():
         posterior = fit_runs(**tables, **given, method=method)
-    report_posterior(posterior, at or [], output)
+    goal = goal_in(names)
+    report_posterior(posterior, at or [], output, goal and checked(goal))
 
 
 def evppi(
@@ -132,7 +135,7 @@ def evppi(
 
     from .._tasks.evppi_from_runs import evppi_from_runs
     from .._tasks.information import EVERYTHING
-    from .report import Output
+    from .report import Output, Section
     from .tables.row_labels import check_same_rows, row_labels
     from .tables.sheet import Sheet
 
@@ -172,7 +175,7 @@ def evppi(
         )
     labels = list(estimate.names or ())
     keys = [[price, label] for price in prices for label in labels] or [[label] for label in labels]
-    output.write(["wtp", "of"] if prices else ["of"], keys, estimate)
+    output.write(Section(["wtp", "of"] if prices else ["of"], keys, estimate))
 
     def draw() -> Any:
         from .._plots.panels import values_of_information

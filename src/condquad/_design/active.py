@@ -1,8 +1,13 @@
 """Choosing θ and x to shrink the variance of I, averaged over θ."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy.spatial import KDTree
 
+from .._arrays.streams import seeds_from
 from .._kernels.kernels import Shape
 from .._measures.family import Family
 from .._measures.measure import Measure, Target
@@ -12,9 +17,12 @@ from .._models.coordinates import KernelMeans
 from .._models.data import Data
 from .._models.joint import FittedCandidate
 from .._models.model import Model
+from .._models.surrogate import Surrogate
 from .._models.two_stage.stage_one import StageOne
+from .._results.tape import Functional
 from .._threads import threads_for
 from .._types import Array, Indices
+from .aim import contributions, focused, is_contrast
 from .fixed import Proposal
 from .greedy import VarianceReduction, pick_greedily
 
@@ -22,12 +30,21 @@ from .greedy import VarianceReduction, pick_greedily
 MAX_ACTIVE = 1024
 # The cost of a choice grows with each of these, and its quality hardly does.
 _POOL, _POOL_THETA, _TARGETS, _MOST_OUTPUTS = 2048, 256, 64, 4
+# Which picks in turn serve a goal. The others go on learning all of I, so that a wrong first guess
+# is corrected.
+_FOR_GOAL = (1, 1, 1, 1, 0)
 
 
 class ActiveDesign:
     def __init__(
-        self, model: Model, family: Family, theta_measure: Measure, seed: list[int]
+        self,
+        model: Model,
+        family: Family,
+        theta_measure: Measure,
+        seed: list[int],
+        aims: Sequence[Functional] = (),
     ) -> None:
+        self._aims = aims
         self._family, self._theta_measure, self._seed = family, theta_measure, seed
         self._surrogates = [each for _, each in model.surrogates[:_MOST_OUTPUTS]]
         self._leaders = [each.leader() for each in self._surrogates]
@@ -35,6 +52,8 @@ class ActiveDesign:
         dim = theta_measure.dim
         scores = sobol_scores(dim, 0, _TARGETS if dim else 1, [*seed, 0])
         self._targets = theta_measure.values(scores)
+        if aims and self._stages:
+            self._targets = focused(aims, self._targets, theta_measure, seed)
 
     def propose(self, theta: Array, latent: Array, count: int) -> Proposal:
         """`count` more runs, given all those asked for so far, whether finished or not."""
@@ -50,7 +69,7 @@ class ActiveDesign:
         """Whether f seems to jump along many inputs: it is rough, and badly predicted."""
         if asked.x.shape[1] < 3 or asked.theta.shape[1] != 1 or asked.measure.by_value.any():
             return False
-        if self._theta_measure.by_value.any():
+        if self._theta_measure.by_value.any() or self._aims:
             return False
         for best, surrogate in zip(self._leaders, self._surrogates, strict=True):
             y, error = best.coordinates.runs.y, np.sqrt(np.mean(best.process.residuals**2))
@@ -68,30 +87,88 @@ class ActiveDesign:
         measure, at = self._family.at_distinct(theta)
         return Proposal.adaptive(theta, measure.values(scores, at))
 
-    def _singly(self, asked: Data, count: int) -> Proposal:
+    def _pool(self, asked: Data, count: int) -> Data:
         size, seed = max(_POOL, 4 * count), self._seed
         scores = 1.3 * sobol_scores(self._theta_measure.dim, 0, _POOL_THETA, [*seed, 1])
-        theta = self._theta_measure.values(scores)[np.arange(size) * _POOL_THETA // size]
+        theta = self._theta_measure.values(scores)
+        theta = focused(self._aims, theta, self._theta_measure, seed) if self._aims else theta
+        theta = theta[np.arange(size) * _POOL_THETA // size]
         measure, at = self._family.at_distinct(theta)
         latent = measure.values(_wide_scores(measure, size, [*seed, 2]), at)
-        pool = Data(theta, latent, latent[:, :0], measure, at)
-        target, reductions = self._family.target(self._targets), []
-        for best, surrogate in zip(self._leaders, self._surrogates, strict=True):
-            nugget = max(best.candidate.nugget(asked), 1e-14 * (len(asked) + count))
-            known, offered = (
-                (best.coordinates.locate(r), np.full(len(r), nugget)) for r in (asked, pool)
+        for j in self._seeds:  # few enough that each is on offer at many θ
+            offered = np.r_[latent[:count, j], asked.x[-count:, j]]
+            latent[:, j] = np.random.default_rng(seed).choice(offered, size)
+        return Data(theta, latent, latent[:, :0], measure, at)
+
+    @property
+    def _seeds(self) -> list[int]:
+        """The columns of seeds, if sharing them across θ might help."""
+        wanted = self._aims and self._theta_measure.dim and is_contrast(self._aims)
+        return [column for column, shape in self._family.latent.random if wanted and not shape]
+
+    def _singly(self, asked: Data, count: int) -> Proposal:
+        pool = self._pool(asked, count)
+
+        def reduction(
+            surrogate: Surrogate,
+            family: Any,
+            theta: Array,
+            turns: Sequence[int],
+            weights: Array | None = None,
+        ) -> VarianceReduction:
+            best, places = (
+                surrogate.leader(),
+                [
+                    own if family is self._family else self._seen_by(family, own)
+                    for own in (asked, pool)
+                ],
             )
-            view = (best.kernel, known, offered, best.integrals(target), best.amplitude)
+            nugget = max(best.candidate.nugget(asked), 1e-14 * (len(asked) + count))
+            known, offered = ((best.coordinates.locate(r), np.full(len(r), nugget)) for r in places)
+            view = (
+                best.kernel,
+                known,
+                offered,
+                best.integrals(family.target(theta)),
+                best.amplitude,
+            )
             emphasis = [1.0, 1.0, _roughness(best, offered[0])]
-            if (doubt := surrogate.doubt(pool)) is not None and doubt.any():
+            if (doubt := surrogate.doubt(places[1])) is not None and doubt.any():
                 sharp = doubt**2 / np.mean(doubt**2) + 1e-6
                 emphasis = [1.0, sharp, sharp, sharp]
             # Runs then fall in proportion to the noise's std, without trusting the kernel to
             # carry what quiet regions show into noisy ones.
-            emphasis = [each * best.noise_shape(theta) for each in emphasis]
-            reductions.append(VarianceReduction(*view, emphasis, best.trend))
+            noise, both = best.noise_shape(pool.theta), range(len(emphasis) * len(turns))
+            emphasis = [emphasis[j % len(emphasis)] * turns[j % len(turns)] * noise for j in both]
+            return VarianceReduction(*view, emphasis, best.trend, weights)
+
+        aimed = [
+            (surrogate, aim, weights)
+            for aim in self._aims[:_MOST_OUTPUTS]
+            for surrogate, weights in contributions(aim)
+        ]
+        largest = max((np.abs(weights).max() for _, _, weights in aimed), default=0)
+        reductions = [
+            reduction(s, aim.integral.family, aim.theta, _FOR_GOAL, w / largest)
+            for s, aim, w in aimed
+        ]
+        turns = [1 - turn for turn in _FOR_GOAL] if aimed else [1]
+        reductions += [reduction(s, self._family, self._targets, turns) for s in self._surrogates]
         picks = pick_greedily(reductions, count)
-        return Proposal.adaptive(theta[picks], latent[picks])
+        theta, latent = pool.theta[picks], pool.x[picks]
+        for j in self._seeds:
+            if len(np.unique(asked.x[:, j])) == len(asked):  # pairs show whether sharing helps
+                latent[:, j] = seeds_from(np.arange(count) // 2 + np.pi + self._seed[0] % 2**30)
+        return Proposal.adaptive(theta, latent)
+
+    def _seen_by(self, family: Any, runs: Data) -> Data:
+        """A goal may be about another distribution of x, whose inputs may be in another order."""
+        if not isinstance(family, Family):
+            return runs
+        own, names = family.latent, self._family.latent.names
+        order = own.positions(names, "x") if own.named and self._family.latent.named else None
+        measure, at = family.at_distinct(runs.theta)
+        return replace(runs, x=runs.x[:, order or slice(None)], measure=measure, at=at)
 
     def _in_groups(self, asked: Data, count: int) -> Proposal:
         """Share out the runs in lots: each starts a new group or enlarges an old one."""
@@ -100,6 +177,7 @@ class ActiveDesign:
         lots = max(count // int(np.median(sizes)), 1)
         lot = count // lots
         new = measure.values(design_scores(measure.dim, _POOL_THETA, [*self._seed, 1]))
+        new = focused(self._aims, new, measure, self._seed) if self._aims else new
         new = new[: _POOL_THETA if lot >= np.min(sizes) else 0]  # a smaller lot makes a poor group
         offered = np.vstack([np.repeat(old, lots, axis=0), new])
         before = np.r_[(sizes[:, None] + lot * np.arange(lots)).ravel(), np.zeros(len(new))]

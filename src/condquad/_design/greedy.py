@@ -23,11 +23,13 @@ class VarianceReduction:
         worth: float,
         emphasis: Sequence[Array | float] = (1.0,),
         trend: Trend = CONSTANT,
+        weights: Array | None = None,
     ) -> None:
         """`known` and `pool` are (points, noise variances); `worth` scales the gains.
 
         Picks take the entries of `emphasis` in turn, as weights on the candidates. So some
-        trust the kernel, and others heed where f has proved rough.
+        trust the kernel, and others heed where f has proved rough. With `weights`, (r, m),
+        it is those sums of the targets that count.
         """
         points, noise = known
         self._kernel, self._worth, self._emphasis = kernel, worth, emphasis
@@ -42,6 +44,7 @@ class VarianceReduction:
         self._whitened, self._gap = reduce(kernel(points, self._pool), trend(self._pool))
         whitened, gap = reduce(targets.mean(points).T, trend.means(targets))
         self._cross = targets.mean(self._pool) - whitened.T @ self._whitened + gap.T @ self._gap
+        self._cross = self._cross if weights is None else weights @ self._cross
         self._variance = 1 - inner(self._whitened, pairs=False) + inner(self._gap, pairs=False)
         self._noise = self._noise + 1e-12 * inner(self._gap, pairs=False)  # what rounding hides
         self._updates = np.empty((0, len(self._pool)))

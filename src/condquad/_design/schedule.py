@@ -19,6 +19,7 @@ class Schedule:
     fixed: FixedDesign
     design: str
     two_stage: bool
+    aimed: bool = False  # at a goal, which gains from being linearised again more often
 
     @property
     def active(self) -> bool:
@@ -48,7 +49,8 @@ class Schedule:
             target = max(first, 2 * (self.inputs + 1), 32, int(1.4 * asked))
         elif self.active:
             end = min(budget, MAX_ACTIVE)
-            marks = [max(first, end * quarter // 4) for quarter in range(start, 5)]
+            eighths = range(2 * start, 9, 1 if self.aimed else 2)
+            marks = [max(first, end * eighth // 8) for eighth in eighths]
             least = max(asked + 4, self.runs_before_choosing)
             target = next((mark for mark in marks if mark >= least), budget)
         target = budget if target + 4 > budget else target

@@ -42,8 +42,13 @@ class Warp:
         The mass down there then lies far from the runs, and counts as unknown.
         """
         warp = cls.compressing(sample)
-        if not warp.bent or sample.min() <= 0:
-            return warp
+        return cls.logarithm(sample) if warp.bent and sample.min() > 0 else warp
+
+    @classmethod
+    def logarithm(cls, sample: Array) -> "Warp":
+        """Exactly that, if the sample is positive and varies."""
+        if sample.min() <= 0 or not np.ptp(sample):
+            return cls.linear(sample)
         width = max(1e-30 * sample.min(), 1e-250 * sample.max(), 1e-305)
         return cls(0.0, width, True, *_location_and_spread(np.arcsinh(sample / width)))
 

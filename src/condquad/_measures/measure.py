@@ -144,3 +144,8 @@ class Target:
     measure: Measure = EMPTY
     known: Mask | None = None
     values: Array | None = None  # (m, d), with any possible values for the other inputs
+
+    @property
+    def pointwise(self) -> bool:
+        """Whether every input is held, so that nothing is left to average."""
+        return self.known is not None and bool(self.known.all())

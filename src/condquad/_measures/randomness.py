@@ -196,7 +196,7 @@ class Streams(_Random):
         parts = np.array_split(rest, len(rest) * prod(self.shape) // 2**21 + 1)
         squares = [compress(expand(p, self.shape) ** 2 - variance, self.shape) for p in parts]
         slowest = np.append(np.tile(np.arange(each) < _ALWAYS_SEEN, streams), False)
-        return np.c_[values[:, self.hidden][:, :-1], np.vstack(squares)[:, slowest] / np.sqrt(2)]
+        return np.hstack([values[:, self.hidden][:, :-1], np.vstack(squares)[:, slowest] / 2**0.5])
 
     def simplified(self, values: Array) -> Sequence[Block]:
         """Under noise, faint coefficients cost more to learn than they explain."""

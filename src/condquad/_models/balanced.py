@@ -62,10 +62,12 @@ class Balanced:
         return None
 
     def mean(self, target: Target) -> Array:
-        share = self._share
+        share = 0 if target.pointwise else self._share
         return share * self._averages.mean(target) + (1 - share) * self._plain.mean(target)
 
     def predict(self, target: Target, pairs: bool) -> Prediction:
+        if target.pointwise:
+            return self._plain.predict(target, pairs)
         # The two rest on the same runs, so their variances are averaged and not pooled.
         own, other, share = (
             *(m.predict(target, pairs) for m in (self._averages, self._plain)),

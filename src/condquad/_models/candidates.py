@@ -45,7 +45,7 @@ class Candidate:
     scale: InputScale
     x_shape: Shape
     theta_shape: Shape
-    theta_warped: bool = False
+    theta_warped: int = 0
     directions: Directions = ()
     terms: tuple[Term, ...] = ()  # of a polynomial trend
     exact: bool = False  # whether that trend leaves only rounding error
@@ -119,7 +119,7 @@ class Candidate:
             labels = dict.fromkeys(s.label for s in self.kernel(runs).shapes[: runs.x.shape[1]])
             parts.append(f"{' and '.join(labels)} on the {scale} of x")
         if runs.theta.shape[1]:
-            theta = "log-like θ" if self.theta_warped else "θ"
+            theta = ("θ", "log-like θ", "log θ")[self.theta_warped]
             parts.append(f"{self.theta_shape.label} on {theta}")
         text = " and ".join(parts)
         if self.directions:
@@ -156,7 +156,7 @@ class FitCache:
     """Candidates by name, as plain JSON data: those for these runs, and for earlier ones."""
 
     # Raise this with any change to Candidate, to the coordinates behind it or to the search.
-    VERSION = 3
+    VERSION = 4
 
     def __init__(self, stored: Stored | None = None, earlier: Stored | None = None) -> None:
         self.stored, self._earlier = stored or {}, earlier or {}

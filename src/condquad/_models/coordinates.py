@@ -21,6 +21,8 @@ from .trend import Basis
 Directions: TypeAlias = tuple[tuple[float, ...], ...]
 
 _UNIT_BOX = np.sqrt(3)  # the half-width of a uniform distribution of unit variance
+_THETA_WARPS = (Warp.linear, Warp.compressing, Warp.logarithm)
+LOG_THETA = 2
 
 
 class InputScale(StrEnum):
@@ -43,7 +45,7 @@ class Coordinates:
 
     runs: Data
     scale: InputScale
-    theta_warped: bool = False
+    theta_warped: int = 0  # one of _THETA_WARPS
     directions: Directions = ()
 
     @cached_property
@@ -60,8 +62,7 @@ class Coordinates:
 
     @cached_property
     def theta_warps(self) -> list[Warp]:
-        fit = Warp.compressing if self.theta_warped else Warp.linear
-        return [fit(column) for column in self.runs.theta.T]
+        return [_THETA_WARPS[self.theta_warped](column) for column in self.runs.theta.T]
 
     @property
     def units(self) -> Array:
@@ -151,6 +152,8 @@ class KernelMeans:
         values = held = np.zeros((1, inputs))
         if target.values is not None:
             fixed = Data.at_inputs(theta, target.values, target.measure)
+            if target.pointwise:
+                return Integrals([Points(self._kernel, coordinates.locate(fixed))], len(theta))
             values, held = fixed.features, coordinates.unturned(fixed)
         factors: list[Factor] = []
         for (block, columns), axes in zip(target.measure.parts(), self._axes, strict=True):

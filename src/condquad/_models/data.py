@@ -30,8 +30,8 @@ class Data:
 
     @classmethod
     def at_inputs(cls, theta: Array, x: Array, measure: Measure) -> "Data":
-        """Places where f has not been run, all under one distribution."""
-        return cls(theta, x, x[:, :0], measure, np.zeros(len(x), np.intp))
+        """Places where f has not been run, under one distribution or one for each."""
+        return cls(theta, x, x[:, :0], measure, np.arange(len(x)))
 
     def __len__(self) -> int:
         return len(self.y)

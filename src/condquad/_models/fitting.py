@@ -119,10 +119,17 @@ def fit_model(
     limits = (bounds or Bounds()).limits(runs, outputs)
     build = two_stage if method == "two-stage" else joint
     model = Model(runs, outputs, method, terms, limits, build)
-    model.table = table
+    model.table, model.kernels = table, replace(kernels, noiseless=False)
     if method == "regression":
         model.inflation = _serial_inflation(table, model)
     return model
+
+
+def refit(model: Model, runs: Data) -> Model:
+    """A joint model of the same outputs, from runs that are seen in another way."""
+    again = fit_model(runs, model.outputs, "joint", model.kernels)
+    again.bounds = model.bounds
+    return again
 
 
 def apply_margin(model: Model) -> None:

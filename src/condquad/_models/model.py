@@ -13,6 +13,7 @@ from .._gp.process import Prediction
 from .._measures.measure import Target
 from .._threads import threads_for
 from .._types import Array, Indices
+from .candidates import Kernels
 from .data import Data
 from .picked import Picked
 from .repeats import is_exact
@@ -37,6 +38,7 @@ class Model:
     ) -> None:
         self.runs, self.outputs, self.method, self.bounds = runs, outputs, method, bounds
         self.table = runs  # as they were given, with any repeats
+        self.kernels = Kernels()  # what the user set, for fitting again
         self.inflation = 1.0  # on every variance, for correlation between runs
         self.centre, self.scale, self.bases = terms.centre, terms.scale, terms.bases
         noise = runs.known_noise
@@ -121,6 +123,14 @@ class Model:
             return self.inflation * sources[column][0].covariance(sources[column][1])
 
         return Prediction(self._in_own_units(mean), self.inflation * variance, covariance)
+
+    def noise(self, theta: Array) -> Array:
+        """The std of one run's noise at each θ, (m, k), for joint models."""
+        variance = np.zeros((len(theta), len(self.scale)))
+        for columns, surrogate in self.surrogates:
+            shape = surrogate.leader().noise_shape(theta)
+            variance[:, columns] = np.outer(shape, surrogate.summary().noise)
+        return np.sqrt(self.expand(variance, 2)) * self.scale
 
     def left_out_errors(self) -> Array:
         """Each run less its prediction from the others, (n, k), for joint models."""

@@ -8,16 +8,11 @@ from .._threads import threads_for
 from .._types import Array
 from .candidates import Candidate, Kernels, ranked
 from .data import Data
-from .joint import FittedCandidate, Joint
+from .joint import Joint
 from .noise_shape import fit_shape
 
 _FEWEST = 48  # runs whose squared errors can show a trend
-
-
-def is_noisy(fitted: FittedCandidate) -> bool:
-    """Whether most of the left-out error is noise, and more than that of rounding."""
-    squares = np.mean(fitted.process.residuals**2)
-    return bool(fitted.process.noise.mean() > max(0.4 * squares, 1e-4))
+_AUDIBLE = 1e-4  # the share of the variance below which noise may be only unresolved detail
 
 
 def _explained(controls: Array, errors: Array, std: Array) -> Array:
@@ -38,10 +33,14 @@ def with_noise(plain: Joint, runs: Data, kernels: Kernels) -> Joint:
     """`plain` again, with control variates taken off and each run weighed by its precision."""
     best = plain.leader()
     told = runs.known_noise is not None or runs.weights is not None
-    if told or len(runs) < _FEWEST or runs.y.shape[1] > 1 or not is_noisy(best):
+    if told or len(runs) < _FEWEST or runs.y.shape[1] > 1 or best.candidate.exact:
         return plain
-    errors, y, controls = best.process.residuals[:, 0], runs.y, runs.controls
-    shape = fit_shape(runs.theta, runs.levels[runs.x.shape[1] :], errors)
+    noise, hides = float(best.process.noise[0]), runs.measure.hidden.any()
+    if not (hides or noise > _AUDIBLE):
+        return plain
+    errors, y, controls, shape = best.process.residuals[:, 0], runs.y, runs.controls, None
+    if noise > max(0.4 * np.mean(errors**2), _AUDIBLE):  # the errors are mostly noise
+        shape = fit_shape(runs.theta, runs.levels[runs.x.shape[1] :], errors)
     if not (shape or controls.size):
         return plain
     variance = shape(runs.theta) if shape else np.ones(len(runs))

@@ -11,7 +11,7 @@ from .._kernels.kernels import Shape
 from .._threads import threads_for
 from .._types import Array, Indices
 from .candidates import Candidate, Kernels, first_candidates, ranked
-from .coordinates import Coordinates, InputScale
+from .coordinates import LOG_THETA, Coordinates, InputScale
 from .data import Data
 from .joint import FittedCandidate
 from .rotation import Rotator
@@ -129,6 +129,7 @@ class _Search:
         if start.directions:
             start = rotator.refine(start, 3)
         found = rotator.find(start) if search else start
+        found = self._on_log_theta(found, size)
         if found is start:
             return [start]
         shapes = [s for s in Shape if s != found.x_shape] if self._kernels.x is None else []
@@ -137,6 +138,17 @@ class _Search:
         if others and others[0].value < found.value:
             others[0] = rotator.refine(others[0], 4)
         return [found, *others[:1]]
+
+    def _on_log_theta(self, turned: Candidate, size: int) -> Candidate:
+        """Where θ multiplies an input, the direction is straight only in its logarithm."""
+        runs, inputs = self._runs, self._runs.x.shape[1]
+        positive = (runs.theta.min(axis=0) > 0) & (np.array(runs.levels[inputs:]) == 0)
+        slanted = any((np.abs(own[inputs:]) * positive > 0.1).any() for own in turned.directions)
+        if not slanted or turned.theta_warped == LOG_THETA:
+            return turned
+        trial = replace(turned, theta_warped=LOG_THETA)
+        rotator = self._rotator(trial, self._order[:size])
+        return ranked([turned, rotator.refine(rotator.retuned(trial, 4), 6, turned.value)])[0]
 
     def jackknives(self, best: Candidate) -> list[Candidate]:
         """Tuned directions and chosen terms can fit the runs far better than they fit f.

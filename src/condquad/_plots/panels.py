@@ -39,7 +39,7 @@ class Field:
     colours: str
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Users' names stay text: $ would start mathematics, and a leading _ hide a legend entry."""
     return ("\u200b" if text.startswith("_") else "") + text.replace("$", r"\$")
 
@@ -64,7 +64,7 @@ def _axes(ax: Any, count: int, columns: int, size: tuple[float, float]) -> list[
 
 def _draw_band(panel: Any, band: Band, labels: Sequence[str]) -> None:
     shifts = 0.5 * ((np.arange(len(labels)) + 0.5) / len(labels) - 0.5)
-    each = zip(map(_plain, labels), shifts, band.mean.T, band.low.T, band.high.T, strict=True)
+    each = zip(map(plain, labels), shifts, band.mean.T, band.low.T, band.high.T, strict=True)
     for label, shift, mean, low, high in each:
         if band.ticks:  # a line would suggest an order
             bars = [mean - low, high - mean]
@@ -75,12 +75,12 @@ def _draw_band(panel: Any, band: Band, labels: Sequence[str]) -> None:
     marks = _thinned(band.marks[(band.marks >= band.grid[0]) & (band.marks <= band.grid[-1])])
     if band.ticks:
         slant = {"rotation": 30, "ha": "right"} if sum(map(len, band.ticks)) > 24 else {}
-        panel.set_xticks(band.grid, list(map(_plain, band.ticks)), **slant)
+        panel.set_xticks(band.grid, list(map(plain, band.ticks)), **slant)
         panel.set_xlim(band.grid[0] - 0.5, band.grid[-1] + 0.5)
     elif len(marks):
         heights, place = np.full(len(marks), 0.015), panel.get_xaxis_transform()
         panel.plot(marks, heights, "|", c="0.5", alpha=0.6, transform=place, label="runs")
-    panel.set_xlabel(_plain(band.name))
+    panel.set_xlabel(plain(band.name))
 
 
 def arrays(ax: Any, parts: Sequence[Fan | Field], note: str) -> Any:
@@ -93,10 +93,10 @@ def arrays(ax: Any, parts: Sequence[Fan | Field], note: str) -> Any:
             panel.figure.colorbar(image, ax=panel)
             panel.locator_params(integer=True)
             panel.set(xlabel="index_1", ylabel="index_0")
-            panel.set_title(_plain(part.title), fontsize="small", wrap=True)
+            panel.set_title(plain(part.title), fontsize="small", wrap=True)
         else:
             _draw_band(panel, part.band, part.labels)
-            panel.set_ylabel(_plain(part.title))
+            panel.set_ylabel(plain(part.title))
             panel.set_title(f"With 95% intervals{note}", fontsize="small")
             panel.legend(frameon=False, fontsize="small")
     return axes[0] if single else np.array(axes)
@@ -106,7 +106,8 @@ def bands(
     ax: Any,
     slices: Sequence[Band],
     labels: Sequence[str],
-    points: Sequence[tuple[Array, Array, Array]] = (),
+    points: Sequence[tuple[Array, Array, Array]],
+    note: str,
 ) -> Any:
     single = len(slices) == 1
     axes = _axes(ax, len(slices), min(len(slices), 4), (6.4, 4.2) if single else (3.2, 2.8))
@@ -117,10 +118,10 @@ def bands(
     for index, (theta, mean, half) in enumerate(points):
         legend = None if index else "groups"
         axes[0].errorbar(theta, mean, half, fmt=".", c="0.2", lw=0.8, label=legend)
-    axes[0].set_ylabel(_plain(labels[0]) if len(labels) == 1 else "I(θ)")
+    axes[0].set_ylabel(plain(labels[0]) if len(labels) == 1 else "I(θ)")
     axes[0].legend(frameon=False, fontsize="small")
     if not single:
-        axes[0].set_title("Others held at their medians", fontsize="small")
+        axes[0].set_title(note, fontsize="small")
     return axes[0] if single else np.array(axes)
 
 
@@ -141,7 +142,7 @@ def maps(
         for panel, (values, colours, title) in zip(row, layers, strict=True):
             filled = panel.contourf(first, second, values[..., j], 14, cmap=colours)
             panel.figure.colorbar(filled, ax=panel)
-            panel.set(xlabel=_plain(names[0]), ylabel=_plain(names[1]), title=_plain(title))
+            panel.set(xlabel=plain(names[0]), ylabel=plain(names[1]), title=plain(title))
             panel.set(xlim=first[[0, -1]], ylim=second[[0, -1]])
         row[1].plot(*_thinned(runs).T, ".", c="white", ms=2)
     return axes[0] if len(labels) == 1 else axes
@@ -159,13 +160,13 @@ def values_of_information(
     title = f"Value of information, with {100 * level:g}% interval"
     if len(prices) > 1:
         for j, label in enumerate(labels):
-            (line,) = panel.plot(prices, mean[:, j], label=_plain(label))
+            (line,) = panel.plot(prices, mean[:, j], label=plain(label))
             panel.fill_between(prices, low[:, j], high[:, j], fc=line.get_color(), alpha=0.25)
         panel.set(xlabel="Willingness to pay", ylabel=title)
         panel.legend(frameon=False, fontsize="small")
     else:
         mean, low, high = mean.ravel(), low.ravel(), high.ravel()
-        names = list(map(_plain, labels))
+        names = list(map(plain, labels))
         panel.barh(range(len(labels)), mean, xerr=[mean - low, high - mean], tick_label=names)
         panel.set(xlabel=title)
         panel.invert_yaxis()

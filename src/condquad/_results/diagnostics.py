@@ -1,9 +1,10 @@
 """What a fit found, in plain words."""
 
 import textwrap
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
+from .._errors import warn
 from .._text import printable
 
 _NEGLIGIBLE = 1e-3  # a share of the variance that would print as 0.0%
@@ -89,6 +90,16 @@ class Diagnostics:
     def trustworthy(self) -> bool:
         """Whether every check passed."""
         return not self.concerns
+
+    def _warned(self, concerns: Iterable[str | None], notes: Iterable[str] = ()) -> "Diagnostics":
+        """With these too. Each concern is issued as a warning."""
+        new = tuple(dict.fromkeys(filter(None, concerns)))
+        for concern in new:
+            warn(concern)
+        more = tuple(dict.fromkeys(notes))
+        if not (new or more):
+            return self
+        return replace(self, concerns=self.concerns + new, notes=self.notes + more)
 
     def _shown(self) -> list[str]:
         """Among many outputs, the least predictable value of each array stands for the rest."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import special
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs, find_entry, shape_of
+from .._plots.mark import Mark
 from .._text import printable
 from .diagnostics import Diagnostics
 from .labels import SUMMARIES, Labels, index_labels, output_labels
@@ -20,6 +22,12 @@ if TYPE_CHECKING:
 # Errors are Student-t with this many degrees of freedom, since their scale is itself estimated.
 TAIL_DOF = 5
 _MOST_PRINTED, _MOST_ROWS = 12, 60  # entries on a line, and rows of a table
+
+
+def spread_of(deviations: Any) -> Any:
+    """A std for draws of an error, on the first axis, whose interval holds 95% of them."""
+    tail = np.quantile(np.abs(deviations), 0.95, axis=0) / half_width(0.95)
+    return np.maximum(np.hypot.reduce(deviations, axis=0) / np.sqrt(len(deviations)), tail)
 
 
 def half_width(level: float) -> float:
@@ -36,7 +44,8 @@ class Estimate:
     Attributes
     ----------
     mean, std : float or array
-        The estimate, and the standard deviation of its error.
+        The estimate, and the standard deviation of its error. Where an optimum's θ is a label,
+        they are that label and the chance that another is better.
     names : tuple of str or None
         What the last axis holds, where its entries have names. ``estimate[name]`` picks one,
         or a whole array of a dict in its own shape.
@@ -51,20 +60,38 @@ class Estimate:
     _range: tuple[Any, ...] | None = field(default=None, kw_only=True)
     _labels: Labels | None = field(default=None, kw_only=True)
     _outputs: Layout | None = field(default=None, kw_only=True)  # a dict's, on the last axis
+    _entries: Any = field(default=None, kw_only=True)  # their numbers on a goal's tape
+    _nominal: Any = field(default=None, kw_only=True)  # which entries are labels, if any is
+    _mark: Mark | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         for name in ("mean", "std"):
             value = getattr(self, name)
-            if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+            if (
+                isinstance(value, np.ndarray | np.generic)
+                and value.ndim == 0
+                and not (name == "mean" and self._nominal)
+            ):
                 object.__setattr__(self, name, float(value))
+
+    @property
+    def _numbers(self) -> Any:
+        """The mean, with 0 for a label."""
+        if self._nominal is None:
+            return self.mean
+        return np.where(self._nominal, 0, np.array(self.mean, object)).astype(float)
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """(low, high), which hold the true value with probability `level`."""
         half = half_width(level) * self.std
-        low, high = self.mean - half, self.mean + half
+        low, high = self._numbers - half, self._numbers + half
         if self._range is None:
             return low, high
         low, high = np.clip(low, *self._range), np.clip(high, *self._range)
+        if self._nominal is not None:
+            labels = np.array(self.mean, object)
+            low, high = (np.where(self._nominal, labels, end)[()] for end in (low, high))
+            return low, high
         return (low, high) if np.ndim(low) else (float(low), float(high))
 
     def __getitem__(self, key: Any) -> "Estimate":
@@ -95,7 +122,11 @@ class Estimate:
         limits = self._range and tuple(spread(end) if np.ndim(end) else end for end in self._range)
         labels = self._labels and {name: spread(own) for name, own in self._labels.items()}
         mean, std = pick(self.mean), pick(self.std)
-        return Estimate(mean, std, None, self.diagnostics, _range=limits, _labels=labels)
+        entries, nominal = (None if a is None else pick(a) for a in (self._entries, self._nominal))
+        if nominal is not None and not np.any(nominal):
+            mean, nominal = np.asarray(mean, float), None
+        parts: Any = {"_range": limits, "_labels": labels, "_entries": entries, "_nominal": nominal}
+        return replace(self, mean=mean, std=std, names=None, _outputs=None, **parts)
 
     def _columns(self, level: float) -> Labels:
         """Labels, then summaries, each in the shape of the mean."""
@@ -121,6 +152,19 @@ class Estimate:
         return float(self.mean)
 
     def __str__(self) -> str:
+        if self._nominal is not None:
+            each = zip(
+                np.array(self.mean, object).flat,
+                np.ravel(self.std),
+                np.ravel(self._nominal),
+                strict=True,
+            )
+            texts = [
+                f"{mean} ({1 - std:.0%} sure)" if label else _text(np.array(mean), std, None)
+                for mean, std, label in each
+            ]
+            named = zip(cycle(self.names or ()), texts)
+            return printable(", ".join([f"{name}: {text}" for name, text in named] or texts))
         if not isinstance(self.mean, float | np.ndarray):  # it may be traced, or on a device
             return f"{self.mean} ± {self.std}"
         if np.size(self.mean) > _MOST_PRINTED:

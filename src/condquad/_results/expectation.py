@@ -1,6 +1,7 @@
 """I(θ): a model of f, integrated under a family of distributions. Every question starts here."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,13 +10,16 @@ from .._gp.process import Prediction
 from .._kernels.warp import Warp, apply_warps
 from .._measures.conditional import Conditional
 from .._measures.family import Family
+from .._measures.pointwise import Pointwise
 from .._models.model import Model
 from .._text import printable
 from .._threads import threads_for
 from .._types import Array
 from .estimate import TAIL_DOF
+from .tape import TAPE
 
 _CHUNK = 1024  # values of θ at a time, so that their kernel means stay small
+_STENCIL_POINTS = 128  # at a time, as their covariance is dense
 # No check reaches outside the runs, so there the std grows by this share for each range of θ.
 _WIDENING = 6.0
 _FAR = 0.25  # of that range, beyond which widening is not enough and a warning is due
@@ -24,12 +28,17 @@ _FAR = 0.25  # of that range, beyond which widening is not enough and a warning 
 class Expectation:
     """θ is (m, d) throughout."""
 
-    def __init__(self, model: Model, family: Family | Conditional) -> None:
+    def __init__(self, model: Model, family: Family | Conditional | Pointwise) -> None:
         self.model, self.family = model, family
         self.seen = family.seen(model.table.theta, model.table.x)
 
+    @property
+    def key(self) -> object:
+        """Equal for the same outputs of one posterior, however often they are picked from it."""
+        return id(self.family), self.model.outputs.names
+
     @cached_property
-    def _scales(self) -> list[Warp]:
+    def scales(self) -> list[Warp]:
         """For each θ, the plain scale or a log-like one: that on which the runs are less skewed."""
 
         def skew(points: Array) -> float:
@@ -42,7 +51,7 @@ class Expectation:
     def beyond(self, theta: Array) -> Array:
         """How many of their ranges each entry lies outside the runs."""
         ends = np.array([self.seen.min(axis=0), self.seen.max(axis=0)])
-        (low, high), at = apply_warps(self._scales, ends), apply_warps(self._scales, theta)
+        (low, high), at = apply_warps(self.scales, ends), apply_warps(self.scales, theta)
         distance = np.maximum(np.maximum(low - at, at - high), 0) / np.maximum(high - low, 1e-9)
         return np.asarray(np.minimum(distance, 1e9))
 
@@ -83,7 +92,10 @@ class Expectation:
             widened = np.outer(widening, widening) * prediction.covariance(j)
             return np.asarray(widened + np.diag(rounding[j]))
 
-        return Prediction(prediction.mean, widening**2 * prediction.variance + rounding, covariance)
+        mean = prediction.mean
+        if (tape := TAPE.get()) and tape.shifts:
+            mean = mean + [tape.shifts.get((self.key, at.tobytes()), 0 * mean[0]) for at in theta]
+        return Prediction(mean, widening**2 * prediction.variance + rounding, covariance)
 
     def marginals(self, theta: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation of its error, each (m, k)."""
@@ -91,6 +103,21 @@ class Expectation:
             return self.model.runs.y[:0], self.model.runs.y[:0]
         parts = [self._predict(at, pairs=False) for at in _chunks(theta)]
         return np.vstack([part.mean for part in parts]), np.vstack(list(map(self._std, parts)))
+
+    def contrasts(self, points: Array, weights: Array) -> tuple[Array, Array]:
+        """Σ weights·I and its std, (q, k), for stencils (q, s, d) whose weights sum to zero."""
+        means, stds, size = [self.model.runs.y[:0]], [self.model.runs.y[:0]], points.shape[1]
+        for start in range(0, len(points), step := _STENCIL_POINTS // size):
+            at, own = points[start : start + step], weights[start : start + step, None]
+            found, rows = self._predict(np.vstack(list(at)), pairs=True), np.arange(len(at))
+            values = found.mean.reshape(len(at), size, -1)
+            variance = np.zeros((values.shape[2], len(at)))
+            for j in self.model.terms:
+                blocks = found.covariance(j).reshape(len(at), size, len(at), size)[rows, :, rows]
+                variance[j] = ((own @ symmetric_root(blocks).swapaxes(1, 2)) ** 2).sum(axis=(1, 2))
+            means.append((own @ (values - values[:, :1]))[:, 0])
+            stds.append(self._std(replace(found, mean=values[:, 0], variance=variance)))
+        return np.vstack(means), np.vstack(stds)
 
     def _std(self, prediction: Prediction) -> Array:
         """Of the outputs, from that of the terms."""

@@ -9,6 +9,7 @@ from .._arrays.outputs import arrays_of
 from .._measures.measure import Measure
 from .._models.model import Model
 from .._plots import panels
+from .._plots.mark import Mark, draw_mark
 from .._types import Array
 from .estimate import half_width
 from .expectation import Expectation
@@ -18,7 +19,18 @@ _RIBS, _MOST_LABELS = 5, 10  # curves in a fan: more would repeat their colours
 _ONE = np.zeros(1)  # a grid of one point
 
 
-def draw(integral: Expectation, measure: Measure | None, ax: Any) -> Any:
+def draw(integral: Expectation, measure: Measure | None, ax: Any, mark: Mark | None) -> Any:
+    """Slices pass through the mark, or else through the medians of the runs."""
+    middle = np.sort(integral.seen, axis=0)[round((len(integral.seen) - 1) / 2)]
+    held = f"held at the {mark.kind}" if mark else "held at their medians"
+    axes = _draw(integral, measure, ax, mark.point if mark else middle, held)
+    if mark:
+        names = list(map(panels.plain, integral.family.theta.names))
+        draw_mark(axes, mark, names, integral.model.outputs.names == (mark.output,))
+    return axes
+
+
+def _draw(integral: Expectation, measure: Measure | None, ax: Any, middle: Array, held: str) -> Any:
     model, seen = integral.model, integral.seen
     names, outputs = integral.family.theta.names, model.outputs
     shaped = bool(outputs.entries) or (outputs.form == "vector" and outputs.dim > _MOST_OUTPUTS)
@@ -30,8 +42,10 @@ def draw(integral: Expectation, measure: Measure | None, ax: Any) -> Any:
             "posterior, and plot the part that you need."
         )
     if shaped:
-        parts = [part for each in arrays_of(outputs) for part in _parts(integral, measure, *each)]
-        return panels.arrays(ax, parts, ", others held at their medians" if names[1:] else "")
+        parts = [
+            part for each in arrays_of(outputs) for part in _parts(integral, measure, middle, *each)
+        ]
+        return panels.arrays(ax, parts, f", others {held}" if names[1:] else "")
     labels = ["I(θ)"] if outputs.form == "scalar" and not outputs.titled else list(outputs.names)
     if len(names) == 2 and np.ptp(seen, axis=0).all() and not integral.family.theta.labels:
         first, second = (_span(seen, measure, axis, 41) for axis in range(2))
@@ -40,8 +54,10 @@ def draw(integral: Expectation, measure: Measure | None, ax: Any) -> Any:
         mean, half = mean.reshape(shape), half_width(0.95) * std.reshape(shape)
         return panels.maps(ax, names, labels, first, second, mean, half, seen)
     count = 200 if len(names) == 1 else 60
-    slices = [_slice(integral, measure, axis, count) for axis in range(len(names))]
-    return panels.bands(ax, slices, labels, _groups(model) if len(names) == 1 else [])
+    slices = [_slice(integral, measure, middle, axis, count) for axis in range(len(names))]
+    return panels.bands(
+        ax, slices, labels, _groups(model) if len(names) == 1 else [], f"Others {held}"
+    )
 
 
 def _evaluate(integral: Expectation, theta: Array) -> tuple[Array, Array, Array]:
@@ -51,46 +67,52 @@ def _evaluate(integral: Expectation, theta: Array) -> tuple[Array, Array, Array]
     return mean, np.clip(mean - half, *bounds), np.clip(mean + half, *bounds)
 
 
-def _along(seen: Array, axis: int, grid: Array) -> Array:
-    """Points that vary one θ, with the others at their medians."""
-    middle = np.sort(seen, axis=0)[round((len(seen) - 1) / 2)]
+def _along(middle: Array, axis: int, grid: Array) -> Array:
+    """Points that vary one θ, with the others as in `middle`."""
     return np.where(np.arange(len(middle)) == axis, grid[:, None], middle)
 
 
-def _slice(integral: Expectation, measure: Measure | None, axis: int, count: int) -> panels.Band:
+def _slice(
+    integral: Expectation, measure: Measure | None, middle: Array, axis: int, count: int
+) -> panels.Band:
     seen, theta = integral.seen, integral.family.theta
     ticks = list(map(str, dict(theta.labels).get(axis, ())))
     grid = np.arange(len(ticks), dtype=float) if ticks else _span(seen, measure, axis, count)
-    values = _evaluate(integral, _along(seen, axis, grid))
+    values = _evaluate(integral, _along(middle, axis, grid))
     return panels.Band(theta.names[axis], grid, *values, seen[:, axis], ticks)
 
 
 def _parts(
-    whole: Expectation, measure: Measure | None, name: str, shape: tuple[int, ...], columns: slice
+    whole: Expectation,
+    measure: Measure | None,
+    middle: Array,
+    name: str,
+    shape: tuple[int, ...],
+    columns: slice,
 ) -> list[panels.Fan | panels.Field]:
     """One output, as the first θ varies."""
     model, theta, seen = whole.model, whole.family.theta, whole.seen
     own = model.outputs.select(range(columns.start, columns.stop))
-    integral, middle = Expectation(model.entry(columns, own), whole.family), _along(seen, -1, _ONE)
+    integral = Expectation(model.entry(columns, own), whole.family)
     if len(shape) > 2:
         raise ValueError(
             f"plot draws numbers, curves and maps, and {name!r} has shape {shape}. Call the "
             "posterior, and plot the part that you need."
         )
     if len(shape) == 2:
-        mean, low, high = (each.reshape(shape) for each in _evaluate(integral, middle))
-        at = f" at {', '.join(_settings(theta, middle[0]))}" if theta.dim else ""
+        mean, low, high = (each.reshape(shape) for each in _evaluate(integral, middle[None]))
+        at = f" at {', '.join(_settings(theta, middle))}" if theta.dim else ""
         doubt = panels.Field(f"95% half-width of {name}", (high - low) / 2, "magma")
         return [panels.Field(name + at, mean, "viridis"), doubt]
     if not shape:
         if theta.dim:
-            return [panels.Fan(name, _slice(integral, measure, 0, 100), [name])]
-        band = panels.Band("", _ONE, *_evaluate(integral, middle), _ONE[:0], [name])
+            return [panels.Fan(name, _slice(integral, measure, middle, 0, 100), [name])]
+        band = panels.Band("", _ONE, *_evaluate(integral, middle[None]), _ONE[:0], [name])
         return [panels.Fan(name, band, [name])]
-    points, labels = middle, [name]
+    points, labels = middle[None], [name]
     if theta.dim:
         levels, span = min(theta.levels[0], _MOST_LABELS), _span(seen, measure, 0, _RIBS)
-        points = _along(seen, 0, np.arange(levels, dtype=float) if levels else span)
+        points = _along(middle, 0, np.arange(levels, dtype=float) if levels else span)
         labels = [_settings(theta, point)[0] for point in points]
     mean, low, high = (each.T for each in _evaluate(integral, points))
     band = panels.Band("index", np.arange(shape[0], dtype=float), mean, low, high, _ONE[:0])

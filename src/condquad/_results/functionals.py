@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,8 +13,9 @@ from .._arrays.reading import as_floats
 from .._kernels.warp import Warp, apply_warps
 from .._measures.measure import Measure
 from .._measures.sobol import design_scores, sobol_scores
-from .._types import Array
+from .._types import Array, Indices
 from .expectation import Expectation
+from .tape import TAPE, note_draws, thinned_columns
 
 # Of a sample of I, (m, k), and its weights, (m,), which sum to one.
 Statistic: TypeAlias = Callable[[Array, Array], Any]
@@ -25,9 +26,15 @@ _REPLICATES, _ANCHORS, _DRAWS, _DRAWN_POINTS = 16, 384, 128, 8192
 _MOST_NUMBERS = 2**20  # values of θ times outputs, which bounds the memory
 
 
+class Summary(NamedTuple):
+    mean: Array
+    std: Array
+    entries: Indices | None  # on a goal's tape
+
+
 def over_theta(
     integral: Expectation, measure: Measure | None, statistic: Statistic, rarity: float = 0.5
-) -> tuple[Array, Array]:
+) -> Summary:
     """The statistic of the posterior mean, and the root mean square of its error.
 
     `rarity` is the probability of the tail that the statistic depends on.
@@ -42,16 +49,18 @@ def over_theta(
     if measure is None:
         theta = rng.permutation(integral.seen)
         values, weights = integral.mean(theta), np.ones(len(theta))
-        inner = _inner_error(integral, theta, values, weights, theta[:_ANCHORS], weighted, rng)
+        inner, entries = _inner_error(
+            integral, theta, values, weights, theta[:_ANCHORS], weighted, rng
+        )
         picks = (rng.integers(len(values), size=len(values)) for _ in range(_DRAWS))
         resampled = [weighted(values[rows], weights) for rows in picks]
-        return weighted(values, weights), np.hypot(inner, _spread(resampled))
+        return Summary(weighted(values, weights), np.hypot(inner, _spread(resampled)), entries)
     if listed := measure.all_values(_ANCHORS):
         # Each value also stands at both ends of its step in the distribution function.
         theta, weights = np.repeat(listed[0], 3, axis=0), np.outer(listed[1], [0, 1, 0]).ravel()
         values = integral.mean(theta)
-        inner = _inner_error(integral, theta, values, weights, listed[0], weighted, rng)
-        return weighted(values, weights), inner
+        inner, entries = _inner_error(integral, theta, values, weights, listed[0], weighted, rng)
+        return Summary(weighted(values, weights), inner, entries)
 
     seeds = rng.integers(2**32, size=_REPLICATES).tolist()
     # Sampling more widely and reweighting tames the tails, where replicates understate the error.
@@ -60,6 +69,8 @@ def over_theta(
 
     # A long curve starts from fewer points. The interval allows for that.
     thinning = min(2 ** (integral.model.outputs.dim // 1024).bit_length(), 64)
+    if TAPE.get():  # a design needs only a rough answer
+        thinning = max(thinning, 4)
 
     def block(start: int, stop: int) -> tuple[Array, Array, Array]:
         """Points with the replicates interleaved, so that any prefix is well spread."""
@@ -70,15 +81,15 @@ def over_theta(
 
     theta, values, weights = block(0, (1024 if rare else 256) // thinning)
     anchors = measure.values(design_scores(measure.dim, _ANCHORS // min(thinning, 4), seeds[0]))
-    inner = _inner_error(integral, theta, values, weights, anchors, weighted, rng)
+    inner, entries = _inner_error(integral, theta, values, weights, anchors, weighted, rng)
     most = min(2**14 if integral.family.varies else 2**17, _MOST_NUMBERS // values.shape[1])
     while True:
         each = (slice(first, None, _REPLICATES) for first in range(_REPLICATES))
         replicates = [weighted(values[rows], weights[rows]) for rows in each]
         # The replicates estimate this error roughly, which the factor allows for.
         outer = 1.3 * _spread(replicates) / np.sqrt(_REPLICATES - 1)
-        if len(values) >= most or np.all(outer <= 0.3 * inner):
-            return weighted(values, weights), np.hypot(inner, outer)
+        if len(values) >= most or entries is not None or np.all(outer <= 0.3 * inner):
+            return Summary(weighted(values, weights), np.hypot(inner, outer), entries)
         done = len(values) // _REPLICATES
         _, more, their_weights = block(done, 2 * done)
         values, weights = np.vstack([values, more]), np.r_[weights, their_weights]
@@ -92,7 +103,7 @@ def _inner_error(
     anchors: Array,
     statistic: Statistic,
     rng: np.random.Generator,
-) -> Array:
+) -> tuple[Array, Indices | None]:
     """Joint draws of the error at the anchors, each lent to the points nearest to it."""
     theta, values, weights = (each[:_DRAWN_POINTS] for each in (theta, values, weights))
     warps = [Warp.compressing(column) for column in anchors.T]
@@ -102,9 +113,13 @@ def _inner_error(
     anchors = np.vstack([anchors, theta[np.argsort(-distances)[: len(anchors) // 6]]])
     _, nearest = KDTree(apply_warps(warps, anchors)).query(points)
     _, errors = integral.errors(anchors, _DRAWS, rng, tails=False)
-    draws = (np.clip(values + error[nearest], *integral.model.bounds) for error in errors)
-    shifted = np.array([statistic(draw, weights) for draw in draws])
-    return _root_mean_square(shifted - statistic(values, weights))
+    columns, kept, shifted = thinned_columns(values.shape[1]), [], []
+    for error in errors:
+        kept.append(error[:, columns])
+        shifted.append(statistic(np.clip(values + error[nearest], *integral.model.bounds), weights))
+    changes = np.array(shifted) - statistic(values, weights)
+    entries = note_draws(integral, anchors, columns, np.array(kept), changes)
+    return _root_mean_square(changes), entries
 
 
 def _root_mean_square(rows: Array) -> Array:

@@ -1,10 +1,11 @@
 """A study's problem and options."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from .._arrays.layout import Layout
 from .._design.fixed import DESIGNS, FixedDesign
 from .._design.schedule import Schedule
 from .._errors import StoreError
@@ -41,6 +42,24 @@ class Problem:
         latent = self.family.at(theta).values(scores[:, split:])
         return np.hstack([theta, self.family.inputs(latent, theta)])
 
+    def _includes(self, old: Array, scores: Array) -> bool:
+        """Whether theta_dist reaches at least as far as the one that took these values."""
+        new, labelled = (
+            self.theta_measure.values(scores[:, : old.shape[1]]),
+            self.family.theta.levels,
+        )
+        if _agree(new, old):
+            return True
+        slack = 1e-7 * np.ptp(old, axis=0)
+        wider = (new.min(axis=0) <= old.min(axis=0) + slack) & (
+            new.max(axis=0) >= old.max(axis=0) - slack
+        )
+        boxes = [block.is_box for block in self.theta_measure.blocks for _ in range(block.dim)]
+        return bool(
+            (wider | np.array(labelled, bool) | np.array(boxes, bool)).all()
+            and not self.theta_measure.impossible(old).any()
+        )
+
     def bind(self, store: Store) -> None:
         """Record this problem in a new store, or check that it is an old store's own."""
         family = self.family
@@ -53,20 +72,51 @@ class Problem:
             for key, layout in layouts.items():
                 store.set_layout(key, layout)
             return
-        values = np.array(stored["values"])
-        if any(store.layout(key) != layout for key, layout in layouts.items()):
+        scores, values = np.array(stored["scores"]), np.array(stored["values"])
+        theta, x = np.hsplit(values, [family.theta.dim])
+        before = store.layout("theta")
+        assert before is not None
+        codes = _recoding(before, family.theta)
+        if codes is None or any(store.layout(key) != layouts[key] for key in ("x", "base")):
             cause = "its inputs have other names or another number"
-        elif (
-            np.abs(self.signature(np.array(stored["scores"])) - values)
-            > 1e-7 * np.ptp(values, axis=0) + 1e-13 * np.abs(values)
-        ).any():
-            cause = "its x_dist or theta_dist differs"
+        elif not self._includes(theta := _recoded(theta, codes), scores):
+            cause = "its theta_dist differs, and this one is not wider"
+        elif not _agree(
+            family.inputs(family.at(theta).values(scores[:, theta.shape[1] :]), theta), x
+        ):
+            cause = "its x_dist differs"
         else:
+            if before != family.theta:  # there are new labels, and all are numbered in order
+                with store.transaction():
+                    store.replace_theta(_recoded(store.read().theta, codes))
+                    store.set("signature", stored | {"values": np.hstack([theta, x]).tolist()})
+                    store.set_layout("theta", family.theta)
             return
         raise StoreError(
             f"Cannot use {store.name}: it belongs to a different problem, as {cause}. Give the "
             "original distributions, or choose a new file."
         )
+
+
+def _agree(new: Array, old: Array) -> bool:
+    return bool((np.abs(new - old) <= 1e-7 * np.ptp(old, axis=0) + 1e-13 * np.abs(old)).all())
+
+
+def _recoding(old: Layout, new: Layout) -> dict[int, Array] | None:
+    """The new number of each old label, by column. None if more differs than added labels."""
+    before, after = dict(old.labels), dict(new.labels)
+    if replace(old, labels=new.labels) != new or before.keys() != after.keys():
+        return None
+    if any(set(labels) - set(after[j]) for j, labels in before.items()):
+        return None
+    return {j: np.array(list(map(after[j].index, labels))) for j, labels in before.items()}
+
+
+def _recoded(theta: Array, codes: dict[int, Array]) -> Array:
+    theta = theta.copy()
+    for j, own in codes.items():
+        theta[:, j] = own[theta[:, j].astype(int)]
+    return theta
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of, require_entry
 from .._measures.sobol import sobol_scores
 from .._results.estimate import Estimate, half_width
+from .._results.goal import ask_quietly
 from .._results.posterior import Posterior
 from .._types import Array
 from .checks import check_positive
@@ -26,6 +27,7 @@ class Question:
     outputs: Callable[[Array, Layout], tuple[Array, Layout]] | None = None  # modelled in f's place
     check: Callable[[Array, Layout], None] | None = None  # may refuse, given the first results
     by_output: bool = False  # whether the answer is I itself
+    aimed: bool = False  # whether runs are chosen for the answer
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,9 @@ class Tolerance:
     def worst(self, posterior: Posterior) -> tuple[float, float]:
         """The half-width that is furthest from what it may be, and what it may be."""
         if self.question.answer and not self.question.by_output:
-            answer = self.question.answer(posterior)
-            size, std = np.abs(np.ravel(answer.mean)), np.ravel(answer.std)
+            if (answer := ask_quietly(self.question.answer, posterior)) is None:
+                return np.inf, 0.0
+            size, std = np.abs(np.ravel(answer._numbers)), np.ravel(answer.std)
             tol, rtol = self.by_columns(Layout.unnamed("y", None))
         else:
             size, std = _averaged_over_theta(posterior)

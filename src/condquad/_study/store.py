@@ -193,6 +193,15 @@ class Store:
             )
         return ids
 
+    def replace_theta(self, theta: Array) -> None:
+        """Of every run. The stored fit was made from the old values."""
+        with self.transaction():
+            self._change(
+                "UPDATE runs SET theta = ? WHERE id = ?",
+                zip(_pack(theta), range(len(theta)), strict=True),
+            )
+            self.set("fit", None)
+
     def finish(self, ids: Sequence[int], y: Array) -> None:
         self._settle("finished", zip(_pack(y), [None] * len(ids), ids, strict=True))
 

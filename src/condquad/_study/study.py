@@ -28,7 +28,9 @@ from .._models.fitting import apply_margin, check_size, fit_model
 from .._models.model import Model
 from .._results.checks import diagnose, with_advice_on_noise
 from .._results.expectation import Expectation
+from .._results.goal import Goal, check_goal, checked, linearise, sketch
 from .._results.posterior import Posterior, warn_of_concerns
+from .._results.tape import Functional
 from .._seeds import read_rng
 from .._types import Array, Distribution, RandomState
 from . import results, run_errors
@@ -40,7 +42,9 @@ from .runner import NoNumbers, Runner
 from .saved_options import SavedOptions
 from .simulator import VECTORIZED_HINT, Simulator
 from .stopping import GivenTolerance, Question, Tolerance
-from .store import Store
+from .store import Store, Table
+
+_TRIAL_RUNS = 16  # after which a goal is tried, so that a slip in it costs few
 
 
 class Study:
@@ -48,11 +52,12 @@ class Study:
 
     Parameters
     ----------
-    x_dist, theta_dist, method, design, n_theta, kernel, theta_kernel, bounds, rng
+    x_dist, theta_dist, method, design, n_theta, kernel, theta_kernel, bounds, goal, rng
         As in `parametric`. Without `theta_dist` the study is of a single integral.
     store : path, optional
         An SQLite file that keeps every run. A file that exists is continued: it keeps its
-        own seed, and its own options wherever none are given here.
+        own seed, and its own options wherever none are given here. `goal` may differ, and
+        `theta_dist` may be wider than it first was.
     reset_options : bool
         Drop the options that `store` holds, so that those not given take their defaults.
 
@@ -79,11 +84,13 @@ class Study:
         kernel: Kernel | None = None,
         theta_kernel: Kernel | None = None,
         bounds: GivenBounds = None,
+        goal: Goal | None = None,
         store: str | os.PathLike[str] | None = None,
         reset_options: bool = False,
         rng: RandomState = None,
     ) -> None:
         check_flags(reset_options=reset_options)
+        check_goal(goal)
         problem, kernels = Problem.read(x_dist, theta_dist), Kernels(kernel, theta_kernel)
         plan = Plan(problem, method, design, n_theta, kernels, int(read_rng(rng).integers(2**63)))
         stated = Bounds.read(bounds)
@@ -92,7 +99,8 @@ class Study:
         self._plan = self._options.plan
         self._family, self._theta_measure = problem.family, problem.theta_measure
         self._fitted: tuple[int, Model] | None = None
-        self._question = Question()
+        self._goal = goal and checked(goal)
+        self._question = Question(self._goal, aimed=goal is not None)
 
     def _runs(self, status: str) -> Runs:
         return results.present(self._store, self._store.read(status), status)
@@ -130,7 +138,7 @@ class Study:
         if chosen > 0 and (model := self._model(draft=True)).surrogates:
             chosen = count if plan.two_stage else chosen
             seed = [plan.seed, 3, len(asked.ids)]
-            design = ActiveDesign(model, self._family, self._theta_measure, seed)
+            design = ActiveDesign(model, self._family, self._theta_measure, seed, self._aims())
             proposal = design.propose(asked.theta, asked.latent, chosen)
         if rest := count - len(proposal.theta):
             proposal += plan.schedule.fixed.propose(rest, asked.cells)
@@ -148,6 +156,22 @@ class Study:
             if self._store.count() != expected:
                 return None
             return self._store.append(proposal.theta, x, base, proposal.cells)
+
+    def _aims(self) -> list[Functional]:
+        if not (self._question.aimed and self._question.answer):
+            return []
+        return linearise(self._question.answer, self._posterior())
+
+    def _try_goal(self) -> None:
+        """On a fit that is thrown away, since its runs depend on which ended first."""
+        assert self._goal is not None
+        runs, outputs = self._data(self._store.read("finished"))
+        model = fit_model(runs, outputs, "joint", self._plan.kernels, bounds=self._options.bounds)
+        diagnostics = diagnose(model, self._family.theta, [], [])
+        sketch(
+            self._goal,
+            Posterior(Expectation(model, self._family), self._theta_measure, diagnostics),
+        )
 
     def tell(self, ids: ArrayLike, y: Any) -> None:
         """Record results, all or none, in any order. NaN marks a run as failed.
@@ -182,16 +206,21 @@ class Study:
             results.record(self._store, ids, values, layout, "y", strict=False)
         return results.present(self._store, self._store.read(ids=ids), "finished")
 
+    def _data(self, table: Table) -> tuple[Data, Layout]:
+        check_size(len(table.ids), 1)
+        y, outputs = table.y, self._store.layout("y")
+        assert outputs is not None
+        if self._question.outputs:
+            y, outputs = self._question.outputs(y, outputs)
+        runs = Data(table.theta, table.latent, y, *self._family.at_distinct(table.theta))
+        return replace(runs, theta_levels=self._family.theta.levels), outputs
+
     def _model(self, draft: bool = False) -> Model:
         """The fit to the finished runs, rebuilt from stored choices if they are for these runs."""
         if self._fitted and self._fitted[0] == self._store.count("finished"):
             return self._fitted[1]
-        table, outputs = self._store.read("finished"), self._store.layout("y")
-        check_size(len(table.ids), 1)
-        assert outputs is not None
-        question, y = self._question, table.y
-        if question.outputs:
-            y, outputs = question.outputs(y, outputs)
+        table, question = self._store.read("finished"), self._question
+        runs, outputs = self._data(table)
         # The version is hashed too, so that a release which ignores it also refits.
         facts = [self._options.record, FitCache.VERSION, question.conditional, outputs.dim]
         setting = json.dumps(facts, sort_keys=True)
@@ -201,8 +230,6 @@ class Study:
         alike = all(stored.get(key) == stamp[key] for key in ("version", "setting"))
         known, choices = alike and stored["digest"] == digest, stored["choices"] if alike else None
         cache = FitCache(choices) if known else FitCache(earlier=choices)
-        runs = Data(table.theta, table.latent, y, *self._family.at_distinct(table.theta))
-        runs = replace(runs, theta_levels=self._family.theta.levels)
         kernels = replace(self._plan.kernels, conditional=question.conditional)
         bounds, searched = self._options.bounds, len(cache.stored)
         model = fit_model(runs, outputs, self._plan.method, kernels, cache, None, bounds, draft)
@@ -228,6 +255,16 @@ class Study:
             diagnostics = with_advice_on_noise(diagnostics)
         return Posterior(Expectation(model, self._family), self._theta_measure, diagnostics)
 
+    def _final(self) -> Posterior:
+        posterior = self._posterior()
+        if self._goal:
+            posterior._goal = sketch(self._goal, posterior)[0]
+            if posterior._goal is None:
+                concern = "The goal has no answer under this fit, so the runs were not aimed at it."
+                concerns = (*posterior.diagnostics.concerns, concern)
+                posterior.diagnostics = replace(posterior.diagnostics, concerns=concerns)
+        return posterior
+
     def _stop_if_failed(self, cause: Exception | None = None, hint: str = "") -> None:
         if self._store.count("failed"):
             raise run_errors.some_failed(self, self._store, hint) from cause
@@ -238,7 +275,7 @@ class Study:
             check_flags(skip_failed=skip_failed)
             if not skip_failed:
                 self._stop_if_failed()
-            posterior = self._posterior()
+            posterior = self._final()
         return warn_of_concerns(posterior)
 
     def run(
@@ -281,7 +318,7 @@ class Study:
                 pointwise = vectorized and not store.count("finished")
                 self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" if pointwise else "")
             with keeping_runs(self):
-                posterior = self._posterior()
+                posterior = self._final()
         if target:
             concerns = posterior.diagnostics.concerns
             if not reached:
@@ -298,16 +335,20 @@ class Study:
         self, runner: Runner, budget: int, tol: Tolerance | None, progress: bool | None
     ) -> bool:
         """Make runs until the budget ends or `tol` is reached, and say whether it was."""
-        store, schedule = self._store, self._plan.schedule
+        store, schedule = self._store, replace(self._plan.schedule, aimed=self._question.aimed)
         done = min(store.count(), budget) - store.pending_below(budget)
         check = self._check_of_outputs(tol)
+        untried = bool(self._goal) and (budget > 8 * _TRIAL_RUNS or not schedule.active)
 
         def report(runs: int) -> None:
-            nonlocal check
+            nonlocal check, untried
             bar.update(runs)
             if check and (outputs := store.layout("y")):
                 once, check = check, None
                 once(store.read("finished").y, outputs)
+            if untried and store.count("finished") >= _TRIAL_RUNS:
+                untried = False
+                self._try_goal()
 
         with progress_bar(progress, done, budget) as bar:
             if check:

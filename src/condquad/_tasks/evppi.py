@@ -51,7 +51,7 @@ def evppi(
     >>> round(value.mean, 3)
     0.399
     """
-    joint, options = over_all_inputs(x_dist, options)
+    joint, options = over_all_inputs(x_dist, options, aimed=True)
     groups = InputGroups.read(of, joint.layout)
     check_population(population)
     for known in groups.columns:
@@ -63,7 +63,9 @@ def evppi(
         found = values_given_model(posterior._model, joint, groups.columns)
         return groups.estimate(found, population, posterior.diagnostics)
 
-    question = Question(answer, conditional=True, outputs=with_differences, check=_check_options)
+    question = Question(
+        answer, conditional=True, outputs=with_differences, check=_check_options, aimed=True
+    )
     return run_study(f, x_dist, None, budget, options, question)
 
 

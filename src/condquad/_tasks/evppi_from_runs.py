@@ -141,7 +141,7 @@ def _from_table(y: Array, known: Columns | None) -> tuple[Any, Diagnostics | Non
     outputs = Layout.unnamed("difference ", y.shape[1])
     model = fit_model(Data.without_x(theta.values, y), outputs, "auto", Kernels())
     integral = Expectation(model, Family(None, theta.layout, theta.values[:1]))
-    value, std = over_theta(integral, None, gain_over_zero)
+    value, std, _ = over_theta(integral, None, gain_over_zero)
     std = np.hypot(std, _unseen_gain(integral.mean(theta.values[:20_000])))
     return (value, std), diagnose(model, theta.layout, [], [], options=True)
 

@@ -141,6 +141,8 @@ def values_given_model(model: Model, joint: Measure, groups: Sequence[Indices]) 
 
     def value(family: Conditional) -> tuple[Array, Array]:
         integral = Expectation(model.only(columns), family)
-        return over_theta(integral, family.theta_measure, lambda i, w: statistic(i[:, columns], w))
+        return over_theta(integral, family.theta_measure, lambda i, w: statistic(i[:, columns], w))[
+            :2
+        ]
 
     return np.array([value(Conditional(joint, known)) for known in groups])

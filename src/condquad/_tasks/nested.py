@@ -70,7 +70,7 @@ def nested(
                 )
             check_on_results(outer, y, outputs)
 
-        return Question(answer, check=check)
+        return Question(answer, check=check, aimed=not plan.two_stage)
 
     return run_study(f, x_dist, theta_dist, budget, options, question)
 

@@ -69,7 +69,9 @@ def run_study(
         return question.answer(posterior)
 
 
-def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Options]:
+def over_all_inputs(
+    x_dist: Distribution, options: Options, aimed: bool = False
+) -> tuple[Measure, Options]:
     """The distribution and options for a call that needs f everywhere, and not just its mean."""
     if isinstance(as_transform(x_dist), Transform):
         raise TypeError(
@@ -91,6 +93,6 @@ def over_all_inputs(x_dist: Distribution, options: Options) -> tuple[Measure, Op
             'method="two-stage", theta_kernel and set lengthscales do not apply here, as one set '
             "of runs serves every split of the inputs. Leave them out."
         )
-    # The active design aims at the mean of f alone.
-    design = "sobol" if options.get("design", "auto") == "auto" else options["design"]
-    return read_fixed(x_dist, "x_dist", "x"), {**options, "design": design}
+    if not aimed and options.get("design", "auto") == "auto":  # which would serve the mean alone
+        options = {**options, "design": "sobol"}
+    return read_fixed(x_dist, "x_dist", "x"), options

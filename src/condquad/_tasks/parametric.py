@@ -6,6 +6,7 @@ from typing import Any
 
 from .._kernels.kernels import Kernel
 from .._models.bounds import GivenBounds
+from .._results.goal import Goal
 from .._results.posterior import Posterior
 from .._study.stopping import GivenTolerance
 from .._study.study import Study
@@ -18,6 +19,7 @@ def parametric(
     theta_dist: Distribution,
     *,
     budget: int,
+    goal: Goal | None = None,
     tol: GivenTolerance = None,
     rtol: GivenTolerance = None,
     bounds: GivenBounds = None,
@@ -52,6 +54,9 @@ def parametric(
         Where θ lies, and how much each value matters.
     budget : int
         The most runs of f, counting those already in `store`.
+    goal : callable, optional
+        From a `Posterior` to an `Estimate`, such as ``lambda p: p.minimum().value``. Runs go
+        where they most shrink its variance, and `tol` applies to it.
     tol, rtol : float or dict by output, optional
         Stop once the 95% half-width, averaged over θ, is below `tol`, or `rtol` times abs(I).
     bounds : (low, high) or dict by output, optional
@@ -103,7 +108,7 @@ def parametric(
     if theta_dist is None:
         raise TypeError("theta_dist is None. Give a distribution, or use cq.integrate for no θ.")
     choices: dict[str, Any] = {"method": method, "design": design, "n_theta": n_theta}
-    choices |= {"kernel": kernel, "theta_kernel": theta_kernel, "bounds": bounds}
+    choices |= {"kernel": kernel, "theta_kernel": theta_kernel, "bounds": bounds, "goal": goal}
     study = Study(x_dist, theta_dist, store=store, reset_options=reset_options, rng=rng, **choices)
     return study.run(
         f,

@@ -145,13 +145,25 @@ class Sampled:
         own, plain = self._own(target, False).variance, self._plain.predict(target, False).variance
         return bool(np.log((own + 1e-300) / (plain + 1e-300)).mean() < 0)
 
+    def _at_points(self, target: Target) -> Prediction:
+        assert target.values is not None
+        versions = self._link.versions(Data.at_inputs(target.theta, target.values, target.measure))
+        mean, inputs = versions[:, :1], target.measure.dim + target.theta.shape[1]
+        tuning = overfit_factor(inputs + 1, len(self._rows))
+        apart = (versions[:, 1:] - mean) * np.sqrt(tuning / VERSIONS)
+        return Prediction(mean, (apart**2).sum(axis=1)[None], lambda _: apart @ apart.T)
+
     def mean(self, target: Target) -> Array:
+        if target.pointwise:
+            return self._at_points(target).mean
         if not self._wins:
             return self._plain.mean(target)
         mean = self._over_theta.mean(target)
         return np.exp(np.minimum(mean, 300)) if self._link.logarithmic else mean
 
     def predict(self, target: Target, pairs: bool) -> Prediction:
+        if target.pointwise:
+            return self._at_points(target)
         return (self._own if self._wins else self._plain.predict)(target, pairs)
 
     def shifts(self, target: Target) -> Array:

@@ -1,0 +1,42 @@
+"""An answer that lies at some θ, drawn over the picture of I."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: str
+    point: Array  # (d,), with the ends of its 95% interval
+    low: Array
+    high: Array
+    output: str
+    height: float  # of I there
+
+
+def draw_mark(axes: Any, mark: Mark, names: Sequence[str], own: bool) -> None:
+    """On each panel with θ along an axis. `own` says that they show the mark's output alone."""
+    label, style = f"{mark.kind}, with 95% interval", {"color": "tab:red", "zorder": 3}
+    for panel in np.ravel(axes):
+        across, up = (
+            names.index(name) if name in names else None
+            for name in (panel.get_xlabel(), panel.get_ylabel())
+        )
+        if across is None:
+            continue
+        if up is not None:
+            low, high = mark.low[[across, up]], mark.high[[across, up]]
+            panel.fill_between([low[0], high[0]], low[1], high[1], alpha=0.4, **style)
+            panel.plot(*mark.point[[across, up]], "*", ms=11, mec="white", label=label, **style)
+        else:
+            panel.axvspan(mark.low[across], mark.high[across], alpha=0.15, lw=0, **style)
+            panel.axvline(mark.point[across], ls=":", lw=1, label=label, **style)
+            if own:
+                panel.plot(mark.point[across], mark.height, "o", ms=4, **style)
+        if panel.get_legend() or (up is not None and panel is np.ravel(axes)[0]):
+            panel.legend(frameon=up is not None, fontsize="small")

@@ -1,0 +1,200 @@
+"""The θ at which I is least or greatest."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import optimize, special
+
+from .._kernels.warp import apply_warps
+from .._measures.sobol import sobol_scores
+from .._text import printable
+from .._types import Array
+from .answer import DRAWS, Answer, joint_draws
+from .domain import Domain
+from .estimate import Estimate, spread_of
+from .expectation import Expectation
+from .tape import note_draws
+
+MAX_PARAMETERS = 30  # a curvature costs the square of them
+_STARTS, _ANCHORS = 5, 200
+# In units of the range: steps for the mean's slope, and for its curvature and its error's slope.
+_FINE, _WIDE = 1e-4, 4e-3
+_REACH = 0.25  # how far a quadratic model is followed, and how near two starts may be
+_RIVAL = 0.1  # the chance of being the best from which another optimum is named
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Optimum:
+    """Made by `Posterior.minimum` and `Posterior.maximum`.
+
+    Attributes
+    ----------
+    theta : Estimate
+        Where it lies, with a last axis for θ if there are several.
+    value : Estimate
+        I there.
+    """
+
+    theta: Estimate
+    value: Estimate
+
+    def __str__(self) -> str:
+        notes = self.theta.diagnostics.notes if self.theta.diagnostics else ()
+        edges = "".join(f"\n{note}" for note in notes if note.startswith("The optimum"))
+        return f"{self.value} at {self.theta}{edges}"
+
+    def __repr__(self) -> str:
+        return f"Optimum({self})"
+
+
+class Search:
+    """For the least of `sign` times one output. Points are those of the domain's unit cube."""
+
+    def __init__(self, integral: Expectation, domain: Domain, column: int, sign: int) -> None:
+        self._integral, self._domain, self._column, self._sign = integral, domain, column, sign
+        self._only = Expectation(integral.model.only(np.array([column])), integral.family)
+        self._steps = np.eye(len(domain.continuous))[domain.continuous]
+
+    def _mean(self, unit: Array) -> Array:
+        return self._sign * self._only.mean(self._domain(unit))[:, self._column]
+
+    def _candidates(self) -> Array:
+        """Well spread, with some on the edges, then the best of them changed in a few axes."""
+        dim = len(self._domain.continuous)
+        count = min(128 * 2**dim, 2048) if self._domain.continuous.all() else 4096
+        unit = np.clip(1.1 * special.ndtr(sobol_scores(dim, 0, count, 0)) - 0.05, 0, 1)
+        if dim > 2:
+            best = unit[np.argsort(self._mean(unit))[:8]].repeat(count // 16, axis=0)
+            changed = np.random.default_rng(0).random(best.shape) < 1.5 / dim
+            unit = np.vstack([unit, np.where(changed, unit[: len(best)], best)])
+        return unit[np.unique(self._domain(unit), axis=0, return_index=True)[1]]
+
+    def _across(self, point: Array, step: float) -> tuple[Array, Array]:
+        """The point, then its neighbours above and below along each axis; and their gaps."""
+        above, below = (np.clip(point + side * step * self._steps, 0, 1) for side in (1, -1))
+        return np.vstack([point, above, below]), (above - below).sum(axis=1)
+
+    def _slope(self, point: Array) -> tuple[float, Array]:
+        points, gaps = self._across(point, _FINE)
+        values = self._mean(points)
+        return values[0], np.subtract(*values[1:].reshape(2, -1)) / gaps
+
+    def _polished(self, start: Array, base: float, scale: float) -> Array:
+        point, free = start.copy(), self._domain.continuous
+
+        def objective(own: Array) -> tuple[float, Array]:
+            point[free] = own
+            value, slope = self._slope(point)
+            return (value - base) / scale, slope / scale
+
+        if free.any():
+            point[free] = optimize.minimize(
+                objective,
+                start[free],
+                method="L-BFGS-B",
+                jac=True,
+                bounds=[(0, 1)] * free.sum(),
+                options={"ftol": 1e-14, "gtol": 1e-9, "maxfun": 20 + 5 * free.sum(), "maxls": 8},
+            ).x
+        return point
+
+    def _distances(self, unit: Array, others: Array) -> Array:
+        """The largest along any axis, in units of its range. Labels are far apart."""
+        domain = self._domain
+        a, b, ends = (
+            apply_warps(domain.warps, t) for t in (domain(unit), domain(others), domain.ends)
+        )
+        gaps = np.abs(a[:, None] - b) / (np.ptp(ends, axis=0) + 1e-300)
+        return np.asarray(np.where(domain.labelled, gaps > 0, gaps).max(axis=2))
+
+    def _basins(self, unit: Array, values: Array, hopeful: Array) -> Array:
+        """Distinct local optima, best first."""
+        order, starts = np.argsort(values)[: max(hopeful.sum(), len(unit) // 10)], list[Array]()
+        while len(order) and len(starts) < _STARTS:
+            starts.append(start := unit[order[0]])
+            order = order[self._distances(unit[order], start[None])[:, 0] > _REACH]
+        scale = np.median(values) - values.min() or 1.0
+        found = np.array([self._polished(start, values.min(), scale) for start in starts])
+        found = found[np.argsort(self._mean(found), kind="stable")]
+        return np.asarray(found[~np.tril(self._distances(found, found) < 0.02, -1).any(axis=1)])
+
+    def _curvature(self, point: Array) -> Array:
+        steps, free = _WIDE * self._steps, self._domain.continuous
+        centre = np.where(free, np.clip(point, 2 * _WIDE, 1 - 2 * _WIDE), point)
+        pairs = [*zip(*[range(len(steps))] * 2, strict=True), *combinations(range(len(steps)), 2)]
+        signs = ((1, 1), (1, -1), (-1, 1), (-1, -1))
+        corners = [centre + a * steps[i] + b * steps[j] for i, j in pairs for a, b in signs]
+        bends = self._mean(np.array(corners)).reshape(-1, 4) @ [1, -1, -1, 1] / (2 * _WIDE) ** 2
+        matrix, (rows, columns) = np.empty((len(steps),) * 2), np.transpose(pairs)
+        matrix[rows, columns] = matrix[columns, rows] = bends
+        inside = (point[free] > 0) & (point[free] < 1)  # an axis at its edge moves alone
+        return np.where(np.outer(inside, inside) | np.eye(len(steps), dtype=bool), matrix, 0)
+
+    def _nearby(self, point: Array, errors: Array) -> tuple[Array, Array]:
+        """Each draw's own optimum and its value, by a Newton step from that of the mean."""
+        value, slope = self._slope(point)
+        if not len(slope):
+            return np.tile(point, (DRAWS, 1)), value + errors[:, 0]
+        gaps = self._across(point, _WIDE)[1]
+        slopes = slope + np.subtract(*np.split(errors[:, 1:], 2, axis=1)) / gaps
+        bends, axes = np.linalg.eigh(self._curvature(point))
+        bends = np.maximum(bends, np.abs(slopes @ axes) / _REACH) + 1e-300
+        moved = np.clip(point - (slopes @ axes / bends) @ axes.T @ self._steps, 0, 1)
+        steps = (moved - point) @ self._steps.T
+        gains = (slopes * steps + bends * (steps @ axes) ** 2 / 2).sum(axis=1)
+        return moved, value + errors[:, 0] + np.minimum(gains, 0)
+
+    def answer(self) -> Answer:
+        domain, unit, sign = self._domain, self._candidates(), self._sign
+        values, std = (each[:, self._column] for each in self._only.marginals(domain(unit)))
+        values = sign * values
+        margins = (values - (values + 2 * std).min()) / (std + np.spacing(np.abs(values)))
+        basins = self._basins(unit, values, margins < 3)
+        # Anywhere else that a draw might favour, the likeliest places first.
+        others = unit[np.argsort(margins)[: (margins < 3).sum()]]
+        others = others[np.unique(np.geomspace(1, len(others), _ANCHORS).astype(int) - 1)]
+        anchors = np.vstack([*(self._across(point, _WIDE)[0] for point in basins), others])
+        mean, errors = joint_draws(self._integral, domain(anchors), self._column)
+        size, rows = 1 + 2 * len(self._steps), np.arange(DRAWS)
+        far = sign * (mean + errors)[:, size * len(basins) :]
+        options = [
+            self._nearby(p, sign * errors[:, j * size :][:, :size]) for j, p in enumerate(basins)
+        ]
+        options.append((others[far.argmin(axis=1)], far.min(axis=1)))
+        places, heights = (np.array(each) for each in zip(*options, strict=True))
+        places, heights = places[heights.argmin(axis=0), rows], sign * heights.min(axis=0)
+
+        best, drawn = np.r_[domain(basins[:1])[0], mean[0]], np.c_[domain(places), heights]
+        labelled, ranges = np.r_[domain.labelled, False], np.ptp(domain.ends, axis=0)
+        changes = np.where(labelled, drawn != best, drawn - best)
+        floor = np.r_[1e-12 * ranges * domain.continuous, np.spacing(abs(mean[0]))]
+        std = np.where(labelled, changes.mean(axis=0), np.hypot(spread_of(changes), floor))
+        # Each θ counts by its share of its range.
+        shares = changes / np.where(labelled, 1, np.r_[ranges + 1e-300, 1])
+        noted = (domain(anchors), np.array([self._column]), errors[..., None], shares)
+        entries = note_draws(self._integral, *noted, drawn[: DRAWS // 4, :-1])
+        return Answer(
+            best, std, entries, mean[0], self._rivals(basins, places), self._edges(basins[0])
+        )
+
+    def _rivals(self, basins: Array, places: Array) -> list[str]:
+        chances = np.bincount(self._distances(places, basins).argmin(axis=1)) / DRAWS
+        layout, theta = self._integral.family.theta, self._domain(basins)
+        return [
+            f"There is another optimum, near {layout.describe(theta[j], 4)}, with a chance of "
+            f"{chances[j]:.0%} of being the best. The result is the likelier one, at "
+            f"{layout.describe(theta[0], 4)}, and its interval is widened to reach the other."
+            for j in 1 + np.flatnonzero(chances[1:] >= _RIVAL)[:2]
+        ]
+
+    def _edges(self, point: Array) -> list[str]:
+        domain, names = self._domain, np.array(self._integral.family.theta.names)
+        stepped = ~domain.continuous & ~domain.labelled & (np.ptp(domain.ends, axis=0) > 0)
+        at_end = stepped & (domain(point[None]) == domain.ends).any(axis=0)
+        if not (edge := at_end | (domain.continuous & (point % 1 == 0))).any():
+            return []
+        listed = printable(", ".join(names[edge]))
+        return [
+            f"The optimum lies on the edge of the range of {listed}, and may improve beyond it."
+        ]
