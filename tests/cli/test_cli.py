@@ -381,3 +381,12 @@ def test_published_data_sets(cli):
     assert "is repeated" in cli(
         "evppi --wtp 1", *files("savi", "parameters_wide", "costs", "effects"), status=1
     )
+
+
+def test_a_goal_is_reported_and_drawn(cli):
+    Path("g.py").write_text(PROBLEM + "def goal(p):\n    return p.crossing(0.0)\n")
+    assert "crossing" in cli("run g.py --budget 40 --seed 0 --plot g.png")
+    assert frame(cli("report g.py --format csv"))["mean"].item() == pytest.approx(np.pi / 4, 1e-3)
+    report = json.loads(cli("report g.py --format json"))
+    assert len(report["estimates"]) == 9
+    assert report["goal"][0]["low"] < np.pi / 4 < report["goal"][0]["high"]

@@ -22,7 +22,7 @@ from .._models.two_stage.stage_one import StageOne
 from .._results.tape import Functional
 from .._threads import threads_for
 from .._types import Array, Indices
-from .aim import contributions, focused, is_contrast
+from .aim import contributions, focused
 from .fixed import Proposal
 from .greedy import VarianceReduction, pick_greedily
 
@@ -103,7 +103,7 @@ class ActiveDesign:
     @property
     def _seeds(self) -> list[int]:
         """The columns of seeds, if sharing them across θ might help."""
-        wanted = self._aims and self._theta_measure.dim and is_contrast(self._aims)
+        wanted = self._aims and self._theta_measure.dim and all(aim.contrast for aim in self._aims)
         return [column for column, shape in self._family.latent.random if wanted and not shape]
 
     def _singly(self, asked: Data, count: int) -> Proposal:
@@ -132,7 +132,7 @@ class ActiveDesign:
                 best.integrals(family.target(theta)),
                 best.amplitude,
             )
-            emphasis = [1.0, 1.0, _roughness(best, offered[0])]
+            emphasis = [1.0, 1.0, 1.0 if self._seeds else _roughness(best, offered[0])]
             if (doubt := surrogate.doubt(places[1])) is not None and doubt.any():
                 sharp = doubt**2 / np.mean(doubt**2) + 1e-6
                 emphasis = [1.0, sharp, sharp, sharp]
@@ -140,6 +140,12 @@ class ActiveDesign:
             # carry what quiet regions show into noisy ones.
             noise, both = best.noise_shape(pool.theta), range(len(emphasis) * len(turns))
             emphasis = [emphasis[j % len(emphasis)] * turns[j % len(turns)] * noise for j in both]
+            if self._seeds and weights is not None and len(theta) == 2:
+                # Pairs at the two points themselves do not rest on how f bends between them.
+                on_them = (
+                    (pool.theta[:, None] == family.target(theta).theta).all(axis=2).any(axis=1)
+                )
+                emphasis = [each * (on_them + 1e-6) for each in emphasis]
             return VarianceReduction(*view, emphasis, best.trend, weights)
 
         aimed = [

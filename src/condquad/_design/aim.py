@@ -38,10 +38,3 @@ def contributions(aim: Functional) -> Iterator[tuple[Surrogate, Array]]:
         if weights.any():
             found.append((surrogate, weights[weights.any(axis=1)]))
     yield from found[:_MOST_MODELS]
-
-
-def is_contrast(aims: Sequence[Functional]) -> bool:
-    """Whether a shift common to every θ would cancel in the goal."""
-    return all(
-        np.abs(aim.weights.sum(axis=1)).sum() < 0.5 * np.abs(aim.weights).sum() for aim in aims
-    )

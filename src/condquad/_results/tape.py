@@ -27,6 +27,7 @@ class Functional:
     columns: Indices
     weights: Array  # (r, m, columns)
     focus: Array  # points that the answers rest on, each as often as it matters
+    contrast: bool  # whether a shift that is common to every θ would cancel
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,14 @@ def note_linear(integral: "Expectation", points: Array, weights: Array) -> Indic
         columns, own = np.unique(own, return_inverse=True)
         table = np.zeros((len(entries), len(theta), len(columns)))
         np.add.at(table, (np.arange(len(entries))[:, None], at, own[:, None]), weights[rows])
-        return Functional(integral, theta, columns, table, theta)
+        return Functional(
+            integral,
+            theta,
+            columns,
+            table,
+            theta,
+            abs(weights.sum()) < 1e-9 * np.abs(weights).sum(),
+        )
 
     entries = tape.number(len(points) * outputs)
     tape.readings.append(Reading(entries, functional, np.vstack(list(points)), integral))
@@ -93,7 +101,10 @@ def regressed(
         pull = (np.hypot.reduce(slopes, axis=0) * standard.std(axis=0)).sum(axis=1)
         edges = np.cumsum((pull / (pull.max() or 1)) ** 2 + 1e-9)
         focus = theta[np.searchsorted(edges, edges[-1] * np.arange(0.5, 64) / 64)]
-    return Functional(integral, theta, columns, slopes / np.where(scale > 0, scale, 1), focus)
+    common = np.abs(slopes.sum(axis=1)) @ standard.std(axis=0).min(axis=0)
+    contrast = bool(common.sum() < 0.3 * answers.std(axis=0).sum())
+    weights = slopes / np.where(scale > 0, scale, 1)
+    return Functional(integral, theta, columns, weights, focus, contrast)
 
 
 def note_draws(

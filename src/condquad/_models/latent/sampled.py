@@ -35,6 +35,8 @@ def with_latent_rival(
     open_choice = kernels == Kernels() and runs.known_noise is None and runs.y.shape[1] == 1
     if not (open_choice and runs.x.size) or best.candidate.exact or len(runs) < 16:
         return plain
+    if any(block.levels for block in runs.measure.blocks):  # no new seed's f is ever predicted
+        return plain
     if runs.theta.size and len(runs.groups()) < max(2 * MIN_GROUPS, 4 * sum(runs.theta_levels)):
         return plain
     rows = np.sort(runs.shuffle[:MOST_RUNS])
