@@ -33,6 +33,7 @@ benchmarks: .venv/.peers
 	$(PEERS)/python benchmarks/inputs.py
 	$(PEERS)/python benchmarks/simulators.py
 	$(PEERS)/python benchmarks/questions.py
+	$(PEERS)/python benchmarks/ladders.py
 	$(PEERS)/python benchmarks/speed.py
 
 $(BIN)/python:

@@ -6,6 +6,7 @@ from ._kernels.kernels import Matern as Matern
 from ._measures.declared import Categorical as Categorical
 from ._measures.declared import Copula as Copula
 from ._measures.declared import Samples as Samples
+from ._measures.fidelity import Fidelity as Fidelity
 from ._measures.randomness import Draws as Draws
 from ._measures.randomness import Seed as Seed
 from ._measures.transform import Transform as Transform

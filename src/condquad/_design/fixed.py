@@ -8,7 +8,7 @@ import numpy as np
 from .._measures.family import Family
 from .._measures.measure import Measure
 from .._measures.sobol import design_scores
-from .._types import Array, Indices
+from .._types import Array, Indices, Mask
 
 DESIGNS = ("auto", "sobol", "iid", "shared", "active")
 NO_CELL = -1
@@ -29,6 +29,9 @@ class Proposal:
     @classmethod
     def adaptive(cls, theta: Array, latent: Array) -> "Proposal":
         return cls(theta, latent, np.full((len(theta), 2), NO_CELL))
+
+    def take(self, rows: slice | Mask) -> "Proposal":
+        return Proposal(self.theta[rows], self.latent[rows], self.cells[rows])
 
     def __add__(self, other: "Proposal") -> "Proposal":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._models.fitting import MIN_RUNS
 from .._models.two_stage.stage_one import MIN_GROUP
 from .._models.two_stage.stage_two import MIN_GROUPS
@@ -12,6 +14,7 @@ from .fixed import FixedDesign, grid_shape
 _FIRST_BATCH = 16  # the fewest runs whose model is worth following
 # With fewer runs the model misses most of f, and Sobol points average that out better.
 _RUNS_PER_INPUT_TO_CHOOSE = 3
+_FIRST_COST = 12  # about eight runs of the last level, with those of cheaper ones
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,20 @@ class Schedule:
     def runs_before_choosing(self) -> int:
         prudent = _RUNS_PER_INPUT_TO_CHOOSE * self.inputs if self.design == "auto" else 0
         return max(_FIRST_BATCH, self.fewest_runs, prudent)
+
+    def next_cost(self, spent: float, budget: int, stepwise: bool) -> float:
+        """With levels of fidelity: the cost after the next batch, in runs of the last level."""
+        first = max(_FIRST_COST, self.inputs + 5)
+        if stepwise:
+            target = max(first, 1.4 * spent)
+        else:
+            shares = np.linspace(0.3, 1, 6 if self.aimed else 4) if self.active else np.ones(1)
+            marks = np.maximum(
+                shares * budget,
+                min(first, 0.6 * budget),
+            )
+            target = next((mark for mark in marks if mark > spent + 2.5), budget)
+        return budget if target + 2.5 > budget or budget < _FIRST_COST else target
 
     def next_total(self, cells: Indices, budget: int, stepwise: bool) -> int:
         """How many runs there should be after the next batch. `stepwise` makes small ones."""

@@ -70,6 +70,11 @@ class Block(ABC):
         """How many unordered values it has beyond any labels of its layout."""
         return 0
 
+    @property
+    def costs(self) -> tuple[float, ...]:
+        """Of a run at each of its values, if those are levels of fidelity."""
+        return ()
+
     def controls(self, values: Array) -> Array:
         """(n, c): functions of what is hidden, with mean 0 and variance 1 given what is seen."""
         return values[:, :0]

@@ -13,6 +13,32 @@ from .block import Block
 _CHUNK = 4096  # rows at a time, as each may carry a covariance matrix
 
 
+@dataclass(frozen=True)
+class Ladder:
+    """The input that holds a run's level of fidelity, and what a run costs at each."""
+
+    column: int
+    costs: Array
+
+    @property
+    def top(self) -> int:
+        return len(self.costs) - 1
+
+    @property
+    def shares(self) -> Array:
+        """The costs in runs of the last level."""
+        return np.asarray(self.costs / self.costs[-1])
+
+    def levels(self, x: Array) -> Indices:
+        return x[:, self.column].astype(np.intp)
+
+    def counts(self, x: Array) -> Indices:
+        return np.bincount(self.levels(x), minlength=len(self.costs))
+
+    def moved(self, x: Array, level: int) -> Array:
+        return np.where(np.arange(x.shape[1]) == self.column, level, x)
+
+
 @dataclass(frozen=True, slots=True)
 class Measure:
     """π(θ) at m values of θ. m = 1 broadcasts.
@@ -69,7 +95,12 @@ class Measure:
     def levels(self) -> tuple[int, ...]:
         """How many unordered values each input has: 0 for a number."""
         own = [block.levels for block in self.blocks for _ in range(block.dim)]
-        return tuple(map(max, own, self.layout.levels))
+        return tuple(map(max, own, (self.layout.levels * ~self.hidden).tolist()))
+
+    @property
+    def ladder(self) -> "Ladder | None":
+        found = (Ladder(own.start, np.array(b.costs)) for b, own in self.parts() if b.costs)
+        return next(found, None)
 
     def parts(self) -> Iterator[tuple[Block, slice]]:
         start = 0

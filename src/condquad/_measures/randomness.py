@@ -68,8 +68,8 @@ class Draws:
         return f"Draws({self._shape})"
 
 
-class _Random(Block):
-    """It is the same for every θ, and its last column is a seed."""
+class Unseen(Block):
+    """It is the same for every θ, and the kernel does not see its last column."""
 
     def __len__(self) -> int:
         return 1
@@ -113,7 +113,7 @@ class _Random(Block):
 
 
 @dataclass(frozen=True)
-class Seeds(_Random):
+class Seeds(Unseen):
     shared: bool = True  # if no two runs share a seed, it is plain noise
 
     @property
@@ -154,7 +154,7 @@ class FreshSeed(Factor):
 
 
 @dataclass(frozen=True)
-class Streams(_Random):
+class Streams(Unseen):
     """The slowest coefficients of each stream, of which the kernel sees the first `seen`."""
 
     shape: tuple[int, ...]

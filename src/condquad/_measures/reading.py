@@ -13,6 +13,7 @@ from .._arrays.reading import as_floats
 from .._types import Distribution
 from .block import Block
 from .declared import Categorical, Copula, Samples
+from .fidelity import Fidelity, Levels
 from .gaussian import Gaussian
 from .mapped import GaussianCopula
 from .measure import Measure
@@ -59,6 +60,8 @@ def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
         raise ValueError(
             f"{argument} uses a name twice in {layout.names}. Give each input its own."
         )
+    if sum(bool(block.costs) for block in part.blocks) > (stem != "theta"):
+        raise ValueError(f"{argument} holds a Fidelity too many. Give one, in x_dist.")
     if part.labels or part.random:
         layout = replace(
             layout, labels=tuple(part.labels.items()), random=tuple(part.random.items())
@@ -88,6 +91,8 @@ def _read_part(given: Any, argument: str) -> _Part:
         return _Part([Rows((given._table,), False)], given._entries, given._labels)
     if isinstance(given, Categorical):
         return _Part([Rows((given._table,), True)], [((), ())], {0: given._labels})
+    if isinstance(given, Fidelity):
+        return _Part([Levels(given._costs)], [((), ())], {0: given._levels})
     if isinstance(given, Seed):
         return _Part([Seeds()], [((), ())], random={0: ()})
     if isinstance(given, Draws):

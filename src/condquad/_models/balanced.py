@@ -14,7 +14,7 @@ from .._types import Array, Indices
 from .candidates import FitCache, Kernels
 from .data import Data
 from .joint import FittedCandidate, Joint
-from .surrogate import FitSummary
+from .surrogate import FitSummary, Surrogate
 from .two_stage.stage_one import StageOne
 from .two_stage.stage_two import TwoStage
 
@@ -40,7 +40,7 @@ def balanced_groups(runs: Data) -> list[Indices]:
     return groups if len(groups) >= max(_FEWEST_GROUPS, len(runs) / (2 * GROUP)) else []
 
 
-class Balanced:
+class Balanced(Surrogate):
     """The averages' regression on θ, blended with the joint model by their variances."""
 
     stage_one: StageOne | None = None
@@ -57,9 +57,6 @@ class Balanced:
 
     def leader(self) -> FittedCandidate:
         return self._plain.leader()
-
-    def doubt(self, pool: Data) -> Array | None:
-        return None
 
     def mean(self, target: Target) -> Array:
         share = 0 if target.pointwise else self._share

@@ -16,6 +16,7 @@ from .coefficients import model_coefficients
 from .data import Data
 from .forms import fullest_form, likeliest_form
 from .joint import MAX_DENSE, Joint
+from .ladder import FEWEST_AT_LEVEL, Laddered
 from .latent.sampled import with_latent_rival
 from .memory import check_memory
 from .model import Model
@@ -76,7 +77,7 @@ def fit_model(
     A `draft` serves only a design, so where there are curves it fits only the leading terms.
     """
     check_size(len(runs), outputs.dim)
-    table, choices = runs, cache or FitCache()
+    table, choices, ladder = runs, cache or FitCache(), runs.measure.ladder
     if draws:
         method = "two-stage"
         terms = arrange(replace(runs, theta=np.hstack([runs.theta, draws[0].draws])), outputs, True)
@@ -108,6 +109,10 @@ def fit_model(
         groups = balanced_groups(part) if rival is plain and kernels == Kernels() else []
         return Balanced(plain, part, groups) if groups else rival
 
+    def laddered(part: Data, name: str) -> Surrogate:
+        assert ladder is not None
+        return Laddered(part, ladder, lambda gap, level: joint(gap, f"{name}, level {level}"))
+
     def two_stage(part: Data, name: str) -> Surrogate:
         if runs.x.size:
             return TwoStage(integrate_groups(part, kernels, choices, name), kernels, choices, name)
@@ -117,7 +122,7 @@ def fit_model(
         return TwoStage(replace(first, theta_levels=runs.theta_levels), kernels, choices, name)
 
     limits = (bounds or Bounds()).limits(runs, outputs)
-    build = two_stage if method == "two-stage" else joint
+    build = two_stage if method == "two-stage" else laddered if ladder else joint
     model = Model(runs, outputs, method, terms, limits, build)
     model.table, model.kernels = table, replace(kernels, noiseless=False)
     if method == "regression":
@@ -134,7 +139,7 @@ def refit(model: Model, runs: Data) -> Model:
 
 def apply_margin(model: Model) -> None:
     """For a study's own designs, on which it was fitted. The checks overstate no noise."""
-    if model.method != "joint" or not model.runs.theta.size:
+    if model.method != "joint" or not model.runs.theta.size or model.runs.measure.ladder:
         return
     if all(each.leader().process.noise.mean() <= 0.01 for _, each in model.surrogates):
         model.inflation = MARGIN + (1 - MARGIN) * min(_FEW_RUNS / len(model.runs), 1)
@@ -142,6 +147,15 @@ def apply_margin(model: Model) -> None:
 
 def _method_for(runs: Data, asked: str) -> str:
     """The one place that chooses between "joint", "two-stage" and "regression"."""
+    if ladder := runs.measure.ladder:
+        if asked == "two-stage":
+            raise ValueError('method="two-stage" does not apply with a Fidelity. Leave it out.')
+        if (count := ladder.counts(merged(runs).x)[-1]) < FEWEST_AT_LEVEL:
+            raise ValueError(
+                f"There are {count} finished run(s) at the last level of the Fidelity, and a fit "
+                f"needs {FEWEST_AT_LEVEL}. Add runs at that level."
+            )
+        return "joint"
     if runs.x.size:
         if asked != "auto" or not runs.theta.size:
             return asked if runs.theta.size else "joint"

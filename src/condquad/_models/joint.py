@@ -13,7 +13,7 @@ from .._types import Array
 from .candidates import Candidate, Kernels
 from .coordinates import KernelMeans
 from .data import Data
-from .surrogate import FitSummary
+from .surrogate import FitSummary, Surrogate
 from .two_stage.stage_one import StageOne
 
 MAX_DENSE = 2048  # beyond this many runs an exact fit takes seconds and gigabytes
@@ -30,6 +30,7 @@ class FittedCandidate:
     def __init__(self, runs: Data, candidate: Candidate, kernels: Kernels, dense: bool) -> None:
         self.candidate, self.coordinates = candidate, candidate.coordinates(runs)
         self.kernel, self.trend = candidate.kernel(runs), candidate.trend(self.coordinates)
+        self._is_dense = dense
         self.process = self._dense(kernels) if dense else self._low_rank()
         self.integrals = KernelMeans(self.coordinates, self.kernel, self.process.centres)
 
@@ -67,6 +68,15 @@ class FittedCandidate:
         offered = np.union1d(runs.shuffle[: 3 * size // 2], np.argsort(-radius)[: size // 4])
         along_x = self._radius(runs.x.shape[1])
         return LowRankProcess(self.kernel, points, runs.y, noise, offered, along_x, self.trend)
+
+    def mean(self, target: Target) -> Array:
+        if not (self.candidate.exact and self._is_dense):
+            return self.process.mean(self.kernel_means(target))
+        terms = len(self.candidate.terms) + 1  # the kernel's part is rounding error
+        slopes = self.process.mean(
+            np.eye(len(self.process.centres) + terms, terms, -len(self.process.centres))
+        )
+        return np.asarray(self.trend.means(self.integrals(target).exact()).T @ slopes)
 
     def kernel_means(self, target: Target) -> Array:
         return self._means(self.integrals(target).exact())
@@ -123,7 +133,7 @@ class FittedCandidate:
         return np.asarray(np.minimum(changes, 1))
 
 
-class Joint:
+class Joint(Surrogate):
     stage_one: StageOne | None = None
 
     def __init__(self, runs: Data, candidates: list[Candidate], kernels: Kernels) -> None:
@@ -151,12 +161,9 @@ class Joint:
     def leader(self) -> FittedCandidate:
         return self.fitted[0]
 
-    def doubt(self, pool: Data) -> Array | None:
-        return None
-
     def mean(self, target: Target) -> Array:
         voting = [pair for pair in zip(self.shares, self.fitted, strict=True) if pair[0] > 1e-16]
-        means = [share * each.process.mean(each.kernel_means(target)) for share, each in voting]
+        means = [share * each.mean(target) for share, each in voting]
         return np.asarray(np.sum(means, axis=0))
 
     def predict(self, target: Target, pairs: bool) -> Prediction:

@@ -56,6 +56,12 @@ class Model:
         model.surrogates = [pair for pair in self.surrogates if np.isin(pair[0], wanted).any()]
         return model
 
+    def rung(self, level: int) -> "Model":
+        """The part that runs at one level of fidelity inform. Only its variances have a meaning."""
+        model, parts = copy(self), ((own, each.rung(level)) for own, each in self.surrogates)
+        model.surrogates = [(own, part) for own, part in parts if part]
+        return model
+
     def entry(self, columns: slice, outputs: Layout) -> "Model":
         """The model of these outputs alone. They must hold all of a curve, or none of it."""
         own, start = np.arange(self.outputs.dim)[columns], columns.start
@@ -73,6 +79,14 @@ class Model:
         """The columns of the terms that are uncertain, in order."""
         each = [columns for columns, _ in self.surrogates] + [b.slots[-1:] for b in self.bases]
         return np.sort(np.concatenate([np.empty(0, np.intp), *each]))
+
+    @property
+    def term_sizes(self) -> Array:
+        """How much each term counts: a curve's by their sizes, with the first as one output."""
+        sizes = np.ones(len(self.scale))
+        for basis in self.bases:
+            sizes[basis.slots[:-1]] = basis.sizes / basis.sizes[0]
+        return sizes
 
     def expand(self, values: Array, power: int = 1) -> Array:
         """Terms become outputs, in place on the last axis. Power 2 is for independent variances."""

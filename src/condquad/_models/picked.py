@@ -10,7 +10,7 @@ from .joint import FittedCandidate
 from .surrogate import FitSummary, Surrogate
 
 
-class Picked:
+class Picked(Surrogate):
     def __init__(self, whole: Surrogate, own: Indices) -> None:
         self._whole, self._own, self.form = whole, own, whole.form
         self.stage_one = (first := whole.stage_one) and replace(
@@ -25,6 +25,9 @@ class Picked:
 
     def doubt(self, pool: Data) -> Array | None:
         return self._whole.doubt(pool)
+
+    def rung(self, level: int) -> Surrogate | None:
+        return (part := self._whole.rung(level)) and Picked(part, self._own)
 
     def mean(self, target: Target) -> Array:
         return self._whole.mean(target)[:, self._own]

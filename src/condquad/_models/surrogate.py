@@ -34,6 +34,15 @@ class Surrogate(Protocol):
 
     def doubt(self, pool: Data) -> Array | None:
         """The std of f at each of these places, if it is known better than the leader knows it."""
+        return None
+
+    def rung(self, level: int) -> "Surrogate | None":
+        """The part of it that runs at this level of fidelity inform, if any."""
+        return self
+
+    def parents(self, level: int) -> set[int]:
+        """The cheaper levels from which it predicts this one."""
+        return set()
 
     def mean(self, target: Target) -> Array: ...
 

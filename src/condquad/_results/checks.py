@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -14,10 +15,11 @@ from .._models.data import Data
 from .._models.model import Model
 from .._models.repeats import copied_rows
 from .._types import Array
-from .diagnostics import Diagnostics, OutputDiagnostics
+from .diagnostics import Diagnostics, LevelUse, OutputDiagnostics
 
 # A tail that falls as 1/y has index 1 and no mean. The margins allow for the estimates' error.
 _HEAVY_BY_INPUT, _HEAVY_BY_RANK = 0.85, 0.75
+_FEWEST_TRUE = 6  # a mean, a weight on a cheaper level, and four runs to check them
 
 
 def diagnose(
@@ -30,8 +32,16 @@ def diagnose(
         raised = f"variances are raised {model.inflation:.1f}-fold"
         notes = [*notes, f"Neighbouring rows are correlated, so {raised}."]
     form = model.surrogates[0][1].form if model.surrogates else "dense"
-    return Diagnostics(
-        model.method, form, runs, outputs, tuple(concerns), tuple(notes), _doubts=doubts
+    found = Diagnostics(model.method, form, runs, outputs, tuple(concerns), tuple(notes))
+    return replace(found, levels=_levels(model.table), _doubts=doubts)
+
+
+def _levels(runs: Data) -> dict[Any, LevelUse] | None:
+    if not (ladder := runs.measure.ladder):
+        return None
+    names, counts = dict(runs.measure.layout.labels)[ladder.column], ladder.counts(runs.x)
+    return dict(
+        zip(names, map(LevelUse, counts.tolist(), (counts * ladder.costs).tolist()), strict=True)
     )
 
 
@@ -130,6 +140,11 @@ def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:
         yield (
             f"{count} runs are too few to check a model of {inputs} input(s), so the interval "
             f"may be too narrow. Use at least {needed}."
+        )
+    elif runs.measure.ladder and runs.measure.ladder.counts(runs.x)[-1] < _FEWEST_TRUE:
+        yield (
+            f"Fewer than {_FEWEST_TRUE} runs are at the last level, too few to check how it "
+            "differs from the others. Add runs."
         )
     elif runs.x.size:
         yield from list(_unexplored(model.table, theta))[:3]

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from .._errors import warn
 from .._text import printable
@@ -54,6 +55,11 @@ class OutputDiagnostics:
         return lines
 
 
+class LevelUse(NamedTuple):
+    runs: int
+    cost: float
+
+
 @dataclass(frozen=True)
 class Diagnostics:
     """Which model was chosen and whether to trust it. Print it to read it.
@@ -74,6 +80,8 @@ class Diagnostics:
         Things worth knowing that are no cause for doubt.
     tol_reached : bool or None
         Whether `tol` was met within the budget; None if none was set.
+    levels : mapping or None
+        With a `Fidelity`, the `runs` at each level and their `cost`.
     """
 
     method: str
@@ -83,6 +91,7 @@ class Diagnostics:
     concerns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     tol_reached: bool | None = None
+    levels: Mapping[Any, LevelUse] | None = field(default=None, kw_only=True)
     # The concerns that are about single outputs, and whether each should keep a study going.
     _doubts: Mapping[str, bool] = field(default_factory=dict, kw_only=True)
 
@@ -112,6 +121,8 @@ class Diagnostics:
 
     def __str__(self) -> str:
         lines = [f"Method: {self.method}, in {self.form} form, from {self.runs:,} runs."]
+        for level, use in (self.levels or {}).items():
+            lines.append(f"Level {level!r}: {use.runs:,} runs, at a cost of {use.cost:,.6g}.")
         for name in (shown := self._shown()):
             output = self.outputs[name]
             if len(self.outputs) > 1:

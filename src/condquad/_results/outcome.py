@@ -54,17 +54,19 @@ class _Spread:
         order = runs.shuffle[::-1][
             np.argsort((gaps[runs.shuffle[::-1]] ** 2).sum(axis=1), kind="stable")
         ]
+        if ladder := runs.measure.ladder:
+            order = order[ladder.levels(runs.x[order]) == ladder.top]
         near = order[:_MOST_RUNS]
         residuals = runs.y[near] - fitted.mean(fitted.seen[near])
         sizes = np.hypot.reduce(residuals, axis=0) / np.sqrt(len(near))
-        if len(near) == len(runs):  # a fit follows its own runs a little
+        if len(near) == len(order):  # a fit follows its own runs a little
             residuals *= np.maximum(noise / np.where(sizes > 0, sizes, 1), 1)
         for j in np.flatnonzero(noise * sizes > 0)[:64]:
             if shape := fit_shape(
                 runs.theta[near], family.theta.levels, residuals[:, j] / sizes[j]
             ):
                 residuals[:, j] *= np.sqrt(shape(theta) / shape(runs.theta[near]))
-        count = max(int(len(runs) ** 0.85), 32) if theta.size else len(runs)
+        count = max(int(len(order) ** 0.85), 32) if theta.size else len(order)
         self._pool = residuals[:count] * (noise > 0)
 
     def _with_noise(self, statistic: Statistic, pool: Array) -> Statistic:

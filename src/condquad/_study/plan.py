@@ -10,7 +10,7 @@ from .._design.fixed import DESIGNS, FixedDesign
 from .._design.schedule import Schedule
 from .._errors import StoreError
 from .._measures.family import Family, read_fixed
-from .._measures.measure import EMPTY, Measure
+from .._measures.measure import EMPTY, Ladder, Measure
 from .._models.candidates import Kernels
 from .._models.fitting import METHODS, check_kernels, check_option
 from .._models.memory import check_memory
@@ -139,6 +139,11 @@ class Plan:
                 f'method="two-stage" needs {MIN_GROUPS} values of θ, and theta_dist has fewer. Use '
                 'method="joint".'
             )
+        if self.ladder and (self.method == "two-stage" or self.design == "shared" or self.n_theta):
+            raise ValueError(
+                'method="two-stage", design="shared" and n_theta do not apply with a Fidelity. '
+                "Leave them out."
+            )
         if self.n_theta is None:
             return
         check_count(self.n_theta, "n_theta", MIN_GROUPS)
@@ -147,6 +152,11 @@ class Plan:
                 'n_theta has no meaning without θ, or where design="active" picks a θ for each '
                 "run. Leave it out."
             )
+
+    @cached_property
+    def ladder(self) -> Ladder | None:
+        theta = self.problem.theta_measure
+        return self.problem.family.at(theta.values(np.zeros((1, theta.dim)))).ladder
 
     @property
     def two_stage(self) -> bool:

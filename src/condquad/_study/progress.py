@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 @dataclass
 class Bar:
-    done: int
+    done: float
     total: int
     due: float  # the time of the next drawing
     view: "Progress | None" = None
 
-    def update(self, n: int) -> None:
+    def update(self, n: float) -> None:
         self.done += n
         if monotonic() >= self.due:
             self.draw()
@@ -37,19 +37,19 @@ class Bar:
         self.due = monotonic() + 0.1
 
 
-def _view(done: int, total: int) -> "Progress":
+def _view(done: float, total: int) -> "Progress":
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     columns = BarColumn(), MofNCompleteColumn(), "runs", TimeRemainingColumn(), "left"
     console = Console(stderr=True, force_jupyter=False)
     view = Progress(*columns, console=console, speed_estimate_period=inf)
-    view.add_task("", total=total, completed=done)
+    view.add_task("", total=total, completed=int(done))
     return view
 
 
 @contextmanager
-def progress_bar(progress: bool | None, done: int, total: int) -> Iterator[Bar]:
+def progress_bar(progress: bool | None, done: float, total: int) -> Iterator[Bar]:
     """None shows it after two seconds, and only where someone is watching."""
     watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
     delay = 0 if progress else 2 if progress is None and watched else inf

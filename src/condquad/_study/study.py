@@ -16,8 +16,6 @@ from .._arrays.columns import check_same_order
 from .._arrays.layout import Layout
 from .._arrays.outputs import read_outputs
 from .._arrays.reading import read_points
-from .._design.active import MAX_ACTIVE, ActiveDesign
-from .._design.distinct import without_repeats
 from .._design.fixed import Proposal
 from .._errors import StoreError
 from .._kernels.kernels import Kernel
@@ -37,6 +35,7 @@ from . import results, run_errors
 from .checks import check_count, check_flags
 from .plan import Plan, Problem
 from .progress import progress_bar
+from .proposing import Proposer, wants_model
 from .results import Runs
 from .runner import NoNumbers, Runner
 from .saved_options import SavedOptions
@@ -128,22 +127,16 @@ class Study:
                 pass
         return results.present(self._store, self._store.read(ids=ids), "pending")
 
-    def _extend(self, expected: int, count: int, to_fit: bool = False) -> range | None:
+    def _extend(
+        self, expected: int, count: float, cost: float = np.inf, to_fit: bool = False
+    ) -> range | None:
         """Add runs, unless another process has added some since there were `expected`."""
         plan, asked = self._plan, self._store.read()
-        finished = int(np.isfinite(asked.y).any(axis=1).sum())
-        ready = plan.schedule.active and finished >= plan.schedule.runs_before_choosing
-        chosen = min(count, MAX_ACTIVE - len(asked.ids)) if ready else 0
-        proposal = Proposal.adaptive(asked.theta[:0], asked.latent[:0])
-        if chosen > 0 and (model := self._model(draft=True)).surrogates:
-            chosen = count if plan.two_stage else chosen
-            seed = [plan.seed, 3, len(asked.ids)]
-            design = ActiveDesign(model, self._family, self._theta_measure, seed, self._aims())
-            proposal = design.propose(asked.theta, asked.latent, chosen)
-        if rest := count - len(proposal.theta):
-            proposal += plan.schedule.fixed.propose(rest, asked.cells)
-        earlier, seed = np.hstack([asked.theta, asked.latent]), [plan.seed, 4, len(asked.ids)]
-        proposal = without_repeats(proposal, earlier, self._family, self._theta_measure, seed)
+        model = self._model(draft=True) if wants_model(plan, asked) else None
+        so_far = Proposal(asked.theta, asked.latent, asked.cells)
+        proposal = Proposer(plan, so_far, model, self._aims(model) if model else []).propose(
+            count, cost
+        )
         if not len(proposal.theta):
             return range(0)
         if not np.isfinite(proposal.latent).all():
@@ -157,9 +150,11 @@ class Study:
                 return None
             return self._store.append(proposal.theta, x, base, proposal.cells)
 
-    def _aims(self) -> list[Functional]:
+    def _aims(self, model: Model) -> list[Functional]:
         if not (self._question.aimed and self._question.answer):
             return []
+        if not self._goal and all(each.leader().candidate.exact for _, each in model.surrogates):
+            return []  # nothing is left to aim at
         return linearise(self._question.answer, self._posterior())
 
     def _try_goal(self) -> None:
@@ -336,13 +331,16 @@ class Study:
     ) -> bool:
         """Make runs until the budget ends or `tol` is reached, and say whether it was."""
         store, schedule = self._store, replace(self._plan.schedule, aimed=self._question.aimed)
-        done = min(store.count(), budget) - store.pending_below(budget)
+        below, spent, worth = self._standing(budget)
+        done = min(spent, budget) - worth * store.pending_below(below)
         check = self._check_of_outputs(tol)
-        untried = bool(self._goal) and (budget > 8 * _TRIAL_RUNS or not schedule.active)
+        untried = bool(self._goal and not self._plan.ladder) and (
+            budget > 8 * _TRIAL_RUNS or not schedule.active
+        )
 
         def report(runs: int) -> None:
             nonlocal check, untried
-            bar.update(runs)
+            bar.update(runs * worth)
             if check and (outputs := store.layout("y")):
                 once, check = check, None
                 once(store.read("finished").y, outputs)
@@ -354,16 +352,32 @@ class Study:
             if check:
                 report(0)  # earlier results may already tell
             while True:
-                asked = store.count()
-                self._drain(runner, min(asked, budget), report)
+                asked, (below, spent, worth) = store.count(), self._standing(budget)
+                self._drain(runner, below, report)
                 finished = store.count("finished")
                 if tol is not None and finished >= schedule.fewest_runs and self._meets(tol):
                     return True
-                total = schedule.next_total(store.cells()[:asked], budget, tol is not None)
-                if total <= asked or (asked and not finished):
+                count, cost = np.inf, schedule.next_cost(spent, budget, tol is not None) - spent
+                if not self._plan.ladder:
+                    total = schedule.next_total(store.cells()[:asked], budget, tol is not None)
+                    count = cost = total - asked
+                if cost < 1 or (asked and not finished):
                     return False
-                if self._extend(asked, total - asked, to_fit=True) == range(0):
-                    return False  # every row of a table has been run
+                if self._extend(asked, count, cost, to_fit=True) == range(0):
+                    return False  # every row of a table has been run, or no level is affordable
+
+    def _standing(self, budget: int) -> tuple[int, float, float]:
+        """How many runs the budget covers, what all have cost, and the mean cost of one pending."""
+        if not (ladder := self._plan.ladder):
+            return min(count := self._store.count(), budget), count, 1
+        table = self._store.read()
+        costs, pending = ladder.shares[ladder.levels(table.latent)], self._store.read("pending").ids
+        covered = int((costs.cumsum() <= budget + 1e-6).sum())
+        return (
+            covered,
+            costs.sum(),
+            costs[pending[pending < len(costs)]].sum() / max(len(pending), 1),
+        )
 
     def _drain(self, runner: Runner, below: int, report: Callable[[int], None]) -> None:
         try:

@@ -50,7 +50,7 @@ def with_latent_rival(
     return Sampled(plain, runs, link, rows) if link and link.error < error else plain
 
 
-class Sampled:
+class Sampled(Surrogate):
     """It answers in the plain model's place if its integrals are the surer."""
 
     stage_one: StageOne | None = None

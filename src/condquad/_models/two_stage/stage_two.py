@@ -11,13 +11,13 @@ from ..candidates import FitCache, Kernels
 from ..data import Data
 from ..joint import FittedCandidate, Joint
 from ..selection import choose_joint
-from ..surrogate import FitSummary
+from ..surrogate import FitSummary, Surrogate
 from .stage_one import StageOne
 
 MIN_GROUPS = 3
 
 
-class TwoStage:
+class TwoStage(Surrogate):
     def __init__(self, first: StageOne, kernels: Kernels, cache: FitCache, name: str) -> None:
         self.stage_one: StageOne | None = first
         self._first = first
@@ -42,9 +42,6 @@ class TwoStage:
     def leader(self) -> FittedCandidate:
         assert self._second is not None
         return self._second.leader()
-
-    def doubt(self, pool: Data) -> Array | None:
-        return None
 
     def mean(self, target: Target) -> Array:
         if self._second is None:
