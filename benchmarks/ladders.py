@@ -138,8 +138,11 @@ def kriging(name, share, seed):
 
 def ours(name, laddered, seed):
     (f, inputs, theta_dist, costs, budget), (thetas, truth) = LADDERS[name], questions(name)
-    level = cq.Fidelity(costs) if laddered else list(costs)[-1]
-    posterior = cq.parametric(f, inputs | {"level": level}, theta_dist, budget=budget, rng=seed)
+    if laddered:
+        inputs = inputs | {"level": cq.Fidelity(costs)}
+    else:
+        f = at_level(name, list(costs)[-1])
+    posterior = cq.parametric(f, inputs, theta_dist, budget=budget, rng=seed)
     return Trial.of(posterior(thetas), truth)
 
 

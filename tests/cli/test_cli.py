@@ -14,9 +14,9 @@ import psutil
 import pytest
 from helpers import DATA, ROOT, needs_data, tolerate_doubt, wave, wave_mean
 
-from condquad import Estimate, Posterior, ReliabilityWarning
+from condquad import Estimate, Posterior, Program, ReliabilityWarning
 from condquad._cli.app import main
-from condquad._study.program import Program, split_command
+from condquad._study.commands import split_command
 
 PROBLEM = """
 import numpy as np
@@ -294,7 +294,7 @@ def test_a_cp1252_console(cli, monkeypatch):
 def test_whole_numbers_have_no_point(cli):
     Path("counts.py").write_text("from scipy import stats\nx_dist = {'n': stats.poisson(4)}")
     assert "." not in cli("ask counts.py --runs 4")
-    digits = Program(f"{PYTHON} -S -c 'import sys; print(*map(len, sys.argv[1:]))'", ["a", "b"], 9)
+    digits = Program(f"{PYTHON} -S -c 'import sys; print(*map(len, sys.argv[1:]))'")
     assert digits(np.array([3.0, 3e16])).tolist() == [1, 17]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from test_cli import PYTHON, cli  # noqa: F401
 
-from condquad._study.program import Program
+from condquad import Program
 from condquad._study.whole import countable
 
 PROBLEM = """
@@ -54,12 +54,11 @@ def test_a_failure_names_the_label(command):
     assert "policy==none" in command("status")
 
 
-def test_a_program_gets_labels_and_flat_names():
+def test_a_program_gets_labels_and_flat_names(tmp_path):
     x = countable({"p": np.array([0.5, 3]), "patient": {"age": np.float64(4), "sex": np.str_("f")}})
     assert len(range(x["patient"]["age"])) == 4
-    names = ["p[0]", "p[1]", "patient.age", "patient.sex"]
     script = "import sys; print(*[int(sys.argv[1:] == ['3', 'f'])] * 50_000)"
-    program = Program(f'{PYTHON} -c "{script}" {{p[1]}} {{patient.sex}}', names, 60)
+    program = Program(f'{PYTHON} -c "{script}" {{p[1]}} {{patient.sex}}', folder=tmp_path)
     assert program(x).sum() == 50_000
-    with pytest.raises(ValueError, match=r"names \['patient.aeg'\]"):
-        Program(f"{PYTHON} {{patient.aeg}}", names, 60)
+    with pytest.raises(RuntimeError, match=r"names \['patient.aeg'\]"):
+        Program(f"{PYTHON} {{patient.aeg}}", folder=tmp_path)(x)

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from condquad._arrays.numerals import plain
-from condquad._cli.tables.row_labels import row_labels
-from condquad._cli.tables.sheet import Sheet
-from condquad._cli.tables.writing import as_csv
+from condquad._tables.row_labels import row_labels
+from condquad._tables.sheet import Sheet
+from condquad._tables.writing import as_csv
 
 EXPECTED = {"dose": [0.5, 1234.5, -2], "y": [1e-7, 3, 4]}
 FORMS = {

@@ -180,7 +180,12 @@ def test_every_group_of_correlated_inputs_comes_from_one_fit(monkeypatch):
     cov, slopes = np.array([[1, 0.6, 0.2], [0.6, 2, -0.5], [0.2, -0.5, 1]]), np.array([1, 2, -1])
     groups = [[0], [2], [0, 2], [1, 2]]
     found = cq.evppi(
-        lambda x: x @ slopes, stats.multivariate_normal(cov=cov), of=groups, budget=40, rng=0
+        lambda x: x @ slopes,
+        stats.multivariate_normal(cov=cov),
+        of=groups,
+        budget=40,
+        rng=0,
+        design="sobol",
     )
     pulls = [(cov[group] @ slopes, cov[np.ix_(group, group)]) for group in groups]
     exact = [np.sqrt(pull @ np.linalg.solve(own, pull) / (2 * np.pi)) for pull, own in pulls]

@@ -13,6 +13,7 @@ from .terminal import remark, say, tolerate_any_encoding
 
 # The library's messages name its keyword arguments, which here are options.
 _AS_OPTIONS = {
+    "The command": "--command",
     "retry=True": "--retry",
     "skip_failed=True": "--skip-failed",
     "pass vectorized=False": "set vectorized = False in the problem file",

@@ -1,20 +1,18 @@
 """Runs out to a CSV file, and their results back from a table."""
 
 from collections import Counter
-from math import prod
 
 import numpy as np
 
 from .._arrays.layout import Layout, name_key
 from .._arrays.numerals import is_number, last_place
-from .._arrays.streams import kept
 from .._study import results
 from .._study.store import Store, Table
+from .._tables.row_labels import counts_rows, is_renamed, is_unnamed, is_whole
+from .._tables.sheet import Sheet
+from .._tables.writing import as_csv
 from .._text import printable
 from .labels import label_numbers, layout_of, with_arrays, written
-from .tables.row_labels import counts_rows, is_renamed, is_unnamed, is_whole
-from .tables.sheet import Sheet
-from .tables.writing import as_csv
 
 
 def input_names(store: Store) -> list[str]:
@@ -23,17 +21,6 @@ def input_names(store: Store) -> list[str]:
     owned = [("theta", name) for name in theta.names] + [("x", name) for name in x.names]
     counts = Counter(["id", *(name for _, name in owned)])
     return [name if counts[name] == 1 else f"{owner}.{name}" for owner, name in owned]
-
-
-def program_inputs(store: Store) -> tuple[list[str], dict[str, tuple[int, ...]]]:
-    """The names of x, then those of θ, with one for each array of draws; and those shapes."""
-    (theta, x), names = results.layouts(store), input_names(store)
-    names, draws = names[theta.dim :] + names[: theta.dim], {}
-    for column, shape in sorted(x.random, reverse=True):
-        if shape:
-            name = names[column].rpartition("[")[0] or "draws"
-            names[column : column + prod(kept(shape)) + 1], draws[name] = [name], shape
-    return names, draws
 
 
 def runs_as_csv(store: Store, table: Table) -> str:

@@ -6,8 +6,8 @@ from math import prod
 
 from .._arrays.layout import Entry, Label, Layout
 from .._arrays.numerals import plain, without_point
-from .tables.sheet import Sheet
-from .tables.writing import inert
+from .._tables.sheet import Sheet
+from .._tables.writing import inert
 
 _INDEXED = re.compile(r"(.+)\[(\d{1,6}(?:,\d{1,6})*)\]")
 

@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from .._study.program import Program, kill_trees
+from .._study.commands import kill_trees
+from .._study.program import Program
 
 TERMINATED_STATUS = 128 + signal.SIGTERM
 _GRACE = 2.0  # seconds to commit finished runs, if f keeps an exception from being raised
@@ -30,7 +31,7 @@ def ending_processes(executor: Executor | None, f: object) -> Iterator[None]:
     def condemn() -> None:
         # Listed at once, as a process cannot be traced to this one after its parent has died.
         if isinstance(f, Program):
-            f.stop()
+            f._stop()
         doomed.update(set(own.children(recursive=True)) - earlier)
 
     def interrupt(*_: object) -> None:
@@ -56,6 +57,8 @@ def ending_processes(executor: Executor | None, f: object) -> Iterator[None]:
             kill_trees(doomed)
             if executor:
                 executor.shutdown(cancel_futures=True)
+            if isinstance(f, Program):
+                f._tidy()
 
 
 @contextmanager

@@ -15,13 +15,13 @@ from .._errors import NoAnswerError
 from .._results.estimate import Estimate, half_width, rounded
 from .._results.goal import Goal
 from .._results.posterior import Posterior
+from .._tables.writing import as_csv
 from .._text import printable
 from .._types import Array
 from .concerns import all_concerns
 from .destinations import check_picture, check_writable, text_format
 from .labels import label_number, written
 from .options import split_names
-from .tables.writing import as_csv
 from .terminal import remark, say, show_table
 
 FORMAT_VERSION = 1

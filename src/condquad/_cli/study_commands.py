@@ -47,6 +47,18 @@ def run(
     command: Annotated[
         str | None, Option(help="A program in place of f, as in 'Rscript sim.R {x} {theta}'.")
     ] = None,
+    template: Annotated[
+        list[Path] | None,
+        Option(
+            help="An input file of the program, with <%= name %> for inputs. It may be repeated."
+        ),
+    ] = None,
+    results: Annotated[
+        Path | None, Option(help="The JSON file or table that the program writes in its folder.")
+    ] = None,
+    keep_runs: Annotated[
+        bool, Option("--keep-runs", help="Keep the folder of every run, not only of failed ones.")
+    ] = False,
     timeout: Annotated[
         float | None, Option(min=1e-3, help="Seconds a run may take; a day for a program.")
     ] = None,
@@ -67,14 +79,18 @@ def run(
     import multiprocessing
     from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
-    from .._study.program import Program, split_command
-    from .exchange import program_inputs
+    from .._study.commands import split_command
+    from .._study.program import Program
     from .problem import ProblemFunction, load_problem
     from .processes import TERMINATED_STATUS, Terminated, ending_processes
     from .report import Output, report_posterior
 
     scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
-    output = Output(form, out, plot, level, [problem, store.expanduser(), *scripts])
+    output = Output(
+        form, out, plot, level, [problem, store.expanduser(), *scripts, *(template or [])]
+    )
+    if command is None and (template or results or keep_runs):
+        raise ValueError("--template, --results and --keep-runs are for a program. Give --command.")
     for option, value in (("--tol", tol), ("--rtol", rtol), ("--timeout", timeout)):
         if value is not None and not value > 0:
             raise ValueError(f"{option} is {value}. Give a positive number.")
@@ -88,14 +104,16 @@ def run(
         trial._plan.check_budget(budget)
     executor: Executor | None = None
     if command is not None:
-        inputs, draws = program_inputs(trial._store)
-        f: Any = Program(command, inputs, timeout or _DAY, draws)
+        files: dict[str, Any] = {"templates": template or (), "results": results, "keep": keep_runs}
+        f = Program(command, folder=f"{store}-runs", timeout=timeout or _DAY, **files)
+    else:
+        f = names["f"]
+    if isinstance(f, Program):
+        f._for_problem(trial._family.layout, trial._family.theta)
         executor = ThreadPoolExecutor(workers) if workers > 1 else None
     elif workers > 1:
         f = ProblemFunction(problem)
         executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
-    else:
-        f = names["f"]
     study = _open(problem, store, method=method, design=design, rng=seed)
     try:
         with ending_processes(executor, f):
@@ -172,8 +190,8 @@ def tell(
 ) -> None:
     """Record results, all or none. NA marks a failed run, and a blank one not yet made."""
     from .._study.store import Store
+    from .._tables.sheet import Sheet
     from .exchange import tell_from
-    from .tables.sheet import Sheet
 
     say(tell_from(Store(store, create=False), Sheet(results, decimal, ["id"]), o.split_names(y)))
 

@@ -12,8 +12,8 @@ from .terminal import remark
 
 if TYPE_CHECKING:
     from .._arrays.layout import Layout
+    from .._tables.sheet import Sheet
     from .._types import Array
-    from .tables.sheet import Sheet
 
 _MOST_PRICES = 200
 
@@ -77,11 +77,11 @@ def fit(
     import pandas as pd
 
     from .._results.goal import checked
+    from .._tables.sheet import Sheet
     from .._tasks.fit import fit as fit_runs
     from .labels import layout_of, with_arrays
     from .problem import goal_in
     from .report import Output, report_posterior
-    from .tables.sheet import Sheet
 
     output, names = Output(form, out, plot, level, [table, problem]), _distributions(problem)
     roles = {"y": y, "theta": theta, "x": x, "score": score}
@@ -133,11 +133,11 @@ def evppi(
     """Report the value of learning groups of inputs (EVPPI), and all of them (EVPI)."""
     import numpy as np
 
+    from .._tables.row_labels import check_same_rows, row_labels
+    from .._tables.sheet import Sheet
     from .._tasks.evppi_from_runs import evppi_from_runs
     from .._tasks.information import EVERYTHING
     from .report import Output, Section
-    from .tables.row_labels import check_same_rows, row_labels
-    from .tables.sheet import Sheet
 
     output = Output(form, out, plot, level, [parameters, costs, effects, problem])
     prices = _read_prices(wtp or [])

@@ -231,7 +231,7 @@ def _has_heavy_tails(runs: Data, offsets: Array, noisy: bool) -> bool:
         steps = np.where((offsets > 0) & (scores < 7), np.round(np.maximum(scores, 0) ** 2), 0)
         _, rows = np.unique(steps, return_index=True)
         rows = rows[scores[rows] > 1][-6:]
-        if len(rows) < 4 or offsets[rows].max() < 20 * typical:
+        if len(rows) < 4 or offsets[rows].max() < 30 * typical:  # products of normals reach 20
             continue
         rarity, size = -special.log_ndtr(-scores[rows]), np.log(offsets[rows])
         if size[-1] - np.log(typical) < 0.6 * rarity[-1]:  # a steep stretch is not enough

@@ -117,6 +117,7 @@ class Outcome:
     ) -> None:
         found = [diagnostics.outputs[name] for name in model.outputs.names]
         noise = np.array([o.noise * (o.noise > 0.3 * o.left_out_error) for o in found])
+        noise *= noise > 1e-12 * model.scale  # rounding is no noise
         self._spreads = [_Spread(model, family, point[None], noise) for point in theta]
         self._model, self._diagnostics = model, diagnostics
         self._theta, self._points, self._many = family.theta, theta, () if single else (len(theta),)

@@ -34,6 +34,7 @@ from .._types import Array, Distribution, RandomState
 from . import results, run_errors
 from .checks import check_count, check_flags
 from .plan import Plan, Problem
+from .program import Program
 from .progress import progress_bar
 from .proposing import Proposer, wants_model
 from .results import Runs
@@ -301,6 +302,8 @@ class Study:
             if chunk_size is not None:
                 check_count(chunk_size, "chunk_size", 1)
             store, layouts = self._store, (self._family.layout, self._family.theta)
+            if isinstance(f, Program):
+                f, vectorized = f._for_problem(*layouts), False
             simulator = Simulator(f, *layouts, vectorized, timeout, executor is not None)
             runner = Runner(store, simulator, executor, chunk_size if vectorized else 1)
             if retry:

@@ -33,7 +33,12 @@ def with_latent_rival(
     """`plain`, with a rival if some link predicts the runs better."""
     best = plain.leader()
     open_choice = kernels == Kernels() and runs.known_noise is None and runs.y.shape[1] == 1
-    if not (open_choice and runs.x.size) or best.candidate.exact or len(runs) < 16:
+    if (
+        not (open_choice and runs.x.size)
+        or best.candidate.exact
+        or len(runs) < 16
+        or not np.ptp(runs.y)
+    ):
         return plain
     if any(block.levels for block in runs.measure.blocks):  # no new seed's f is ever predicted
         return plain

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._arrays.layout import find_label, name_key
-from ..._arrays.numerals import FAILURE_MARKS, decimal_mark, is_number, plain
-from ..._types import Array
+from .._arrays.layout import find_label, name_key
+from .._arrays.numerals import FAILURE_MARKS, decimal_mark, is_number, plain
+from .._types import Array
 from .comments import rejoined
 from .files import Rows, read_rows
 

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from ..._text import printable
+from .._text import printable
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[float | str]]) -> str:

@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from ..._arrays.layout import name_key
-from ..._arrays.numerals import is_number
-from ..._types import Array
+from .._arrays.layout import name_key
+from .._arrays.numerals import is_number
+from .._types import Array
 from .sheet import Sheet
 
 _LABEL = re.compile(r"id|row|run|sim|simulation|iter|iteration|draw|chain|index|level\.\d+")

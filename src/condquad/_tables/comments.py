@@ -4,8 +4,8 @@ import csv
 import re
 from collections.abc import Collection
 
-from ..._arrays.layout import name_key
-from ..._arrays.numerals import FAILURE_MARKS, is_number
+from .._arrays.layout import name_key
+from .._arrays.numerals import FAILURE_MARKS, is_number
 
 SEPARATORS = "\t;|, "
 _COMMENT = re.compile(r"#( |$)")

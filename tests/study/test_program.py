@@ -1,0 +1,170 @@
+"""External programs: their input files, their folders and their results."""
+
+import json
+import multiprocessing
+import os
+import shutil
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import NORMAL, ROOT, UNIT, assert_right, tolerate_doubt, wave_mean
+from scipy import integrate, stats
+
+import condquad as cq
+from condquad._cli.app import main
+from condquad._study.result_files import read_results
+
+SOLVER = """
+import json, sys
+load, gain = map(float, open("deck.inp").read().split("\\n")[1].split())
+if load > float(sys.argv[1]):
+    sys.exit("diverged")
+json.dump({"tip": load * gain, "status": "ok", "shape": [load, gain]}, open("out.json", "w"))
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("solver.py").write_text(SOLVER)
+    Path("deck.inp").write_text("${HOME} {{ a }} {% b %} {# c\n<%= load %> <%= theta %>\n")
+
+
+def solver(limit=9, **options):
+    command = [sys.executable, "-S", "solver.py", str(limit)]
+    return cq.Program(command, templates="deck.inp", results="out.json", **options)
+
+
+def test_a_solver_runs_from_its_input_file_on_any_executor():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        posterior = cq.parametric(solver(), {"load": UNIT}, UNIT, budget=16, executor=pool, rng=0)
+    assert_right(posterior["tip"](0.4), 0.2, 1e-9)
+    assert_right(posterior["shape"](0.4), np.array([0.5, 0.4]), 1e-9)
+    assert not list(Path("runs").iterdir())
+
+
+def test_a_failed_run_keeps_its_folder_and_status_says_where(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("decks.py").write_text(
+        "from scipy import stats\nx_dist={'load': stats.uniform()}\ntheta_dist=stats.uniform()"
+    )
+    line = "run decks.py --budget 8 --design sobol --template deck.inp --results out.json --command"
+    for words in ([*line.split(), f"'{sys.executable}' solver.py 0.5"], ["status"]):
+        with pytest.raises(SystemExit):
+            main(words)
+    folders, status = list(Path("study.db-runs").iterdir()), capsys.readouterr().out
+    assert len(folders) == 4
+    for folder in folders:
+        assert str(folder.absolute()) in status
+        assert (folder / "stderr.txt").read_text().strip() == "diverged"
+        assert (folder / "deck.inp").read_text().startswith("${HOME} {{ a }} {% b %} {# c\n0.")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("<%= laod %>", "Did you mean 'load'"),
+        ("<%= p[7] %>", "cannot be filled"),
+        ("\n<%= load", "line 2"),
+    ],
+)
+def test_a_slip_in_a_template_costs_no_run(text, message):
+    Path("deck.inp").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        cq.integrate(solver(), {"load": UNIT, "p": [UNIT] * 2}, budget=8)
+    assert not Path("runs").exists()
+
+
+def test_labels_stay_text():
+    label = "a 'b' \"c\" $(touch hit); <%= n %> {n} é"
+    Path("deck.inp").write_bytes(
+        b"caf\xe9\r\n<%= kind %>\r\n<%= n %> <%= 2 * n + 1 %> <%= '%.2f' % n %>"
+    )
+    script = "import json, sys; json.dump(sys.argv[1:], open('seen.json', 'w')); print(1)"
+    program = cq.Program([sys.executable, "-c", script, "{kind}"], templates="deck.inp", keep=True)
+    assert program({"kind": label, "n": 3.0}) == 1
+    (folder,) = Path("runs").iterdir()
+    assert json.loads((folder / "seen.json").read_text()) == [label]
+    assert (folder / "deck.inp").read_bytes() == b"caf\xe9\r\n" + label.encode() + b"\r\n3 7 3.00"
+    assert not list(Path().rglob("hit"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("r.json", '{"a": {"b": 1.5}, "f": [[1, 2], [3, 4]]}', {"a.b": 1.5, "f": [[1, 2], [3, 4]]}),
+        ("r.json", "[1.5, 2]", [1.5, 2]),
+        ("r.csv", "peak,mean\n1.5,2\n", {"peak": 1.5, "mean": 2}),
+        ("r.csv", "Run 7\n\ntime;u\n0;1,5\n1;2,25\n", {"time": [0, 1], "u": [1.5, 2.25]}),
+        ("r.csv", "name,value\npeak,1.5\nlow,2\n", {"peak": 1.5, "low": 2}),
+        ("r.txt", "peak = 1.5D+00\nlow = 2\n", {"peak": 1.5, "low": 2}),
+        ("r.txt", "peak=1.5\n", {"peak": 1.5}),
+        ("r.dat", " 1.5  2\n 3  4\n", [[1.5, 2], [3, 4]]),
+        ("r.csv", "1.5,2\n3.5,4\n", [[1.5, 2], [3.5, 4]]),
+        ("r.dat", "1.5\n", 1.5),
+    ],
+)
+def test_results_as_programs_write_them(name, text, expected):
+    Path(name).write_text(text)
+    np.testing.assert_equal(read_results(Path(name)), expected)
+
+
+@pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
+def test_ngspice():
+    circuit = ROOT / "examples" / "filter.cir"
+    program = cq.Program("ngspice -b filter.cir", templates=circuit, results="gain.txt")
+    posterior = cq.parametric(
+        program, {"r": stats.uniform(900, 200)}, {"hertz": stats.uniform(50, 300)}, budget=24, rng=0
+    )
+    exact = integrate.quad(lambda r: np.hypot(1, 2e-6 * np.pi * 200 * r) ** -1 / 200, 900, 1100)[0]
+    assert posterior["gain"]({"hertz": 200}).mean == pytest.approx(exact, abs=1e-4)
+
+
+# The job script is gone once sbatch returns, and scancel must reach the worker itself.
+SBATCH = """#!/bin/sh
+worker=$(grep dask_worker "$1")
+sh -c "exec $worker" > /dev/null 2>&1 &
+echo "Submitted batch job $!"
+"""
+
+
+@tolerate_doubt
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::ResourceWarning", "ignore::FutureWarning"
+)
+def test_slurm_with_a_worker_lost_midway(tmp_path, monkeypatch):
+    from dask.distributed import Client
+    from dask_jobqueue import SLURMCluster
+
+    for name, text in (
+        ("sbatch", SBATCH),
+        ("scancel", '#!/bin/sh\nkill "$@" 2> /dev/null\ntrue\n'),
+    ):
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    def f(x, theta):
+        with (tmp_path / "log").open("a") as log:
+            log.write("run\n")
+        if len((tmp_path / "log").read_text()) > 40 and not (tmp_path / "lost").exists():
+            (tmp_path / "lost").touch()
+            os._exit(1)
+        time.sleep(0.01)
+        return np.cos(x + 2 * theta)
+
+    local = {"scheduler_options": {"host": "127.0.0.1", "dashboard_address": None}, "nanny": False}
+    with SLURMCluster(cores=1, memory="1GB", **local) as cluster, Client(cluster) as client:
+        cluster.scale(2)
+        client.wait_for_workers(2, timeout=120)
+        posterior = cq.parametric(
+            f, NORMAL, UNIT, budget=40, vectorized=False, executor=client, store="s.db", rng=0
+        )
+    assert (tmp_path / "lost").exists()
+    assert posterior.diagnostics.runs == 40
+    assert_right(posterior(0.5), wave_mean(0.5), 1e-3)
