@@ -29,6 +29,8 @@ benchmarks: .venv/.peers
 	$(PEERS)/python benchmarks/accuracy.py
 	$(PEERS)/python benchmarks/existing_runs.py
 	$(PEERS)/python benchmarks/decisions.py
+	$(PEERS)/python benchmarks/value.py
+	$(PEERS)/python benchmarks/priors.py
 	$(PEERS)/python benchmarks/shapes.py
 	$(PEERS)/python benchmarks/inputs.py
 	$(PEERS)/python benchmarks/simulators.py

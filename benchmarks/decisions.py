@@ -1,7 +1,6 @@
-"""`nested`, `evppi`, `evppi_from_runs` and `sobol_indices` against the usual methods."""
+"""`nested`, `evppi` and `sobol_indices` against the usual methods."""
 
 import sys
-import time
 from functools import cache
 
 import baselines
@@ -69,47 +68,6 @@ def report_evppi():
     return table(["Positions", "RMSE", "Coverage"], rows)
 
 
-def gam(benefit, x):
-    """A tensor-product spline, with its penalty chosen by generalised cross-validation."""
-    from pygam import LinearGAM, te
-
-    terms = te(*range(x.shape[1]), n_splines=10 if x.shape[1] <= 2 else 4)
-    fitted = (
-        LinearGAM(terms).gridsearch(x, benefit[:, 1] - benefit[:, 0], progress=False).predict(x)
-    )
-    return np.maximum(fitted, 0).mean() - max(fitted.mean(), 0)
-
-
-def tabled(group, rows, seed):
-    x = HEALTH.rvs(rows, random_state=seed)
-    benefit, start = net_benefit(x), time.perf_counter()
-    estimate, middle = cq.evppi_from_runs(benefit, x, of=group), time.perf_counter()
-    rival = gam(benefit, x[:, group])
-    return (
-        Trial.of(estimate, EVPPI[group], middle - start),
-        rival - EVPPI[group],
-        time.perf_counter() - middle,
-    )
-
-
-def report_tables():
-    rows = []
-    cases = [(group, size) for group in list(EVPPI)[:2] for size in (1000, 10_000)]
-    for case, found in by_case(tabled, cases, range(30), "tables").items():
-        trials, theirs, seconds = zip(*found, strict=True)
-        ratio = np.median([t.seconds for t in trials]) / np.median(seconds)
-        rows.append(
-            [
-                *case,
-                short(rms([t.errors for t in trials]), 3),
-                short(rms(theirs), 3),
-                f"{Score.of(trials).coverage:.2f}",
-                f"{ratio:.2f}",
-            ]
-        )
-    return table(["Positions", "Rows", "RMSE", "GAM", "Coverage", "Time over GAM's"], rows)
-
-
 def ishigami(x):
     return np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2
 
@@ -146,7 +104,6 @@ def report_sobol():
 REPORTS = {
     "nested": report_nested,
     "evppi": report_evppi,
-    "tables": report_tables,
     "sobol": report_sobol,
 }
 

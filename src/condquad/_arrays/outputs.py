@@ -10,7 +10,7 @@ import numpy as np
 
 from .._types import Array
 from .columns import Columns, check_same_order
-from .layout import Entry, Layout
+from .layout import Entry, Layout, pair_labels
 from .reading import check_finite, read, read_columns
 
 MAX_OUTPUTS = 100_000
@@ -72,6 +72,11 @@ def _array_entries(given: Any, single: bool, argument: str) -> dict[str, Array]:
     if len(arrays) < len(given) or all(a.shape[1:] in ((), (1,)) for a in arrays.values()):
         return {}
     check_same_order({f"{argument}[{key!r}]": value for key, value in given.items()})
+    if set(arrays) == {"costs", "effects"}:  # the columns of both are a decision's options
+        (_, options), (costs, own) = (read(given[key], argument) for key in ("effects", "costs"))
+        if options and own and len(options) == len(own) and not single:
+            order = pair_labels(list(map(str, options)), list(map(str, own)), "costs")
+            arrays["costs"] = costs[:, order] if order else costs
     return arrays
 
 

@@ -7,7 +7,7 @@ import typer
 
 from .. import __version__
 from .._errors import RunError, StoreError
-from . import study_commands, table_commands
+from . import decision_commands, study_commands, table_commands
 from .concerns import hearing_warnings
 from .terminal import remark, say, tolerate_any_encoding
 
@@ -28,7 +28,8 @@ for command in (
     study_commands.status,
     study_commands.report,
     table_commands.fit,
-    table_commands.evppi,
+    decision_commands.evppi,
+    decision_commands.summary,
 ):
     app.command()(command)
 

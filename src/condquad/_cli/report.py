@@ -69,6 +69,14 @@ class Output:
         if self.plot:
             check_writable("--plot", self.plot, filter(None, self.inputs))
 
+    @property
+    def _format(self) -> str:
+        return text_format(self.path, self.form) if self.path else self.form or "table"
+
+    @property
+    def holds_one_table(self) -> bool:
+        return self._format == "csv"
+
     def write(self, *sections: Section) -> None:
         """A CSV file holds one table, so it takes only the first."""
         self._check_paths()  # again, as a study may have been made there since
@@ -78,8 +86,7 @@ class Output:
         numbers = [v for rows in tables for _, row in rows for v in row if isinstance(v, float)]
         if not np.isfinite(numbers).all():
             concerns = all_concerns(["Some results are not finite. Check the scale of f."])
-        form = text_format(self.path, self.form) if self.path else self.form or "table"
-        if form == "table":
+        if self._format == "table":
             percent = f"{100 * self.level:g}%"
             for section, rows in zip(sections, tables, strict=True):
                 if section is not sections[0]:
@@ -93,7 +100,7 @@ class Output:
             if checks:
                 say(f"\n{replace(checks[0], concerns=concerns)}")
             return
-        if form == "csv":
+        if self.holds_one_table:
             lines = ([*map(written, key), *row] for key, row in tables[0])
             text = as_csv([*sections[0].header, *_SUMMARIES], lines)
         else:
@@ -215,7 +222,7 @@ def _default_points(posterior: Posterior) -> Array:
 
     A categorical θ takes each of its labels.
     """
-    measure, seen = posterior._theta_measure, posterior._model.runs.theta
+    measure, seen = posterior._theta_measure, posterior._integral.seen
     dim = seen.shape[1]
     if not dim:
         return seen[:1]

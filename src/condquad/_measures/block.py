@@ -79,6 +79,14 @@ class Block(ABC):
         """(n, c): functions of what is hidden, with mean 0 and variance 1 given what is seen."""
         return values[:, :0]
 
+    def reweighted_rows(self) -> Array | None:
+        """Its rows as they were drawn, if θ moves only their weights."""
+        return None
+
+    def row_weights(self, count: int) -> Array:
+        """At one θ, those of the `count` rows of `reweighted_rows`."""
+        raise NotImplementedError
+
     def simplified(self, values: Array) -> Sequence["Block"]:
         """The forms in which a model of runs at `values` might see it, simplest first."""
         return [self]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -18,7 +18,22 @@ _DEPTH = 14  # halvings of the table; below that, rows are as good as neighbours
 _BITS = 42  # of a position in that order, shared among the scores
 # Rows that stand in for all in a variance: for one table, and for each of several.
 _STAND_INS, _STAND_INS_EACH = 4096, 192
+_KEPT_NUMBERS = 2**21
 _CHUNK = 1024  # rows at a time, so that their kernel matrix stays in cache
+
+
+@lru_cache(maxsize=2)
+def _arranged(numbers: bytes, dim: int) -> tuple[Array, Array, Indices]:
+    """The rows, the distinct ones in the order of a k-d tree, and each row's place among those."""
+    given = np.frombuffer(numbers).reshape(-1, dim)
+    _, first, labels = np.unique(given.view(f"V{8 * dim}").ravel(), True, True)
+    rows, count = given[first], len(first)
+    ranks = [np.argsort(np.argsort(column, kind="stable")) for column in rows.T[:_DEPTH]]
+    order = np.arange(count)
+    for depth in range(min(count.bit_length(), _DEPTH) if dim > 1 else 1):
+        cells = (np.arange(count) << depth) // count
+        order = order[np.argsort(cells * count + ranks[depth % dim][order])]
+    return given, rows[order], np.argsort(order)[labels]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,19 +42,16 @@ class Table:
 
     rows: Array
     weights: Array
+    given: tuple[Array, Array] | None = None  # both, as the user gave them
 
     @classmethod
     def of(cls, rows: Array, weights: Array) -> "Table":
-        rows, weights = np.ascontiguousarray(rows[weights > 0] + 0.0), weights[weights > 0]
-        _, first, labels = np.unique(rows.view(f"V{8 * rows.shape[1]}").ravel(), True, True)
-        rows, weights = rows[first], np.bincount(labels, weights / weights.max()).astype(float)
-        count, dim = rows.shape
-        ranks = [np.argsort(np.argsort(column, kind="stable")) for column in rows.T[:_DEPTH]]
-        order = np.arange(count)
-        for depth in range(min(count.bit_length(), _DEPTH) if dim > 1 else 1):
-            cells = (np.arange(count) << depth) // count
-            order = order[np.argsort(cells * count + ranks[depth % dim][order])]
-        return cls(rows[order], weights[order] / weights.sum())
+        # x_dist may give the same rows at thousands of θ.
+        arrange = _arranged if rows.size <= _KEPT_NUMBERS else _arranged.__wrapped__
+        rows, distinct, labels = arrange((rows + 0.0).tobytes(), rows.shape[1])
+        summed = np.bincount(labels, weights / weights.max()).astype(float)
+        kept = slice(None) if summed.all() else summed > 0
+        return cls(distinct[kept], summed[kept] / summed.sum(), (rows, weights))
 
     @cached_property
     def _below(self) -> Array:
@@ -137,6 +149,18 @@ class Rows(Block):
     def all_values(self, most: int) -> tuple[Array, Array] | None:
         table = self.tables[0]
         return (table.rows, table.weights) if len(self) == 1 and len(table.rows) <= most else None
+
+    def reweighted_rows(self) -> Array | None:
+        given = [table.given for table in dict.fromkeys(self.tables) if table.given]
+        same = all(rows is given[0][0] or np.array_equal(rows, given[0][0]) for rows, _ in given)
+        if same and any((weights != given[0][1]).any() for _, weights in given):
+            return given[0][0]
+        return None
+
+    def row_weights(self, count: int) -> Array:
+        if not (given := self.tables[0].given) or len(given[1]) != count:
+            raise ValueError("x_dist gives other rows here than at the runs. Change only weights.")
+        return given[1]
 
     def log_like_warp(self, sample: Array) -> Warp:
         return Warp.linear(sample) if self.discrete else Warp.compressing(sample)

@@ -9,6 +9,8 @@ from .._arrays.layout import Layout
 from .._arrays.outputs import check_outputs
 from .._kernels.kernels import Matern, check_kernel
 from .._measures.measure import Measure, Target
+from .._threads import threads_for
+from .._types import Array
 from .balanced import Balanced, balanced_groups
 from .bounds import Bounds
 from .candidates import FitCache, Kernels
@@ -24,6 +26,7 @@ from .noise import with_noise
 from .repeats import is_exact, merged, without_copies
 from .selection import choose_joint
 from .sharing import arrange
+from .spline import Spline
 from .surrogate import Surrogate
 from .two_stage.averages import autocorrelation_time, average_groups, is_serial
 from .two_stage.quadrature import common_nodes, integrate_groups
@@ -128,6 +131,16 @@ def fit_model(
     if method == "regression":
         model.inflation = _serial_inflation(table, model)
     return model
+
+
+def regress(theta: Array, y: Array, outputs: Layout, levels: tuple[int, ...]) -> Model:
+    """y on θ, from rows that are random draws. One number needs no search for a kernel."""
+    runs = replace(Data.without_x(theta, y), theta_levels=levels)
+    if theta.shape[1] > 1 or any(levels):
+        return fit_model(runs, outputs, "auto", Kernels())
+    terms, limits = arrange(runs, outputs, True), Bounds().limits(runs, outputs)
+    with threads_for(0):
+        return Model(runs, outputs, "regression", terms, limits, lambda part, _: Spline(part))
 
 
 def refit(model: Model, runs: Data) -> Model:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._gp.process import Prediction
+from .._measures.importance import Importance
 from .._measures.measure import Target
 from .._threads import threads_for
 from .._types import Array, Indices
@@ -40,6 +41,7 @@ class Model:
         self.table = runs  # as they were given, with any repeats
         self.kernels = Kernels()  # what the user set, for fitting again
         self.inflation = 1.0  # on every variance, for correlation between runs
+        self.importance: Importance | None = None  # where θ reweights a sample
         self.centre, self.scale, self.bases = terms.centre, terms.scale, terms.bases
         noise = runs.known_noise
         noise = None if noise is None else noise / np.where(self.scale > 0, self.scale, 1) ** 2

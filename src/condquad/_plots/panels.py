@@ -44,7 +44,7 @@ def plain(text: str) -> str:
     return ("\u200b" if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def _axes(ax: Any, count: int, columns: int, size: tuple[float, float]) -> list[Any]:
+def axes_for(ax: Any, count: int, columns: int, size: tuple[float, float]) -> list[Any]:
     if ax is None:
         rows = -(-count // columns)
         figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
@@ -86,7 +86,7 @@ def _draw_band(panel: Any, band: Band, labels: Sequence[str]) -> None:
 def arrays(ax: Any, parts: Sequence[Fan | Field], note: str) -> Any:
     """A panel for each part."""
     single = len(parts) == 1
-    axes = _axes(ax, len(parts), min(len(parts), 2), (6.4, 4.2) if single else (5.0, 3.6))
+    axes = axes_for(ax, len(parts), min(len(parts), 2), (6.4, 4.2) if single else (5.0, 3.6))
     for panel, part in zip(axes, parts, strict=True):
         if isinstance(part, Field):
             image = panel.imshow(part.values, cmap=part.colours, origin="lower", aspect="auto")
@@ -110,7 +110,7 @@ def bands(
     note: str,
 ) -> Any:
     single = len(slices) == 1
-    axes = _axes(ax, len(slices), min(len(slices), 4), (6.4, 4.2) if single else (3.2, 2.8))
+    axes = axes_for(ax, len(slices), min(len(slices), 4), (6.4, 4.2) if single else (3.2, 2.8))
     for panel, band in zip(axes, slices, strict=True):
         _draw_band(panel, band, [f"{label}, with 95% interval" for label in labels])
         if not single and panel is not axes[0]:
@@ -136,7 +136,7 @@ def maps(
     runs: Array,
 ) -> Any:
     """`mean` and `half_width` are (second, first, k). Each output gets a row of two maps."""
-    axes = np.array(_axes(ax, 2 * len(labels), 2, (5.0, 3.8))).reshape(-1, 2)
+    axes = np.array(axes_for(ax, 2 * len(labels), 2, (5.0, 3.8))).reshape(-1, 2)
     for j, (row, label) in enumerate(zip(axes, labels, strict=True)):
         layers = ((mean, "viridis", label), (half_width, "magma", f"95% half-width of {label}"))
         for panel, (values, colours, title) in zip(row, layers, strict=True):
@@ -152,22 +152,37 @@ def _thinned(rows: Array) -> Array:
     return rows[:: len(rows) // _MOST_MARKS + 1]
 
 
-def values_of_information(
-    prices: Array, labels: Sequence[str], mean: Array, low: Array, high: Array, level: float
-) -> Any:
-    """Curves against the willingness to pay or, with one price or none, a bar for each group."""
-    (panel,) = _axes(None, 1, 1, (6.4, 4.2))
-    title = f"Value of information, with {100 * level:g}% interval"
-    if len(prices) > 1:
-        for j, label in enumerate(labels):
-            (line,) = panel.plot(prices, mean[:, j], label=plain(label))
-            panel.fill_between(prices, low[:, j], high[:, j], fc=line.get_color(), alpha=0.25)
-        panel.set(xlabel="Willingness to pay", ylabel=title)
+def curves(ax: Any, band: Band, labels: Sequence[str], title: str) -> Any:
+    (panel,) = axes_for(ax, 1, 1, (6.4, 4.2))
+    _draw_band(panel, band, labels)
+    panel.set_ylabel(plain(title))
+    panel.locator_params("x", nbins=6)  # prices are long numbers
+    if any(labels):
         panel.legend(frameon=False, fontsize="small")
-    else:
-        mean, low, high = mean.ravel(), low.ravel(), high.ravel()
-        names = list(map(plain, labels))
-        panel.barh(range(len(labels)), mean, xerr=[mean - low, high - mean], tick_label=names)
-        panel.set(xlabel=title)
-        panel.invert_yaxis()
+    return panel
+
+
+def bars(ax: Any, labels: Sequence[str], mean: Array, low: Array, high: Array, title: str) -> Any:
+    (panel,) = axes_for(ax, 1, 1, (6.4, max(1 + 0.2 * len(labels), 2.4)))
+    names = list(map(plain, labels))
+    panel.barh(range(len(labels)), mean, xerr=[mean - low, high - mean], tick_label=names)
+    panel.set(xlabel=plain(title), ylim=(len(labels) - 0.4, -0.6))
+    return panel
+
+
+def plane(
+    ax: Any, names: Sequence[str], effects: Array, costs: Array, price: float, over: str
+) -> Any:
+    """Each row's extra effect and cost, (n, options), with their means and the line of a price."""
+    (panel,) = axes_for(ax, 1, 1, (6.4, 4.2))
+    for name, effect, cost in zip(names, effects.T, costs.T, strict=True):
+        step = len(effect) // 2000 + 1
+        (dots,) = panel.plot(effect[::step], cost[::step], ".", ms=2, alpha=0.3)
+        style = {"c": dots.get_color(), "mec": "black", "zorder": 3}
+        panel.plot(effect.mean(), cost.mean(), "o", label=plain(name), **style)
+    panel.axhline(0, c="0.5", lw=0.6)
+    panel.axvline(0, c="0.5", lw=0.6)
+    panel.axline((0, 0), slope=price, c="0.2", ls="--", lw=1, label=f"wtp = {price:,.10g}")
+    panel.set(xlabel=plain(f"Extra effect over {over}"), ylabel=plain(f"Extra cost over {over}"))
+    panel.legend(frameon=False, fontsize="small")
     return panel

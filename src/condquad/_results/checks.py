@@ -28,6 +28,8 @@ def diagnose(
     """Where the outputs are the `options` of a decision, a constant one is a comparator."""
     outputs, doubts = _of_the_outputs(model, theta, options)
     runs, concerns = len(model.table), [*concerns, *_of_the_runs(model, theta), *doubts]
+    if model.importance and (concern := model.importance.concern(model.importance.span)):
+        concerns.append(concern)
     if model.inflation > 1:
         raised = f"variances are raised {model.inflation:.1f}-fold"
         notes = [*notes, f"Neighbouring rows are correlated, so {raised}."]

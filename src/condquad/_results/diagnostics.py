@@ -67,7 +67,7 @@ class Diagnostics:
     Attributes
     ----------
     method : str
-        "joint", "two-stage" or "regression".
+        "joint", "two-stage", "regression" or "reweighting".
     form : str
         "dense", "grouped", "kronecker" or "low-rank".
     runs : int

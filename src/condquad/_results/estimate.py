@@ -63,6 +63,7 @@ class Estimate:
     _entries: Any = field(default=None, kw_only=True)  # their numbers on a goal's tape
     _nominal: Any = field(default=None, kw_only=True)  # which entries are labels, if any is
     _mark: Mark | None = field(default=None, kw_only=True)
+    _title: str = field(default="Estimate", kw_only=True)
 
     def __post_init__(self) -> None:
         for name in ("mean", "std"):
@@ -147,6 +148,15 @@ class Estimate:
         frame = pd.DataFrame(columns).infer_objects()
         ragged = [name for name, own in columns.items() if own.dtype == object and None in own]
         return frame.astype(dict.fromkeys(ragged, "Int64"))
+
+    def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
+        """Draw it with its intervals, and return the axes.
+
+        A first axis over numbers, such as `wtp` or `size`, gives curves. Names give bars.
+        """
+        from .chart import chart
+
+        return chart(self._columns(level), ax, f"{self._title}, with {100 * level:g}% interval")
 
     def __float__(self) -> float:
         return float(self.mean)

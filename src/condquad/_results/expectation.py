@@ -10,6 +10,7 @@ from .._gp.process import Prediction
 from .._kernels.warp import Warp, apply_warps
 from .._measures.conditional import Conditional
 from .._measures.family import Family
+from .._measures.importance import Importance
 from .._measures.pointwise import Pointwise
 from .._models.model import Model
 from .._text import printable
@@ -28,7 +29,7 @@ _FAR = 0.25  # of that range, beyond which widening is not enough and a warning 
 class Expectation:
     """θ is (m, d) throughout."""
 
-    def __init__(self, model: Model, family: Family | Conditional | Pointwise) -> None:
+    def __init__(self, model: Model, family: Family | Conditional | Pointwise | Importance) -> None:
         self.model, self.family = model, family
         self.seen = family.seen(model.table.theta, model.table.x)
 
@@ -50,13 +51,19 @@ class Expectation:
 
     def beyond(self, theta: Array) -> Array:
         """How many of their ranges each entry lies outside the runs."""
+        if self.model.importance is self.family:  # the weights say how far they reach
+            return 0 * theta
         ends = np.array([self.seen.min(axis=0), self.seen.max(axis=0)])
         (low, high), at = apply_warps(self.scales, ends), apply_warps(self.scales, theta)
         distance = np.maximum(np.maximum(low - at, at - high), 0) / np.maximum(high - low, 1e-9)
         return np.asarray(np.minimum(distance, 1e9))
 
     def far_outside(self, theta: Array, tolerated: float = 0.0) -> str | None:
-        """A concern, if more than the share `tolerated` of these θ lie far outside the runs."""
+        """A concern, if more than the share `tolerated` of these θ lie beyond what is known."""
+        if (importance := self.model.importance) and self.family.varies:
+            concern = importance.concern(theta, tolerated)
+            if concern or importance is self.family:
+                return concern
         low, high = self.seen.min(axis=0), self.seen.max(axis=0)
         far = (self.beyond(theta) > _FAR) | (
             np.maximum(low - theta, theta - high) > 3 * (high - low)

@@ -7,6 +7,7 @@ import numpy as np
 from .._measures.family import Family
 from .._models.fitting import refit
 from .._models.model import Model
+from .._models.reweighted import with_sampling_error
 from .._types import Distribution
 from .checks import diagnose
 from .diagnostics import Diagnostics
@@ -84,5 +85,6 @@ def under(
         x[:, j] = np.array([own.index(label) for label in labels[order[j]]])[x[:, j].astype(int)]
     measure, at = family.at_distinct(runs.theta)
     model = refit(integral.model, replace(runs, x=x, measure=measure, at=at))
+    model = with_sampling_error(model, family)
     inherited = [concern for concern in known.concerns if "failed run" in concern]
     return Expectation(model, family), diagnose(model, old.theta, inherited, [])

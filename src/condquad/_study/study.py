@@ -24,6 +24,7 @@ from .._models.candidates import FitCache, Kernels
 from .._models.data import Data
 from .._models.fitting import apply_margin, check_size, fit_model
 from .._models.model import Model
+from .._models.reweighted import with_sampling_error
 from .._results.checks import diagnose, with_advice_on_noise
 from .._results.expectation import Expectation
 from .._results.goal import Goal, check_goal, checked, linearise, sketch
@@ -237,7 +238,8 @@ class Study:
         return model
 
     def _posterior(self) -> Posterior:
-        model, count, concerns, notes = self._model(), self._store.count, [], [*self._options.notes]
+        model = with_sampling_error(self._model(), self._family)
+        count, concerns, notes = self._store.count, [], [*self._options.notes]
         if failed := count("failed"):
             concerns.append(
                 f"{failed} failed run(s) are left out. That can bias the result, if runs fail "

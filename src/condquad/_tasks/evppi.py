@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from .._arrays.layout import Layout
-from .._arrays.outputs import describe_outputs
+from numpy.typing import ArrayLike
+
 from .._measures.conditional import Conditional
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
-from .._study.stopping import Question
-from .._types import Array, Distribution
-from .information import InputGroups, check_population, values_given_model, with_differences
+from .._types import Distribution
 from .options import Options, over_all_inputs, run_study
+from .value.decision import check_population, read_prices
+from .value.groups import InputGroups, separable
+from .value.modelled import decision_of, decision_question, values_given_model
 
 
 def evppi(
@@ -20,6 +21,7 @@ def evppi(
     *,
     of: Any,
     budget: int,
+    wtp: ArrayLike | None = None,
     population: float = 1.0,
     **options: Unpack[Options],
 ) -> Estimate:
@@ -29,14 +31,18 @@ def evppi(
     ----------
     f : callable
         ``f(x)`` returns the net benefit of each option, ``(n, k)``. A single output is read
-        as the benefit of one option over another.
+        as the benefit of one option over another. With `wtp`, it returns
+        ``{"costs": ..., "effects": ...}``, each ``(n, k)``.
     x_dist : distribution
         Of all the inputs. Correlated Gaussian inputs are conditioned on each other.
     of : input, list of inputs, or list or dict of such lists
         Inputs are names, or positions from 0. ``"all"`` gives the EVPI. A list or dict of
-        groups gives one value for each, from the same runs.
+        groups gives one value for each, from the same runs. ``"each"`` gives one for every
+        input that varies, the most valuable first.
     budget : int
         The most runs of f.
+    wtp : float or array, optional
+        The willingness to pay for a unit of effect. An array adds a first axis to the result.
     population : float
         Multiplies the result: the number of people whom the decision affects.
     **options
@@ -52,26 +58,17 @@ def evppi(
     0.399
     """
     joint, options = over_all_inputs(x_dist, options, aimed=True)
-    groups = InputGroups.read(of, joint.layout)
+    groups, prices = InputGroups.read(of, joint.layout, separable(joint)), read_prices(wtp)
     check_population(population)
     for known in groups.columns:
         Conditional(joint, known)  # which refuses a split that it cannot make
-    if options.get("bounds") is not None:
-        raise ValueError("bounds does not apply to evppi, which models differences. Leave it out.")
 
     def answer(posterior: Posterior) -> Estimate:
-        found = values_given_model(posterior._model, joint, groups.columns)
-        return groups.estimate(found, population, posterior.diagnostics)
-
-    question = Question(
-        answer, conditional=True, outputs=with_differences, check=_check_options, aimed=True
-    )
-    return run_study(f, x_dist, None, budget, options, question)
-
-
-def _check_options(_: Array, outputs: Layout) -> None:
-    if outputs.entries:
-        raise ValueError(
-            f"f returns {describe_outputs(outputs)}, but evppi needs one number for each option. "
-            "Return (n, options), or a dict of (n,)."
+        decision, model = decision_of(posterior._model, prices)
+        found = values_given_model(model, decision, joint, groups.columns)
+        return groups.arranged(
+            decision.estimate(found, population, posterior.diagnostics, groups.column)
         )
+
+    question = decision_question(answer, prices, options, aimed=True)
+    return run_study(f, x_dist, None, budget, options, question)

@@ -15,6 +15,7 @@ from .._models.bounds import Bounds, GivenBounds
 from .._models.candidates import Kernels
 from .._models.data import Data
 from .._models.fitting import METHODS, check_kernels, check_option, check_size, fit_model
+from .._models.reweighted import with_sampling_error
 from .._models.two_stage.stein import WhitenedDraws, score_mismatch
 from .._results.checks import diagnose
 from .._results.expectation import Expectation
@@ -102,6 +103,7 @@ def fit(
     elif inputs:
         notes.append("x is not used, as neither x_dist nor score is given.")
     model = fit_model(runs, outputs.layout, method, kernels, draws=draws, bounds=stated)
+    model = with_sampling_error(model, family)
     diagnostics = diagnose(model, family.theta, [mismatch] if mismatch else [], notes)
     return warn_of_concerns(Posterior(Expectation(model, family), theta_measure, diagnostics))
 

@@ -1,0 +1,139 @@
+"""The expected value of sample information, from a simulator."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays.layout import Layout
+from .._measures.conditional import Conditional
+from .._measures.measure import Measure
+from .._measures.sobol import sobol_scores
+from .._results.estimate import Estimate
+from .._results.expectation import Expectation
+from .._results.posterior import Posterior
+from .._seeds import read_rng
+from .._types import Array, Distribution
+from .options import Options, over_all_inputs, run_study
+from .value.controls import Controls
+from .value.decision import Decision, check_population, choices, over_best, read_prices
+from .value.modelled import decision_of, decision_question
+from .value.regression import Regression
+from .value.trials import Trials
+
+# Independent scrambles of the inputs, whose spread shows the error, and the rows of each.
+_REPLICATES, _ROWS = 16, 4096
+# Rows from which the choice is learned. It errs at second order, so a slow search gets fewer.
+_LEARNED, _LEARNED_FOR_SEVERAL = 32_768, 8192
+_FEWEST_REPEATS, _MOST_REPEATS, _PRECISION = 2, 16, 1e-3
+_ANCHORS, _DRAWS = 512, 128
+
+
+def evsi(
+    f: Callable[..., Any],
+    x_dist: Distribution,
+    *,
+    trial: Callable[..., Any],
+    size: ArrayLike,
+    budget: int,
+    wtp: ArrayLike | None = None,
+    population: float = 1.0,
+    **options: Unpack[Options],
+) -> Estimate:
+    """Estimate the value of running a trial before choosing between options.
+
+    Parameters
+    ----------
+    f, x_dist, budget, wtp, population, **options
+        As in `evppi`. The budget goes to f alone: trials are simulated on its fitted model.
+    trial : callable
+        ``trial(x, size, rng)`` gets n rows of inputs, as f does, simulates one trial for each,
+        and returns its summaries, ``(n,)`` or ``(n, s)``. It should be cheap, as it simulates
+        up to a million trials for each size.
+    size : number or list of numbers
+        A list adds a last axis to the result.
+
+    Examples
+    --------
+    >>> import condquad as cq
+    >>> from scipy import stats
+    >>> trial = lambda x, size, rng: rng.normal(x, size**-0.5)
+    >>> value = cq.evsi(lambda x: x, stats.norm(), trial=trial, size=[1, 100], budget=16, rng=0)
+    >>> value.mean.round(2)
+    array([0.28, 0.4 ])
+    """
+    joint, options = over_all_inputs(x_dist, options)
+    prices, rng = read_prices(wtp), read_rng(options.get("rng"))
+    check_population(population)
+    probe = joint.values(sobol_scores(joint.dim, 0, 16, 0))
+    trials = Trials.read(trial, size, joint.layout, probe, rng.spawn(1)[0])
+
+    def answer(posterior: Posterior) -> Estimate:
+        decision, model = decision_of(posterior._model, prices)
+        f_itself = Expectation(model, Conditional(joint, np.arange(joint.dim)))
+        simulation = _Simulation(f_itself, joint, decision, trials)
+        found = list(map(simulation.value, trials.each))
+        estimate = decision.estimate(found, population, posterior.diagnostics, trials.column)
+        return trials.arranged(estimate)
+
+    question = decision_question(answer, prices, options, aimed=False)
+    return run_study(f, x_dist, None, budget, options, question)
+
+
+class _Simulation:
+    """Many rows of the fitted f. Choices are learned from one trial each, and scored on others."""
+
+    def __init__(self, f: Expectation, joint: Measure, decision: Decision, trials: Trials) -> None:
+        self._decision, self._trials = decision, trials
+        rng = np.random.default_rng(trials.seed)
+        seeds = rng.integers(2**32, size=_REPLICATES).tolist()
+        scores = np.stack([sobol_scores(joint.dim, 0, _ROWS, seed) for seed in seeds], axis=1)
+        self._x = joint.values(scores.reshape(-1, joint.dim))
+        self._y = f.mean(self._x)
+        # The regression sees only differences, which are what `_between` turns into benefits.
+        maps = [decision.effects] if decision.prices is None else [decision.effects, decision.costs]
+        tables = [self._y @ own.T for own in maps]
+        self._between, self._differences = Decision.between(tables, decision.prices)
+        self._anchors = np.arange(_ANCHORS) * _REPLICATES
+        self._errors = np.array(list(f.errors(self._x[self._anchors], _DRAWS, rng, False)[1]))
+        self._controls: dict[int, Controls] = {}
+
+    def _learn(self, size: float) -> Regression:
+        several = self._trials.summaries(self._x[:16], size, 0).layout.dim > 1
+        rows = _LEARNED_FOR_SEVERAL if several else _LEARNED
+        x, y = self._x[:rows], self._differences[:rows]
+        if rows not in self._controls:
+            self._controls[rows] = Controls(x, y)
+        layout = Layout.unnamed("difference ", y.shape[1])
+        return Regression(self._trials.summaries(x, size, 0), y, layout, self._controls[rows])
+
+    def value(self, size: float) -> tuple[Array, Array]:
+        regression, fits = self._learn(size), list[Array]()
+        while True:
+            for turn in range(len(fits), max(2 * len(fits), _FEWEST_REPEATS)):
+                fitted = regression(self._trials.summaries(self._x, size, 1 + turn).values)
+                fits.append(np.ascontiguousarray(fitted.T))
+            value, sampling, rest = self._score(regression, fits)
+            if len(fits) >= _MOST_REPEATS or np.all(
+                sampling <= np.maximum(rest, _PRECISION * value.max())
+            ):
+                return np.maximum(value, 0), np.hypot(sampling, rest)
+
+    def _score(self, regression: Regression, fits: list[Array]) -> Array:
+        """For each price: the gain, its error from sampling, and that from the two models."""
+        count, found = len(self._y), []
+        each = zip(self._between.loadings(count), self._decision.loadings(count), strict=True)
+        for between, loadings in each:
+            chosen = np.mean([choices(between @ fit) for fit in fits], axis=0)
+            own = over_best(loadings, self._y.mean(axis=0))
+            gains = (chosen * (own @ self._y.T)).sum(axis=1)
+            replicates = gains.reshape(len(own), _ROWS, _REPLICATES).mean(axis=1)
+            mean = replicates.mean(axis=1)
+            # The replicates estimate this error roughly, which the factor allows for.
+            spread = 1.3 * np.hypot.reduce(replicates.T - mean, axis=0) / (_REPLICATES - 1)
+            pulls = own.swapaxes(1, 2) @ chosen[..., self._anchors] / _ANCHORS
+            shifts = np.tensordot(self._errors, pulls, ([1, 2], [2, 1]))
+            rest = np.hypot(np.hypot.reduce(shifts) / np.sqrt(_DRAWS), regression.doubt(between))
+            found.append([mean, spread, rest])
+        return np.hstack(found)

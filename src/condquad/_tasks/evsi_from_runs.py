@@ -1,0 +1,67 @@
+"""The expected value of sample information, from a table of runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .._arrays.reading import read_columns
+from .._results.estimate import Estimate
+from .._types import RandomState
+from .value.controls import Controls
+from .value.decision import check_population
+from .value.outcome_tables import Outcomes
+from .value.regression import Regression, sampling_error, value_in_table
+from .value.trials import Trials
+
+_REPEATS = 8  # trials for each row, after which their noise is small beside that of the rows
+
+
+def evsi_from_runs(
+    y: Any,
+    x: Any,
+    *,
+    trial: Callable[..., Any],
+    size: ArrayLike,
+    costs: Any = None,
+    wtp: ArrayLike | None = None,
+    population: float = 1.0,
+    rng: RandomState = None,
+) -> Estimate:
+    """Estimate the value of a trial, from a probabilistic sensitivity analysis.
+
+    Parameters
+    ----------
+    y, x, costs, wtp, population
+        As in `evppi_from_runs`. The rows must be random draws, and the interval includes their
+        sampling error.
+    trial, size
+        As in `evsi`. For a table with names, `trial` gets a dict of its columns.
+    rng : int or Generator, optional
+        Seeds the trials.
+
+    Examples
+    --------
+    >>> import numpy as np, condquad as cq
+    >>> x = np.random.default_rng(0).normal(size=5000)
+    >>> trial = lambda x, size, rng: rng.normal(x, size**-0.5)
+    >>> cq.evsi_from_runs(x, x, trial=trial, size=[1, 100], rng=0).mean.round(1)
+    array([0.3, 0.4])
+    """
+    inputs = read_columns(x, "x")
+    outcomes = Outcomes.read(y, costs, wtp, (x, inputs))
+    check_population(population)
+    trials = Trials.read(trial, size, inputs.layout, outcomes.x, rng)
+    (decision, differences, layout), error = (
+        outcomes.differences(),
+        sampling_error(outcomes.in_order),
+    )
+    controls, found, checks = Controls(outcomes.x, differences), [], {}
+    for own in trials.each:
+        regression = Regression(trials.summaries(outcomes.x, own, 0), differences, layout, controls)
+        fresh = (trials.summaries(outcomes.x, own, 1 + turn) for turn in range(_REPEATS))
+        fits = [regression(summaries.values) for summaries in fresh]
+        found.append(value_in_table(decision, differences, regression, fits, error))
+        checks[f" at size {own}"] = regression.diagnostics
+    checked = outcomes.diagnostics(checks)
+    return trials.arranged(decision.estimate(found, population, checked, trials.column))

@@ -1,0 +1,93 @@
+"""I(θ) from one sample on which f is known, with weights that depend on θ."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._arrays.columns import check_same_order
+from .._arrays.outputs import read_output_table
+from .._arrays.reading import read
+from .._measures.family import read_fixed
+from .._measures.importance import Importance, span_of
+from .._models.bounds import Bounds
+from .._models.data import Data
+from .._models.fitting import check_size
+from .._models.model import Model
+from .._models.reweighted import Reweighted
+from .._models.sharing import Arrangement
+from .._results.checks import diagnose
+from .._results.expectation import Expectation
+from .._results.posterior import Posterior, warn_of_concerns
+from .._types import Array, Distribution
+
+
+def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution) -> Posterior:
+    """Estimate a posterior mean for every θ, such as a prior's scale, from the draws of one fit.
+
+    The weights are Pareto-smoothed, and the intervals are for the draws' Monte Carlo error,
+    autocorrelation included. Where the weights degenerate, they widen and a warning names the
+    range of θ that is safe. If f is expensive, give `parametric` weighted `Samples` instead.
+
+    Parameters
+    ----------
+    y : array, dict of arrays, data frame or xarray
+        f at each draw, ``(n,)`` or ``(n, ...)``, in the order drawn, chain after chain.
+    log_weights : callable
+        ``log_weights(theta)`` takes one θ and returns ``(n,)``: the log of the density at θ over
+        that which was sampled, up to a constant. ``-inf`` rules a draw out.
+    theta_dist : distribution
+        The range of θ that is of interest.
+
+    Examples
+    --------
+    >>> import numpy as np, condquad as cq
+    >>> from scipy import stats
+    >>> x = np.random.default_rng(0).normal(size=4000)
+    >>> posterior = cq.reweight(x, lambda shift: shift * x, stats.uniform(-1, 2))
+    >>> round(posterior(0.5).mean, 1)
+    0.5
+    """
+    if not callable(log_weights):
+        raise TypeError("log_weights must be a function of θ that returns one number a draw.")
+    outputs, measure = read_output_table(y, "y"), read_fixed(theta_dist, "theta_dist", "theta")
+    count, theta = len(outputs.values), measure.layout
+    check_size(count, outputs.layout.dim)
+
+    def ratios(point: Array) -> Array:
+        where = f"at {theta.describe(point)}"
+        try:
+            given = log_weights(theta.present(point))
+        except Exception as error:
+            raise ValueError(
+                f"log_weights failed {where} with {type(error).__name__}: {error}. "
+                "It must take one θ."
+            ) from error
+        check_same_order({"y": y, "log_weights": given})
+        if (logs := read(given, "The result of log_weights")[0]).shape != (count,):
+            raise ValueError(
+                f"log_weights returned shape {logs.shape}, and y has {count:,} draws. Return one "
+                "number for each, with the chains one after another in both."
+            )
+        if not np.isfinite(largest := logs.max()):
+            cause = "-inf for every draw, so all weights are zero," if largest < 0 else largest
+            raise ValueError(f"log_weights is {cause} {where}. Mend it, or narrow theta_dist.")
+        return np.asarray(np.exp(logs - largest))
+
+    importance = Importance(ratios, count, theta, span_of(measure))
+    runs = Data.without_x(outputs.values[:, :0], outputs.values)
+    standard, centre, scale = runs.standardised()
+    sets = [np.flatnonzero(scale)] if scale.any() else []
+
+    def build(part: Data, _: str) -> Reweighted:
+        return Reweighted(importance, lambda _: part.y, None)
+
+    terms, limits = (
+        Arrangement(standard.y, centre, scale, [], sets),
+        Bounds().limits(runs, outputs.layout),
+    )
+    model = Model(runs, outputs.layout, "reweighting", terms, limits, build)
+    model.importance = importance
+    return warn_of_concerns(
+        Posterior(Expectation(model, importance), measure, diagnose(model, theta, [], []))
+    )

@@ -1,0 +1,1 @@
+"""What the calls on the value of information share."""

@@ -1,0 +1,120 @@
+"""Taking out of a table's outcomes the noise that its other columns explain.
+
+A sparse polynomial in all columns is fitted once. Where a term has a factor in columns that are
+independent of what is learned, that factor's deviation from its mean is pure noise.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special, stats
+from scipy.sparse.csgraph import connected_components
+
+from ..._models.trend import Basis, Trend, select_terms
+from ..._types import Array, Indices
+
+_SEARCHED_ROWS, _SEARCHED_COLUMNS, _TERMS = 2048, 100, 48  # which keep a search under a second
+_SEARCHED_OUTPUTS = 8
+_TESTED_ROWS = 20_000
+_MOST_ROWS = 250_000  # beyond which the terms fill the memory, and noise hardly matters
+
+
+def rank_curves(table: Array, degree: int) -> Array:
+    """Legendre polynomials of each column's ranks, standardised: (n, d, degree)."""
+    ranks = 2 * stats.rankdata(table, axis=0) / (len(table) + 1) - 1
+    curves = np.polynomial.legendre.legvander(ranks, degree)[..., 1:]
+    spread = curves.std(axis=0)
+    return np.asarray((curves - curves.mean(axis=0)) / np.where(spread > 1e-9, spread, np.inf))
+
+
+def association(first: Array, second: Array) -> Array:
+    """The largest z-score between the curves of each pair of columns."""
+    scores = np.tensordot(first, second, (0, 0)) / np.sqrt(len(first))
+    return np.asarray(np.abs(scores).max(axis=(1, 3)))
+
+
+def beyond_chance(tests: int, risk: float) -> float:
+    return float(-special.ndtri(risk / 2 / tests))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Σ slopes × kept × loose. The factors are (terms, n), and `loose` is centred."""
+
+    slopes: Array  # (terms, m)
+    kept: Array
+    loose: Array
+
+    @cached_property
+    def values(self) -> Array:
+        return np.asarray((self.kept * self.loose).T @ self.slopes)
+
+    def influence(self, loadings: Array, chosen: Array) -> Array:
+        """Each row's pull on a gain, (prices, n), by way of the means of the loose factors."""
+        shares = np.tensordot(chosen, self.kept, (2, 1)) / chosen.shape[2]
+        return np.asarray((shares * (loadings @ self.slopes.T)).sum(axis=1) @ self.loose)
+
+
+class Controls:
+    def __init__(self, x: Array, y: Array) -> None:
+        self._y, self._terms = y, np.empty((0, 0), np.intp)
+        rows = np.random.default_rng(0).permutation(len(y))
+        self._tested, rows = rows[:_TESTED_ROWS], rows[:_SEARCHED_ROWS]
+        x, outputs = x[:, np.ptp(x[rows], axis=0) > 0], y[rows][:, np.ptp(y[rows], axis=0) > 0]
+        if x.shape[1] < 2 or not outputs.size or len(y) > _MOST_ROWS:
+            return
+        if x.shape[1] > _SEARCHED_COLUMNS:
+            strength = association(rank_curves(x[rows], 2), rank_curves(outputs, 2)).max(axis=1)
+            x = x[:, np.argsort(-strength)[:_SEARCHED_COLUMNS]]
+        points, outputs = _standardised(x), _standardised(outputs)
+        basis, most = _basis(points[rows]), min(_TERMS, len(rows) // 16)
+        sets = np.array_split(outputs, min(outputs.shape[1], _SEARCHED_OUTPUTS), axis=1)
+        terms = {
+            term for own in sets for term in select_terms(basis, points[rows], own, most).terms
+        }
+        if not terms:
+            return
+        used = np.any(list(terms), axis=0)
+        self._terms = np.array(sorted(terms))[:, used]
+        self._points, self._basis = points[:, used], _basis(points[rows][:, used])
+        values = self._values(self._terms)
+        self._slopes = np.linalg.lstsq((values.T - values.mean(axis=1)), y - y.mean(axis=0))[0]
+        self._curves = rank_curves(self._points[self._tested], 2)
+        scores = association(self._curves, self._curves)
+        self._family = connected_components(scores > beyond_chance(2 * scores.size, 0.01))[1]
+
+    def _values(self, terms: Indices) -> Array:
+        return Trend(self._basis, tuple(map(tuple, terms.tolist())))(self._points)[1:]
+
+    def noise(self, known: Array) -> Noise:
+        """The part of y that has a mean of zero whatever these values are."""
+        y, rows = self._y, self._tested
+        if self._terms.size:
+            curves = rank_curves(known[rows], 3)
+            scores = association(curves, self._curves).max(axis=0)
+            related = scores > beyond_chance(6 * len(scores) * known.shape[1], 0.01)
+            held = np.isin(self._family, self._family[related])
+            kept, loose = self._values(self._terms * held), self._values(self._terms * ~held)
+            noise = Noise(self._slopes, kept, loose - loose.mean(axis=1, keepdims=True))
+            # Columns may depend on each other too weakly, or too subtly, for the test of pairs.
+            products = curves.reshape(len(rows), -1, 1) * _standardised(noise.values)[rows, None]
+            limit = beyond_chance(products[0].size, 0.002) * np.sqrt((products**2).sum(axis=0))
+            if (np.abs(products.sum(axis=0)) <= limit).all():
+                spreads = (
+                    np.hypot.reduce(v - y.mean(axis=0), axis=0) for v in (y - noise.values, y)
+                )
+                return Noise(self._slopes * np.less(*spreads), noise.kept, noise.loose)
+        return Noise(y[:0], *np.empty((2, 0, len(y))))
+
+
+def _standardised(table: Array) -> Array:
+    spans = np.ptp(table, axis=0)
+    offsets = (table - table.mean(axis=0)) / np.where(spans > 0, spans, np.inf)
+    return np.asarray(offsets / np.where(spans > 0, offsets.std(axis=0), 1))
+
+
+def _basis(points: Array) -> Basis:
+    """A column with a few values is taken to show all that it has."""
+    few = np.array([len(np.unique(column)) <= 8 for column in points.T])
+    return Basis(points, few, np.zeros(len(few), bool))

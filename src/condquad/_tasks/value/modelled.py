@@ -1,0 +1,100 @@
+"""A decision whose options come from a model of f."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..._arrays.layout import Layout
+from ..._arrays.outputs import arrays_of, describe_outputs
+from ..._measures.conditional import Conditional
+from ..._measures.measure import Measure
+from ..._models.model import Model
+from ..._results.estimate import Estimate
+from ..._results.expectation import Expectation
+from ..._results.functionals import over_theta
+from ..._results.posterior import Posterior
+from ..._study.stopping import Question
+from ..._types import Array, Indices
+from ..options import Options
+from .decision import Decision, advantages, favourite
+
+_TABLES = ("effects", "costs")
+
+
+def decision_question(
+    answer: Callable[[Posterior], Estimate], prices: Array | None, options: Options, aimed: bool
+) -> Question:
+    if options.get("bounds") is not None:
+        raise ValueError("bounds does not apply here, as differences are modelled. Leave it out.")
+
+    def outputs(y: Array, layout: Layout) -> tuple[Array, Layout]:
+        return with_differences(*_tables(y, layout, prices), prices)
+
+    def check(y: Array, layout: Layout) -> None:
+        _tables(y, layout, prices)
+
+    return Question(answer, conditional=True, outputs=outputs, check=check, aimed=aimed)
+
+
+def _tables(y: Array, outputs: Layout, prices: Array | None) -> tuple[list[Array], Layout]:
+    """f's net benefits, or its effects and costs, and the options."""
+    arrays = {name: (shape, columns) for name, shape, columns in arrays_of(outputs)}
+    if prices is None:
+        if set(arrays) == set(_TABLES):
+            raise ValueError("f returns costs and effects. Give wtp, the willingness to pay.")
+        if outputs.entries:
+            raise ValueError(
+                f"f returns {describe_outputs(outputs)}, but one number is needed for each option. "
+                "Return (n, options), or a dict of (n,)."
+            )
+        return [y], outputs
+    shapes = {shape for shape, _ in arrays.values()}
+    if set(arrays) != set(_TABLES) or len(shapes) > 1 or len(shapes.pop()) > 1:
+        raise ValueError(
+            f"f returns {describe_outputs(outputs)}. With wtp it must return "
+            '{"costs": ..., "effects": ...}, each (n, options), for the same options.'
+        )
+    return [y[:, arrays[name][1]] for name in _TABLES], Layout.unnamed("option ", outputs.dim // 2)
+
+
+def with_differences(
+    tables: Sequence[Array], options: Layout, prices: Array | None
+) -> tuple[Array, Layout]:
+    """Each table's k options, then their k − 1 advantages, so that one fit offers both."""
+    names, best = list(options.names), favourite(tables, prices)
+    if options.dim > 1:
+        names += [f"{name} less {names[best]}" for name in np.delete(names, best)]
+        tables = [np.hstack([table, advantages(table, best)]) for table in tables]
+    if prices is not None:
+        names = [f"{table} of {name}" for table in _TABLES for name in names]
+    return np.hstack(tables), options if len(names) == 1 else Layout("vector", tuple(names))
+
+
+def decision_of(model: Model, prices: Array | None) -> tuple[Decision, Model]:
+    """From a model of `with_differences`, of which it returns the part that is used.
+
+    Options are used apart if they depend on different inputs, and as differences if they
+    share most of their variation: whichever predicts the differences better.
+    """
+    count = 1 if prices is None else 2
+    options = (model.outputs.dim // count + 1) // 2
+    best = favourite([table[:, :options] for table in np.hsplit(model.table.y, count)], prices)
+
+    def loadings(errors: Array) -> Array:
+        if options == 1:
+            return np.array([[0.0], [1.0]])
+        apart, unit = advantages(errors[:, :options], best), np.eye(options)
+        if np.hypot.reduce(apart, None) < np.hypot.reduce(errors[:, options:], None):
+            return np.hstack([unit, 0 * unit[:, 1:]])
+        return np.hstack([0 * unit, np.delete(unit, best, axis=1)])
+
+    decision = Decision.of(list(map(loadings, np.hsplit(model.left_out_errors(), count))), prices)
+    return decision, model.only(np.flatnonzero((decision.effects + decision.costs).any(axis=0)))
+
+
+def values_given_model(
+    model: Model, decision: Decision, joint: Measure, groups: Sequence[Indices]
+) -> list[tuple[Array, Array]]:
+    families = map(partial(Conditional, joint), groups)
+    return [over_theta(Expectation(model, f), f.theta_measure, decision.gain)[:2] for f in families]

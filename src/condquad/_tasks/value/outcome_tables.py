@@ -1,0 +1,126 @@
+"""Tables of the options' outcomes: reading them, pairing them, and checking them against x."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._arrays.columns import Columns, check_aligned
+from ..._arrays.layout import Layout, pair_labels
+from ..._arrays.reading import read_columns
+from ..._errors import warn
+from ..._models.data import Data
+from ..._models.fitting import check_size
+from ..._models.repeats import without_copies
+from ..._results.diagnostics import Diagnostics
+from ..._types import Array
+from .controls import association, beyond_chance, rank_curves
+from .decision import Decision, read_prices
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Net benefits, or effects and costs, with the options in one order."""
+
+    tables: list[Array]
+    options: Layout
+    prices: Array | None
+    x: Array
+    concerns: list[str]
+    notes: list[str]
+
+    @classmethod
+    def read(
+        cls, y: Any, costs: Any, wtp: ArrayLike | None, x: tuple[Any, Columns | None] = (None, None)
+    ) -> "Outcomes":
+        """`x` is the table of inputs, as given and as read."""
+        if (costs is None) != (wtp is None):
+            raise TypeError("costs and wtp go together. Give both, or give net benefits as y.")
+        concerns, notes, prices = list[str](), list[str](), read_prices(wtp)
+        effects, spending = _read_options(y, "y", notes), None
+        if costs is not None:
+            spending = _paired(_read_options(costs, "costs", notes), effects.layout, concerns)
+        check_aligned((y, effects), x, (costs, spending))
+        check_size(*effects.values.shape)
+        tables = [table.values for table in (effects, spending) if table]
+        inputs = x[1].values if x[1] else tables[0][:, :0]
+        if x[1]:  # without inputs, equal rows may be chance
+            once = without_copies(Data.without_x(inputs, np.hstack(tables)))
+            tables, inputs = np.hsplit(once.y, len(tables)), once.theta
+        return cls(tables, effects.layout, prices, inputs, concerns, notes)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the options, with the rival of a single one."""
+        return self.options.names if self.options.dim > 1 else ("baseline", *self.options.names)
+
+    def differences(self) -> tuple[Decision, Array, Layout]:
+        decision, y = Decision.between(self.tables, self.prices)
+        stems = [""] if self.prices is None else ["effect ", "cost "]
+        names = (f"{stem}difference {j}" for stem in stems for j in range(y.shape[1] // len(stems)))
+        return decision, y, Layout("vector", tuple(names))
+
+    @property
+    def in_order(self) -> bool:
+        """Whether the rows may be as they were drawn, and are not sorted by anything at hand."""
+        decision, y, _ = self.differences()
+        benefit = y @ next(decision.loadings(len(y)))[0].T
+        steps = np.diff(np.hstack([t[:20_000] for t in (self.x, *self.tables, y, benefit)]), axis=0)
+        return not ((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)).any()
+
+    def _are_unrelated(self) -> bool:
+        """Whether no outcome's rank, or its size, follows any input's rank by more than chance."""
+        y = np.hstack([np.hstack([t, t[:, 1:] - t[:, :1]])[:20_000] for t in self.tables])
+        scores = association(rank_curves(self.x[:20_000], 4), rank_curves(y, 2))
+        return bool(0 < scores.max() < beyond_chance(8 * int(np.count_nonzero(scores)), 0.01))
+
+    def diagnostics(self, checks: Mapping[str, Diagnostics | None]) -> Diagnostics | None:
+        """Those of every fit, whose keys are added to the names of its outputs. Concerns warn."""
+        fits, concerns = {key: own for key, own in checks.items() if own}, list(self.concerns)
+        if fits and self._are_unrelated():
+            concerns.append(
+                "No column of x explains any of the outcomes. Either these inputs do not matter, "
+                "or the tables' rows are in different orders. Check that they list the same runs."
+            )
+        concerns = list(
+            dict.fromkeys(concerns + [c for own in fits.values() for c in own.concerns])
+        )
+        notes = dict.fromkeys(self.notes + [note for own in fits.values() for note in own.notes])
+        for concern in concerns:
+            warn(concern)
+        if not fits:
+            return None
+        outputs = {
+            name + key: one for key, own in fits.items() for name, one in own.outputs.items()
+        }
+        first = next(iter(fits.values()))
+        return replace(first, outputs=outputs, concerns=tuple(concerns), notes=tuple(notes))
+
+
+def _read_options(given: Any, argument: str, notes: list[str]) -> Columns:
+    table = read_columns(given, argument)
+    numbering = table.row_numbers()
+    if not numbering.any() or numbering.all():
+        return table
+    names = table.layout.select(np.flatnonzero(numbering)).names
+    notes.append(f"In {argument}, {list(names)} is read as row numbers, and not as an option.")
+    return table.select(np.flatnonzero(~numbering))
+
+
+def _paired(costs: Columns, effects: Layout, concerns: list[str]) -> Columns:
+    own = costs.layout
+    if own.dim != effects.dim:
+        raise ValueError(
+            f"costs has {own.dim} column(s) and the effects have {effects.dim}. "
+            "Give one column for each option in both."
+        )
+    if own.named and effects.named:
+        if order := pair_labels(effects.names, own.names, "costs"):
+            return costs.select(np.array(order))
+        concerns.append(
+            f"The costs, {list(own.names)}, and the effects, {list(effects.names)}, have unrelated "
+            "names, so they are paired in that order. Give them the same names."
+        )
+    return costs

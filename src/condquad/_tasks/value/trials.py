@@ -1,0 +1,92 @@
+"""A user's simulated trial: its sizes, its summaries, and the choices that they lead to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._arrays.columns import Columns
+from ..._arrays.layout import Layout
+from ..._arrays.reading import as_floats, read_columns
+from ..._results.estimate import Estimate
+from ..._results.labels import Labels
+from ..._seeds import read_rng
+from ..._types import Array, RandomState
+
+_MOST_SIZES = 1000
+_MOST_NUMBERS = 2**22  # in one call of the trial, with the random numbers of f
+
+
+@dataclass(frozen=True)
+class Trials:
+    simulate: Callable[..., Any]
+    inputs: Layout
+    sizes: Array
+    seed: int
+
+    @classmethod
+    def read(
+        cls, trial: Any, size: ArrayLike, inputs: Layout, x: Array, rng: RandomState
+    ) -> "Trials":
+        """It is tried at every size, on some of the rows `x`."""
+        if not callable(trial):
+            raise TypeError(f"trial is {trial!r}. Give a function trial(x, size, rng).")
+        sizes = as_floats(size, "size")
+        if (
+            sizes.ndim > 1
+            or not 0 < sizes.size <= _MOST_SIZES
+            or not (np.isfinite(sizes) & (sizes >= 0)).all()
+        ):
+            raise ValueError(
+                f"size is {size!r}. Give up to {_MOST_SIZES:,} numbers, none negative."
+            )
+        trials = cls(trial, inputs, sizes, int(read_rng(rng).integers(2**63)))
+        for own in trials.each:
+            # Two counts of rows, since one might equal the size or the number of summaries.
+            if len({trials.summaries(x[:rows], own, 0).layout.dim for rows in (3, 16)}) > 1:
+                raise ValueError(
+                    "The number of summaries that trial returns depends on the number of rows. "
+                    "Check for (n, 1) broadcast against (n,)."
+                )
+        return trials
+
+    @property
+    def each(self) -> list[float]:
+        return [int(size) if size.is_integer() else size for size in self.sizes.ravel().tolist()]
+
+    @property
+    def column(self) -> Labels:
+        return {"size": np.array(self.each)} if self.sizes.ndim else {}
+
+    def arranged(self, found: Estimate) -> Estimate:
+        return found if self.sizes.ndim else found[..., 0]
+
+    def summaries(self, x: Array, size: float, turn: int) -> Columns:
+        """One trial for each row. Sizes share their random numbers, which smooths the curve."""
+        rng = np.random.default_rng([self.seed, turn])
+        step = max(_MOST_NUMBERS // sum((prod(shape) for _, shape in self.inputs.random), 1), 1)
+        parts = [self._once(x[start : start + step], size, rng) for start in range(0, len(x), step)]
+        return Columns("trial", np.vstack([part.values for part in parts]), parts[0].layout)
+
+    def _once(self, x: Array, size: float, rng: np.random.Generator) -> Columns:
+        try:
+            result = self.simulate(self.inputs.present(x), size, rng)
+        except Exception as error:
+            raise ValueError(
+                f"trial failed for size {size} with {type(error).__name__}: {error}. It must take "
+                "(x, size, rng), with x for many rows at once."
+            ) from error
+        shape = (len(x),) if hasattr(result, "keys") else np.shape(np.asarray(result, object))
+        if (
+            len(shape) not in (1, 2)
+            or shape[0] != len(x)
+            or len((found := read_columns(result, "The result of trial")).values) != len(x)
+        ):
+            raise ValueError(
+                f"trial returned shape {shape} for {len(x)} rows of inputs. Return the summaries "
+                "of one trial for each row: (n,) or (n, s)."
+            )
+        return found
