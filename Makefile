@@ -3,13 +3,16 @@ BIN := .venv/bin
 # The peers pin SciPy, so they get an environment of their own.
 PEERS := .venv/peers/bin
 
-.PHONY: demo test oldest experiments benchmarks
+.PHONY: demo test site oldest experiments benchmarks
 
 demo: .venv/.core
 	mkdir -p demo
 	$(BIN)/condquad run examples/sir.py --budget 256 --seed 0 --store demo/sir.db --plot demo/sir.png
 
-test: .venv/.test
+site: .venv/.test
+	$(BIN)/mkdocs build --strict
+
+test: site
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
@@ -36,6 +39,7 @@ benchmarks: .venv/.peers
 	$(PEERS)/python benchmarks/simulators.py
 	$(PEERS)/python benchmarks/questions.py
 	$(PEERS)/python benchmarks/ladders.py
+	$(PEERS)/python benchmarks/gallery.py
 	$(PEERS)/python benchmarks/speed.py
 
 $(BIN)/python:
@@ -46,7 +50,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,docs]"
 	touch $@
 
 .venv/.peers: pyproject.toml | $(BIN)/python

@@ -1,8 +1,10 @@
 """The pictures in the README and in docs/method.md."""
 
+import re
+
 import numpy as np
 from harness import PROBLEMS
-from publishing import panels, save
+from publishing import DOCS, panels, save
 
 import condquad as cq
 
@@ -12,7 +14,19 @@ def _band(ax, at, estimate, label):
     ax.fill_between(at, *estimate.interval(), alpha=0.25, lw=0)
 
 
+def readme():
+    code = re.search(r"```python\n(.*?)```", (DOCS.parent / "README.md").read_text("utf-8"), re.S)[
+        1
+    ]
+    exec(code, names := {})
+    (ax,) = panels(1, size=(6, 2.4))
+    names["posterior"].plot(ax, answer=names["share"]).figure.savefig(
+        DOCS / "figures" / "readme.png", dpi=110
+    )
+
+
 def stages():
+    readme()
     problem, thetas = PROBLEMS["sir"], np.linspace(0.1, 0.8, 60)
     truth = problem.truth(thetas)
 

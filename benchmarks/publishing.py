@@ -26,7 +26,7 @@ def publish(name, text):
     block = f"<!-- {name} -->\n{text}\n<!-- /{name} -->"
     print(block, end="\n\n", flush=True)
     pattern = re.compile(f"<!-- {name} -->.*?<!-- /{name} -->", re.DOTALL)
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         if pattern.search(old := page.read_text("utf-8")):
             page.write_text(pattern.sub(lambda _: block, old), "utf-8")
 

@@ -1,26 +1,30 @@
 """Every timing as a ratio measured in one run. Run it on an idle machine."""
 
 import multiprocessing
+import os
 import resource
 import subprocess
 import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import baselines
 import numpy as np
 import peers
-from harness import PROBLEMS, named_questions, rms
+from harness import PROBLEMS, named_questions, rms, trial
 from publishing import publish, table
 from scipy import linalg, stats
 from scipy.spatial.distance import cdist
 
 import condquad as cq
+from condquad._design.active import ActiveDesign
 from condquad._gp.likelihood import Evaluation, TrainingSet
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
 from condquad._study import study as study_module
+from condquad._threads import one_thread
 
 
 def seconds(job, repeats=1):
@@ -49,8 +53,13 @@ def likelihood():
         def ours(training=training, kernel=kernel, dim=dim):
             Evaluation(training, kernel, np.r_[np.zeros(dim), np.log(1e-4)]).derivatives()
 
-        pair = seconds(ours, 9), min(lapack() for _ in range(9))
-        yield f"Likelihood and gradient, n = 2,048, {dim} inputs", "`potrf` + `potri`", *pair
+        with one_thread():  # as in a fit
+            pair = seconds(ours, 9), min(lapack() for _ in range(9))
+        yield (
+            f"Likelihood and gradient, n = 2,048, {dim} inputs",
+            "`potrf` + `potri`, one thread each",
+            *pair,
+        )
 
 
 def default_fit():
@@ -59,6 +68,39 @@ def default_fit():
     ours = seconds(lambda: cq.fit(y, theta=theta, x=x, x_dist=problem.x_dist)(100.0), 3)
     theirs = seconds(lambda: baselines.gaussian_process(np.column_stack([x, theta]), y))
     yield "Default `fit` of 1,024 runs of `dose`", "One scikit-learn fit", ours, theirs
+
+
+def under_load():
+    problem = PROBLEMS["dose"]
+    theta, x, y = baselines.sobol_runs(problem, 2000, np.random.default_rng(0))
+
+    def job():
+        cq.fit(y - 0.5, theta=theta, x=x, x_dist=problem.x_dist)(100.0)
+
+    idle, spin = seconds(job), [sys.executable, "-c", "while True: pass"]
+    hogs = [subprocess.Popen(spin) for _ in range(os.cpu_count())]
+    try:
+        busy = seconds(job)
+    finally:
+        for hog in hogs:
+            hog.kill()
+    yield "`fit` of 2,000 runs, with every core busy", "The same, idle", busy, idle
+
+
+def whole_call():
+    ours = theirs = 0
+    for name in list(PROBLEMS)[:8]:
+        problem, thetas = PROBLEMS[name], named_questions(name)[0]
+        ours += trial(name, 256, 0, {}).seconds
+        theirs += seconds(
+            partial(baselines.emulator, problem, 256, thetas, np.random.default_rng(0))
+        )
+    yield (
+        "`parametric` at 256 runs, on the 8 reference problems",
+        "A scikit-learn fit, averaged",
+        ours,
+        theirs,
+    )
 
 
 def _shared_grid(groups, nodes):
@@ -125,7 +167,7 @@ def imports():
 
 
 def choosing():
-    owners = {"propose": study_module.ActiveDesign, "fit_model": study_module}
+    owners = {"propose": ActiveDesign, "fit_model": study_module}
     spent = dict.fromkeys(owners, 0.0)
     originals = {name: getattr(owner, name) for name, owner in owners.items()}
 
@@ -153,14 +195,39 @@ def _sleepy(x, theta):
     return np.cos(x * theta)
 
 
-def workers():
-    def job(executor):
-        options = {"vectorized": False, "executor": executor, "rng": 0}
-        cq.parametric(_sleepy, stats.norm(), stats.uniform(), budget=128, **options)
+def _erratic_seconds(x):
+    """From 0.1 to 1, evenly in the logarithm."""
+    return 0.1 * 10 ** (x * 1000 % 1)
 
-    with ProcessPoolExecutor(8) as pool:
-        ours = seconds(lambda: job(pool))
-    yield "128 runs that sleep 0.25 s, on 8 workers", "One worker", ours, seconds(lambda: job(None))
+
+def _erratic(x, theta):
+    time.sleep(_erratic_seconds(x))
+    return np.cos(x * theta)
+
+
+def _on_workers(f, count, overlap):
+    """Seconds in all, and the runs' x. The time counts from a process that has fitted nothing."""
+    start, study = time.perf_counter(), cq.Study(stats.norm(), stats.uniform(), rng=0)
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
+        study.run(f, budget=128, vectorized=False, executor=pool, overlap=overlap)
+        return time.perf_counter() - start, study.finished.x
+
+
+def workers():
+    one, _ = alone(_on_workers, _sleepy, 1, False)
+    for overlap in (False, True):
+        option, (ours, _) = (
+            ", with `overlap`" if overlap else "",
+            alone(_on_workers, _sleepy, 8, overlap),
+        )
+        yield f"128 runs of 0.25 s on 8 workers, cold{option}", "One worker", ours, one
+        whole, x = alone(_on_workers, _erratic, 8, overlap)
+        yield (
+            f"Time at work when runs take 0.1 to 1 s{option}",
+            "The whole call",
+            _erratic_seconds(x).sum() / 8,
+            whole,
+        )
 
 
 def _large(kind, runs):
@@ -202,6 +269,20 @@ def _million():
     return seconds(lambda: _fit_shared(*_shared_grid(1000, 1000))), _megabytes()
 
 
+def _noisy(runs):
+    _warm_up()
+    (a, b, noise), theta = np.random.default_rng(0).normal(size=(3, runs)), np.linspace(0, 1, runs)
+    y, x = np.sin(a + 2 * theta) + b**2 * theta + noise, np.c_[a, b]
+    return seconds(
+        lambda: cq.fit(y, theta=theta, x=x, x_dist=[stats.norm()] * 2)(0.5)
+    ), _megabytes()
+
+
+def noisy_scale():
+    (small, _), (large, megabytes) = (alone(_noisy, runs) for runs in (10**5, 10**6))
+    yield f"`fit` of 1,000,000 noisy runs, in {megabytes:,.0f} MB", "100,000 runs", large, small
+
+
 def _warm_up():
     warnings.simplefilter("ignore")
     cq.integrate(np.cos, stats.norm(), budget=16, rng=0)
@@ -215,8 +296,8 @@ def alone(function, *arguments):
 
 def scale():
     rows = []
-    kinds = [("dose", call, grouped) for call in ("fit", "parametric") for grouped in (False, True)]
-    for kind in [*kinds, ("sir", "parametric", False), ("exceedance", "fit", False)]:
+    kinds = [("dose", "fit", False), ("dose", "parametric", True), ("exceedance", "fit", False)]
+    for kind in kinds:
         small, large = (alone(_large, kind, runs) for runs in (10_000, 100_000))
         rows.append(
             [
@@ -236,7 +317,19 @@ def scale():
     publish("scale", f"{table(header, rows)}\n\n{million}")
 
 
-RATIOS = [likelihood, default_fit, shared_nodes, many_thetas, rule, choosing, workers, imports]
+RATIOS = [
+    likelihood,
+    under_load,
+    default_fit,
+    whole_call,
+    shared_nodes,
+    many_thetas,
+    noisy_scale,
+    rule,
+    choosing,
+    workers,
+    imports,
+]
 
 if __name__ == "__main__":
     wanted = sys.argv[1:] or [job.__name__ for job in (*RATIOS, scale)]

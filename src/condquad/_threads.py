@@ -7,8 +7,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
-# Below this order, waking threads costs more than they save.
-_THREADED_ORDER = 700
+# Idle BLAS threads spin, which on a busy machine slows short operations tenfold. Only the passes
+# of a low-rank fit are long enough to be safe from that.
+_THREADED_RUNS = 4096
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -53,9 +54,15 @@ def _pools() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def threads_for(order: int) -> AbstractContextManager[None]:
-    """Keep BLAS on one thread while it works on small matrices."""
-    return nullcontext() if order >= _THREADED_ORDER else _LIMIT.held(_pools())
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For BLAS. It also serves as a decorator."""
+    with _LIMIT.held(_pools()):
+        yield
+
+
+def threads_for(runs: int) -> AbstractContextManager[None]:
+    return nullcontext() if runs >= _THREADED_RUNS else one_thread()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import sys
 import time
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
-from threading import Barrier
+from threading import Barrier, Event
 
 import numpy as np
 import psutil
@@ -166,3 +166,32 @@ def test_dask_with_a_killed_worker(tmp_path, serial):
         assert cq.parametric(f, NORMAL, UNIT, executor=client, **OPTIONS)(0.5).mean == serial
         assert_only_the_killer_fails(client, 0)
     assert (tmp_path / "died").exists()
+
+
+def test_overlap_goes_on_past_a_slow_run():
+    release, calls = Event(), []
+
+    def f(x, theta):
+        calls.append(x)
+        if len(calls) == 64:
+            release.set()
+        if x == calls[0]:  # without overlap, no second batch would start before this run ends
+            assert release.wait(60)
+        return np.cos(x * theta)
+
+    options = {"vectorized": False, "overlap": True, "budget": 64, "rng": 0}
+    with ThreadPoolExecutor(3) as pool:
+        posterior = cq.parametric(f, NORMAL, UNIT, executor=pool, **options)
+    assert len(calls) == posterior.diagnostics.runs == 64
+    assert posterior(0.5).mean == pytest.approx(np.exp(-0.125), abs=1e-3)
+
+
+def test_overlap_stops_at_a_tolerance_and_at_failures():
+    options = {"vectorized": False, "overlap": True, "budget": 400, "rng": 0}
+    with ThreadPoolExecutor(2) as pool:
+        found = cq.integrate(np.cos, NORMAL, executor=pool, tol=1e-3, **options)
+        assert found.diagnostics.tol_reached
+        assert found.diagnostics.runs < 100
+        with pytest.raises(cq.RunError) as caught:
+            cq.integrate(lambda x: 1 // 0, NORMAL, executor=pool, **options)
+    assert len(caught.value.failed.ids) <= 100

@@ -64,6 +64,9 @@ def run(
     ] = None,
     tol: Annotated[float | None, Option(help="Stop at this 95% half-width.")] = None,
     rtol: Annotated[float | None, Option(help="Stop at this half-width relative to I.")] = None,
+    overlap: Annotated[
+        bool, Option("--overlap", help="Keep workers busy, at the cost of repeatability.")
+    ] = False,
     retry: Annotated[bool, Option("--retry", help="Try the failed runs again.")] = False,
     skip_failed: o.SkipFailed = False,
     method: o.Method = "auto",
@@ -125,6 +128,7 @@ def run(
                 vectorized=command is None and names.get("vectorized", True),
                 executor=executor,
                 timeout=timeout if command is None else None,
+                overlap=overlap,
                 retry=retry,
                 skip_failed=skip_failed,
             )

@@ -20,7 +20,7 @@ from .._models.model import Model
 from .._models.surrogate import Surrogate
 from .._models.two_stage.stage_one import StageOne
 from .._results.tape import Functional
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array, Indices
 from .aim import contributions, focused
 from .fixed import Proposal
@@ -58,7 +58,7 @@ class ActiveDesign:
     def propose(self, theta: Array, latent: Array, count: int) -> Proposal:
         """`count` more runs, given all those asked for so far, whether finished or not."""
         asked = Data(theta, latent, latent[:, :0], *self._family.at_distinct(theta))
-        with threads_for(len(theta)):
+        with one_thread():
             if self._stages:
                 return self._in_groups(asked, count)
             return (self._balanced if self._unresolved(asked, count) else self._singly)(

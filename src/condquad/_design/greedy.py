@@ -47,7 +47,7 @@ class VarianceReduction:
         self._cross = self._cross if weights is None else weights @ self._cross
         self._variance = 1 - inner(self._whitened, pairs=False) + inner(self._gap, pairs=False)
         self._noise = self._noise + 1e-12 * inner(self._gap, pairs=False)  # what rounding hides
-        self._updates = np.empty((0, len(self._pool)))
+        self._updates, self._picked = np.empty((64, len(self._pool))), 0
 
     def _total_variance(self) -> Array:
         # Rounding can overshoot at a run.
@@ -61,10 +61,14 @@ class VarianceReduction:
         root = np.sqrt(self._total_variance()[pick])
         column = self._kernel(self._pool[pick : pick + 1], self._pool)[0]
         column += self._gap[:, pick] @ self._gap - self._whitened[:, pick] @ self._whitened
-        column = (column - self._updates[:, pick] @ self._updates) / root
+        updates = self._updates[: self._picked]
+        column = (column - updates[:, pick] @ updates) / root
         self._cross -= np.outer(self._cross[:, pick] / root, column)
         self._variance -= column**2
-        self._updates = np.vstack([self._updates, column])
+        if self._picked == len(self._updates):
+            self._updates = np.vstack([updates, np.empty_like(updates)])
+        self._updates[self._picked] = column
+        self._picked += 1
 
 
 def pick_greedily(reductions: Sequence[VarianceReduction], count: int) -> Indices:

@@ -28,7 +28,7 @@ def balanced_groups(runs: Data) -> list[Indices]:
         not runs.theta.size
         or runs.measure.by_value.any()
         or any(runs.levels)
-        or len(runs) < GROUP * _FEWEST_GROUPS
+        or (runs.group_sizes == GROUP).sum() < _FEWEST_GROUPS
     ):
         return []
 

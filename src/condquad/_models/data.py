@@ -87,6 +87,13 @@ class Data:
         rows = self.shuffle[-16 if self.theta.size else -1 :]
         return Target(self.theta[rows], self.measure.take(self.at[rows]))
 
+    @cached_property
+    def group_sizes(self) -> Indices:
+        """How many runs each distinct θ has, without listing them."""
+        if self.theta.shape[1] == 1:  # which sorts many times faster than rows do
+            return np.unique(self.theta, return_counts=True)[1]
+        return np.unique(self.theta, axis=0, return_counts=True)[1]
+
     def groups(self) -> list[Indices]:
         """The rows of each distinct θ."""
         _, labels, counts = np.unique(self.theta, axis=0, return_inverse=True, return_counts=True)

@@ -1,5 +1,6 @@
 """From runs to a Model: which method serves, and within what limits."""
 
+import functools
 from dataclasses import replace
 from functools import partial
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import check_outputs
-from .._kernels.kernels import Matern, check_kernel
+from .._kernels.kernels import Matern, Shape, check_kernel
+from .._kernels.product import ProductKernel
 from .._measures.measure import Measure, Target
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array
 from .balanced import Balanced, balanced_groups
 from .bounds import Bounds
@@ -63,6 +65,14 @@ def check_size(runs: int, outputs: int) -> None:
     if runs > MAX_RUNS:
         raise ValueError(f"There are {runs:,} runs, and the limit is {MAX_RUNS:,}. Use a subset.")
     check_outputs(outputs)
+
+
+@functools.cache
+def prepare_to_fit() -> None:
+    """Load the compiled loops, so that the wait for the first runs pays for it."""
+    kernel, points = ProductKernel((Shape.RBF,), np.ones(1)), np.eye(2)[None, :, :1]
+    with one_thread():
+        kernel.slopes(points, gram := kernel.gram(points), gram, points[..., 0])
 
 
 def fit_model(
@@ -139,7 +149,7 @@ def regress(theta: Array, y: Array, outputs: Layout, levels: tuple[int, ...]) ->
     if theta.shape[1] > 1 or any(levels):
         return fit_model(runs, outputs, "auto", Kernels())
     terms, limits = arrange(runs, outputs, True), Bounds().limits(runs, outputs)
-    with threads_for(0):
+    with one_thread():
         return Model(runs, outputs, "regression", terms, limits, lambda part, _: Spline(part))
 
 
@@ -172,10 +182,11 @@ def _method_for(runs: Data, asked: str) -> str:
     if runs.x.size:
         if asked != "auto" or not runs.theta.size:
             return asked if runs.theta.size else "joint"
-        table = common_nodes(runs, runs.groups()) if len(runs) > MAX_DENSE else None
+        large = len(runs) > MAX_DENSE and runs.group_sizes.min() >= _KRONECKER_NODES
+        table = common_nodes(runs, runs.groups()) if large else None
         on_grid = table is not None and table.shape[1] >= _KRONECKER_NODES and len(table) >= 8
         return "two-stage" if on_grid else "joint"
-    sizes = [len(rows) for rows in runs.groups()]
+    sizes = runs.group_sizes
     if runs.theta.size and len(sizes) < 2:
         raise ValueError("theta has the same value in every row. Leave it out for one integral.")
     needed = 3 if asked == "two-stage" else _REPLICATED

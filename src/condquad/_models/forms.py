@@ -4,7 +4,7 @@ import operator
 from dataclasses import replace
 
 from .._kernels.kernels import Shape
-from .._threads import threads_for
+from .._threads import one_thread
 from .candidates import Candidate, Kernels
 from .coordinates import Coordinates, InputScale
 from .data import Data
@@ -25,7 +25,7 @@ def likeliest_form(runs: Data, kernels: Kernels) -> Data:
         coordinates = Coordinates(rival, InputScale.SCORES)
         pilot = Candidate(InputScale.SCORES, Shape.RBF, Shape.RBF)
         training = pilot.training(coordinates, runs.shuffle[:256])
-        with threads_for(0):
+        with one_thread():
             tuned = pilot.tuned(pilot.objective(coordinates, kernels, [training]), 12)
         return tuned.value + _PER_INPUT * float(rival.measure.free.sum())
 

@@ -13,7 +13,7 @@ import numpy as np
 from .._gp.process import Prediction
 from .._kernels.kernels import Shape
 from .._measures.measure import Ladder, Target
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array, Indices
 from .candidates import Candidate, Kernels
 from .coordinates import InputScale
@@ -64,7 +64,7 @@ def _relate(runs: Data, lower: dict[int, Array]) -> dict[int, Array]:
         )
         return best.value + _PER_WEIGHT * len(parents), weights
 
-    with threads_for(0):
+    with one_thread():
         found = {parents: fitted(parents, 0) for parents in sorted(options)}
         parents = min(found, key=lambda own: found[own][0])
         others = [

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array
 from .candidates import Candidate, Kernels, ranked
 from .data import Data
@@ -53,7 +53,7 @@ def with_noise(plain: Joint, runs: Data, kernels: Kernels) -> Joint:
             return candidate
         coordinates = candidate.coordinates(quieter)
         training = candidate.training(coordinates, runs.shuffle[: candidate.evidence])
-        with threads_for(candidate.evidence):
+        with one_thread():
             return candidate.tuned(candidate.objective(coordinates, kernels, [training]), 8)
 
     return Joint(quieter, ranked([retuned(each.candidate) for each in plain.fitted]), kernels)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._gp.likelihood import TrainingSet
 from .._kernels.kernels import Shape
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array, Indices
 from .candidates import Candidate, Kernels, first_candidates, ranked
 from .coordinates import LOG_THETA, Coordinates, InputScale
@@ -29,6 +29,7 @@ _BINNED_RUNS, _BINNED_INPUTS, _BINNED_NOISE = 400, 6, 0.1
 
 _TREND_GAIN = 0.1  # in log density per run, since a polynomial extrapolates worse than a kernel
 _TREND_RUNS = 1024  # beyond this, choosing terms costs more than it gains
+_TREND_PILOT = 448  # runs on which rivals are tuned first: over twice the most terms
 
 
 class _Search:
@@ -52,8 +53,7 @@ class _Search:
             coordinates = self._coordinates(candidate)
             part = training(candidate, coordinates)
             objective = candidate.objective(coordinates, self._kernels, [part])
-            with threads_for(part.y.shape[1]):
-                tuned.append(candidate.tuned(objective, steps))
+            tuned.append(candidate.tuned(objective, steps))
         return ranked(tuned)
 
     def _subset(self, size: int) -> Training:
@@ -81,8 +81,7 @@ class _Search:
             if round_ == 0:
                 varied = self._tune(self._variations(candidates), training, steps)
                 candidates = ranked(candidates + varied)
-            with threads_for(size):
-                candidates = ranked(candidates + self._turn(candidates, size, search=round_ < 2))
+            candidates = ranked(candidates + self._turn(candidates, size, search=round_ < 2))
             best = {c.kind: c for c in reversed(candidates)}
             candidates = ranked(list(best.values()))
             hopeful = sum(c.value < candidates[0].value + _HOPELESS * size + 10 for c in candidates)
@@ -207,14 +206,18 @@ class _Search:
         if shape is Shape.RBF and not self._coordinates(start).needs_rbf:
             # What a polynomial leaves is often rougher than f.
             trials.append(replace(start, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52))
-        found, second, *_ = self._tune(trials, self._subset(len(runs)), 8)
+        if large := len(runs) > _TREND_PILOT * 1.5:
+            trials = self._tune(trials, self._subset(_TREND_PILOT), 8)
+        found, *others = self._tune(
+            trials[:1] if large else trials, self._subset(len(runs)), 2 if large else 8
+        )
         if found.value > best.value - _TREND_GAIN * len(runs):
             return plain
         if self._kernels.sampled:
             return [found, *plain]
         target, fitted = runs.typical_target(), FittedCandidate(runs, found, self._kernels, True)
         new, old = (each.predict(target, pairs=False).variance.mean() for each in (fitted, rival))
-        return [found, *ranked([second, *plain])] if new < old / 2 else plain
+        return [found, *ranked(others[:1] + plain)] if new < old / 2 else plain
 
     def is_noisy(self) -> bool:
         runs = self._runs
@@ -266,11 +269,11 @@ def _cells(points: Array, count: int) -> Indices:
     return labels
 
 
+@one_thread()
 def choose_joint(runs: Data, kernels: Kernels, earlier: list[Candidate]) -> list[Candidate]:
     """The best few models of standardised runs, best first."""
     search = _Search(runs, kernels)
-    with threads_for(0):
-        polynomials = search.polynomials()
+    polynomials = search.polynomials()
     for selection, candidate in polynomials:
         if selection.exact and (exact := search.exactly(candidate)):
             return [exact]

@@ -14,7 +14,7 @@ from .._arrays.outputs import arrays_of
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
 from .._kernels.product import ProductKernel
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array, Indices
 from .basis import MOST_APART, Basis, find_curves, learn_basis
 from .coordinates import Coordinates, InputScale
@@ -77,7 +77,7 @@ def output_sets(runs: Data) -> list[Indices]:
     if not runs.x.size + runs.theta.size:
         return [varying]
     some = standard.outputs(varying).take(np.random.default_rng(0).permutation(len(runs))[:_RUNS])
-    with threads_for(0):
+    with one_thread():
         energies = _log_energies(Coordinates(some, InputScale.VALUES).points, some.y)
     tree = hierarchy.linkage(
         energies - energies.mean(axis=1, keepdims=True), "complete", "chebyshev"

@@ -70,10 +70,11 @@ class Basis:
 
 def _evaluate(table: Array, terms: Indices) -> Array:
     """(q, n) for terms (q, d)."""
-    values = np.ones((len(terms), table.shape[2]))
-    for axis in np.flatnonzero(terms.any(axis=0)):
-        used = np.flatnonzero(terms[:, axis])
-        values[used] *= table[terms[used, axis], axis]
+    values, rows = np.ones((len(terms), table.shape[2])), np.arange(len(terms))
+    # A term has few factors, so each pass takes the next factor of every term.
+    factors = np.argsort(terms == 0, axis=1, kind="stable")
+    for axes in factors.T[: np.count_nonzero(terms, axis=1).max(initial=0)]:
+        values *= table[terms[rows, axes], axes]
     return values
 
 
@@ -146,23 +147,27 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
     left = full - (columns[: len(offered)] @ directions[0]) ** 2
     residual, errors = y - y.mean(axis=0), [float(y.std(axis=0).mean())]
     leverage, progress = np.full(n, 1 / n), errors.copy()
+    pulls, summed_at = columns[: len(offered)] @ residual, errors[0]
     for k in range(1, limit + 1):
-        pulls = ((columns[: len(offered)] @ residual) ** 2).sum(axis=1)
-        gains = np.where(left > 1e-8 * full, pulls / np.maximum(left, 1e-300), -1)
+        gains = np.where(left > 1e-8 * full, (pulls**2).sum(axis=1) / np.maximum(left, 1e-300), -1)
         if gains[pick := int(gains.argmax())] <= 0:
             break
         direction = columns[pick].copy()
         for _ in range(2):  # the second pass restores orthogonality
             direction -= (directions[:k] @ direction) @ directions[:k]
         directions[k] = direction / np.linalg.norm(direction)
-        residual -= np.outer(directions[k], directions[k] @ residual)
-        left -= (columns[: len(offered)] @ directions[k]) ** 2
+        along, taken = columns[: len(offered)] @ directions[k], directions[k] @ residual
+        residual -= np.outer(directions[k], taken)
+        pulls -= np.outer(along, taken)
+        left -= along**2
         chosen.append(offered[pick])
         size = float(np.sqrt(np.mean(residual**2)))
         if size < _EXACT * errors[0]:
             if needed := _needed(table, chosen, y):
                 return Selection(needed, size, True)
             break
+        if size < 1e-3 * summed_at:  # before the updates' rounding counts
+            pulls, summed_at = columns[: len(offered)] @ residual, size
         # Picking the best of P terms removes about 2·log(P/k) times what one at random would.
         leverage += directions[k] ** 2
         left_out = np.sqrt(np.mean((residual.T / np.maximum(1 - leverage, 1e-3)) ** 2))
@@ -177,8 +182,8 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
             new = columns[len(offered) : len(offered) + len(fresh)]
             new[:] = _evaluate(table, np.array(fresh))
             squares = (new**2).sum(axis=1)
-            full = np.r_[full, squares]
-            left = np.r_[left, squares - ((new @ directions[: k + 1].T) ** 2).sum(axis=1)]
+            full, pulls = np.append(full, squares), np.vstack([pulls, new @ residual])
+            left = np.append(left, squares - ((new @ directions[: k + 1].T) ** 2).sum(axis=1))
             known.update(fresh)
             offered += fresh
     # More terms than half the distinct results fit the runs far better than they fit f.
@@ -215,7 +220,8 @@ def _low_degrees(dim: int) -> Indices:
 
 def _neighbours(term: Term, highest: Indices) -> Iterator[Term]:
     """One degree up or down along each axis, and two up, which keeps a symmetry."""
-    for axis, degree in enumerate(term):
+    total = sum(term)
+    for axis, (degree, most) in enumerate(zip(term, highest.tolist(), strict=True)):
         for step in (1, 2, -1) if degree else (1,):
-            if 0 < sum(term) + step <= _MAX_DEGREE + 2 and degree + step <= highest[axis]:
+            if 0 < total + step <= _MAX_DEGREE + 2 and degree + step <= most:
                 yield (*term[:axis], degree + step, *term[axis + 1 :])

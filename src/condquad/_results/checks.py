@@ -14,6 +14,7 @@ from .._measures.sobol import sobol_scores
 from .._models.data import Data
 from .._models.model import Model
 from .._models.repeats import copied_rows
+from .._threads import one_thread
 from .._types import Array
 from .diagnostics import Diagnostics, LevelUse, OutputDiagnostics
 
@@ -22,6 +23,7 @@ _HEAVY_BY_INPUT, _HEAVY_BY_RANK = 0.85, 0.75
 _FEWEST_TRUE = 6  # a mean, a weight on a cheaper level, and four runs to check them
 
 
+@one_thread()
 def diagnose(
     model: Model, theta: Layout, concerns: list[str], notes: list[str], options: bool = False
 ) -> Diagnostics:

@@ -14,7 +14,7 @@ from .._measures.importance import Importance
 from .._measures.pointwise import Pointwise
 from .._models.model import Model
 from .._text import printable
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array
 from .estimate import TAIL_DOF
 from .tape import TAPE
@@ -82,12 +82,12 @@ class Expectation:
 
     def mean(self, theta: Array) -> Array:
         """(m, k)."""
-        with threads_for(max(len(self.seen), len(theta))):
+        with one_thread():
             return np.vstack([self.model.mean(self.family.target(at)) for at in _chunks(theta)])
 
     def _predict(self, theta: Array, pairs: bool) -> Prediction:
         model = self.model
-        with threads_for(max(len(self.seen), len(theta))):
+        with one_thread():
             prediction = model.predict(self.family.target(theta), pairs)
         widening = 1 + _WIDENING * np.minimum(np.linalg.norm(self.beyond(theta), axis=1), 2)
         spacing = np.spacing(prediction.mean) / np.where(model.scale > 0, model.scale, np.inf)
@@ -111,6 +111,7 @@ class Expectation:
         parts = [self._predict(at, pairs=False) for at in _chunks(theta)]
         return np.vstack([part.mean for part in parts]), np.vstack(list(map(self._std, parts)))
 
+    @one_thread()
     def contrasts(self, points: Array, weights: Array) -> tuple[Array, Array]:
         """Σ weights·I and its std, (q, k), for stencils (q, s, d) whose weights sum to zero."""
         means, stds, size = [self.model.runs.y[:0]], [self.model.runs.y[:0]], points.shape[1]
@@ -144,6 +145,7 @@ class Expectation:
         theta = self.seen[np.linspace(0, len(self.seen) - 1, 32).astype(int)]
         return self.model.correlation(self.family.target(theta))
 
+    @one_thread()
     def covariance(self, theta: Array) -> Array:
         """(m, k, m, k)."""
         prediction, scale = self._predict(theta, pairs=True), self.model.scale
@@ -165,6 +167,7 @@ class Expectation:
         errors[..., self.model.terms] = terms
         return self.model.expand(errors) * self.model.scale
 
+    @one_thread()
     def errors(
         self, theta: Array, size: int, rng: np.random.Generator, tails: bool = True
     ) -> tuple[Array, Iterator[Array]]:

@@ -52,7 +52,7 @@ def _draw(integral: Expectation, measure: Measure | None, ax: Any, middle: Array
         mean, std = integral.marginals(np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2))
         shape = (len(second), len(first), -1)
         mean, half = mean.reshape(shape), half_width(0.95) * std.reshape(shape)
-        return panels.maps(ax, names, labels, first, second, mean, half, seen)
+        return panels.maps(ax, names, labels, first, second, mean, half, _runs(integral))
     count = 200 if len(names) == 1 else 60
     slices = [_slice(integral, measure, middle, axis, count) for axis in range(len(names))]
     return panels.bands(
@@ -79,7 +79,7 @@ def _slice(
     ticks = list(map(str, dict(theta.labels).get(axis, ())))
     grid = np.arange(len(ticks), dtype=float) if ticks else _span(seen, measure, axis, count)
     values = _evaluate(integral, _along(middle, axis, grid))
-    return panels.Band(theta.names[axis], grid, *values, seen[:, axis], ticks)
+    return panels.Band(theta.names[axis], grid, *values, _runs(integral)[:, axis], ticks)
 
 
 def _parts(
@@ -122,6 +122,11 @@ def _parts(
 def _settings(theta: Layout, point: Array) -> list[str]:
     cells = (c if isinstance(c, str | bool) else f"{c:.4g}" for c in theta.cells(point))
     return list(map("{} = {}".format, theta.names, cells))
+
+
+def _runs(integral: Expectation) -> Array:
+    """Their θ. Draws that are reweighted have none."""
+    return integral.seen if integral.model.runs.theta.size else integral.seen[:0]
 
 
 def _span(seen: Array, measure: Measure | None, axis: int, count: int) -> Array:

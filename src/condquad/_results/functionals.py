@@ -13,6 +13,7 @@ from .._arrays.reading import as_floats
 from .._kernels.warp import Warp, apply_warps
 from .._measures.measure import Measure
 from .._measures.sobol import design_scores, sobol_scores
+from .._threads import one_thread
 from .._types import Array, Indices
 from .expectation import Expectation
 from .tape import TAPE, note_draws, thinned_columns
@@ -32,6 +33,7 @@ class Summary(NamedTuple):
     entries: Indices | None  # on a goal's tape
 
 
+@one_thread()
 def over_theta(
     integral: Expectation, measure: Measure | None, statistic: Statistic, rarity: float = 0.5
 ) -> Summary:

@@ -8,15 +8,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._errors import StoreError
+from .._models.fitting import prepare_to_fit
 from . import claims
 from .results import conform, record
 from .simulator import VECTORIZED_HINT, Outcome, Simulator
 from .store import Store, Table
-from .workers import Chunk, Workers
+from .workers import Accept, Chunk, More, Workers
 
 _SERIAL_CHUNKS, _PARALLEL_CHUNKS = 16, 64  # calls a batch: a crash loses one, and workers share
 # An f that gives no number for this many first runs and calls is taken to give none.
 _TRIAL_RUNS, _TRIAL_CALLS = 16, 2
+_QUEUED = 2  # calls for each worker: one under way, and one to start while the model is fitted
 
 
 class NoNumbers(Exception):
@@ -36,8 +38,27 @@ class Runner:
         self.blank: set[int] = set()  # the runs that returned None or text
         self.cause: Exception | None = None
 
-    def drain(self, below: int, report: Callable[[int], None]) -> None:
-        """Return once no run with an id under `below` is pending, whoever makes it."""
+    @property
+    def size(self) -> int | None:
+        return self._workers.size if self._workers else 1
+
+    def drain(
+        self, below: int, report: Callable[[int], None], extend: Callable[[], int] | None
+    ) -> None:
+        """Return once no run with an id under `below` is pending, whoever makes it.
+
+        `extend` is called when the workers will soon be idle. It may add runs, and returns `below`.
+        """
+
+        def more(under_way: int) -> list[Chunk]:
+            nonlocal below, extend
+            prepare_to_fit()
+            if extend is None or under_way > _QUEUED * (self.size or 1):
+                return []
+            below, before = extend(), below
+            extend = extend if below > before else None
+            with self._store.transaction():
+                return list(self._chunks(self._store.pending_below(below), below))
 
         def accept(ids: list[int], outcome: Outcome) -> None:
             self._accept(ids, outcome)
@@ -46,7 +67,7 @@ class Runner:
         try:
             while pending := self._store.pending_below(below):
                 self._store.release(claims.is_gone)
-                made = self._make(self._chunks(pending, below), accept)
+                made = self._make(self._chunks(pending, below), accept, more)
                 self._flush()
                 if not made:  # another process holds the rest
                     time.sleep(0.1)
@@ -83,12 +104,12 @@ class Runner:
         theta = np.vstack([trial[0].theta, trial[-1].theta])  # grouped runs share one
         return not theta.size or bool((theta != theta[0]).any()) or len(trial) >= 4 * _TRIAL_RUNS
 
-    def _make(self, chunks: Iterator[Chunk], accept: Callable[[list[int], Outcome], None]) -> bool:
+    def _make(self, chunks: Iterator[Chunk], accept: Accept, more: More) -> bool:
         """Whether there was anything to make."""
         if self._workers:
             with self._store.transaction():
                 claimed = list(chunks)
-            self._workers.run(claimed, accept)
+            self._workers.run(claimed, accept, more)
             return bool(claimed)
         made = False
         for ids, x, theta in chunks:

@@ -285,6 +285,7 @@ class Study:
         rtol: GivenTolerance = None,
         vectorized: bool = True,
         executor: Any = None,
+        overlap: bool = False,
         chunk_size: int | None = None,
         timeout: float | None = None,
         retry: bool = False,
@@ -299,7 +300,11 @@ class Study:
             self._plan.check_budget(budget)
             target = Tolerance.read(tol, rtol, self._question)
             check_flags(
-                vectorized=vectorized, retry=retry, skip_failed=skip_failed, progress=progress
+                vectorized=vectorized,
+                retry=retry,
+                skip_failed=skip_failed,
+                progress=progress,
+                overlap=overlap,
             )
             if chunk_size is not None:
                 check_count(chunk_size, "chunk_size", 1)
@@ -308,10 +313,15 @@ class Study:
                 f, vectorized = f._for_problem(*layouts), False
             simulator = Simulator(f, *layouts, vectorized, timeout, executor is not None)
             runner = Runner(store, simulator, executor, chunk_size if vectorized else 1)
+            if overlap and runner.size is None:
+                raise TypeError(
+                    "overlap needs to know how many workers executor has. Give a "
+                    "ProcessPoolExecutor, a ThreadPoolExecutor or a Dask Client."
+                )
             if retry:
                 store.reopen_failed()
             with keeping_runs(self), closing(runner):
-                reached = self._spend(runner, budget, target, progress)
+                reached = self._spend(runner, budget, target, progress, overlap)
             if runner.blank and not store.count("finished"):
                 raise run_errors.no_result(self, store)
             if not skip_failed or not store.count("finished"):
@@ -332,7 +342,12 @@ class Study:
         return warn_of_concerns(posterior)
 
     def _spend(
-        self, runner: Runner, budget: int, tol: Tolerance | None, progress: bool | None
+        self,
+        runner: Runner,
+        budget: int,
+        tol: Tolerance | None,
+        progress: bool | None,
+        overlap: bool,
     ) -> bool:
         """Make runs until the budget ends or `tol` is reached, and say whether it was."""
         store, schedule = self._store, replace(self._plan.schedule, aimed=self._question.aimed)
@@ -353,23 +368,35 @@ class Study:
                 untried = False
                 self._try_goal()
 
+        def is_met() -> bool:
+            enough = store.count("finished") >= schedule.fewest_runs
+            return tol is not None and enough and self._meets(tol)
+
+        def add_batch(asked: int, spent: float) -> bool:
+            count, cost = np.inf, schedule.next_cost(spent, budget, tol is not None) - spent
+            if not self._plan.ladder:
+                total = schedule.next_total(store.cells()[:asked], budget, tol is not None)
+                count = cost = total - asked
+            # None are added once every row of a table has been run, or no level is affordable.
+            return cost >= 1 and self._extend(asked, count, cost, to_fit=True) != range(0)
+
+        def extend() -> int:
+            if (store.count("finished") or not store.count("failed")) and not is_met():
+                add_batch(store.count(), self._standing(budget)[1])
+            return self._standing(budget)[0]
+
         with progress_bar(progress, done, budget) as bar:
             if check:
                 report(0)  # earlier results may already tell
             while True:
                 asked, (below, spent, worth) = store.count(), self._standing(budget)
-                self._drain(runner, below, report)
-                finished = store.count("finished")
-                if tol is not None and finished >= schedule.fewest_runs and self._meets(tol):
+                self._drain(runner, below, report, extend if overlap else None)
+                if overlap:
+                    asked, spent = store.count(), self._standing(budget)[1]
+                if is_met():
                     return True
-                count, cost = np.inf, schedule.next_cost(spent, budget, tol is not None) - spent
-                if not self._plan.ladder:
-                    total = schedule.next_total(store.cells()[:asked], budget, tol is not None)
-                    count = cost = total - asked
-                if cost < 1 or (asked and not finished):
+                if (asked and not store.count("finished")) or not add_batch(asked, spent):
                     return False
-                if self._extend(asked, count, cost, to_fit=True) == range(0):
-                    return False  # every row of a table has been run, or no level is affordable
 
     def _standing(self, budget: int) -> tuple[int, float, float]:
         """How many runs the budget covers, what all have cost, and the mean cost of one pending."""
@@ -384,9 +411,15 @@ class Study:
             costs[pending[pending < len(costs)]].sum() / max(len(pending), 1),
         )
 
-    def _drain(self, runner: Runner, below: int, report: Callable[[int], None]) -> None:
+    def _drain(
+        self,
+        runner: Runner,
+        below: int,
+        report: Callable[[int], None],
+        extend: Callable[[], int] | None,
+    ) -> None:
         try:
-            runner.drain(below, report)
+            runner.drain(below, report, extend)
         except NoNumbers:
             raise run_errors.no_result(self, self._store) from None
         except (BrokenExecutor, CancelledError) as error:

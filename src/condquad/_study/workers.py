@@ -34,10 +34,13 @@ class Chunk(NamedTuple):
 
 
 Accept = Callable[[list[int], Outcome], None]
+# Given the number of calls under way, it may return further ones.
+More = Callable[[int], list[Chunk]]
 
 
 class Workers:
     def __init__(self, executor: Any, simulator: Simulator) -> None:
+        self._given = executor
         if hasattr(executor, "get_executor"):  # a Dask client; f may be random, so it is not pure
             executor = executor.get_executor(pure=False)
         if isinstance(executor, type) or not hasattr(executor, "submit"):
@@ -49,21 +52,30 @@ class Workers:
             check_not_importing()
         self._executor, self._simulator = executor, simulator
 
-    def run(self, chunks: list[Chunk], accept: Accept) -> None:
+    @property
+    def size(self) -> int | None:
+        """How many calls run at once, if the executor tells."""
+        if hasattr(self._given, "nthreads"):
+            return int(sum(self._given.nthreads().values()))
+        return getattr(self._given, "_max_workers", None)
+
+    def run(self, chunks: list[Chunk], accept: Accept, more: More) -> None:
         """Hand `accept` each outcome. A death fails a run only if it had the worker to itself."""
         if not isinstance(self._executor, SoloPools):
             threaded = isinstance(self._executor, ThreadPoolExecutor)
             with single_threaded() if threaded else nullcontext():
-                chunks = self._map(chunks, accept, inf)
+                chunks = self._map(chunks, accept, inf, more)
             if chunks and isinstance(self._executor, ProcessPoolExecutor):
                 self._executor = SoloPools(self._executor)
                 self._executor.check(self._simulator)
         if isinstance(self._executor, SoloPools):
-            self._map(chunks, accept, self._executor.size)
+            self._map(chunks, accept, self._executor.size, more)
         else:  # Dask blames every task that a dying worker holds
             self._map((one for chunk in chunks for one in chunk.singles()), accept, 1)
 
-    def _map(self, chunks: Iterable[Chunk], accept: Accept, at_once: float) -> list[Chunk]:
+    def _map(
+        self, chunks: Iterable[Chunk], accept: Accept, at_once: float, more: More | None = None
+    ) -> list[Chunk]:
         """The calls that a death cut off. With a finite `at_once`, each has its own worker."""
         waiting, lost, troubles = deque(chunks), list[Chunk](), list[BaseException]()
         flying: dict[Future[Outcome], Chunk] = {}
@@ -74,6 +86,11 @@ class Workers:
                     future = self._submit(chunk := waiting.popleft())
                     flying[future] = chunk
                     future.add_done_callback(ended.put)
+                # Results that have come are committed first, as `more` may take a while.
+                if more and ended.empty() and not (waiting or lost or troubles):
+                    waiting += more(len(flying))
+                    if waiting:
+                        continue
                 try:
                     future = ended.get(timeout=1)
                 except Empty:  # a pool that breaks during a submission may never answer it

@@ -15,7 +15,6 @@ from .._models.data import Data
 from .._models.fitting import fit_model
 from .._results.checks import diagnose
 from .._results.estimate import Estimate
-from .._threads import threads_for
 from .._types import Distribution
 from .value.controls import Controls
 from .value.decision import check_population
@@ -75,8 +74,7 @@ def evppi_from_runs(
         sampling_error(outcomes.in_order),
     )
     found, checks = [], {}
-    with threads_for(0):
-        controls = Controls(inputs.values[:, : 0 if all(groups.everything) else None], differences)
+    controls = Controls(inputs.values[:, : 0 if all(groups.everything) else None], differences)
     for label, columns, all_ in zip(groups.labels, groups.columns, groups.everything, strict=True):
         known = inputs.select(columns)
         regression = None if all_ else Regression(known, differences, layout, controls)

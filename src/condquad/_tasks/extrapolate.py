@@ -12,7 +12,7 @@ from .._errors import warn
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
 from .._results.estimate import TAIL_DOF, Estimate, half_width
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array
 
 _MOST_STEPS = 100
@@ -75,7 +75,7 @@ def extrapolate(
         )
     columns = values.reshape(len(steps), -1).T
     noises = np.broadcast_to(noise.T, columns.shape)
-    with threads_for(0):
+    with one_thread():
         pairs = zip(columns, noises, strict=True)
         limits = np.array([_limit(steps / steps.max(), *pair, order) for pair in pairs])
         for column, noise, limit in zip(columns, noises, limits, strict=True):

@@ -35,6 +35,7 @@ class Options(_StudyOptions, total=False):
     rtol: GivenTolerance
     vectorized: bool
     executor: Any
+    overlap: bool
     chunk_size: int | None
     timeout: float | None
     retry: bool

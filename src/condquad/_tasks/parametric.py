@@ -30,6 +30,7 @@ def parametric(
     theta_kernel: Kernel | None = None,
     vectorized: bool = True,
     executor: Any = None,
+    overlap: bool = False,
     chunk_size: int | None = None,
     timeout: float | None = None,
     store: str | os.PathLike[str] | None = None,
@@ -74,6 +75,9 @@ def parametric(
         If False, f gets one run at a time.
     executor : concurrent.futures.Executor or dask.distributed.Client, optional
         Where to run f. The result is the same as without one.
+    overlap : bool
+        Choose new runs while others are still running, which keeps the workers busy. The result
+        then depends on the order in which runs end.
     chunk_size : int, optional
         Runs in each call of a vectorized f. Results are kept call by call.
     timeout : float, optional
@@ -117,6 +121,7 @@ def parametric(
         rtol=rtol,
         vectorized=vectorized,
         executor=executor,
+        overlap=overlap,
         chunk_size=chunk_size,
         timeout=timeout,
         retry=retry,

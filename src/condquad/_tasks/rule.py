@@ -19,7 +19,7 @@ from .._models.data import Data
 from .._models.fitting import MIN_RUNS, check_kernels
 from .._results.estimate import Estimate
 from .._seeds import read_rng
-from .._threads import threads_for
+from .._threads import one_thread
 from .._types import Array, Distribution, RandomState
 
 MAX_NODES = 4096
@@ -80,7 +80,7 @@ class Rule:
         given = fixed_lengthscales(kernel, measure.dim) / coordinates.units
         lengthscales = np.where(kernels.x_in_own_units, given, 1.5 * np.sqrt(measure.dim))
         shape = Shape.MATERN52 if kernel is None else shape_of(kernel)
-        with threads_for(n):
+        with one_thread():
             labelled = tuple(map(bool, measure.layout.levels))
             product = ProductKernel((shape,) * measure.dim, lengthscales, labelled)
             self.weights, self._spread = _solve(coordinates, product)

@@ -18,6 +18,7 @@ from ..selection import choose_joint
 from .ensembles import Gate, Smooth, choose_gate
 
 _FEWEST = 8  # runs that a latent process needs
+_PILOT = 128
 _SAMPLED = Kernels(sampled=True)
 
 
@@ -46,7 +47,7 @@ class Links:
         low, high = (at & (at.sum() >= max(3, len(y) / 25)) for at in (low, high))
         free = ~(low | high)
         if self._runs.spans_decades.all():
-            if link := self._logarithm():
+            if self._logarithm_promises(plain) and (link := self._logarithm()):
                 yield link
         elif not free.any():
             yield self._jump(low, None)
@@ -62,6 +63,15 @@ class Links:
         search = partial(choose_joint, runs, _SAMPLED)
         best = self._cache.recall(f"{self._name} {label}", search)[0]
         return _Scaled(Smooth(runs, best), centre[0], scale[0])
+
+    def _logarithm_promises(self, plain: list[Candidate]) -> bool:
+        """A search on many runs is costly, so it must first win on a few."""
+        rival = next((candidate for candidate in plain if not candidate.terms), None)
+        if len(self._y) < 4 * _PILOT or rival is None:
+            return True
+        few = self._runs.take(self._runs.shuffle[:_PILOT])
+        link = Links(few, self._cache, f"{self._name} pilot")._logarithm()
+        return bool(link and link.error < np.sqrt(np.mean(Smooth(few, rival).left_out ** 2)))
 
     def _logarithm(self) -> Link | None:
         y, rows = self._y, np.flatnonzero(self._y > 0)

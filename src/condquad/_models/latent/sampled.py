@@ -11,7 +11,7 @@ from ..._kernels.warp import Warp, apply_warps
 from ..._measures.block import MAX_SCORE
 from ..._measures.measure import Target
 from ..._measures.sobol import sobol_scores
-from ..._threads import threads_for
+from ..._threads import one_thread
 from ..._types import Array, Indices
 from ..candidates import FitCache, Kernels
 from ..data import Data
@@ -42,12 +42,12 @@ def with_latent_rival(
         return plain
     if any(block.levels for block in runs.measure.blocks):  # no new seed's f is ever predicted
         return plain
-    if runs.theta.size and len(runs.groups()) < max(2 * MIN_GROUPS, 4 * sum(runs.theta_levels)):
+    if runs.theta.size and len(runs.group_sizes) < max(2 * MIN_GROUPS, 4 * sum(runs.theta_levels)):
         return plain
     rows = np.sort(runs.shuffle[:MOST_RUNS])
     errors = best.process.residuals[rows, 0]
     error = float(np.sqrt(np.mean(errors**2)))
-    with threads_for(len(rows)):
+    with one_thread():
         offers = Links(runs.take(rows), cache, name).offers(
             [f.candidate for f in plain.fitted], error
         )
@@ -122,7 +122,7 @@ class Sampled(Surrogate):
         runs, dim = self._runs, self._runs.x.shape[1]
         size = 2 ** int(np.log2(_POINTS * np.clip(len(runs) / 256, 1, 4) / len(anchors)))
         normals = np.split(sobol_scores(dim, 0, size * len(anchors), 0), len(anchors))
-        with threads_for(0):
+        with one_thread():
             totals = np.array(list(map(self._integral, anchors, normals)))
         totals = np.log(totals + 1e-300) if self._link.logarithmic else totals
         theta, mean = self._runs.theta[anchors], totals[:, :1]

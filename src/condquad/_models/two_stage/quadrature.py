@@ -10,7 +10,7 @@ from ..._gp.likelihood import TrainingSet
 from ..._gp.optimise import Objective
 from ..._kernels.means import Integrals
 from ..._measures.measure import Target
-from ..._threads import threads_for
+from ..._threads import one_thread
 from ..._types import Array, Indices
 from ..candidates import Candidate, FitCache, Kernels, first_candidates, ranked
 from ..coordinates import Coordinates, InputScale, KernelMeans
@@ -94,7 +94,7 @@ def integrate_groups(runs: Data, kernels: Kernels, cache: FitCache, name: str) -
         for candidate, coordinates in first_candidates(x_only, kernels):
             if table is None or not moves or candidate.scale in _FOLLOW_THETA:
                 quadrature = KernelQuadrature(candidate, coordinates, kernels)
-                with threads_for(0):
+                with one_thread():
                     tuned.append(candidate.tuned(quadrature.tuning_objective(groups), 15))
         return ranked(tuned)[:1]
 

@@ -12,7 +12,7 @@ from ..._gp.calibration import Calibration, overfit_factor
 from ..._gp.likelihood import TrainingSet
 from ..._gp.optimise import Objective
 from ..._kernels.warp import Warp
-from ..._threads import threads_for
+from ..._threads import one_thread
 from ..._types import Array, Indices
 from ..candidates import Candidate
 from ..coordinates import Coordinates
@@ -92,7 +92,7 @@ class Quadrature(ABC):
     def solve(self, rows: Indices, parameters: Array, y: Array | None = None) -> Solution:
         training = self.training(rows) if y is None else replace(self.training(rows), y=y)
         objective = self.objective([training])
-        with threads_for(rows.shape[1]):
+        with one_thread():
             (fitted,) = objective.likelihood.at(np.maximum(parameters, objective.low))
             means, trend_means, prior = self.integrals(rows, parameters)
             weights = fitted.kriging.weights(means, trend_means, prior)

@@ -10,7 +10,7 @@ from ..._gp.optimise import Objective
 from ..._kernels.kernels import Shape
 from ..._kernels.stein import SteinKernel, stein_polynomials
 from ..._kernels.warp import Warp
-from ..._threads import threads_for
+from ..._threads import one_thread
 from ..._types import Array, Indices
 from .averages import autocorrelation_time, is_serial
 from .stage_one import MIN_GROUP, Quadrature, StageOne, by_size
@@ -115,7 +115,7 @@ def integrate_draws(theta: Array, scaled: list[WhitenedDraws], y: Array) -> Stag
     for draws, degree in product(scaled, range(min(1, highest), highest + 1)):
         for shape in (Shape.RBF, Shape.MATERN52):
             quadrature = SteinQuadrature(draws, y, shape, degree)
-            with threads_for(0):
+            with one_thread():
                 objective = quadrature.tuning_objective(groups)
                 parameters = objective.minimise(None, steps=12, tolerance=0.3).parameters
             batches = by_size(quadrature.tuning_batches(groups))

@@ -12,6 +12,7 @@ from scipy import special, stats
 from scipy.sparse.csgraph import connected_components
 
 from ..._models.trend import Basis, Trend, select_terms
+from ..._threads import one_thread
 from ..._types import Array, Indices
 
 _SEARCHED_ROWS, _SEARCHED_COLUMNS, _TERMS = 2048, 100, 48  # which keep a search under a second
@@ -57,6 +58,7 @@ class Noise:
 
 
 class Controls:
+    @one_thread()
     def __init__(self, x: Array, y: Array) -> None:
         self._y, self._terms = y, np.empty((0, 0), np.intp)
         rows = np.random.default_rng(0).permutation(len(y))
@@ -87,6 +89,7 @@ class Controls:
     def _values(self, terms: Indices) -> Array:
         return Trend(self._basis, tuple(map(tuple, terms.tolist())))(self._points)[1:]
 
+    @one_thread()
     def noise(self, known: Array) -> Noise:
         """The part of y that has a mean of zero whatever these values are."""
         y, rows = self._y, self._tested

@@ -45,7 +45,8 @@ def _tables(y: Array, outputs: Layout, prices: Array | None) -> tuple[list[Array
             raise ValueError("f returns costs and effects. Give wtp, the willingness to pay.")
         if outputs.entries:
             raise ValueError(
-                f"f returns {describe_outputs(outputs)}, but one number is needed for each option. "
+                f"f returns {describe_outputs(outputs)}, but there must be one number for each "
+                "option. "
                 "Return (n, options), or a dict of (n,)."
             )
         return [y], outputs

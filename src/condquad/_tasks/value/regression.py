@@ -13,6 +13,7 @@ from ..._models.two_stage.averages import autocorrelation_times
 from ..._results.checks import diagnose
 from ..._results.diagnostics import Diagnostics
 from ..._results.expectation import Expectation
+from ..._threads import one_thread
 from ..._types import Array
 from .controls import Controls
 from .decision import Decision, choices, cost_of_doubt, over_best, unseen_gain
@@ -77,9 +78,10 @@ def sampling_error(in_order: bool) -> Callable[[Array], Array]:
 
 
 def _covariance_root(table: Array) -> Array:
-    return np.asarray(np.linalg.qr(table - table.mean(axis=0), "r")).T / float(np.sqrt(len(table)))
+    return np.array(np.linalg.qr((table - table.mean(axis=0)) / np.sqrt(len(table)), "r")).T
 
 
+@one_thread()
 def value_in_table(
     decision: Decision,
     y: Array,

@@ -1,0 +1,23 @@
+"""MkDocs hooks: the README as the home page, the examples as files, and the docstrings."""
+
+from pathlib import Path
+
+from mkdocs.structure.files import File
+
+ROOT = Path(__file__).parent.parent
+
+
+def on_files(files, config):
+    readme = (ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
+    files.append(File.generated(config, "index.md", content=readme))
+    for path in [ROOT / "LICENSE", *(ROOT / "examples").rglob("*.*")]:
+        if "__pycache__" not in path.parts:
+            name = path.relative_to(ROOT).as_posix()
+            files.append(File.generated(config, name, abs_src_path=str(path)))
+    return files
+
+
+def on_page_markdown(markdown, page, **_):
+    if page.file.src_uri == "reference.md":
+        markdown += "\n## Every argument\n\n::: condquad\n"
+    return markdown.replace("../examples/", "examples/").replace("../README.md", "index.md")
