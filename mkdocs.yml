@@ -22,7 +22,7 @@ plugins:
             filters: ["!^_"]
             heading_level: 3
             merge_init_into_class: true
-            show_root_toc_entry: false
+            show_root_heading: true
             show_source: false
 nav:
   - index.md

@@ -23,7 +23,7 @@ from condquad._design.active import ActiveDesign
 from condquad._gp.likelihood import Evaluation, TrainingSet
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
-from condquad._study import study as study_module
+from condquad._study import fits
 from condquad._threads import one_thread
 
 
@@ -167,7 +167,7 @@ def imports():
 
 
 def choosing():
-    owners = {"propose": ActiveDesign, "fit_model": study_module}
+    owners = {"propose": ActiveDesign, "fit_model": fits}
     spent = dict.fromkeys(owners, 0.0)
     originals = {name: getattr(owner, name) for name, owner in owners.items()}
 

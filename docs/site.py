@@ -4,6 +4,8 @@ from pathlib import Path
 
 from mkdocs.structure.files import File
 
+import condquad
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -19,5 +21,6 @@ def on_files(files, config):
 
 def on_page_markdown(markdown, page, **_):
     if page.file.src_uri == "reference.md":
-        markdown += "\n## Every argument\n\n::: condquad\n"
+        names = (name for name in sorted(condquad.__all__, key=str.lower) if name[0] != "_")
+        markdown += "\n## Every argument\n" + "".join(f"\n::: condquad.{name}\n" for name in names)
     return markdown.replace("../examples/", "examples/").replace("../README.md", "index.md")

@@ -137,7 +137,7 @@ def run(
         if isinstance(stop, Terminated):
             raise Exit(TERMINATED_STATUS) from None
         raise
-    report_posterior(posterior, at or [], output, study._goal)
+    report_posterior(posterior, at or [], output, study._fits.goal)
 
 
 def ask(
@@ -230,4 +230,4 @@ def report(
     Store(store, create=False).close()
     _rehearse(problem, at or [], output)
     study = _open(problem, store)
-    report_posterior(study.fit(skip_failed=skip_failed), at or [], output, study._goal)
+    report_posterior(study.fit(skip_failed=skip_failed), at or [], output, study._fits.goal)

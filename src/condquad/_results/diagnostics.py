@@ -35,11 +35,13 @@ class OutputDiagnostics:
     left_out_error: float
     explained: float
 
-    def _lines(self) -> list[str]:
+    def _lines(self, fitted: bool) -> list[str]:
         ranked = sorted(self.relevance.items(), key=lambda item: -item[1])
         matter = [f"{name} ({share:.1%})" for name, share in ranked if share >= _NEGLIGIBLE]
         others = [name for name, share in ranked if share < _NEGLIGIBLE]
         lines = [f"Model: {self.model}."]
+        if not fitted:
+            return lines
         if matter:
             lines.append(f"Inputs that matter: {', '.join(matter)}.")
         if others:
@@ -126,9 +128,12 @@ class Diagnostics:
         for name in (shown := self._shown()):
             output = self.outputs[name]
             if len(self.outputs) > 1:
-                lines += [f"Output {name}:", *(f"  {line}" for line in output._lines())]
+                lines += [
+                    f"Output {name}:",
+                    *(f"  {line}" for line in output._lines(self.method != "reweighting")),
+                ]
             else:
-                lines += output._lines()
+                lines += output._lines(self.method != "reweighting")
         if len(self.outputs) > len(shown):
             lines.append(f"{len(self.outputs) - len(shown):,} more outputs are in .outputs.")
         lines += self.notes

@@ -63,7 +63,7 @@ def run_study(
     for_study: dict[str, Any] = {k: v for k, v in options.items() if k in names}
     for_run: dict[str, Any] = {k: v for k, v in options.items() if k not in for_study}
     study = Study(x_dist, theta_dist, **for_study)
-    question = study._question = question(study._plan) if callable(question) else question
+    question = study._fits.question = question(study._plan) if callable(question) else question
     assert question.answer is not None
     posterior = study.run(f, budget=budget, **for_run)
     with keeping_runs(study):

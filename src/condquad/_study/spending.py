@@ -1,0 +1,141 @@
+"""Adding runs to a study, and making them until the budget ends or the answer is precise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._design.fixed import Proposal
+from .fits import Fits
+from .plan import Plan
+from .progress import progress_bar
+from .proposing import Proposer, wants_model
+from .runner import Runner
+from .saved_options import SavedOptions
+from .stopping import Tolerance
+from .store import Store
+
+_TRIAL_RUNS = 16  # after which a goal is tried, so that a slip in it costs few
+
+
+def add_runs(
+    store: Store,
+    plan: Plan,
+    fits: Fits,
+    expected: int,
+    count: float,
+    cost: float = np.inf,
+    to_fit: bool = False,
+) -> range | None:
+    """Add runs, unless another process has added some since there were `expected`."""
+    asked, family = store.read(), plan.problem.family
+    model = fits.model(draft=True) if wants_model(plan, asked) else None
+    so_far = Proposal(asked.theta, asked.latent, asked.cells)
+    proposal = Proposer(plan, so_far, model, fits.aims(model) if model else []).propose(count, cost)
+    if not len(proposal.theta):
+        return range(0)
+    if not np.isfinite(proposal.latent).all():
+        raise ValueError("x_dist gave a quantile that is not finite. Check its parameters.")
+    if to_fit:
+        plan.check_groups(np.vstack([asked.theta, proposal.theta]))
+    x = family.inputs(proposal.latent, proposal.theta)
+    base = proposal.latent if family.transformed else None
+    with store.transaction():
+        if store.count() != expected:
+            return None
+        return store.append(proposal.theta, x, base, proposal.cells)
+
+
+class Spending:
+    def __init__(
+        self, store: Store, options: SavedOptions, fits: Fits, budget: int, tol: Tolerance | None
+    ) -> None:
+        self._store, self._options, self._fits, self._plan = store, options, fits, options.plan
+        self._budget, self._tol = budget, tol
+        self._schedule = replace(self._plan.schedule, aimed=fits.question.aimed)
+        self._unchecked = True
+        # A goal is otherwise first asked when runs are chosen for it.
+        late = budget > 8 * _TRIAL_RUNS or not self._schedule.active
+        self._untried = bool(fits.goal and not self._plan.ladder) and late
+
+    def spend(self, runner: Runner, progress: bool | None, overlap: bool) -> bool:
+        """Whether `tol` was reached."""
+        store, (below, spent, worth) = self._store, self._standing()
+        done = min(spent, self._budget) - worth * store.pending_below(below)
+
+        def report(runs: int) -> None:
+            bar.update(runs * worth)
+            self._check_outputs()
+            if self._untried and store.count("finished") >= _TRIAL_RUNS:
+                self._untried = False
+                self._fits.try_goal()
+
+        with progress_bar(progress, done, self._budget) as bar:
+            report(0)  # earlier results may already tell
+            while True:
+                asked, (below, spent, worth) = store.count(), self._standing()
+                try:
+                    runner.drain(below, report, self._add_early if overlap else None)
+                except (ValueError, TypeError):
+                    # The fault is not the options', and the pending runs follow them.
+                    self._options.accept()
+                    raise
+                if overlap:
+                    asked, spent = store.count(), self._standing()[1]
+                if self._is_met():
+                    return True
+                if (asked and not store.count("finished")) or not self._add_batch(asked, spent):
+                    return False
+
+    def _add_batch(self, asked: int, spent: float) -> bool:
+        store, schedule, stepwise = self._store, self._schedule, self._tol is not None
+        count, cost = np.inf, schedule.next_cost(spent, self._budget, stepwise) - spent
+        if not self._plan.ladder:
+            count = cost = (
+                schedule.next_total(store.cells()[:asked], self._budget, stepwise) - asked
+            )
+        # None are added once every row of a table has been run, or no level is affordable.
+        return cost >= 1 and add_runs(
+            store, self._plan, self._fits, asked, count, cost, True
+        ) != range(0)
+
+    def _add_early(self) -> int:
+        """While runs are under way. It returns how many the budget then covers."""
+        count = self._store.count
+        if (count("finished") or not count("failed")) and not self._is_met():
+            self._add_batch(count(), self._standing()[1])
+        return self._standing()[0]
+
+    def _standing(self) -> tuple[int, float, float]:
+        """How many runs the budget covers, what all have cost, and the mean cost of one pending."""
+        if not (ladder := self._plan.ladder):
+            return min(count := self._store.count(), self._budget), count, 1
+        table = self._store.read()
+        costs, pending = ladder.shares[ladder.levels(table.latent)], self._store.read("pending").ids
+        covered = int((costs.cumsum() <= self._budget + 1e-6).sum())
+        return (
+            covered,
+            costs.sum(),
+            costs[pending[pending < len(costs)]].sum() / max(len(pending), 1),
+        )
+
+    def _check_outputs(self) -> None:
+        """What can be refused only once the first results show the outputs."""
+        if not (self._unchecked and (outputs := self._store.layout("y"))):
+            return
+        self._unchecked = False
+        self._options.bounds.by_columns(outputs)
+        if self._tol:
+            self._tol.by_columns(outputs)
+        if check := self._fits.question.check:
+            check(self._store.read("finished").y, outputs)
+
+    def _is_met(self) -> bool:
+        if not self._tol or self._store.count("finished") < self._schedule.fewest_runs:
+            return False
+        posterior = self._fits.posterior()
+        found = posterior.diagnostics
+        pressing = sum(found._doubts.get(concern, True) for concern in found.concerns)
+        if pressing > bool(self._store.count("failed")):
+            return False
+        half, allowed = self._tol.worst(posterior)
+        return half <= allowed
