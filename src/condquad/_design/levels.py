@@ -15,6 +15,7 @@ from .active import MAX_ACTIVE
 _CHEAPER = 0.6  # than the level above it, for a level to be worth a trial
 _SMOOTH_RATE = 3.0  # the power of the runs at which the variance of a smooth f falls
 _GROWTH = 4  # of a level's runs in one batch, beyond which that rate says little
+_UNPROVEN = 3  # cheap runs for each true one, before any has shown its worth
 _MOST_NOISY = 50_000  # runs at a cheap level; a smooth one stops at MAX_ACTIVE
 # Few true runs can miss how the levels differ, so they get this share of the cost regardless.
 _TRUE_SHARE = 0.4
@@ -93,7 +94,7 @@ def allocate(needs: Needs, ladder: Ladder, counts: Indices, cost: float, runs: f
         if not fits.any():
             step, fits = 1, (spent + prices <= cost + 1e-9) & (made + sizes <= runs)
         fits[:-1] &= (needs.variance > 0)[:-1] & (now < most)[:-1]
-        fits[:-1] &= (now < np.maximum(_GROWTH * counts, 6 * now[-1]))[:-1]
+        fits[:-1] &= (now < np.maximum(_GROWTH * counts, _UNPROVEN * now[-1]))[:-1]
         if not fits.any():
             return added
         at = np.maximum(now, 1)
