@@ -9,7 +9,7 @@ import numpy as np
 
 from .._results.estimate import Estimate
 from .._tasks.acceptability import chances_of
-from .._tasks.value.decision import with_rival
+from .._tasks.value.decision import advantages, with_rival
 from .._tasks.value.outcome_tables import Outcomes
 from .._tasks.value.regression import sampling_error
 from .._text import printable
@@ -100,7 +100,7 @@ def draw(outcomes: Outcomes, level: float) -> Any:
     (effects, costs), names = map(with_rival, outcomes.tables), list(map(printable, outcomes.names))
     prices, base = np.array(outcomes.prices), int(costs.mean(axis=0).argmin())
     left, right = panels.axes_for(None, 2, 2, (5.0, 4.0))
-    extra_effect, extra_cost = (np.delete(t - t[:, [base]], base, axis=1) for t in (effects, costs))
+    extra_effect, extra_cost = advantages(effects, base), advantages(costs, base)
     over = names.pop(base)
     panels.plane(left, names, extra_effect, extra_cost, prices[len(prices) // 2], over)
     prices = prices if len(prices) > 1 else np.linspace(0, 2 * prices[0] or 1, 101)

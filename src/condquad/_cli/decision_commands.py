@@ -50,7 +50,7 @@ def evppi(
     from .._tables.row_labels import check_same_rows, row_labels
     from .._tables.sheet import Sheet
     from .._tasks.evppi_from_runs import evppi_from_runs
-    from .._tasks.value.groups import EVERYTHING
+    from .._tasks.value.groups import EVERYTHING, most_valuable_first
     from .report import Output, Section
 
     output = Output(form, out, plot, level, [parameters, costs, effects, problem])
@@ -89,7 +89,7 @@ def evppi(
         )
     labels = list(estimate.names or ())
     if ranked:
-        order = (-estimate.mean.reshape(-1, len(labels)).max(axis=0))[:-1].argsort(kind="stable")
+        order = most_valuable_first(estimate.mean[..., :-1])  # the EVPI stays last
         labels = [labels[j] for j in (*order, -1)]
         estimate = replace(estimate[..., [*order, -1]], names=tuple(labels))
     keys = [[price, label] for price in prices for label in labels] or [[label] for label in labels]

@@ -143,10 +143,10 @@ def fit_model(
     return model
 
 
-def regress(theta: Array, y: Array, outputs: Layout, levels: tuple[int, ...]) -> Model:
+def regress(theta: Array, y: Array, outputs: Layout) -> Model:
     """y on θ, from rows that are random draws. One number needs no search for a kernel."""
-    runs = replace(Data.without_x(theta, y), theta_levels=levels)
-    if theta.shape[1] > 1 or any(levels):
+    runs = Data.without_x(theta, y)
+    if theta.shape[1] > 1:
         return fit_model(runs, outputs, "auto", Kernels())
     terms, limits = arrange(runs, outputs, True), Bounds().limits(runs, outputs)
     with one_thread():

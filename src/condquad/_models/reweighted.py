@@ -15,7 +15,7 @@ from .data import Data
 from .joint import FittedCandidate
 from .model import Model
 from .surrogate import FitSummary, Surrogate
-from .two_stage.averages import autocorrelation_times
+from .two_stage.averages import autocorrelation_times, is_sorted
 
 _FEWEST_BATCHES, _MOST_BATCHES = 20, 512
 _BATCH = 6  # autocorrelation times, at which batch means miss under a tenth of the variance
@@ -53,8 +53,7 @@ class Reweighted(Surrogate):
         some = span[:: len(span) // 4 + 1]
         logs = np.transpose([np.log(self._importance(point).raw + 1e-300) for point in some])
         chain = np.hstack([self._values(some[0])[:, :16], logs])[:100_000]
-        steps = np.diff(chain, axis=0)
-        if ((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)).any():  # sorted rows are no chain
+        if is_sorted(chain):
             return 1.0
         return float(autocorrelation_times([chain[:, np.ptp(chain, axis=0) > 0]]).max(initial=1))
 

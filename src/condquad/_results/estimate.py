@@ -24,10 +24,15 @@ TAIL_DOF = 5
 _MOST_PRINTED, _MOST_ROWS = 12, 60  # entries on a line, and rows of a table
 
 
+def root_mean_square(rows: Any) -> Any:
+    """Along the first axis, at any scale."""
+    return np.hypot.reduce(rows, axis=0) / np.sqrt(len(rows))
+
+
 def spread_of(deviations: Any) -> Any:
     """A std for draws of an error, on the first axis, whose interval holds 95% of them."""
     tail = np.quantile(np.abs(deviations), 0.95, axis=0) / half_width(0.95)
-    return np.maximum(np.hypot.reduce(deviations, axis=0) / np.sqrt(len(deviations)), tail)
+    return np.maximum(root_mean_square(deviations), tail)
 
 
 def half_width(level: float) -> float:

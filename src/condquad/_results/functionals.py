@@ -15,6 +15,7 @@ from .._measures.measure import Measure
 from .._measures.sobol import design_scores, sobol_scores
 from .._threads import one_thread
 from .._types import Array, Indices
+from .estimate import root_mean_square
 from .expectation import Expectation
 from .tape import TAPE, note_draws, thinned_columns
 
@@ -121,16 +122,11 @@ def _inner_error(
         shifted.append(statistic(np.clip(values + error[nearest], *integral.model.bounds), weights))
     changes = np.array(shifted) - statistic(values, weights)
     entries = note_draws(integral, anchors, columns, np.array(kept), changes)
-    return _root_mean_square(changes), entries
-
-
-def _root_mean_square(rows: Array) -> Array:
-    """Along the first axis, at any scale."""
-    return np.asarray(np.hypot.reduce(rows, axis=0) / np.sqrt(len(rows)))
+    return root_mean_square(changes), entries
 
 
 def _spread(rows: list[Any]) -> Array:
-    return _root_mean_square(rows - np.mean(rows, axis=0))
+    return np.asarray(root_mean_square(rows - np.mean(rows, axis=0)))
 
 
 def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Outer:

@@ -94,14 +94,15 @@ def _read_rest(at: Any, axis: int, layout: Layout) -> tuple[Array, bool]:
 
 
 def crossing(
-    integral: Expectation, domain: Domain, given: tuple[Any, ...], diagnostics: Diagnostics
+    integral: Expectation,
+    domain: Domain,
+    diagnostics: Diagnostics,
+    level: Any,
+    along: Any,
+    at: Any,
+    within: Any,
 ) -> Estimate:
-    """`given` holds the arguments of `Posterior.crossing`."""
-    (level, along, at, within), layout, outputs = (
-        given,
-        integral.family.theta,
-        integral.model.outputs,
-    )
+    layout, outputs = integral.family.theta, integral.model.outputs
     levels, axis = as_floats(level, "level"), _read_axis(along, domain, layout)
     if not levels.size or not np.isfinite(levels).all():
         raise ValueError(f"level is {level!r}. Give a finite value of I, or a list of them.")

@@ -19,7 +19,7 @@ from .._models.noise_shape import fit_shape
 from .._types import Array
 from . import functionals
 from .diagnostics import Diagnostics
-from .estimate import Estimate
+from .estimate import Estimate, root_mean_square
 from .expectation import Expectation
 from .functionals import Statistic, Summary
 from .labels import index_labels, output_labels, with_theta
@@ -58,7 +58,7 @@ class _Spread:
             order = order[ladder.levels(runs.x[order]) == ladder.top]
         near = order[:_MOST_RUNS]
         residuals = runs.y[near] - fitted.mean(fitted.seen[near])
-        sizes = np.hypot.reduce(residuals, axis=0) / np.sqrt(len(near))
+        sizes = root_mean_square(residuals)
         if len(near) == len(order):  # a fit follows its own runs a little
             residuals *= np.maximum(noise / np.where(sizes > 0, sizes, 1), 1)
         for j in np.flatnonzero(noise * sizes > 0)[:64]:

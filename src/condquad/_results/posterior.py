@@ -317,7 +317,7 @@ class Posterior:
         there is surely none, it raises ValueError.
         """
         domain = Domain(self._integral, self._theta_measure)
-        return crossing(self._integral, domain, (level, along, at, within), self.diagnostics)
+        return crossing(self._integral, domain, self.diagnostics, level, along, at, within)
 
     def outcome(self, theta: Any = None) -> Outcome:
         """The spread of f itself at θ, noise included: `probability`, `quantile` and `std`.

@@ -70,7 +70,7 @@ def evppi_from_runs(
     varying = np.flatnonzero(np.ptp(inputs.values, axis=0) * ~inputs.row_numbers())
     groups = InputGroups.read(of, Layout("vector", inputs.layout.names), varying[:, None].tolist())
     (decision, differences, layout), error = (
-        outcomes.differences(),
+        outcomes.differences,
         sampling_error(outcomes.in_order),
     )
     found, checks = [], {}

@@ -10,7 +10,7 @@ from .._arrays.layout import Layout
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
-from .._results.estimate import Estimate
+from .._results.estimate import Estimate, root_mean_square
 from .._results.expectation import Expectation
 from .._results.posterior import Posterior
 from .._seeds import read_rng
@@ -134,6 +134,6 @@ class _Simulation:
             spread = 1.3 * np.hypot.reduce(replicates.T - mean, axis=0) / (_REPLICATES - 1)
             pulls = own.swapaxes(1, 2) @ chosen[..., self._anchors] / _ANCHORS
             shifts = np.tensordot(self._errors, pulls, ([1, 2], [2, 1]))
-            rest = np.hypot(np.hypot.reduce(shifts) / np.sqrt(_DRAWS), regression.doubt(between))
+            rest = np.hypot(root_mean_square(shifts), regression.doubt(between))
             found.append([mean, spread, rest])
         return np.hstack(found)

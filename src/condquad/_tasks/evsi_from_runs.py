@@ -53,7 +53,7 @@ def evsi_from_runs(
     check_population(population)
     trials = Trials.read(trial, size, inputs.layout, outcomes.x, rng)
     (decision, differences, layout), error = (
-        outcomes.differences(),
+        outcomes.differences,
         sampling_error(outcomes.in_order),
     )
     controls, found, checks = Controls(outcomes.x, differences), [], {}

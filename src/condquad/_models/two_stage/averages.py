@@ -24,6 +24,12 @@ def autocorrelation_time(chain: Array) -> Array:
     return np.asarray(np.clip(time * (1 + np.minimum(window / n, 1)), 1, n))
 
 
+def is_sorted(table: Array) -> bool:
+    """Whether some column only rises or only falls, so that the rows are no chain."""
+    steps = np.diff(table, axis=0)
+    return bool(((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)).any())
+
+
 def is_serial(chains: list[Array]) -> bool:
     """Whether, in any column, neighbouring draws are more alike than chance allows."""
     centred = [(c - c.mean(axis=0)) / (c.std(axis=0) + np.finfo(float).tiny) for c in chains]

@@ -10,7 +10,7 @@ from ..._arrays.layout import Layout, find_label
 from ..._measures.measure import Measure
 from ..._results.estimate import Estimate
 from ..._results.labels import Labels
-from ..._types import Indices
+from ..._types import Array, Indices
 
 EVERYTHING, EACH = "all", "each"
 
@@ -60,10 +60,13 @@ class InputGroups:
         """From an estimate with the groups on its last axis."""
         if self.single:
             return found[..., 0]
-        order = np.arange(len(self.labels))
-        if self.ranked:
-            order = np.argsort(-found.mean.reshape(-1, len(order)).max(axis=0), kind="stable")
+        order = most_valuable_first(found.mean) if self.ranked else np.arange(len(self.labels))
         return replace(found[..., order], names=tuple(self.labels[j] for j in order))
+
+
+def most_valuable_first(values: Array) -> Indices:
+    """The order of the groups on the last axis, by their greatest value at any price."""
+    return np.argsort(-values.reshape(-1, values.shape[-1]).max(axis=0), kind="stable")
 
 
 def separable(joint: Measure) -> list[list[int]]:

@@ -46,8 +46,7 @@ def _tables(y: Array, outputs: Layout, prices: Array | None) -> tuple[list[Array
         if outputs.entries:
             raise ValueError(
                 f"f returns {describe_outputs(outputs)}, but there must be one number for each "
-                "option. "
-                "Return (n, options), or a dict of (n,)."
+                "option. Return (n, options), or a dict of (n,)."
             )
         return [y], outputs
     shapes = {shape for shape, _ in arrays.values()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..._errors import warn
 from ..._models.data import Data
 from ..._models.fitting import check_size
 from ..._models.repeats import without_copies
+from ..._models.two_stage.averages import is_sorted
 from ..._results.diagnostics import Diagnostics
 from ..._types import Array
 from .controls import association, beyond_chance, rank_curves
@@ -56,19 +58,19 @@ class Outcomes:
         """Of the options, with the rival of a single one."""
         return self.options.names if self.options.dim > 1 else ("baseline", *self.options.names)
 
+    @cached_property
     def differences(self) -> tuple[Decision, Array, Layout]:
         decision, y = Decision.between(self.tables, self.prices)
         stems = [""] if self.prices is None else ["effect ", "cost "]
         names = (f"{stem}difference {j}" for stem in stems for j in range(y.shape[1] // len(stems)))
         return decision, y, Layout("vector", tuple(names))
 
-    @property
+    @cached_property
     def in_order(self) -> bool:
         """Whether the rows may be as they were drawn, and are not sorted by anything at hand."""
-        decision, y, _ = self.differences()
+        decision, y, _ = self.differences
         benefit = y @ next(decision.loadings(len(y)))[0].T
-        steps = np.diff(np.hstack([t[:20_000] for t in (self.x, *self.tables, y, benefit)]), axis=0)
-        return not ((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)).any()
+        return not is_sorted(np.hstack([t[:20_000] for t in (self.x, *self.tables, y, benefit)]))
 
     def _are_unrelated(self) -> bool:
         """Whether no outcome's rank, or its size, follows any input's rank by more than chance."""

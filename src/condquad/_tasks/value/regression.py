@@ -37,7 +37,7 @@ class Regression:
             flat = np.ptp(self.y, axis=0) < 1e-10 * np.ptp(y, axis=0)
             self.y = np.where(flat, y.mean(axis=0), self.y)
         if theta.layout.dim and np.ptp(self.y, axis=0).any():
-            model = regress(theta.values, self.y, outputs, theta.layout.levels)
+            model = regress(theta.values, self.y, outputs)
             self._integral = Expectation(model, Family(None, theta.layout, theta.values[:1]))
             self.diagnostics = diagnose(model, theta.layout, [], [], options=True)
 
