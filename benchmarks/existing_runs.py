@@ -7,7 +7,7 @@ import numpy as np
 import radiata
 from harness import DATA, PROBLEMS, Score, Trial, by_case, named_questions, rms
 from publishing import publish, short, table
-from scipy import signal, stats
+from scipy import interpolate, signal, stats
 
 import condquad as cq
 
@@ -93,6 +93,27 @@ def regression(noise, runs, seed):
     return Trial.of(cq.fit(y, theta=theta)(thetas), truth), quartic(thetas) - truth
 
 
+# Functions of θ and of four standard normals, and their means.
+CROSSED = {
+    "smooth": lambda x, t: np.cos(x * (0.4 + t[:, None] / 2)).prod(axis=1),
+    "kinked": lambda x, t: np.abs(x).sum(axis=1) * np.exp(t),
+}
+CROSSED_MEANS = {
+    "smooth": lambda t: np.exp(-2 * (0.4 + t / 2) ** 2),
+    "kinked": lambda t: 4 * np.sqrt(2 / np.pi) * np.exp(t),
+}
+
+
+def crossed(name, draws, seed):
+    grid, thetas = np.linspace(0, 1, 8), np.linspace(0.03, 0.97, 32)
+    x = np.random.default_rng(seed).normal(size=(draws, 4)).repeat(8, axis=0)
+    theta, truth = np.tile(grid, draws), CROSSED_MEANS[name](thetas)
+    y = CROSSED[name](x, theta)
+    posterior = cq.fit(y, theta=theta, x=x, x_dist=[stats.norm()] * 4)
+    averages = interpolate.CubicSpline(grid, y.reshape(draws, 8).mean(axis=0))
+    return Trial.of(posterior(thetas), truth), averages(thetas) - truth
+
+
 def metropolis(runs, seed):
     """E|x|^1.5 under a normal, from a random-walk chain with its scores."""
     rng, chain = np.random.default_rng(seed), [np.zeros(2)]
@@ -108,6 +129,7 @@ def metropolis(runs, seed):
 
 STUDIES = {
     "stein": (stein, [("linear2",), ("sir",)], 20, "MC + GP"),
+    "crossed": (crossed, [(n, k) for n in CROSSED for k in (16, 64, 300)], 12, "Averages"),
     "chain": (metropolis, [(200,), (1000,)], 40, "Chain average"),
     "evidence": (
         evidence,

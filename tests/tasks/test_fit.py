@@ -92,6 +92,13 @@ def test_autocorrelation_widens_the_interval(rng):
     assert cq.fit(chain)().std == pytest.approx(10 / np.sqrt(20_000), rel=0.2)
 
 
+@tolerate_doubt
+def test_a_constant_output_does_not_hide_a_chain(rng):
+    theta, chain = rng.random(300), signal.lfilter([1], [1, -0.9], rng.normal(size=300))
+    alone, beside = (cq.fit(y, theta=theta)(0.5) for y in (chain, np.c_[chain, 0 * chain]))
+    assert beside.std[0] == pytest.approx(alone.std)
+
+
 def test_the_interval_follows_noise_that_varies(rng):
     theta = rng.random(1500)
     estimate = cq.fit(np.sin(6 * theta) + rng.normal(0, 0.02 + theta**2), theta=theta)([0.1, 0.9])

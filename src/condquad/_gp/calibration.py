@@ -5,6 +5,9 @@ The ratio of the squared shifts to that prediction rescales the integral's varia
 taken for each integral apart, so it follows the runs on which that integral rests.
 """
 
+from collections.abc import Sequence
+from itertools import accumulate
+
 import numpy as np
 
 from .._types import Array, Indices
@@ -24,14 +27,32 @@ def overfit_factor(parameters: float, runs: int) -> float:
     return _MARGIN * (1 + _PER_PARAMETER * parameters / runs)
 
 
-def blend(single: Array, quarters: Array, outermost: Array, stated: Array) -> Array:
-    """One amplitude from those that the three checks and the likelihood give."""
+def blend(
+    single: Array, quarters: Array, outermost: Array, stated: Array, clustered: Sequence[Array] = ()
+) -> Array:
+    """One amplitude from those that the checks and the likelihood give.
+
+    Runs of one cluster predict each other too well, so leaving out whole clusters sets a floor.
+    Each of `clustered` pools one more grouping, which so counts by the size of its shifts.
+    """
+    if clustered:
+        quarters = np.max(clustered, axis=0)
+        single = np.maximum(single, quarters)
     return _SINGLE * single + _QUARTERS * quarters + _OUTERMOST * outermost + _AS_STATED * stated
 
 
 class Calibration:
-    def __init__(self, kriging: Kriging, radius: Array | None = None, serial: bool = False) -> None:
-        """`radius`, (B, n), ranks the runs from the centre out; `serial` runs form a chain."""
+    def __init__(
+        self,
+        kriging: Kriging,
+        radius: Array | None = None,
+        serial: bool = False,
+        groupings: Sequence[Indices] = (),
+    ) -> None:
+        """`radius`, (B, n), ranks the runs from the centre out; `serial` runs form a chain.
+
+        Each of `groupings`, (n,), numbers clusters of runs that share an input.
+        """
         precision = kriging.precision()
         self._alpha = kriging.alpha
         self._kriging = kriging
@@ -42,13 +63,15 @@ class Calibration:
         if kriging.trend_directions.shape[2] > 1:
             add_to_diagonal(precision, 1e-9 * (kriging.trend_directions**2).sum(axis=2))
         self._diagonal = diagonal.copy()
-        shuffle = np.random.default_rng(0).permutation
-        orders = [np.arange(n)] if serial else [shuffle(n) for _ in range(3)]
-        quarters = [part for order in orders for part in np.array_split(order, min(4, n))]
+        quarters = np.array_split(np.arange(n), min(4, n)) if serial else _quarters(np.arange(n))
         checks = [[np.tile(part, (batch, 1)) for part in quarters]]
         if radius is not None:
             checks.append([np.argsort(-radius, axis=1)[:, : max(1, int(OUTERMOST_SHARE * n))]])
         self._checks = [[self._prepare(precision, rows) for rows in check] for check in checks]
+        self._clustered = [
+            [self._prepare(precision, np.tile(part, (batch, 1))) for part in _quarters(labels)]
+            for labels in groupings
+        ]
         self._serial = serial
 
     def _prepare(self, precision: Array, rows: Indices) -> tuple[Indices, Cholesky, Array]:
@@ -68,7 +91,11 @@ class Calibration:
         quarters, *outermost = ((_shifts(each, weights) ** 2).sum(axis=0) for each in self._checks)
         if self._serial:  # a chain's neighbours predict each other too well
             single = np.maximum(single, quarters)
-        return blend(single, quarters, outermost[0] if outermost else quarters, stated[:, None])
+        clustered = [
+            (_shifts(each, weights) ** 2).sum(axis=0) for each in accumulate(self._clustered)
+        ]
+        outer = outermost[0] if outermost else quarters
+        return blend(single, quarters, outer, stated[:, None], clustered)
 
     def terms(self, weights: Array) -> Array:
         """For B = m = 1: (terms, k), linear in y, whose squares sum to `amplitude`."""
@@ -79,6 +106,13 @@ class Calibration:
         shares = np.sqrt([_SINGLE, _QUARTERS, _OUTERMOST, _AS_STATED])
         parts = zip(shares, (single, quarters, outermost, stated), strict=True)
         return np.concatenate([share * part for share, part in parts])
+
+
+def _quarters(labels: Indices) -> list[Indices]:
+    """The runs in each quarter of the clusters, for three shuffles of them."""
+    count, shuffle = int(labels.max()) + 1, np.random.default_rng(0).permutation
+    parts = (part for _ in range(3) for part in np.array_split(shuffle(count), min(4, count)))
+    return [np.flatnonzero(np.isin(labels, part)) for part in parts]
 
 
 def _shifts(check: list[tuple[Indices, Cholesky, Array]], weights: Array) -> Array:

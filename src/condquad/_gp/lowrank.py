@@ -5,7 +5,8 @@ and stays in full in every integral's variance. The checks are those of calibrat
 computed from sums over the runs.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class LowRankProcess:
         offered: Indices,
         radius: Array | None,
         trend: Callable[[Array], Array],
+        groupings: Sequence[Indices] = (),
     ) -> None:
         """`noise`, (n,), is at unit amplitude. The centres are chosen from the rows `offered`."""
         self._kernel, self._points, self._noise = kernel, points, noise.copy()
@@ -59,8 +61,8 @@ class LowRankProcess:
         self._offsets: Any = np.zeros((1, y.shape[1]))
         if len(regressors := trend(points[offered])) > 1:  # a first fit, so that nothing cancels
             self._offsets = np.linalg.lstsq(regressors.T, y[offered])[0]
-            parts = np.array_split(points, len(y) // _CHUNK + 1)
-            y = y - np.vstack([trend(part).T @ self._offsets for part in parts])
+            chunks = np.array_split(points, len(y) // _CHUNK + 1)
+            y = y - np.vstack([trend(chunk).T @ self._offsets for chunk in chunks])
         # Averaging brings the noise down about n-fold, and the approximation should stay below.
         tolerance = max(1e-13, 0.1 * float(noise.min()) / len(y))
         chosen = pivots(kernel.gram(points[offered][None])[0] + 1, tolerance)[:MAX_RANK]
@@ -71,7 +73,7 @@ class LowRankProcess:
         if radius is not None:
             outer[np.argsort(-radius)[: int(OUTERMOST_SHARE * len(y))]] = True
         sides = (~outer, outer)
-        sums = [[self._sums(y, (quarter == q) & side) for q in range(4)] for side in sides]
+        sums = [[self._sums(y, (quarter == q) & side, noise) for q in range(4)] for side in sides]
 
         def regression(parts: list[tuple[Array, Array]]) -> _Regression:
             information, pull = (np.asarray(sum(each)) for each in zip(*parts, strict=True))
@@ -83,6 +85,12 @@ class LowRankProcess:
         ]
         self._outermost = [regression(sums[0])] if outer.any() else self._quarters
         sums.clear()
+        self._clustered = []
+        for labels in groupings:
+            count = min(4, clusters := int(labels.max()) + 1)
+            folds = np.random.default_rng(0).permutation(clusters)[labels] % count
+            parts = [self._sums(y, folds == q, noise) for q in range(count)]
+            self._clustered.append([regression(parts[:q] + parts[q + 1 :]) for q in range(count)])
         self._check(y, quarter)
         self.noise: Array = np.median(noise) * self._amplitude
 
@@ -97,12 +105,12 @@ class LowRankProcess:
             at = self._points[part]
             yield part, self._features(np.vstack([self._kernel(self.centres, at), self._trend(at)]))
 
-    def _sums(self, y: Array, among: Mask) -> tuple[Array, Array]:
+    def _sums(self, y: Array, among: Mask, noise: Array) -> tuple[Array, Array]:
         """The information and the pull of these runs, whose noise is raised on the way."""
         rank, size = len(self.centres), len(self.centres) + len(self._offsets) - 1
         information, pull = np.zeros((size, size)), np.zeros((size, y.shape[1]))
         for rows, features in self._chunks(np.flatnonzero(among)):
-            self._noise[rows] += np.maximum(2 - inner(features[:rank], pairs=False), 0)
+            self._noise[rows] = noise[rows] + np.maximum(2 - inner(features[:rank], pairs=False), 0)
             _add_outer(information, features / np.sqrt(self._noise[rows]))
             pull += features @ (y[rows] / self._noise[rows, None])
         return information, pull
@@ -154,7 +162,8 @@ class LowRankProcess:
             return np.asarray(np.square(shifts).sum(axis=0) / gained[:, None])
 
         quarters, outermost = shifted(self._quarters), shifted(self._outermost)
-        amplitude = blend(single, quarters, outermost, self._amplitude)
+        clustered = list(map(shifted, accumulate(self._clustered)))
+        amplitude = blend(single, quarters, outermost, self._amplitude, clustered)
         amplitude *= overfit_factor(self._points.shape[1] + 1, min(len(self._points), 1024))
         return Prediction.rescaled(self.mean(means), unit, amplitude)
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Indices
 from .calibration import Calibration, overfit_factor
 from .optimise import Objective
 
@@ -57,9 +57,16 @@ class Process(Protocol):
 class DenseProcess:
     """The exact posterior, at cubic cost."""
 
-    def __init__(self, objective: Objective, parameters: Array, radius: Array | None) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        parameters: Array,
+        radius: Array | None,
+        groupings: list[Indices],
+    ) -> None:
         (self._training,) = objective.likelihood.training_sets
         self._objective, self._parameters, self._radius = objective, parameters, radius
+        self._groupings = groupings
         (evaluation,) = objective.likelihood.at(parameters)
         self.kriging, self.amplitude = evaluation.kriging, evaluation.amplitude
         self.nugget = evaluation.nugget
@@ -68,7 +75,8 @@ class DenseProcess:
 
     @cached_property
     def _calibration(self) -> Calibration:
-        return Calibration(self.kriging, None if self._radius is None else self._radius[None])
+        radius = None if self._radius is None else self._radius[None]
+        return Calibration(self.kriging, radius, groupings=self._groupings)
 
     @property
     def residuals(self) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._measures.measure import EMPTY, Measure, Target
 from .._types import Array, Indices, Mask
+from .clusters import Clusters
 from .noise_shape import NoiseShape
 
 
@@ -54,6 +55,14 @@ class Data:
         """How many labels each input has, in x and then in θ: 0 for a number."""
         dim = self.theta.shape[1]
         return self.measure.levels + (self.theta_levels[:dim] or (0,) * dim)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        numbers = np.array(self.levels[self.x.shape[1] :]) == 0
+        # Where π moves with θ, common random numbers show only in the scores.
+        moving = ~self.measure.by_value & (self.measure.varies and self.possible)
+        scores = self.scores[:, moving] if moving.any() else self.x[:, :0]
+        return Clusters.find(self.theta[:, numbers], self.x, scores, self.measure, self.at)
 
     @cached_property
     def needs_rbf(self) -> Mask:

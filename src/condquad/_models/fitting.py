@@ -30,7 +30,7 @@ from .selection import choose_joint
 from .sharing import arrange
 from .spline import Spline
 from .surrogate import Surrogate
-from .two_stage.averages import autocorrelation_time, average_groups, is_serial
+from .two_stage.averages import autocorrelation_time, average_groups, is_serial, is_sorted
 from .two_stage.quadrature import common_nodes, integrate_groups
 from .two_stage.stage_two import MIN_GROUPS, TwoStage
 from .two_stage.stein import WhitenedDraws, integrate_draws
@@ -206,8 +206,6 @@ def _serial_inflation(runs: Data, model: Model) -> float:
     residuals = np.vstack([runs.y[at] - model.mean(Target(runs.theta[at])) for at in parts])
     residuals /= np.where(model.scale > 0, model.scale, 1)
     noisy = residuals[:, residuals.std(axis=0) > 1e-3]
-    steps = np.diff(runs.y[:20_000], axis=0)
-    ordered = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).any()
-    if ordered or not noisy.size or not is_serial([noisy]):  # a table sorted by y is no chain
+    if not noisy.size or is_sorted(runs.y[:20_000]) or not is_serial([noisy]):
         return 1.0
     return float(autocorrelation_time(noisy).max())

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._gp.calibration import overfit_factor
 from .._gp.lowrank import MAX_RANK, LowRankProcess
 from .._gp.optimise import NUGGET_FLOOR
 from .._gp.process import DenseProcess, Prediction, Process
@@ -50,7 +51,7 @@ class FittedCandidate:
         objective = self.candidate.objective(self.coordinates, kernels, [training])
         parameters = np.clip(self.candidate.parameters, objective.low, objective.high)
         radius = self._radius(self.coordinates.runs.x.shape[1])
-        return DenseProcess(objective, parameters, radius)
+        return DenseProcess(objective, parameters, radius, self.coordinates.runs.clusters.checked)
 
     @property
     def amplitude(self) -> float:
@@ -67,7 +68,9 @@ class FittedCandidate:
         size = MAX_RANK // 4 if self.candidate.binned else MAX_RANK
         offered = np.union1d(runs.shuffle[: 3 * size // 2], np.argsort(-radius)[: size // 4])
         along_x = self._radius(runs.x.shape[1])
-        return LowRankProcess(self.kernel, points, runs.y, noise, offered, along_x, self.trend)
+        return LowRankProcess(
+            self.kernel, points, runs.y, noise, offered, along_x, self.trend, runs.clusters.checked
+        )
 
     def mean(self, target: Target) -> Array:
         if not (self.candidate.exact and self._is_dense):
@@ -96,16 +99,15 @@ class FittedCandidate:
         found = self.process.predict(means, integrals.double_mean(pairs))
         if (exact := integrals.exact()) is not integrals:
             found = replace(found, mean=self.process.mean(self._means(exact)))
-        if not self.candidate.terms:
-            return found
-        luck = 1.0
+        luck = 1.0 if self.candidate.exact else self._luck_of_few_rows()
+        slip: Array = np.zeros(found.variance.shape)
         if self.candidate.exact:  # what is left is the error of the moments
             unit = np.eye(len(means), len(self.candidate.terms) + 1, -len(self.process.centres))
             slip = np.abs(self.process.mean(unit)).T @ self.trend.slack(integrals)
-        else:
+        elif self.candidate.terms:
             # Terms were picked for fitting these runs, which flatters every check on them.
             terms = len(self.candidate.terms)
-            luck = np.exp(_PICKING * terms / (self.candidate.evidence - terms))
+            luck *= np.exp(_PICKING * terms / (self.candidate.evidence - terms))
             # A term whose mean far exceeds its unit size on the runs grows beyond them. So will
             # the first term left out, whose size on the runs is that of the left-out errors.
             growth = np.maximum(np.abs(means[len(self.process.centres) :]).max(axis=0) - 4, 0)
@@ -115,6 +117,15 @@ class FittedCandidate:
             luck * found.variance + slip**2,
             lambda j: luck * found.covariance(j) + np.outer(slip[j], slip[j]),
         )
+
+    def _luck_of_few_rows(self) -> float:
+        """Lengthscales rest on the distinct rows, which flatters the checks if those are few."""
+        runs, clusters = self.coordinates.runs, self.coordinates.runs.clusters
+        parts = (
+            (runs.measure.free.sum(), clusters.x_rows),
+            (runs.theta.shape[1], clusters.theta_rows),
+        )
+        return float(max(overfit_factor(d, n) / overfit_factor(d, len(runs)) for d, n in parts))
 
     def smooth(self, target: Target, columns: Array) -> Array:
         return self.process.smooth(self.kernel_means(target), columns)

@@ -81,6 +81,8 @@ class Rotator:
         for count in range(len(start.directions) + 1, min(_MOST_DIRECTIONS, self._free) + 1):
             if len(self._rows) < 3 * (count + 1) * self._points.shape[1]:
                 break
+            if self._coordinates.runs.clusters.x_rows < 2 * (count * self._free + 1):
+                break
             rotation = self._coordinates.turned(source.directions).rotation
             gradients = rotation @ self._slopes(source, len(rotation))[1]
             sizes, vectors = np.linalg.eigh(gradients @ gradients.T)

@@ -177,7 +177,10 @@ class _Search:
         found = []
         for candidate in {c.scale: c for c in self._first}.values():
             selection = self._select(candidate, self._order[:_TREND_RUNS])
-            found.append((selection, replace(candidate, terms=selection.terms)))
+            candidate = replace(candidate, terms=selection.terms)
+            regressors = self._subset(_TREND_RUNS)(candidate, self._coordinates(candidate)).trend[0]
+            if self._runs.clusters.determine(regressors, self._order[:_TREND_RUNS]):
+                found.append((selection, candidate))
         return sorted(found, key=lambda pair: pair[0].error)
 
     def exactly(self, candidate: Candidate) -> Candidate | None:
@@ -280,6 +283,7 @@ def choose_joint(runs: Data, kernels: Kernels, earlier: list[Candidate]) -> list
     if search.is_noisy():
         return search.by_binning()
     found = search.by_halving(earlier)
-    if polynomials:
+    # Where several inputs recur together, a few picked terms can fit all their rows by luck.
+    if polynomials and min(runs.clusters.x_rows, runs.clusters.theta_rows) == len(runs):
         found = search.with_trend(found, *polynomials[0])
     return found[:3] if kernels.sampled else found + search.jackknives(found[0])

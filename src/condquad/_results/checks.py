@@ -139,11 +139,17 @@ def with_advice_on_noise(diagnostics: Diagnostics) -> Diagnostics:
 
 def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:
     runs, count = model.runs, len(model.table)
-    inputs = int(runs.measure.free.sum()) + theta.dim - len(theta.constants)
+    free = int(runs.measure.free.sum())
+    inputs = free + theta.dim - len(theta.constants)
     if count < (needed := max(8, 2 * (inputs + 1))):
         yield (
             f"{count} runs are too few to check a model of {inputs} input(s), so the interval "
             f"may be too narrow. Use at least {needed}."
+        )
+    elif (rows := runs.clusters.x_rows) < min(needed := max(8, 2 * (free + 1)), len(runs)):
+        yield (
+            f"The runs repeat only {rows} distinct draws of x, too few to check a model of {free} "
+            f"input(s), so the interval may be too narrow. Use at least {needed}."
         )
     elif runs.measure.ladder and runs.measure.ladder.counts(runs.x)[-1] < _FEWEST_TRUE:
         yield (
@@ -175,7 +181,8 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
     dwarfed = np.ptp(far, axis=0) > 1e4 * np.ptp(runs.x, axis=0)  # a rare value may hold the mean
     opaque = measure.hidden | (np.array(measure.levels) > np.array(measure.layout.levels))  # seeds
     # Random draws leave this much beyond their last one time in 100,000.
-    allowed = max(1 - 1e-5 ** (1 / len(runs)), 0.1) + 0.02
+    drawn = int(runs.clusters.by_x[0].max()) + 1 if runs.clusters.by_x else len(runs)
+    allowed = max(1 - 1e-5 ** (1 / drawn), 0.1) + 0.02
     for j, name in enumerate(measure.layout.names):
         if theta.dim + j in in_runs.keys() - in_draws.keys():
             yield (

@@ -42,6 +42,8 @@ def with_latent_rival(
         return plain
     if any(block.levels for block in runs.measure.blocks):  # no new seed's f is ever predicted
         return plain
+    if runs.clusters.by_x:  # a link is judged by leaving out single runs
+        return plain
     if runs.theta.size and len(runs.group_sizes) < max(2 * MIN_GROUPS, 4 * sum(runs.theta_levels)):
         return plain
     rows = np.sort(runs.shuffle[:MOST_RUNS])
