@@ -68,9 +68,23 @@ def test_a_table_may_be_wider_than_x_dist(rng):
     ],
 )
 def test_a_mean_that_does_not_exist(f, x_dist):
-    for seed in range(2):
+    for seed in range(4):
         with warns("mean may not exist"):
             cq.integrate(f, x_dist, budget=64, rng=seed)
+
+
+def test_a_mean_that_does_not_exist_from_runs_crowded_in_the_tail():
+    x = stats.cauchy.ppf(stats.norm.cdf(np.r_[np.linspace(-2, 2, 12), np.linspace(3, 4.2, 52)]))
+    with warns("mean may not exist"):
+        cq.fit(np.hypot(x, 1), x=x, x_dist=stats.cauchy())
+
+
+@pytest.mark.parametrize(("power", "moment"), [(4, 3), (6, 15)])
+def test_powers_of_a_normal_input_have_means(power, moment):
+    for seed in range(3):
+        found = cq.integrate(lambda x: x**power, NORMAL, budget=64, rng=seed)
+        assert found.diagnostics.trustworthy
+        assert found.mean == pytest.approx(moment)
 
 
 @pytest.mark.parametrize("sequence", [np.log, np.reciprocal, lambda h: np.cos(1 / h**2)])

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
 
 from .._arrays.columns import Columns
 from .._arrays.layout import Layout
@@ -17,9 +16,8 @@ from .._models.repeats import copied_rows
 from .._threads import one_thread
 from .._types import Array
 from .diagnostics import Diagnostics, LevelUse, OutputDiagnostics
+from .tails import has_heavy_tails
 
-# A tail that falls as 1/y has index 1 and no mean. The margins allow for the estimates' error.
-_HEAVY_BY_INPUT, _HEAVY_BY_RANK = 0.85, 0.75
 _FEWEST_TRUE = 6  # a mean, a weight on a cheaper level, and four runs to check them
 
 
@@ -220,39 +218,9 @@ def _doubt(model: Model, column: int, left_out: Array | None) -> str | None:
             "run is right, the tails are heavy, the mean may not exist, and the interval may be "
             "too narrow. Check the run, and add more."
         )
-    if _has_heavy_tails(model.table, offsets, noisy=bool(np.mean(left_out**2) > 0.5)):
+    if has_heavy_tails(model, column, left_out):
         return (
             "The largest values of {} grow as fast as they become rare, so the mean may not "
             "exist, and the interval may be too narrow. Bound f, or use lighter tails."
         )
     return None
-
-
-def _has_heavy_tails(runs: Data, offsets: Array, noisy: bool) -> bool:
-    """By the slope of log size against log rarity: in an input's tail, or among the results."""
-    sizes = np.sort(offsets[offsets > 0])
-    typical = np.quantile(sizes, 0.25)  # a design may put half its runs in the tails
-    if sizes[-1] < 20 * typical:
-        return False
-    top = np.log(sizes[-2 * int(np.sqrt(len(sizes))) - 1 :])
-    if noisy and not runs.x.size and (top[1:] - top[0]).mean() > _HEAVY_BY_RANK:  # Hill's estimate
-        return True
-    for scores in np.hstack([runs.scores, -runs.scores]).T:
-        # One run from each step in rarity, as a design may crowd its runs at one place.
-        steps = np.where((offsets > 0) & (scores < 7), np.round(np.maximum(scores, 0) ** 2), 0)
-        _, rows = np.unique(steps, return_index=True)
-        rows = rows[scores[rows] > 1][-6:]
-        if len(rows) < 4 or offsets[rows].max() < 30 * typical:  # products of normals reach 20
-            continue
-        rarity, size = -special.log_ndtr(-scores[rows]), np.log(offsets[rows])
-        if size[-1] - np.log(typical) < 0.6 * rarity[-1]:  # a steep stretch is not enough
-            continue
-        slopes = [stats.theilslopes(size[-last:], rarity[-last:]).slope for last in (6, 3)]
-        # The last three show whether f levels off.
-        if (
-            slopes[0] > _HEAVY_BY_INPUT
-            and slopes[1] > 0.5
-            and np.corrcoef(rarity, size)[0, 1] > 0.8
-        ):
-            return True
-    return False
