@@ -3,6 +3,9 @@ BIN := .venv/bin
 # The peers pin SciPy, so they get an environment of their own.
 PEERS := .venv/peers/bin
 
+# The tests import few of the modules that they install, so each is compiled on first use, and kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test site oldest experiments benchmarks
 
 demo: .venv/.core
@@ -50,7 +53,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint,docs]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[test,lint,docs]"
 	touch $@
 
 .venv/.peers: pyproject.toml | $(BIN)/python
