@@ -6,7 +6,7 @@ PEERS := .venv/peers/bin
 # The tests import few of the modules that they install, so each is compiled on first use, and kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test site oldest experiments benchmarks
+.PHONY: demo test lint pytest site oldest experiments benchmarks
 
 demo: .venv/.core
 	mkdir -p demo
@@ -15,11 +15,17 @@ demo: .venv/.core
 site: .venv/.test
 	$(BIN)/mkdocs build --strict
 
-test: site
+# Side by side, since the manual and mypy leave a core idle.
+test: .venv/.test
+	$(MAKE) --no-print-directory -j 2 lint pytest
+
+lint: site
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+pytest: .venv/.test
 	$(BIN)/pytest -n 2
 
 oldest: | $(BIN)/python
