@@ -28,5 +28,5 @@ nav:
   - index.md
   - Using it: [guide.md, inputs.md, outputs.md, questions.md, stochastic.md, solvers.md, studies.md, existing-runs.md, health-economics.md, priors.md]
   - Gallery: [gallery/clinic.md, gallery/outbreak.md, gallery/plate.md, gallery/trial.md, gallery/bioassay.md]
-  - Reference: [reference.md, command-line.md, study-file.md]
+  - Reference: [reference.md, command-line.md, study-file.md, CHANGELOG.md]
   - How it works: [method.md, accuracy.md, experiments.md, performance.md, architecture.md]

@@ -12,6 +12,7 @@ ROOT = Path(__file__).parent.parent
 def on_files(files, config):
     readme = (ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
+    files.append(File.generated(config, "CHANGELOG.md", abs_src_path=str(ROOT / "CHANGELOG.md")))
     for path in [ROOT / "LICENSE", *(ROOT / "examples").rglob("*.*")]:
         if "__pycache__" not in path.parts:
             name = path.relative_to(ROOT).as_posix()

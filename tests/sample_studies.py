@@ -47,10 +47,31 @@ SHAPES = _shaped, {"rate": stats.gamma(2)}, _SPEED, {"bounds": {"path": (0, 1)}}
 THETAS = [0.25, 0.5, 0.75]
 
 
+def _mixed(x, theta):
+    walk = x["z"].sum(axis=1) / 20**0.5
+    return theta * x["n"] + x["row"]["age"] / 50 + 0.1 * walk**2 + 1 / x["steps"]
+
+
+_INPUTS = {
+    "n": stats.poisson(3),
+    "row": cq.Samples({"age": np.arange(20, 80)}),
+    "z": cq.Draws(20),
+    "steps": cq.Fidelity({10: 1, 1000: 4}),
+}
+# Counts, a table, a simulator's own draws and levels of fidelity, with runs left pending.
+MIXED = _mixed, _INPUTS, stats.uniform()
+
+
 def answer(name, store, budget):
     f, x_dist, theta_dist, options = PROBLEMS[name]
     with cq.Study(x_dist, theta_dist, store=store, rng=0, **options) as study:
         return study.run(f, budget=budget, skip_failed=True)(THETAS)
+
+
+def write_mixed(store):
+    with cq.Study(*MIXED[1:], store=store, kernel=cq.Matern(2.5), rng=0) as study:
+        study.run(MIXED[0], budget=32)
+        study.ask(3)
 
 
 if __name__ == "__main__":
@@ -59,4 +80,5 @@ if __name__ == "__main__":
         estimate = answer(name, f"{stem}-{name}.db", 49)
         answers[name] = {"mean": estimate.mean.tolist(), "std": estimate.std.tolist()}
     cq.parametric(*SHAPES[:3], budget=32, store=f"{stem}-shapes.db", rng=0, **SHAPES[3])
+    write_mixed(f"{stem}-mixed.db")
     Path(f"{stem}-answers.json").write_text(json.dumps(answers, indent=1) + "\n")

@@ -1,6 +1,7 @@
 """Simulators that other processes can import, and a study to be killed part-way."""
 
 import os
+import random
 import signal
 import sys
 import time
@@ -32,6 +33,13 @@ def dies_then_hangs(folder, x):
         os._exit(1)
     (folder / f"{os.getpid()}.busy").touch()
     time.sleep(60)
+
+
+GENERATOR = np.random.default_rng(0)
+
+
+def luck(x):
+    return [np.random.random(), random.random(), GENERATOR.random()]  # noqa: NPY002
 
 
 def blas_threads(x):

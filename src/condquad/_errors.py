@@ -37,10 +37,6 @@ class RunError(RuntimeError):
         return type(self), self.args, {"finished": self.finished, "failed": self.failed}
 
 
-class NoResultError(RunError, ValueError):
-    """f returned None or text for every run, which is bad input as much as a failure."""
-
-
 class NoAnswerError(ValueError):
     """A question has no answer under this fit, though more runs might give it one."""
 

@@ -1,10 +1,9 @@
-"""How many threads BLAS may use."""
+"""How many threads BLAS and OpenMP may use."""
 
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
 from typing import Any
 
 # Idle BLAS threads spin, which on a busy machine slows short operations tenfold. Only the passes
@@ -13,8 +12,14 @@ _THREADED_RUNS = 4096
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-class _SharedLimit:
-    """BLAS has one setting for the whole process, so the last thread to leave restores it."""
+def _is_per_thread(library: Any) -> bool:
+    """threadpoolctl sets OpenMP and MKL for the calling thread, and the others for the process."""
+    on_openmp = library.internal_api == "openblas" and library.threading_layer == "openmp"
+    return bool(on_openmp or library.internal_api in ("openmp", "mkl"))
+
+
+class _ProcessLimit:
+    """One thread for libraries that have one setting in all. The last holder restores it."""
 
     def __init__(self) -> None:
         self.reset()
@@ -31,33 +36,48 @@ class _SharedLimit:
             with self._lock:
                 self._holders.add(holder)
                 for library in pools.lib_controllers:
-                    self._before.setdefault(library.filepath, (library, library.num_threads))
-                    library.set_num_threads(1)
+                    if (before := library.num_threads) > 1:
+                        _set_threads(pools, library, 1)
+                        self._before[library.filepath] = library, before
             yield
         finally:
             with self._lock:
                 self._holders.discard(holder)
                 while self._before and not self._holders:
-                    library, threads = self._before.popitem()[1]
-                    library.set_num_threads(threads)
+                    library, before = self._before.popitem()[1]
+                    if library.num_threads == 1:  # or else the user has set it since
+                        _set_threads(pools, library, before)
 
 
-_LIMIT = _SharedLimit()
+def _set_threads(pools: Any, library: Any, count: int) -> None:
+    """A thread that sets OpenBLAS locks others out until it leaves a limit, here a void one."""
+    with pools.select(filepath=[]).limit(limits=None):
+        library.set_num_threads(count)
+
+
+_PROCESS_LIMIT = _ProcessLimit()
 if hasattr(os, "register_at_fork"):  # a child has none of the threads that held the limit
-    os.register_at_fork(after_in_child=_LIMIT.reset)
+    os.register_at_fork(after_in_child=_PROCESS_LIMIT.reset)
 
 
-@cache
-def _pools() -> Any:
-    from threadpoolctl import ThreadpoolController
+@contextmanager
+def _limited(*apis: str) -> Iterator[None]:
+    from threadpoolctl import get_cached_controller
 
-    return ThreadpoolController().select(user_api="blas")
+    pools = get_cached_controller().select(user_api=list(apis))
+    own = [library.filepath for library in pools.lib_controllers if _is_per_thread(library)]
+    shared = [library.filepath for library in pools.lib_controllers if library.filepath not in own]
+    with (
+        _PROCESS_LIMIT.held(pools.select(filepath=shared)),
+        pools.select(filepath=own).limit(limits=1),
+    ):
+        yield
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For BLAS. It also serves as a decorator."""
-    with _LIMIT.held(_pools()):
+    with _limited("blas"):
         yield
 
 
@@ -65,18 +85,13 @@ def threads_for(runs: int) -> AbstractContextManager[None]:
     return nullcontext() if runs >= _THREADED_RUNS else one_thread()
 
 
-@contextmanager
-def single_threaded() -> Iterator[None]:
+def single_threaded() -> AbstractContextManager[None]:
     """One BLAS and OpenMP thread for each worker, unless the user has set a number."""
-    if any(name in os.environ for name in THREAD_SETTINGS):
-        yield
-        return
-    from threadpoolctl import ThreadpoolController
+    chosen = any(name in os.environ for name in THREAD_SETTINGS)
+    return nullcontext() if chosen else _limited("blas", "openmp")
 
-    pools = ThreadpoolController()  # afresh, as f may have loaded more libraries
-    # OpenMP's setting belongs to the calling thread, so it is not shared.
-    with (
-        _LIMIT.held(pools.select(user_api="blas")),
-        pools.select(user_api="openmp").limit(limits=1),
-    ):
-        yield
+
+def single_threaded_environment() -> dict[str, str]:
+    """The same for an external program."""
+    chosen = any(name in os.environ for name in THREAD_SETTINGS)
+    return dict(os.environ) | ({} if chosen else dict.fromkeys(THREAD_SETTINGS, "1"))

@@ -74,6 +74,22 @@ def test_run_with_workers_then_report(cli):
     )
 
 
+def test_no_command_reports_the_runs_of_another_f(cli):
+    cli("run p.py --budget 1.6e1 --seed 0.0 --design iid")
+    Path("q.py").write_text(PROBLEM + "    return None\n")
+    Path("r.py").write_text(PROBLEM.replace("cos", "sin"))
+    assert "design='iid'" in cli("report q.py")
+    for line in ("run r.py --budget 16", "report r.py", "ask r.py --runs 4"):
+        assert "another f" in cli(line, status=1)
+    assert "design=" not in cli("run r.py --budget 16 --same-f --design auto")
+
+
+def test_parquet_without_its_extra(cli, monkeypatch):
+    Path("runs.parquet").touch()
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "extra parquet" in cli("fit runs.parquet --y y", status=1)
+
+
 def test_external_program(cli):
     Path("sim").write_text(
         "import sys\nprint('starting')\nprint('[1]', float(sys.argv[1]) + 3 * "

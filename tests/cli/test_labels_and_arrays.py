@@ -10,7 +10,6 @@ import pytest
 from test_cli import PYTHON, cli  # noqa: F401
 
 from condquad import Program
-from condquad._study.whole import countable
 
 PROBLEM = """
 import condquad as cq
@@ -55,8 +54,7 @@ def test_a_failure_names_the_label(command):
 
 
 def test_a_program_gets_labels_and_flat_names(tmp_path):
-    x = countable({"p": np.array([0.5, 3]), "patient": {"age": np.float64(4), "sex": np.str_("f")}})
-    assert len(range(x["patient"]["age"])) == 4
+    x = {"p": np.array([0.5, 3]), "patient": {"age": np.int64(4), "sex": np.str_("f")}}
     script = "import sys; print(*[int(sys.argv[1:] == ['3', 'f'])] * 50_000)"
     program = Program(f'{PYTHON} -c "{script}" {{p[1]}} {{patient.sex}}', folder=tmp_path)
     assert program(x).sum() == 50_000

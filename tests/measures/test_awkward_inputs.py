@@ -48,9 +48,9 @@ def test_a_few_values_of_theta_are_summed_exactly():
 @pytest.mark.parametrize(
     ("x_dist", "f", "truth"),
     [
-        (stats.zipf(3), np.reciprocal, special.zeta(4) / special.zeta(3)),
-        (stats.zipf(1.6), np.reciprocal, special.zeta(2.6) / special.zeta(1.6)),
-        (stats.yulesimon(2), np.reciprocal, np.pi**2 / 3 - 2.5),
+        (stats.zipf(3), lambda k: 1 / k, special.zeta(4) / special.zeta(3)),
+        (stats.zipf(1.6), lambda k: 1 / k, special.zeta(2.6) / special.zeta(1.6)),
+        (stats.yulesimon(2), lambda k: 1 / k, np.pi**2 / 3 - 2.5),
         (stats.poisson(3, loc=-0.7), np.square, 3 + 2.3**2),
         (stats.vonmises(2, loc=1), np.cos, np.cos(1) * special.i1(2) / special.i0(2)),
     ],

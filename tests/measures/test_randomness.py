@@ -52,7 +52,8 @@ def test_draws_beat_a_black_box_and_are_reproduced_from_the_file(tmp_path):
     assert_right(posterior(THETAS), walk_mean(THETAS), 0.01)
     with cq.Study(cq.Draws(50), UNIT, store=path) as study:
         runs = study.finished
-    np.testing.assert_allclose(runs.x, np.vstack(seen), atol=1e-12)
+    # The second call repeats a run, to check the chunks.
+    np.testing.assert_allclose(runs.x, np.vstack(seen[:1] + seen[2:]), atol=1e-12)
     refit = cq.fit(runs.y, x={"z": runs.x}, theta=runs.theta, x_dist={"z": cq.Draws(50)})
     assert_right(refit(THETAS), walk_mean(THETAS), 0.01)
 

@@ -48,7 +48,7 @@ def test_the_answer_is_the_mean_over_all_rows_and_no_run_repeats(rng):
     truth = np.sin(rows[:, 0] / 3).mean() * np.array([1, 2]) + np.sqrt(rows[:, 1]).mean()
     assert_right(posterior([1, 2]), truth, 5e-4)
     runs = study.finished
-    assert len(np.unique(np.c_[runs.x, runs.theta], axis=0)) == 96
+    assert len(np.unique(np.c_[runs.x, runs.theta], axis=0)) == len(runs) == 95
     assert set(map(tuple, runs.x)) <= set(map(tuple, rows))
 
 

@@ -130,11 +130,11 @@ def test_a_changed_shape_loses_no_run():
 
     def f(x):
         calls.append(x)
-        return {"a": x * (GRID if len(calls) < 6 else GRID.T)}
+        return {"a": x * (GRID if len(calls) < 12 else GRID.T)}
 
-    with pytest.raises(ValueError, match=r"\(3, 2\), but earlier .*\(2, 3\)") as caught:
+    with pytest.raises(cq.RunError, match=r"\(3, 2\), and most runs .*\(2, 3\)") as caught:
         cq.integrate(f, NORMAL, budget=16, vectorized=False)
-    assert caught.value.study.finished.y["a"].shape == (5, 2, 3)
+    assert caught.value.study.finished.y["a"].shape == (11, 2, 3)
 
 
 def test_other_calls_take_arrays_or_refuse_them():
@@ -194,7 +194,7 @@ def test_tolerances_go_by_output_and_a_constant_blocks_none(option, reached):
         return {"large": 1e6 * np.cos(x), "rough": np.sin(1e4 * x), "fixed": 0 * x}
 
     found = cq.integrate(f, NORMAL, budget=40, design="sobol", rng=0, **option).diagnostics
-    assert (found.tol_reached, found.runs) == (reached, 32 if reached else 40)
+    assert (found.tol_reached, found.runs) == (reached, 32 if reached else 39)
 
 
 def test_plots_show_a_fan_and_bars(posterior, pyplot):
@@ -223,7 +223,7 @@ def test_format_1_moves_up_only_when_it_is_written(tmp_path):
         assert study.fit().diagnostics.runs == 49
     assert path.read_bytes() == sample.read_bytes()
     cq.Study(NORMAL, UNIT, store=path, bounds={"wave": (-1, 1)}).close()
-    assert version(path) == 2
+    assert version(path) == 3
     np.testing.assert_equal(cq.Study(NORMAL, UNIT, store=path).finished.y, before)
 
 
@@ -231,8 +231,9 @@ def test_format_2_opens_whole(tmp_path):
     path = shutil.copy(ROOT / "tests" / "samples" / "study-2-shapes.db", tmp_path)
     f, x_dist, theta_dist, _ = sample_studies.SHAPES
     study = cq.Study(x_dist, theta_dist, store=path)
-    runs, found = study.finished, study.fit()
+    runs = study.finished
     assert (version(path), len(runs)) == (2, 32)
+    found = study.fit()
     for name, values in f(runs.x, runs.theta).items():
         np.testing.assert_allclose(runs.y[name], values)
     assert_right(found["path"]("fast"), 1 / (1 + 2 * np.linspace(0, 1, 30)) ** 2, 0.02)

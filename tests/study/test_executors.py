@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import random
 import subprocess
 import sys
 import time
@@ -11,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 import simulators
-from helpers import NORMAL, ROOT, UNIT, wave
+from helpers import NORMAL, ROOT, UNIT, tolerate_doubt, wave
 
 import condquad as cq
 
@@ -27,7 +28,8 @@ def pool():
     return ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
 
 
-def test_runs_are_made_at_once(serial):
+def test_runs_are_made_at_once():
+    serial = cq.parametric(wave, NORMAL, UNIT, vectorized=False, **OPTIONS)(0.5).mean
     together = Barrier(8, timeout=30)
 
     def f(x, theta):
@@ -54,7 +56,7 @@ def assert_only_the_killer_fails(executor, shift):
             simulators.kills_its_worker, UNIT, budget=16, chunk_size=4, executor=executor, rng=0
         )
     finished, failed = caught.value.finished, caught.value.failed
-    assert len(finished) + len(failed) == 16
+    assert len(finished) + len(failed) == 15  # and one for the check of chunks
     assert finished.x.max() < 15 / 16 < failed.x.min()
     np.testing.assert_array_equal(finished.y, finished.x + shift)
 
@@ -104,6 +106,33 @@ def test_a_script_without_a_main_guard_is_told_so(tmp_path):
     assert last.startswith("TypeError")
     assert '__name__ == "__main__"' in last
     assert not len(cq.Study(NORMAL, store=tmp_path / "study.db").failed)
+
+
+@tolerate_doubt
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_no_two_runs_share_their_luck_on_workers():
+    def draws(workers):
+        study = cq.Study(UNIT, design="sobol", rng=0)
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as executor:
+            study.run(simulators.luck, budget=12, vectorized=False, executor=executor)
+        return study.finished.y
+
+    found = draws(3)
+    assert len(np.unique(found)) == 36
+    np.testing.assert_array_equal(found, draws(1))
+
+
+@tolerate_doubt
+def test_a_resumed_script_does_not_meet_its_earlier_luck(tmp_path):
+    for budget in (4, 8, 12):
+        np.random.seed(0)  # noqa: NPY002
+        random.seed(0)
+        simulators.GENERATOR = np.random.default_rng(0)
+        study = cq.Study(UNIT, store=tmp_path / "s.db", rng=0)
+        study.run(simulators.luck, budget=budget, vectorized=False)
+    assert len(np.unique(study.finished.y)) == 36
+    assert random.random() == random.Random(0).random()  # the caller's own stream is put back
 
 
 class Faltering:

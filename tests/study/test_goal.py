@@ -76,7 +76,7 @@ def test_a_faulty_goal_is_found_early_and_loses_no_run(goal, error, message):
     f = Counted(wave)
     with pytest.raises(error, match=message) as caught:
         cq.parametric(f, NORMAL, UNIT, budget=1000, goal=goal, rng=0)
-    assert len(caught.value.study.finished) == f.runs < 40
+    assert len(caught.value.study.finished) + 1 == f.runs < 40
 
 
 def test_a_goal_without_an_answer_leaves_a_plain_study():
@@ -92,7 +92,7 @@ def test_a_resumed_study_takes_another_goal_through_ask(tmp_path):
         ripple, INPUTS, WIDE, budget=32, goal=lambda p: p(1.0), store=tmp_path / "s", rng=0
     )
     with cq.Study(INPUTS, WIDE, goal=lambda p: p(8.0), store=tmp_path / "s") as study:
-        assert len(study.finished) == 32
+        assert len(study.finished) == 31
         assert (np.abs(study.ask(20).theta - 8) < 1).mean() > 0.5
 
 
@@ -104,7 +104,7 @@ def test_a_study_continues_over_a_wider_theta(tmp_path):
     assert f.runs == 64
     assert_right(wider([-0.8, 1.8]), wave_mean(np.array([-0.8, 1.8])), 1e-3)
     for x_dist, theta_dist in (
-        (NORMAL, stats.uniform(0.5, 3)),
+        (NORMAL, stats.uniform(5, 3)),
         (stats.norm(1), stats.uniform(0, 2)),
     ):
         with pytest.raises(cq.StoreError, match="different problem"):
@@ -120,6 +120,18 @@ def test_a_study_continues_with_more_labels(tmp_path):
         f, NORMAL, cq.Categorical(["a", "b", "c"]), budget=48, store=tmp_path / "s"
     )
     assert_right(more(["a", "b", "c"]), np.exp(-0.5) + np.array([0, 1, 5]), 0.01)
+    fewer = cq.parametric(f, NORMAL, cq.Categorical(["b", "c"]), budget=48, store=tmp_path / "s")
+    assert fewer.diagnostics.runs == more.diagnostics.runs
+    assert_right(fewer.expect(), np.exp(-0.5) + 3, 0.01)
+    assert fewer.minimum().theta.mean == "b"
+
+
+def test_a_study_continues_over_a_narrower_theta(tmp_path):
+    f, store = Counted(wave), tmp_path / "study.db"
+    cq.parametric(f, NORMAL, stats.norm(0.5, 1), budget=24, store=store, rng=0)
+    narrower = cq.parametric(f, NORMAL, stats.uniform(0.2, 0.5), budget=40, store=store)
+    assert (f.runs, narrower.diagnostics.runs) == (40, 40)
+    assert_right(narrower.minimum().value, wave_mean(0.7), 1e-3)
 
 
 @pytest.mark.parametrize("common", [True, False])

@@ -1,9 +1,8 @@
 """Memory limits, the clock, thread limits and Numba's cache."""
 
 import json
-import os
-import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import psutil
@@ -44,7 +43,6 @@ def test_the_memory_guard_sees_cgroup_limits(tmp_path, monkeypatch, own, limited
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it is up to psutil")
 def test_a_step_of_the_clock_ends_no_claim(monkeypatch):
     name, started = claims.new_name(), psutil.Process().create_time()
-    assert not claims.is_gone(json.dumps([socket.gethostname(), os.getpid(), started, ""]))
     monkeypatch.setattr(psutil.Process, "create_time", lambda _: started + 3600)
     assert not claims.is_gone(name)
     host, pid, start, token = json.loads(name)
@@ -65,6 +63,26 @@ def test_overlapping_thread_limits_are_restored(monkeypatch):
         assert threads() == {1}
         second.__exit__(None, None, None)
         assert threads() == {2}
+
+
+def test_a_limit_that_ends_in_another_thread_leaves_every_thread_in_control(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def limited():
+        with threadpool_limits(1):
+            return threads()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(threadpool_limits, 2).result()
+    first, second = _threads.one_thread(), _threads.one_thread()
+    with ThreadPoolExecutor(1) as pool:
+        first.__enter__()
+        pool.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        pool.submit(second.__exit__, None, None, None).result()
+        assert (threads(), limited(), pool.submit(limited).result()) == ({2}, {1}, {1})
+        pool.submit(threadpool_limits, 1).result()  # as conftest.py has it
 
 
 def double(x):

@@ -127,7 +127,7 @@ def test_ngspice():
 # The job script is gone once sbatch returns, and scancel must reach the worker itself.
 SBATCH = """#!/bin/sh
 worker=$(grep dask_worker "$1")
-sh -c "exec $worker" > /dev/null 2>&1 &
+timeout 20 sh -c "exec $worker" > /dev/null 2>&1 &
 echo "Submitted batch job $!"
 """
 
@@ -137,7 +137,7 @@ echo "Submitted batch job $!"
 @pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::ResourceWarning", "ignore::FutureWarning"
 )
-def test_slurm_with_a_worker_lost_midway(tmp_path, monkeypatch):
+def test_slurm_outlasts_its_workers(tmp_path, monkeypatch):
     from dask.distributed import Client
     from dask_jobqueue import SLURMCluster
 
@@ -150,21 +150,19 @@ def test_slurm_with_a_worker_lost_midway(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
 
     def f(x, theta):
-        with (tmp_path / "log").open("a") as log:
-            log.write("run\n")
-        if len((tmp_path / "log").read_text()) > 40 and not (tmp_path / "lost").exists():
-            (tmp_path / "lost").touch()
-            os._exit(1)
-        time.sleep(0.01)
+        (tmp_path / f"{os.getpid()}.worker").touch()
+        if len(list(tmp_path.glob("*.worker"))) < 4:  # until both workers have been replaced
+            time.sleep(0.5)
         return np.cos(x + 2 * theta)
 
-    local = {"scheduler_options": {"host": "127.0.0.1", "dashboard_address": None}, "nanny": False}
-    with SLURMCluster(cores=1, memory="1GB", **local) as cluster, Client(cluster) as client:
-        cluster.scale(2)
-        client.wait_for_workers(2, timeout=120)
+    local = {"scheduler_options": {"host": "127.0.0.1", "dashboard_address": None}}
+    retire = ["--lifetime", "3s", "--lifetime-stagger", "1s"]
+    cluster = SLURMCluster(cores=1, memory="1GB", worker_extra_args=retire, **local)
+    with cluster, Client(cluster) as client:
+        cluster.adapt(minimum_jobs=2, maximum_jobs=2)
         posterior = cq.parametric(
             f, NORMAL, UNIT, budget=40, vectorized=False, executor=client, store="s.db", rng=0
         )
-    assert (tmp_path / "lost").exists()
+    assert len(list(tmp_path.glob("*.worker"))) > 2
     assert posterior.diagnostics.runs == 40
     assert_right(posterior(0.5), wave_mean(0.5), 1e-3)

@@ -1,6 +1,5 @@
 """What f is given, and what becomes of what it returns."""
 
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +9,6 @@ from helpers import NORMAL, UNIT, Counted, tolerate_doubt
 from scipy import stats
 
 import condquad as cq
-from condquad._study.whole import countable
 
 
 def each(x, bad, good=lambda value: value):
@@ -43,24 +41,69 @@ def test_none_or_text_fails_one_run(f, vectorized, bad):
     np.testing.assert_array_equal(y.reshape(len(y), -1)[:, 0], finished.x)
 
 
-@pytest.mark.parametrize(("vectorized", "most"), [(False, 16), (True, 2)])
-def test_an_f_that_returns_nothing_ends_quickly(vectorized, most):
-    f = Counted(lambda x: None)
-    with pytest.raises(cq.RunError, match=r"(?s)no result in any.*returned None"):
+@pytest.mark.parametrize("vectorized", [False, True])
+@pytest.mark.parametrize(
+    ("f", "why"),
+    [
+        (lambda x: None, "returned None"),
+        (lambda x: x * np.nan, "the result is nan"),
+        (lambda x: x.no_such_thing, r"AttributeError.*line \d+.*x.no_such_thing"),
+    ],
+)
+def test_a_broken_f_stops_early_and_says_why(f, why, vectorized):
+    f = Counted(f)
+    with pytest.raises(cq.RunError, match=f"(?s)all of its first 16.*{why}") as caught:
         cq.integrate(f, NORMAL, budget=500, design="sobol", vectorized=vectorized, skip_failed=True)
-    assert len(f.calls) == most
+    assert f.runs <= 36
+    assert not isinstance(caught.value, ValueError)
 
 
-def test_ctrl_c_keeps_results_whose_shape_awaits_confirmation():
-    def square(x):
-        if len(f.calls) > 1:
+@pytest.mark.parametrize("budget", [32, 600])
+@pytest.mark.parametrize("failure", ["raise", "poison", "ragged"])
+def test_one_bad_run_takes_no_other_with_it(budget, failure):
+    limit = 1 - 4 / budget
+
+    def f(x):
+        if failure == "raise" and x.max() > limit:
+            raise RuntimeError("diverged")
+        if failure == "ragged":
+            return [[value] * (2 if value <= limit else 3) for value in x]
+        return x + (np.nan if x.max() > limit else 0)
+
+    with pytest.raises(cq.RunError) as caught:
+        cq.Study(UNIT, design="iid", rng=0).run(f, budget=budget)
+    finished, failed = caught.value.finished, caught.value.failed
+    assert finished.x.max() <= limit < failed.x.min()
+    assert len(finished) + len(failed) == budget - 1
+
+
+@pytest.mark.parametrize("odd", [{0}, {0, 1, 2}, {5}, {0, 2, 3}])
+def test_the_outputs_are_those_of_most_runs(odd):
+    def curve(x):
+        return {"path": x * np.ones(2)} if len(f.calls) - 1 in odd else {"path": x * np.ones(3)}
+
+    f = Counted(curve)
+    with pytest.raises(cq.RunError, match=r"most runs give 'path' of shape \(3,\)") as caught:
+        cq.integrate(f, NORMAL, budget=16, vectorized=False, rng=0)
+    finished = caught.value.finished
+    assert (set(caught.value.failed.ids), len(f.calls)) == (odd, 16)
+    np.testing.assert_array_equal(finished.y["path"], np.outer(finished.x, np.ones(3)))
+
+
+def test_ctrl_c_keeps_a_chunk_that_awaits_its_check():
+    def norm(x, theta):
+        if len(f.calls) == 2:
             raise KeyboardInterrupt
-        return np.outer(x, np.ones(3))
+        return theta * np.linalg.norm(x)
 
-    f = Counted(square)
+    f = Counted(norm)
     with pytest.raises(KeyboardInterrupt) as caught:
-        cq.integrate(f, NORMAL, budget=16, chunk_size=3)
-    assert len(caught.value.study.finished) == 3
+        cq.parametric(f, [NORMAL] * 2, UNIT, budget=32, rng=0)
+    study = caught.value.study
+    assert len(study.finished) == 6
+    with pytest.raises(ValueError, match="mixes its runs"):
+        study.run(f, budget=32)
+    assert not len(study.finished)
 
 
 def test_a_wrong_shape_on_an_executor_is_not_kept():
@@ -70,7 +113,7 @@ def test_a_wrong_shape_on_an_executor_is_not_kept():
     assert not len(study.finished)
 
 
-COUNT = stats.randint(0, 5)
+COUNT, PRICES = stats.randint(0, 5), np.array([3.0, 5, 9, 20, 21])
 
 
 @tolerate_doubt
@@ -79,43 +122,50 @@ COUNT = stats.randint(0, 5)
     [
         (COUNT, lambda n: n),
         ({"u": UNIT, "n": COUNT}, lambda given: given["n"]),
-        ([UNIT, COUNT], lambda given: given[1]),
-        ([UNIT, COUNT], lambda given: [*given][1]),
+        ([COUNT, COUNT], lambda given: given[..., 1]),
+        (cq.Samples({"n": np.arange(5), "u": np.ones(5)}), lambda given: given["n"]),
+        ({"u": UNIT, "n": 3}, lambda given: given["n"]),
+        (stats.rv_discrete(values=([0, 4], [0.5, 0.5])), lambda n: n),
     ],
 )
-def test_integer_inputs_count_and_index(declared, pick):
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_counts_are_integers(declared, pick, vectorized):
     def f(x, theta):
-        return sum(range(1, pick(x) + 1)) + np.arange(5)[pick(theta)] + [0][pick(x) * 0]
+        assert pick(x).dtype == pick(theta).dtype == np.int64
+        return PRICES[pick(x)] + PRICES[pick(theta)]
 
     study = cq.Study(declared, declared, rng=0)
-    study.run(f, budget=8, vectorized=False)
+    study.run(f, budget=8, vectorized=vectorized)
     runs = study.finished
-    n, m = (pick(a.T if isinstance(a, np.ndarray) else a) for a in (runs.x, runs.theta))
-    np.testing.assert_array_equal(runs.y, n * (n + 1) / 2 + m)
+    np.testing.assert_array_equal(runs.y, f(runs.x, runs.theta))
 
 
 @pytest.mark.parametrize(
-    "use",
+    ("declared", "kind"),
     [
-        lambda n: n**-1,
-        lambda n: 10**n**400,
-        lambda n: n // 0,
-        lambda n: n.is_integer(),
-        lambda n: (isinstance(n, float), n.dtype, f"{n} {n!r} {n:.2f}", hash(n)),
-        lambda n: np.array([n, n]) ** -1,
-        lambda n: np.exp(n) + n * np.ones(2, np.float32),
-        lambda n: [1, 2] - n,
-        lambda n: np.int64(2) ** -n,
-        lambda n: pickle.loads(pickle.dumps(n)) / 2,
+        ([UNIT, COUNT], np.float64),
+        (stats.poisson(3, loc=0.5), np.float64),
+        (stats.rv_discrete(values=([0, 1, 2.5], [0.4, 0.5999, 0.0001])), np.float64),
+        (stats.zipf(3), np.int64),
+        (cq.Transform(lambda k: 2 * k, COUNT), np.int64),
+        (cq.Transform(lambda k: k / 1, COUNT), np.float64),
+        (cq.Copula([COUNT, COUNT], 0.5), np.int64),
+        (lambda theta: stats.poisson(1 + theta), np.int64),
     ],
 )
-def test_whole_numbers_behave_as_float64(use):
-    with np.errstate(all="ignore"):
-        assert repr(use(countable(np.float64(3)))) == repr(use(np.float64(3)))
+def test_which_inputs_are_integers(declared, kind):
+    assert cq.Study(declared, UNIT, rng=0).ask(4).x.dtype == kind
 
 
-@pytest.mark.parametrize("use", [np.sum, np.exp, np.std, lambda x: x @ x, lambda x: x > 1])
-def test_what_is_computed_from_a_vector_is_plain(use):
-    x = np.array([0.5, 3.0])
-    assert type(use(countable(x))) is type(use(x))
-    np.testing.assert_array_equal(use(countable(x)), use(x))
+def test_large_draws_come_in_chunks_that_fit_in_memory():
+    sizes = []
+
+    def f(z):
+        sizes.append(len(z))
+        if len(sizes) == 3:
+            raise KeyboardInterrupt
+        return z[:, 0]
+
+    with pytest.raises(KeyboardInterrupt):
+        cq.integrate(f, cq.Draws(100_000), budget=5000, design="sobol")
+    assert 4 < max(sizes) <= 2**22 // 100_000

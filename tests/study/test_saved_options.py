@@ -1,7 +1,7 @@
 """Which options a study file keeps."""
 
 import pytest
-from helpers import NORMAL, UNIT, tolerate_doubt, wave
+from helpers import NORMAL, UNIT, assert_right, tolerate_doubt, wave, wave_mean
 
 import condquad as cq
 
@@ -10,7 +10,7 @@ pytestmark = tolerate_doubt
 
 def notes(store, budget=16, **options):
     posterior = cq.parametric(wave, NORMAL, UNIT, budget=budget, store=store, rng=0, **options)
-    return " ".join(note for note in posterior.diagnostics.notes if "study file" in note)
+    return " ".join(note for note in posterior.diagnostics.notes if "Options" in note)
 
 
 @pytest.mark.parametrize(
@@ -32,12 +32,22 @@ def test_a_refused_option_is_not_saved(tmp_path, existing, refused):
     assert len(cq.Study(NORMAL, UNIT, store=tmp_path / "s.db").finished) == 16
 
 
-def test_accepted_options_stay_show_and_can_be_reset(tmp_path):
+def test_an_option_left_out_is_the_files_and_any_given_one_wins(tmp_path):
     store = tmp_path / "s.db"
-    assert not notes(store, design="iid", kernel=cq.Matern(1.5))
-    assert "design='iid', kernel=Matern(" in notes(store, design="auto")
-    assert not notes(store, design="sobol", reset_options=True)
-    assert "file: design='sobol'." in notes(store)
+    assert not notes(store, design="iid", kernel=cq.Matern(1.5), bounds=(-1, 1))
+    assert "design='iid', kernel=Matern(" in notes(store)
+    assert "file: bounds=[-1.0, 1.0]." in notes(store, design="auto", kernel=None)
+    assert not notes(store, bounds=None)
+    assert not notes(store)
+
+
+def test_bounds_that_the_runs_break_cut_nothing(tmp_path):
+    for options in ({"bounds": (-1, 0.1)}, {}):
+        with pytest.warns(cq.ReliabilityWarning, match="leaves its bounds"):
+            found = cq.parametric(
+                wave, NORMAL, UNIT, budget=24, store=tmp_path / "s", rng=0, **options
+            )
+        assert_right(found(0.1), wave_mean(0.1), 1e-3)
 
 
 def test_a_resumed_nested_keeps_its_estimator(tmp_path):

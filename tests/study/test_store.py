@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import sample_studies
 import simulators
-from helpers import NORMAL, ROOT, UNIT, tolerate_doubt, wave
+from helpers import NORMAL, ROOT, UNIT, assert_right, tolerate_doubt, wave
 from scipy import stats
 
 import condquad as cq
@@ -45,7 +45,8 @@ def test_kill_9_loses_and_repeats_no_finished_run(tmp_path, tmp_path_factory, ve
     resumed = simulators.logged_study(tmp_path, vectorized)
     log = logged(tmp_path)
     assert 0 < len(checkpoints[0][0]) < len(checkpoints[-1][0])
-    assert all(finished.isdisjoint(log[position:]) for finished, position in checkpoints)
+    repeated = set().union(*(finished & set(log[at:]) for finished, at in checkpoints))
+    assert len(repeated) <= vectorized  # by the check of chunks
     assert len(log) <= 48 + 3 * (5 if vectorized else 1)  # only the call in flight is repeated
     assert (
         resumed(0.5).mean
@@ -93,6 +94,52 @@ def test_released_studies_agree_with_their_released_answers_and_resume(tmp_path,
     assert np.all(np.abs(resumed.mean - same.mean) < 3 * np.hypot(same.std, resumed.std))
 
 
+@tolerate_doubt
+@pytest.mark.parametrize("version", [2, 3])
+def test_every_kind_of_input_opens_whole_and_goes_on(tmp_path, version):
+    path = shutil.copy(ROOT / "tests" / "samples" / f"study-{version}-mixed.db", tmp_path)
+    (f, *distributions), before = sample_studies.MIXED, stored_runs(path)
+    with cq.Study(*distributions, store=path) as study:
+        runs = study.finished
+        np.testing.assert_allclose(runs.y, f(runs.x, runs.theta))
+        assert (len(runs), len(study.pending)) == (len(before) - 3, 3)
+        found = study.run(f, budget=40)
+    assert "kernel=Matern(nu=2.5" in found.diagnostics.notes[0]
+    assert stored_runs(path)[: len(runs)] == before[: len(runs)]
+    assert_right(found(0.5), 1.5 + 0.99 + 0.1 + 0.001, 0.02)
+
+
+def test_a_changed_transform_is_refused_though_only_one_run_shows_it(tmp_path):
+    def capped(cap):
+        return cq.Transform(lambda u: np.minimum(np.exp(u), cap), NORMAL)
+
+    with cq.Study(capped(np.inf), store=tmp_path / "s.db", rng=0) as study:
+        largest = study.ask(64).x.max()
+    cq.Study(capped(1.01 * largest), store=tmp_path / "s.db").close()
+    with pytest.raises(cq.StoreError, match="Transform"):
+        cq.Study(capped(0.99 * largest), store=tmp_path / "s.db")
+
+
+@pytest.mark.parametrize("role", ["x", "theta"])
+def test_a_large_table_leaves_only_the_rows_that_were_run(tmp_path, rng, role):
+    def study(rows):
+        table = cq.Samples({"income": rows})
+        distributions = (table, UNIT) if role == "x" else (NORMAL, table)
+        return cq.Study(*distributions, store=tmp_path / "s.db", rng=0)
+
+    rows = rng.normal(size=2000)
+    with study(rows) as first:
+        asked = getattr(first.ask(16), role)["income"]
+    stored = (tmp_path / "s.db").read_bytes()
+    held = [
+        v for v in rows.tolist() if repr(v).encode() in stored or np.float64(v).tobytes() in stored
+    ]
+    assert set(held) == set(asked)
+    assert len(study(rows).pending) == 16
+    with pytest.raises(cq.StoreError, match="different problem"):
+        study(rows + 100)
+
+
 def stored_runs(path):
     with closing(sqlite3.connect(path)) as database:
         return database.execute("SELECT id, theta, x, base, status, y FROM runs").fetchall()
@@ -117,7 +164,7 @@ def execute(path, statement):
 
 def newer(path):
     cq.Study(NORMAL, UNIT, store=path).close()
-    execute(path, "PRAGMA user_version = 3")
+    execute(path, "PRAGMA user_version = 4")
 
 
 @pytest.mark.parametrize(
@@ -126,7 +173,7 @@ def newer(path):
         (lambda path: path.write_text("id,y\n" * 50), "not a condquad study"),
         (lambda path: path.write_text("x"), "not a condquad study"),
         (lambda path: execute(path, "CREATE TABLE runs (id)"), "not a condquad study"),
-        (newer, "newer format 3"),
+        (newer, "newer format 4"),
         (lambda path: cq.Study(stats.norm(0, 1.01), UNIT, store=path).close(), "different problem"),
         (lambda path: cq.Study({"a": NORMAL}, UNIT, store=path).close(), "different problem"),
     ],

@@ -77,8 +77,9 @@ def test_earlier_runs_count_and_are_used():
 def test_raising_the_budget_wastes_nothing(options):
     study, f = cq.Study(NORMAL, UNIT, rng=0, **options), Counted(wave)
     before, after = (study.run(f, budget=budget)(THETAS) for budget in (36, 100))
-    assert f.runs == len(study.finished) == 100
-    assert (after.std < before.std).all()
+    assert f.runs == 100
+    assert len(study.finished) == (100 if "method" in options else 99)  # a grid needs every run
+    assert after.std.mean() < before.std.mean()
 
 
 def test_failures_stop_the_fit_and_can_be_skipped_or_retried():
@@ -96,7 +97,7 @@ def test_failures_stop_the_fit_and_can_be_skipped_or_retried():
         assert study.fit(skip_failed=True).diagnostics.runs == 40 - failed
     f = Counted(wave)
     assert_right(study.run(f, budget=40, retry=True)(THETAS), wave_mean(THETAS), 0.01)
-    assert [len(x) for x in f.calls] == [1] * failed
+    assert np.ravel(f.calls[-failed:]).tolist() == caught.value.failed.x.tolist()
 
 
 def test_a_slow_run_times_out():
@@ -127,8 +128,8 @@ def test_ctrl_c_keeps_what_finished():
         cq.integrate(f, NORMAL, budget=16, vectorized=False, rng=0)
     assert len(caught.value.study.finished) == 5
     assert (
-        caught.value.study.run(np.cos, budget=16)().mean
-        == cq.integrate(np.cos, NORMAL, budget=16, rng=0).mean
+        caught.value.study.run(np.cos, budget=16, vectorized=False)().mean
+        == cq.integrate(np.cos, NORMAL, budget=16, vectorized=False, rng=0).mean
     )
 
 

@@ -30,6 +30,11 @@ import condquad as cq
         ({"x_dist": cq.Transform(lambda u, t: u[:1], NORMAL)}, "phi returned 1 row"),
         ({"theta_dist": stats.uniform}, "theta_dist is a family"),
         ({"theta_dist": None}, "use cq.integrate"),
+        ({"theta_dist": {"w": (1, 8)}}, r"stats\.uniform\(1, 7\)"),
+        ({"x_dist": cq.Transform(lambda u, t: t * np.linalg.norm(u), [NORMAL] * 2)}, "phi gives"),
+        ({"x_dist": cq.Transform(lambda u, t: u + t[0], NORMAL)}, "phi gives"),
+        ({"store": True}, "store is True"),
+        ({"rng": 0.5}, "rng is 0.5"),
         ({"budget": 3}, "budget is 3, which is too small. Give at least 4"),
         ({"budget": 8, "method": "two-stage"}, "at least 9"),
         ({"budget": 20, "n_theta": 16, "method": "two-stage"}, "at least 48"),
@@ -91,7 +96,7 @@ def test_f_with_the_wrong_arguments():
 )
 def test_wrong_output_shapes_never_pass(f, inputs):
     with pytest.raises((ValueError, cq.RunError), match="vectorized=False"):
-        cq.parametric(f, [NORMAL] * inputs, UNIT, budget=16, rng=0)
+        cq.parametric(f, [NORMAL] * inputs, UNIT, budget=32, rng=0)
 
 
 @pytest.mark.parametrize("outputs", [4, 5])
@@ -101,10 +106,15 @@ def test_as_many_outputs_as_runs_in_a_call(outputs):
 
 
 @pytest.mark.parametrize(
-    ("result", "message"), [(None, "None"), ("high", "real numbers"), (1j, "complex")]
+    ("result", "kind", "message"),
+    [
+        (None, cq.RunError, "None"),
+        ("high", cq.RunError, "real numbers"),
+        (1j, ValueError, "complex"),
+    ],
 )
-def test_results_that_are_not_numbers(result, message):
-    with pytest.raises(ValueError, match=message):
+def test_results_that_are_not_numbers(result, kind, message):
+    with pytest.raises(kind, match=message):
         cq.integrate(lambda x: result, NORMAL, budget=8, vectorized=False)
 
 
@@ -133,7 +143,7 @@ def test_failed_runs_are_named_and_the_others_kept(bad):
     ) as caught:
         cq.parametric(lambda x, t: np.where(x > 1.5, bad, x + t), NORMAL, UNIT, budget=40, rng=0)
     finished, failed = caught.value.finished, caught.value.failed
-    assert len(finished) + len(failed) == 40
+    assert len(finished) + len(failed) == 39
     assert (failed.x > 1.5).all()
     np.testing.assert_array_equal(finished.y, finished.x + finished.theta)
 
@@ -150,10 +160,12 @@ def test_an_endless_timeout_is_none(timeout):
     [
         (np.mean, 1, 0),
         (lambda i: i[0], 2, 0),
-        (lambda i: i.max(axis=1), 1, 5),
-        (lambda i: i.max(axis=-1), 1, 5),
-        (lambda i: max(i, 0), 1, 5),
-        (lambda i: i @ [1, 2, 3], 2, 5),
+        (lambda i: np.max(i) - i, 2, 0),
+        (lambda i: i[:, 0] / i[:, 1].sum(), 2, 6),
+        (lambda i: i.max(axis=1), 1, 6),
+        (lambda i: i.max(axis=-1), 1, 6),
+        (lambda i: max(i, 0), 1, 6),
+        (lambda i: i @ [1, 2, 3], 2, 6),
     ],
 )
 def test_a_wrong_outer_is_refused_early(outer, outputs, most):
@@ -188,3 +200,13 @@ def test_f_may_overwrite_its_arguments():
         return x**2
 
     assert cq.integrate(f, NORMAL, budget=16, rng=0).mean == pytest.approx(4, abs=1e-3)
+
+
+def test_whole_floats_count(tmp_path):
+    def mean(budget, groups, size, seed):
+        options = {"n_theta": groups, "chunk_size": size, "store": tmp_path / f"{seed!r}.db"}
+        posterior = cq.parametric(wave, NORMAL, UNIT, budget=budget, rng=seed, **options)
+        return posterior.sample(0.5, size, seed).tolist()
+
+    assert mean(24.0, 4.0, 3.0, 1.0) == mean(24, 4, 3, 1)
+    assert cq.Rule(cq.Draws((2.0, 3.0)), 8.0, rng=0.0).nodes.shape == (8, 2, 3)

@@ -71,7 +71,7 @@ def test_tol_applies_to_the_nested_result():
     f = Counted(lambda x, t: t + np.abs(x))
     estimate = cq.nested(f, NORMAL, UNIT, lambda i: i / 1000, budget=500, tol=1e-4, rng=0)
     assert_right(estimate, (0.5 + 2 * PEAK) / 1000, 1e-4)
-    assert f.runs == 32
+    assert f.runs == 33
 
 
 COV = np.array([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]])

@@ -31,7 +31,7 @@ class Columns:
                 f"{self.argument} has {own.dim} column(s), but {source} has {declared.dim} "
                 "input(s). Give one row a run, and one column an input."
             )
-        layout = Layout(declared.form, own.names, titled=True) if own.named else declared
+        layout = Layout.of_names(declared.form, own.names, titled=True) if own.named else declared
         return Columns(self.argument, self.values, layout)
 
     def row_numbers(self) -> Mask:

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from math import prod
 from os.path import commonprefix
@@ -15,6 +16,7 @@ from .._text import printable
 from .._types import Array
 from .streams import expand
 
+Form: TypeAlias = Literal["scalar", "vector", "dict"]
 Label: TypeAlias = str | float | bool
 Entry: TypeAlias = tuple[tuple[str, ...], tuple[int, ...]]  # keys through nested dicts, and a shape
 
@@ -23,15 +25,22 @@ Entry: TypeAlias = tuple[tuple[str, ...], tuple[int, ...]]  # keys through neste
 class Layout:
     """Inside, every quantity is a row of floats with one name for each."""
 
-    form: Literal["scalar", "vector", "dict"]
+    form: Form
     names: tuple[str, ...]
+    entries: tuple[Entry, ...]  # the numbers and arrays that the columns make up, in order
     titled: bool = field(default=False, compare=False)  # whether a table gave the names
-    entries: tuple[Entry, ...] = ()  # empty unless some entry is more than a named number
     labels: tuple[tuple[int, tuple[Label, ...]], ...] = ()  # columns that number their labels
     # By first column, f's own randomness: the shape of its draws, or () for a seed.
     random: tuple[tuple[int, tuple[int, ...]], ...] = ()
     # By name, the inputs that never vary, which a table or a question need not repeat.
     constants: tuple[tuple[str, float], ...] = field(default=(), compare=False)
+    integers: frozenset[int] = field(default=frozenset(), compare=False)  # columns of counts
+
+    @classmethod
+    def of_names(cls, form: Form, names: Iterable[str], titled: bool = False) -> "Layout":
+        """One plain number for each name."""
+        names = tuple(names)
+        return cls(form, names, tuple(((name,), ()) for name in names), titled)
 
     @classmethod
     def of_entries(cls, entries: Sequence[Entry]) -> "Layout":
@@ -41,15 +50,14 @@ class Layout:
             for keys, shape in entries
             for index in np.ndindex(shape)
         )
-        plain = all(len(keys) == 1 and not shape for keys, shape in entries)
-        return cls("dict", names, entries=() if plain else tuple(entries))
+        return cls("dict", names, tuple(entries))
 
     @classmethod
     def unnamed(cls, stem: str, dim: int | None) -> "Layout":
         """A scalar if `dim` is None, otherwise a vector numbered from 0."""
         if dim is None:
-            return cls("scalar", (stem,))
-        return cls("vector", tuple(f"{stem}{j}" for j in range(dim)))
+            return cls.of_names("scalar", [stem])
+        return cls.of_names("vector", (f"{stem}{j}" for j in range(dim)))
 
     @property
     def dim(self) -> int:
@@ -58,6 +66,16 @@ class Layout:
     @property
     def named(self) -> bool:
         return self.form == "dict" or self.titled
+
+    @cached_property
+    def nested(self) -> bool:
+        """Whether some entry is an array, or lies in an inner dict."""
+        return any(shape or len(keys) > 1 for keys, shape in self.entries)
+
+    @property
+    def numbers_per_run(self) -> int:
+        """How many f receives, once its draws are written out."""
+        return self.dim + sum(prod(shape) for _, shape in self.random)
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -68,17 +86,25 @@ class Layout:
     def parts(self) -> Iterator[tuple[Entry, slice]]:
         """Each entry of a dict, with its columns."""
         start = 0
-        for entry in self.entries or [((name,), ()) for name in self.names]:
+        for entry in self.entries:
             yield entry, slice(start, start := start + prod(entry[1]))
 
     def select(self, columns: Iterable[Any]) -> "Layout":
         chosen, labels = list(columns), dict(self.labels)
         kept = tuple((new, labels[old]) for new, old in enumerate(chosen) if old in labels)
-        return Layout("vector", tuple(self.names[j] for j in chosen), labels=kept)
+        return replace(Layout.of_names("vector", (self.names[j] for j in chosen)), labels=kept)
 
     def __add__(self, other: "Layout") -> "Layout":
         labels = self.labels + tuple((self.dim + column, own) for column, own in other.labels)
-        return Layout("vector", self.names + other.names, labels=labels)
+        return replace(Layout.of_names("vector", self.names + other.names), labels=labels)
+
+    def renumbered(self, rows: Array, source: "Layout") -> Array:
+        """Rows that number their labels as `source` does, with this layout's numbers."""
+        rows, labels = rows.copy(), dict(self.labels)
+        for column, theirs in source.labels:
+            numbers = np.array([labels[column].index(label) for label in theirs])
+            rows[:, column] = numbers[rows[:, column].astype(int)]
+        return rows
 
     def cells(self, row: Array) -> list[Label]:
         """One row, with labels in place of their numbers."""
@@ -103,10 +129,12 @@ class Layout:
                 )
                 for j, array in zip(own, arrays, strict=True):
                     values[..., j - columns.start] = array[rows[..., j].astype(int)]
+            elif self.integers.issuperset(range(columns.start, columns.stop)):
+                values = _as_integers(values)
             return values.reshape(rows.shape[:-1] + shape)[()]
 
         if self.form != "dict":
-            shape = self.entries[0][1] if self.entries else (self.dim,)
+            shape = self.entries[0][1] if self.nested else (self.dim,)
             return part(slice(0, self.dim), () if self.form == "scalar" else shape)
         result: dict[str, Any] = {}
         for ((*outer, key), shape), columns in self.parts():
@@ -135,12 +163,23 @@ class Layout:
         )
 
 
-NO_THETA = Layout("vector", ())
+NO_THETA = Layout.of_names("vector", ())
+
+
+def _as_integers(values: Array) -> Any:
+    """A question may ask between the values of a count, and those are never cut off."""
+    whole = (values == np.floor(values)) & (np.abs(values) < 2.0**63)
+    return values.astype(np.int64) if whole.all() else values
 
 
 def _as_array(labels: tuple[Label, ...]) -> Any:
     """NumPy would turn numbers among text into text."""
     return np.array(labels, object if len({isinstance(own, str) for own in labels}) > 1 else None)
+
+
+def in_order(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Numbers, then text. There is one order inside, so that the order given changes nothing."""
+    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
 
 
 def name_key(name: str) -> str:

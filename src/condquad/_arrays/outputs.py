@@ -41,7 +41,7 @@ def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, L
             f"{argument} has shape {values.shape}, where {expected} is needed for k outputs."
         )
     check_outputs(prod(rows.shape[1:]))
-    layout = Layout("dict", tuple(map(str, labels))) if labels else _unnamed(rows.shape[1:])
+    layout = Layout.of_names("dict", map(str, labels)) if labels else _unnamed(rows.shape[1:])
     return rows.reshape(len(rows), layout.dim), layout
 
 
@@ -110,14 +110,14 @@ def _unnamed(shape: tuple[int, ...]) -> Layout:
 
 def shape_of(outputs: Layout) -> tuple[int, ...]:
     """Of the result at one θ. A dict has all its values along one axis."""
-    if outputs.form == "vector" and outputs.entries:
+    if outputs.form == "vector" and outputs.nested:
         return outputs.entries[0][1]
     return () if outputs.form == "scalar" else (outputs.dim,)
 
 
 def arrays_of(outputs: Layout) -> list[tuple[str, tuple[int, ...], slice]]:
     """The name, shape and columns of each entry of a dict, or of the one array."""
-    if outputs.form != "dict" and not outputs.entries:
+    if outputs.form != "dict" and not outputs.nested:
         name = outputs.names[0] if outputs.form == "scalar" else "y"
         return [(name, shape_of(outputs), slice(0, outputs.dim))]
     return [(keys[0], shape, columns) for (keys, shape), columns in outputs.parts()]
@@ -127,11 +127,11 @@ def find_entry(outputs: Layout, name: str) -> tuple[slice, Layout] | None:
     """The columns of an entry, or of one value such as "curve[3]", and their layout alone."""
     for own, shape, columns in arrays_of(outputs):
         if own == name and shape:
-            return columns, Layout("vector", outputs.names[columns], entries=(((name,), shape),))
+            return columns, Layout("vector", outputs.names[columns], (((name,), shape),))
     if name not in outputs.names:
         return None
     column = outputs.names.index(name)
-    return slice(column, column + 1), Layout("scalar", (name,), titled=True)
+    return slice(column, column + 1), Layout.of_names("scalar", [name], titled=True)
 
 
 def require_entry(outputs: Layout, name: str, argument: str) -> slice:

@@ -22,7 +22,7 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
     entries = _entries(given, argument, like)
     if entries is None:
         return _unlabelled(given, argument, like), ()
-    if like and like.entries:
+    if like and like.nested:
         entries = _flattened(entries, like, argument)
     if not entries:
         raise ValueError(f"{argument} has no columns. Give at least one.")
@@ -32,7 +32,9 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
     labels = list(entries)
     if like and (isinstance(given, Mapping) or any(isinstance(label, str) for label in labels)):
         strict = isinstance(given, Mapping) or like.form == "dict" or (like.named and like.dim > 1)
-        order = Layout("vector", like.names, strict).positions(list(map(str, labels)), argument)
+        order = Layout.of_names("vector", like.names, strict).positions(
+            list(map(str, labels)), argument
+        )
         labels = labels if order is None else [labels[j] for j in order]
     check_same_order({f"{argument}[{label!r}]": entries[label] for label in labels})
     levels = dict(like.labels) if like else {}
@@ -52,16 +54,16 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
 
 def read_columns(given: Any, argument: str, like: Layout | None = None) -> Columns:
     """A table of finite numbers, one row a run. `like` says where arrays and labels are due."""
-    if like and (like.entries or like.labels or like.constants or like.random):
+    if like and (like.nested or like.labels or like.constants or like.random):
         return Columns(argument, read_points(given, argument, like)[0], like)
     values, labels = read(given, argument)
     if values.ndim not in ((2,) if labels else (1, 2)) or values.shape[1:] == (0,):
         raise ValueError(f"{argument} has shape {values.shape}. Give (n,) or (n, d), a row a run.")
     layout = Layout.unnamed(argument, values.shape[1] if values.ndim == 2 else None)
     if labels and all(isinstance(label, str) for label in labels):
-        layout = Layout("dict", labels)
+        layout = Layout.of_names("dict", labels)
     elif values.ndim == 1 and isinstance(name := getattr(given, "name", None), str) and name:
-        layout = Layout("scalar", (name,), titled=True)
+        layout = Layout.of_names("scalar", [name], titled=True)
     return Columns(argument, _finite(values.reshape(-1, layout.dim), argument, layout), layout)
 
 
@@ -84,8 +86,8 @@ def read_points(given: Any, argument: str, like: Layout) -> tuple[Array, bool]:
     return _finite(np.atleast_2d(rows), argument, like), rows.ndim == 1
 
 
-def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int, Any]]:
-    """Rows whose entries may be arrays or text, with those entries and the labels of the text."""
+def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int, Any], set[int]]:
+    """Rows that may hold arrays or text; their entries; and the columns of labels and integers."""
     if hasattr(given, "posterior") and not hasattr(given, "columns"):  # from ArviZ
         given = given.posterior
     given = _pooled(given.to_dataset() if hasattr(given, "children") else given)
@@ -93,11 +95,12 @@ def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int,
     named = found and all(isinstance(key, str) for key in found)
     check_same_order(found or {})
     columns, entries, labels = list[Array](), list[Entry](), dict[int, Any]()
+    integers, start = set[int](), 0
     for key, column in found.items() if found and named else [(None, given)]:
         column = _pooled(column)
         cells = np.asarray(column) if key or not found else read(given, argument)[0]
         if cells.ndim == 1 and cells.dtype.kind in "OUS" and (words := _words(cells)):
-            labels[sum(each.shape[1] for each in columns)] = words
+            labels[start] = words
             values = _codes(cells, words, f"{argument}[{key!r}]" if key else argument)
         else:
             values = _numbers(column if key or not found else cells, argument, key)
@@ -107,8 +110,11 @@ def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int,
             )
         columns.append(values.reshape(len(values), -1))
         entries.append(((key,) if key else (), values.shape[1:]))
+        if cells.dtype.kind in "iu":
+            integers.update(range(start, start + columns[-1].shape[1]))
+        start += columns[-1].shape[1]
     layout = Layout.of_entries([(keys or (argument,), shape) for keys, shape in entries])
-    return _finite(np.hstack(columns), argument, layout), entries, labels
+    return _finite(np.hstack(columns), argument, layout), entries, labels, integers
 
 
 def _words(cells: Any) -> tuple[str, ...]:
@@ -139,7 +145,7 @@ def _unlabelled(given: Any, argument: str, like: Layout | None) -> Array:
     values = _numbers(given, argument, None)
     if like and like.form != "dict" and (draws := dict(like.random).get(0)):
         return _compressed(values, draws, argument)
-    shape = like.entries[0][1] if like and like.entries and like.form != "dict" else None
+    shape = like.entries[0][1] if like and like.nested and like.form != "dict" else None
     if shape and values.shape[-len(shape) :] == shape:
         return values.reshape(*values.shape[: -len(shape)], -1)
     return values

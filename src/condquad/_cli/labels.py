@@ -67,4 +67,4 @@ def layout_of(names: Sequence[str]) -> Layout:
         layout = Layout.of_entries(entries)
         if layout.names == tuple(names):
             return layout
-    return Layout("dict", tuple(names))
+    return Layout.of_names("dict", names)

@@ -1,11 +1,14 @@
 """The arguments that several commands share."""
 
+import decimal
 import re
+from contextlib import suppress
 from enum import StrEnum
+from math import inf
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 
 class Format(StrEnum):
@@ -14,13 +17,27 @@ class Format(StrEnum):
     JSON = "json"
 
 
+def count(meaning: str, least: int, most: float = inf, names: tuple[str, ...] = ()) -> Any:
+    """An option that is a whole number, which R may write as 24.0 or 1e+05."""
+
+    def parse(text: str) -> int:
+        with suppress(ArithmeticError):
+            number = decimal.Decimal(text)
+            if least <= number <= most and number % 1 == 0:
+                return int(number)
+        limit = f" to {most}" if most < inf else ""
+        raise BadParameter(f"{text!r} is not a whole number from {least}{limit}.")
+
+    return Option(*names, parser=parse, metavar="INTEGER", help=meaning)
+
+
 ProblemFile = Annotated[
     Path, Argument(help="A Python file that defines x_dist, theta_dist and, to run here, f.")
 ]
 StoreFile = Annotated[Path, Option("--store", help="The study file.")]
-Seed = Annotated[int | None, Option(min=0, help="The seed of a new study.")]
-Method = Annotated[str, Option(help="auto, joint or two-stage.")]
-Design = Annotated[str, Option(help="auto, sobol, iid, shared or active.")]
+Seed = Annotated[int | None, count("The seed of a new study.", 0)]
+Method = Annotated[str | None, Option(help="auto, joint or two-stage.")]
+Design = Annotated[str | None, Option(help="auto, sobol, iid, shared or active.")]
 SkipFailed = Annotated[
     bool, Option("--skip-failed", help="Leave failed runs out, which can bias the result.")
 ]

@@ -37,9 +37,8 @@ def load_problem(path: Path) -> dict[str, Any]:
     return vars(module)
 
 
-def goal_in(names: dict[str, Any]) -> Any:
-    """A file may also use the name for a plain number of its own."""
-    return names["goal"] if callable(names.get("goal")) else None
+def _function_in(path: Path) -> Any:
+    return load_problem(path)["f"]
 
 
 @dataclass(frozen=True)
@@ -48,5 +47,12 @@ class ProblemFunction:
 
     path: Path
 
+    @property
+    def __wrapped__(self) -> Any:
+        return _function_in(self.path)
+
     def __call__(self, *arguments: Any) -> Any:
-        return load_problem(self.path)["f"](*arguments)
+        return self.__wrapped__(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _function_in, (self.path,)

@@ -18,13 +18,21 @@ _DAY = 86_400.0
 
 def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
     from .._study.study import Study
-    from .problem import goal_in, load_problem
+    from .problem import load_problem
 
     names = load_problem(problem)
-    distributions = names["x_dist"], names.get("theta_dist")
-    return Study(
-        *distributions, bounds=names.get("bounds"), goal=goal_in(names), store=store, **options
-    )
+    given = {name: value for name, value in options.items() if value is not None}
+    given |= {name: names[name] for name in ("bounds", "goal") if name in names}
+    return Study(names["x_dist"], names.get("theta_dist"), store=store or False, **given)
+
+
+def _confirm(study: "Study", problem: Path) -> None:
+    """Refuse stored runs that another f made."""
+    from .problem import load_problem
+
+    names = load_problem(problem)
+    if callable(names.get("f")):
+        study._confirm(names["f"], names.get("vectorized", True))
 
 
 def _rehearse(problem: Path, at: list[str], output: "Output", **options: Any) -> "Study":
@@ -41,9 +49,9 @@ def _rehearse(problem: Path, at: list[str], output: "Output", **options: Any) ->
 
 def run(
     problem: o.ProblemFile,
-    budget: Annotated[int, Option(help="The most runs in all, counting those already made.")],
+    budget: Annotated[int, o.count("The most runs in all, counting those already made.", 1)],
     store: o.StoreFile = o.DEFAULT_STORE,
-    workers: Annotated[int, Option(min=1, max=1024, help="How many runs to make at once.")] = 1,
+    workers: Annotated[int, o.count("How many runs to make at once.", 1, 1024)] = 1,
     command: Annotated[
         str | None, Option(help="A program in place of f, as in 'Rscript sim.R {x} {theta}'.")
     ] = None,
@@ -69,8 +77,11 @@ def run(
     ] = False,
     retry: Annotated[bool, Option("--retry", help="Try the failed runs again.")] = False,
     skip_failed: o.SkipFailed = False,
-    method: o.Method = "auto",
-    design: o.Design = "auto",
+    same_f: Annotated[
+        bool, Option("--same-f", help="Keep the stored runs unchecked, though f has changed.")
+    ] = False,
+    method: o.Method = None,
+    design: o.Design = None,
     seed: o.Seed = None,
     at: o.At = None,
     level: o.Level = 0.95,
@@ -104,7 +115,7 @@ def run(
         )
     trial = _rehearse(problem, at or [], output, method=method, design=design)
     if not store.expanduser().exists():  # an existing file's own options set its limits
-        trial._plan.check_budget(budget)
+        trial._plan.read_budget(budget)
     executor: Executor | None = None
     if command is not None:
         files: dict[str, Any] = {"templates": template or (), "results": results, "keep": keep_runs}
@@ -118,6 +129,7 @@ def run(
         f = ProblemFunction(problem)
         executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
     study = _open(problem, store, method=method, design=design, rng=seed)
+    study._from_command_line = command is not None
     try:
         with ending_processes(executor, f):
             posterior = study.run(
@@ -131,6 +143,7 @@ def run(
                 overlap=overlap,
                 retry=retry,
                 skip_failed=skip_failed,
+                same_f=same_f,
             )
     except KeyboardInterrupt as stop:
         remark(f"Stopped. The finished runs are kept in {store}. Repeat the command to continue.")
@@ -142,26 +155,26 @@ def run(
 
 def ask(
     problem: o.ProblemFile,
-    runs: Annotated[int, Option("--runs", "-n", min=0, help="How many new runs to ask for.")] = 0,
+    runs: Annotated[int, o.count("How many new runs to ask for.", 0, names=("--runs", "-n"))] = 0,
     store: o.StoreFile = o.DEFAULT_STORE,
     pending: Annotated[
         bool, Option("--pending", help="Also list the runs that await a result.")
     ] = False,
     retry: Annotated[bool, Option("--retry", help="Also list the runs that failed.")] = False,
     out: o.Out = None,
-    method: o.Method = "auto",
-    design: o.Design = "auto",
+    method: o.Method = None,
+    design: o.Design = None,
     seed: o.Seed = None,
 ) -> None:
     """Write a CSV of runs to make elsewhere."""
-    from .._study.checks import check_count
+    from .._arguments import read_count
     from .destinations import check_writable, text_format
     from .exchange import runs_as_csv
     from .report import emit
 
     if not (runs or pending or retry):
         raise ValueError("Say which runs to list: --runs N for new ones, --pending or --retry.")
-    check_count(runs, "--runs", 0)
+    read_count(runs, "--runs", 0)
     if out:
         check_writable("--out", out, [problem, store.expanduser()])
         text_format(out, "csv")
@@ -174,6 +187,7 @@ def ask(
         raise ValueError(
             "x_dist holds Draws, which fit in no CSV row. Use run --command, or a Seed."
         )
+    _confirm(study, problem)
     ids = [
         *(study.pending.ids if pending else ()),
         *(study.failed.ids if retry else ()),
@@ -230,4 +244,5 @@ def report(
     Store(store, create=False).close()
     _rehearse(problem, at or [], output)
     study = _open(problem, store)
+    _confirm(study, problem)
     report_posterior(study.fit(skip_failed=skip_failed), at or [], output, study._fits.goal)

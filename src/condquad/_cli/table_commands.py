@@ -59,7 +59,7 @@ def fit(
         str | None, Option(help="The gradient of the log density, one column for each of --x.")
     ] = None,
     problem: Problem = None,
-    method: o.Method = "auto",
+    method: o.Method = None,
     decimal: o.Decimal = None,
     at: o.At = None,
     level: o.Level = 0.95,
@@ -70,14 +70,14 @@ def fit(
     """Report I(theta) from a table of runs."""
     import pandas as pd
 
-    from .._results.goal import checked
+    from .._results.goal import check_goal, checked
     from .._tables.sheet import Sheet
     from .._tasks.fit import fit as fit_runs
     from .labels import layout_of, with_arrays
-    from .problem import goal_in
     from .report import Output, report_posterior
 
     output, names = Output(form, out, plot, level, [table, problem]), distributions(problem)
+    check_goal(goal := names.get("goal"))
     roles = {"y": y, "theta": theta, "x": x, "score": score}
     used = [name for text in roles.values() for name in o.split_names(text)]
     sheet = Sheet(table, decimal, used)
@@ -91,10 +91,9 @@ def fit(
         for role, columns in chosen.items()
         if columns
     }
-    if (outputs := layout_of(chosen["y"])).entries:
+    if (outputs := layout_of(chosen["y"])).nested:
         tables["y"] = outputs.present(tables["y"].to_numpy())
     given = {key: names.get(key) for key in ("x_dist", "theta_dist", "bounds")}
     with sheet.naming_rows():
-        posterior = fit_runs(**tables, **given, method=method)
-    goal = goal_in(names)
+        posterior = fit_runs(**tables, **given, method=method or "auto")
     report_posterior(posterior, at or [], output, goal and checked(goal))

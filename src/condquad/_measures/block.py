@@ -1,7 +1,7 @@
 """What a block of inputs must offer. Nothing outside a block asks which kind it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -41,6 +41,11 @@ class Block(ABC):
         return False
 
     @property
+    def integer_valued(self) -> bool:
+        """Whether it takes only whole numbers, which f then gets as integers."""
+        return False
+
+    @property
     def needs_rbf(self) -> bool:
         """Whether only that kernel has a mean over its values."""
         return False
@@ -59,6 +64,15 @@ class Block(ABC):
     def runs_once(self) -> bool:
         """Whether a design must not repeat a draw."""
         return False
+
+    @property
+    def private(self) -> bool:
+        """Whether its values are a user's records, of which a file may hold only those run."""
+        return False
+
+    def renumbered(self, renumber: Callable[[Array], Array]) -> "Block":
+        """The same distribution, with other numbers for its labels."""
+        return self
 
     @property
     def hidden(self) -> Mask:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.columns import check_same_order
+from .._arrays.layout import in_order
 from .._arrays.reading import as_floats, read_table
 from .._types import Array
 from .rows import Table
@@ -51,7 +52,7 @@ class Samples:
     """
 
     def __init__(self, table: Any, weights: ArrayLike | None = None) -> None:
-        rows, self._entries, self._labels = read_table(table, "table")
+        rows, self._entries, self._labels, self._integers = read_table(table, "table")
         check_same_order({"table": table, "weights": weights})
         if len(rows) > MAX_ROWS:
             raise ValueError(
@@ -102,9 +103,8 @@ class Categorical:
         chances = _read_weights(p, len(given), "p", "labels")
         if p is not None and abs(chances.sum() - 1) > 1e-6:
             raise ValueError(f"p sums to {chances.sum():.7g}. Divide it by its sum.")
-        # One order inside, so that the order given changes nothing.
-        order = sorted(range(len(given)), key=lambda i: (isinstance(given[i], str), given[i]))
-        self._labels = tuple(given[i] for i in order)
+        self._labels = in_order(given)
+        order = list(map(given.index, self._labels))
         possible = np.flatnonzero(chances[order])
         codes = possible[:, None].astype(float)
         self._table = Table(codes, chances[order][possible] / chances.sum())

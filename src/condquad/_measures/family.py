@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from .._arrays.layout import NO_THETA, Entry, Layout
 from .._arrays.reading import read_points
+from .._arrays.rowwise import mixes_rows
 from .._types import Array, Distribution, Indices
 from .composition import apply_phi, as_transform
 from .measure import EMPTY, Measure, Target
@@ -186,11 +188,20 @@ class Family:
         return np.concatenate([self._transformed(*row) for row in rows])
 
     def _transformed(self, transform: Transform, latent: Array, theta: Array) -> Array:
-        values, _ = read_points(self._phi(transform, latent, theta), "phi's result", self.layout)
+        def at_rows(rows: slice) -> Array:
+            returned = self._phi(transform, latent[rows], theta[rows])
+            return read_points(returned, "phi's result", self.layout)[0]
+
+        values = at_rows(slice(None))
         if len(values) != len(latent):
             raise ValueError(
                 f"phi returned {len(values)} row(s) for {len(latent)} draws. It must be "
                 "vectorised: return (n,), (n, d) or a dict of (n,) arrays."
+            )
+        if mixes_rows(at_rows, values):
+            raise ValueError(
+                "phi gives a draw one value alone and another among other draws. It gets n draws "
+                "at once, so sum or take norms along the last axis, as in u.sum(axis=-1)."
             )
         return values
 
@@ -208,20 +219,23 @@ def _form(measure: Measure) -> str:
 
 
 def _layout_of(values: Any, base: Layout) -> Layout:
-    """Of what phi returned for one draw. Labels that it passes on stay labels."""
+    """Of what phi returned for one draw. Labels and integers that it passes on stay so."""
+
+    def leaves(holder: Any, keys: tuple[str, ...]) -> Iterator[tuple[Entry, bool]]:
+        if isinstance(holder, Mapping):
+            for key, item in holder.items():
+                yield from leaves(item, (*keys, key))
+        else:
+            yield (keys or ("x",), np.shape(holder)[1:]), np.asarray(holder).dtype.kind in "iu"
+
+    entries, is_integer = zip(*leaves(values, ()), strict=True)
+    by_column = np.repeat(is_integer, [prod(shape) for _, shape in entries])
+    integers = frozenset(np.flatnonzero(by_column).tolist())
     if not isinstance(values, Mapping):
-        shape = np.shape(values)[1:]
-        layout = Layout.unnamed("x", int(np.prod(shape)) if shape else None)
-        return replace(layout, entries=((("x",), shape),)) if len(shape) > 1 else layout
-
-    def entries(holder: Mapping[str, Any], keys: tuple[str, ...]) -> Iterator[Entry]:
-        for key, item in holder.items():
-            if isinstance(item, Mapping):
-                yield from entries(item, (*keys, key))
-            else:
-                yield (*keys, key), np.shape(item)[1:]
-
-    layout = Layout.of_entries(list(entries(values, ())))
+        shape = entries[0][1]
+        layout = replace(Layout.unnamed("x", prod(shape) if shape else None), integers=integers)
+        return replace(layout, entries=entries) if len(shape) > 1 else layout
+    layout = replace(Layout.of_entries(entries), integers=integers)
     passed = [(base.names[column], labels) for column, labels in base.labels]
     labels = tuple((layout.names.index(name), own) for name, own in passed if name in layout.names)
     if any(base.names[column] in layout.names for column, shape in base.random if shape):

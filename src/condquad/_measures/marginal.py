@@ -36,6 +36,16 @@ class Marginal(Block):
     def kind(self) -> str:
         return "discrete" if self.discrete else "continuous, not normal"
 
+    @property
+    def integer_valued(self) -> bool:
+        if not self.discrete:
+            return False
+        if self.parameters is not None:
+            return bool(self.parameters[0, -1] % 1 == 0)  # the shift, loc
+        source = self.sources[0]
+        listed = hasattr(getattr(source, "dist", source), "xk")
+        return bool(((self.atoms()[0] if listed else self.values(_BULK)) % 1 == 0).all())
+
     def __len__(self) -> int:
         return len(self.sources if self.parameters is None else self.parameters)
 

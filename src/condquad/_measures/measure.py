@@ -1,12 +1,13 @@
 """The distribution of a whole input vector: independent blocks side by side."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import NO_THETA, Layout
+from .._arrays.layout import NO_THETA, Layout, in_order
 from .._types import Array, Indices, Mask
 from .block import Block
 
@@ -61,6 +62,23 @@ class Measure:
     @property
     def varies(self) -> bool:
         return any(len(block) > 1 for block in self.blocks)
+
+    @property
+    def private(self) -> bool:
+        return any(block.private for block in self.blocks)
+
+    def with_labels(self, other: Layout) -> "Measure":
+        """The same distribution, whose layout also lists these labels, with no probability."""
+        theirs = dict(other.labels)
+        labels = tuple((j, in_order({*own, *theirs[j]})) for j, own in self.layout.labels)
+        layout = replace(self.layout, labels=labels)
+        if layout == self.layout:
+            return self
+        blocks = []
+        for block, columns in self.parts():
+            old, new = (each.select(range(self.dim)[columns]) for each in (self.layout, layout))
+            blocks.append(block.renumbered(partial(new.renumbered, source=old)))
+        return Measure(tuple(blocks), layout)
 
     def _flags(self, flags: Iterable[bool]) -> Mask:
         """From one for each block to one for each input."""

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from .._arguments import as_whole
 from .._arrays.streams import SEEDS, compress, expand, kept, seeds_from
 from .._kernels.means import Factor, Moments, Normal
 from .._types import Array, Indices, Mask
@@ -52,8 +53,8 @@ class Draws:
     """
 
     def __init__(self, shape: int | Sequence[int]) -> None:
-        sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
-        if not sizes or not all(np.issubdtype(type(n), np.integer) and n > 0 for n in sizes):
+        sizes = tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,)
+        if not sizes or not all(as_whole(n) and n > 0 for n in sizes):
             raise ValueError(
                 f"shape is {shape!r}. Give a positive whole number, or a tuple of them."
             )

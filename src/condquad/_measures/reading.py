@@ -30,6 +30,7 @@ class _Part:
     entries: list[Entry]
     labels: dict[int, tuple[Label, ...]] = field(default_factory=dict)
     random: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    integers: set[int] = field(default_factory=set)
 
     @property
     def dim(self) -> int:
@@ -41,6 +42,7 @@ class _Part:
         for part in parts:
             whole.labels |= {whole.dim + column: own for column, own in part.labels.items()}
             whole.random |= {whole.dim + column: own for column, own in part.random.items()}
+            whole.integers |= {whole.dim + column for column in part.integers}
             whole.blocks += part.blocks
         return whole
 
@@ -62,10 +64,12 @@ def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
         )
     if sum(bool(block.costs) for block in part.blocks) > (stem != "theta"):
         raise ValueError(f"{argument} holds a Fidelity too many. Give one, in x_dist.")
-    if part.labels or part.random:
-        layout = replace(
-            layout, labels=tuple(part.labels.items()), random=tuple(part.random.items())
-        )
+    layout = replace(
+        layout,
+        labels=tuple(part.labels.items()),
+        random=tuple(part.random.items()),
+        integers=frozenset(part.integers),
+    )
     return Measure(tuple(part.blocks), layout)
 
 
@@ -88,7 +92,8 @@ def _read_part(given: Any, argument: str) -> _Part:
         shape = (len(parts), *shape) if alike and not keys else (sum(p.dim for p in parts),)
         return _Part.joined(parts, [((), shape)])
     if isinstance(given, Samples):
-        return _Part([Rows((given._table,), False)], given._entries, given._labels)
+        rows = Rows((given._table,), False)
+        return _Part([rows], given._entries, given._labels, integers=given._integers)
     if isinstance(given, Categorical):
         return _Part([Rows((given._table,), True)], [((), ())], {0: given._labels})
     if isinstance(given, Fidelity):
@@ -107,7 +112,8 @@ def _read_part(given: Any, argument: str) -> _Part:
         return _Part([block], [((), (block.dim,))])
     blocks = read_blocks(given, argument)
     shape = np.shape(given.support()[0]) if len(blocks) > 1 else ()
-    return _Part(blocks, [((), shape if prod(shape) == len(blocks) else (len(blocks),))])
+    entry = ((), shape if prod(shape) == len(blocks) else (len(blocks),))
+    return _Part(blocks, [entry], integers={j for j, b in enumerate(blocks) if b.integer_valued})
 
 
 def _read_entry(key: Any, item: Any, argument: str) -> _Part:
@@ -115,9 +121,18 @@ def _read_entry(key: Any, item: Any, argument: str) -> _Part:
     names, place = key if isinstance(key, tuple) else (key,), f"{argument}[{key!r}]"
     if isinstance(item, str):
         item = Categorical([item])
+    if isinstance(item, tuple) and len(item) == 2 and all(isinstance(end, Real) for end in item):
+        low, high = item
+        raise ValueError(
+            f"{place} is the pair {item!r}, and a range needs a distribution. Write "
+            f"stats.uniform({low:g}, {high - low:g}), whose second argument is the width. For two "
+            f"constants, write the list {list(item)}."
+        )
     if isinstance(item, Real | np.ndarray | np.bool_) or _lists_numbers(item):
         values = as_floats(item, place)
         part = _Part(list(map(Gaussian.constant, values.flat)), [((), values.shape)])
+        if np.asarray(item).dtype.kind in "iu":
+            part.integers = set(range(values.size))
     else:
         part = _read_part(item, place)
     if not all(isinstance(name, str) for name in names) or not part.dim:

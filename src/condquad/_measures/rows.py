@@ -19,6 +19,8 @@ _BITS = 42  # of a position in that order, shared among the scores
 # Rows that stand in for all in a variance: for one table, and for each of several.
 _STAND_INS, _STAND_INS_EACH = 4096, 192
 _KEPT_NUMBERS = 2**21
+# A study file holds a table up to this size, as of scenarios, in some 200 kB.
+_MOST_STORED_ROWS, _MOST_STORED_NUMBERS = 500, 10_000
 _CHUNK = 1024  # rows at a time, so that their kernel matrix stays in cache
 
 
@@ -52,6 +54,11 @@ class Table:
         summed = np.bincount(labels, weights / weights.max()).astype(float)
         kept = slice(None) if summed.all() else summed > 0
         return cls(distinct[kept], summed[kept] / summed.sum(), (rows, weights))
+
+    @property
+    def private(self) -> bool:
+        rows = self.rows[:0] if self.given is None else self.given[0]
+        return len(rows) > _MOST_STORED_ROWS or rows.size > _MOST_STORED_NUMBERS
 
     @cached_property
     def _below(self) -> Array:
@@ -112,6 +119,14 @@ class Rows(Block):
     @property
     def runs_once(self) -> bool:
         return not self.discrete
+
+    @property
+    def private(self) -> bool:
+        return any(table.private for table in self.tables)
+
+    def renumbered(self, renumber: Callable[[Array], Array]) -> "Rows":
+        tables = (replace(table, rows=renumber(table.rows)) for table in self.tables)
+        return replace(self, tables=tuple(tables))
 
     @property
     def size(self) -> int:

@@ -48,7 +48,7 @@ def read_multivariate(given: Any) -> Block | None:
 def read_blocks(given: Any, argument: str) -> list[Block]:
     if isinstance(getattr(given, "dist", None), _CLASSIC):
         return _read_frozen(given, argument)
-    if isinstance(given, _CLASSIC) and not given.shapes and not _is_built_in(given):
+    if isinstance(given, _CLASSIC) and not given.shapes and not is_built_in(given):
         return [_read_other(given, isinstance(given, stats.rv_discrete))]
     if callable(given) and not is_function(given):
         name = getattr(given, "name", None) or getattr(given, "__name__", "multivariate_normal")
@@ -61,7 +61,7 @@ def read_blocks(given: Any, argument: str) -> list[Block]:
     raise TypeError(f"{argument} is a {type(given).__name__}, which is not supported. {FORMS}")
 
 
-def _is_built_in(family: Any) -> bool:
+def is_built_in(family: Any) -> bool:
     return type(getattr(stats, str(family.name), None)) is type(family)
 
 
@@ -73,7 +73,7 @@ def _read_frozen(frozen: Any, argument: str) -> list[Block]:
             f"{argument} is levy_stable, whose quantiles SciPy fails to find in the tails. Draw it "
             "with cq.Transform from a uniform and an exponential (Chambers–Mallows–Stuck)."
         )
-    if not _is_built_in(family) or family.name == "poisson_binom":  # whose shape is a vector
+    if not is_built_in(family) or family.name == "poisson_binom":  # whose shape is a vector
         return [_read_other(frozen, discrete)]
     names = (family.shapes or "").replace(",", " ").split() + ["loc", "scale"][: 2 - discrete]
     given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}

@@ -1,6 +1,6 @@
 """The range of each output: as the user states it, or else as the runs show it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._arrays.layout import Layout
-from .._arrays.outputs import require_entry
+from .._arrays.outputs import arrays_of, require_entry
 from .._types import Array
 from .data import Data
 
@@ -42,6 +42,29 @@ class Bounds:
             limits[0, columns] = -np.inf if low is None else low
             limits[1, columns] = np.inf if high is None else high
         return limits
+
+
+def _excess(limits: Array, y: Array, columns: slice) -> Array:
+    """(2, columns): how far results pass each end, beyond what a solver errs by."""
+    least, most = y[:, columns].min(axis=0), y[:, columns].max(axis=0)
+    passed = np.array([limits[0, columns] - least, most - limits[1, columns]])
+    return np.asarray(passed - 1e-6 * (most - least).max())
+
+
+def unbroken(limits: Array, y: Array, outputs: Layout) -> Array:
+    """An end that the runs break is no bound, anywhere in that array."""
+    limits = limits.copy()
+    for _, _, columns in arrays_of(outputs):
+        broken = (_excess(limits, y, columns) > 0).any(axis=1)
+        limits[broken, columns] = np.array([[-np.inf], [np.inf]])[broken]
+    return limits
+
+
+def breaches(limits: Array, y: Array, outputs: Layout) -> Iterator[int]:
+    """The worst column of each array whose results leave its bounds."""
+    for _, _, columns in arrays_of(outputs):
+        if (excess := _excess(limits, y, columns).max(axis=0)).max() > 0:
+            yield columns.start + int(excess.argmax())
 
 
 def _pair(given: Any, argument: str) -> list[float | None]:

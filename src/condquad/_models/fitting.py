@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from .._arguments import MAX_RUNS
 from .._arrays.layout import Layout
 from .._arrays.outputs import check_outputs
 from .._kernels.kernels import Matern, Shape, check_kernel
@@ -36,7 +37,7 @@ from .two_stage.stage_two import MIN_GROUPS, TwoStage
 from .two_stage.stein import WhitenedDraws, integrate_draws
 
 METHODS = ("auto", "joint", "two-stage")
-MIN_RUNS, MAX_RUNS = 4, 2_000_000
+MIN_RUNS = 4
 _KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
 # On the joint model's variances, from `benchmarks/accuracy.py margin`. It fades with few runs.
 MARGIN, _FEW_RUNS = 0.8, 16
@@ -156,7 +157,7 @@ def regress(theta: Array, y: Array, outputs: Layout) -> Model:
 def refit(model: Model, runs: Data) -> Model:
     """A joint model of the same outputs, from runs that are seen in another way."""
     again = fit_model(runs, model.outputs, "joint", model.kernels)
-    again.bounds = model.bounds
+    again.stated_bounds, again.bounds = model.stated_bounds, model.bounds
     return again
 
 

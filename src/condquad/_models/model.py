@@ -14,6 +14,7 @@ from .._measures.importance import Importance
 from .._measures.measure import Target
 from .._threads import threads_for
 from .._types import Array, Indices
+from .bounds import unbroken
 from .candidates import Kernels
 from .data import Data
 from .picked import Picked
@@ -37,7 +38,8 @@ class Model:
         bounds: Array,
         build: Builder,
     ) -> None:
-        self.runs, self.outputs, self.method, self.bounds = runs, outputs, method, bounds
+        self.runs, self.outputs, self.method = runs, outputs, method
+        self.stated_bounds, self.bounds = bounds, unbroken(bounds, runs.y, outputs)
         self.table = runs  # as they were given, with any repeats
         self.kernels = Kernels()  # what the user set, for fitting again
         self.inflation = 1.0  # on every variance, for correlation between runs
@@ -70,6 +72,7 @@ class Model:
         model = self.only(own)
         model.runs, model.table = self.runs.outputs(own), self.table.outputs(own)
         model.outputs, model.bounds = outputs, self.bounds[:, own]
+        model.stated_bounds = self.stated_bounds[:, own]
         model.centre, model.scale = self.centre[own], self.scale[own]
         model.bases = [replace(basis, columns=basis.columns - start) for basis in model.bases]
         picks = [(at, each, np.flatnonzero(np.isin(at, own))) for at, each in model.surrogates]

@@ -10,6 +10,7 @@ from .._arrays.columns import Columns
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of
 from .._measures.sobol import sobol_scores
+from .._models.bounds import breaches
 from .._models.data import Data
 from .._models.model import Model
 from .._models.repeats import copied_rows
@@ -69,7 +70,7 @@ def _of_the_outputs(
         constant = ~varies
         for _, _, columns in arrays_of(model.outputs):  # a curve may well start from a set value
             in_curve = any(columns.start <= b.columns[0] < columns.stop for b in model.bases)
-            if (in_curve or model.outputs.entries) and varies[columns].any():
+            if (in_curve or model.outputs.nested) and varies[columns].any():
                 constant[columns] = False
         # Beside outputs that vary, more runs are not owed to one that does not.
         idle = np.flatnonzero(constant).tolist()
@@ -111,18 +112,14 @@ def _findings(model: Model, inputs: tuple[str, ...]) -> tuple[dict[str, OutputDi
 
 
 def _out_of_bounds(model: Model) -> Iterator[tuple[int, str]]:
-    """The worst column of each output whose results leave its bounds by more than a solver errs."""
-    least, most, (low, high) = model.table.y.min(axis=0), model.table.y.max(axis=0), model.bounds
-    excess = np.maximum(low - least, most - high)
-    for _, _, own in arrays_of(model.outputs):
-        j = own.start + int(excess[own].argmax())
-        if excess[j] > 1e-6 * (most[own] - least[own]).max():
-            yield (
-                j,
-                f"The results of {{}} span {least[j]:.6g} to {most[j]:.6g}, which leaves its "
-                f"bounds, {low[j]:.6g} to {high[j]:.6g}. Estimates are cut to the bounds, and may "
-                "be wrong. Check f, or widen the bounds.",
-            )
+    y, (low, high) = model.table.y, model.stated_bounds
+    for j in breaches(model.stated_bounds, y, model.outputs):
+        yield (
+            j,
+            f"The results of {{}} span {y[:, j].min():.6g} to {y[:, j].max():.6g}, which leaves "
+            f"its bounds, {low[j]:.6g} to {high[j]:.6g}. A bound that runs break is not used. "
+            "Check f, or give other bounds, or bounds=None.",
+        )
 
 
 def with_advice_on_noise(diagnostics: Diagnostics) -> Diagnostics:
@@ -168,7 +165,7 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
     measure, rows = runs.measure, np.linspace(0, len(runs) - 1, 256).astype(np.intp)
     scores = sobol_scores(measure.dim, 0, len(rows), 0)[np.random.default_rng(0).permutation(256)]
     draws = measure.values(scores, runs.at[rows])
-    layout = Layout("vector", theta.names + measure.layout.names)
+    layout = Layout.of_names("vector", theta.names + measure.layout.names)
     in_runs, in_draws = (
         dict(Columns("the runs", np.hstack(table), layout).redundant())
         for table in ((runs.theta, runs.x), (runs.theta[rows], draws))

@@ -33,7 +33,7 @@ def draw(integral: Expectation, measure: Measure | None, ax: Any, mark: Mark | N
 def _draw(integral: Expectation, measure: Measure | None, ax: Any, middle: Array, held: str) -> Any:
     model, seen = integral.model, integral.seen
     names, outputs = integral.family.theta.names, model.outputs
-    shaped = bool(outputs.entries) or (outputs.form == "vector" and outputs.dim > _MOST_OUTPUTS)
+    shaped = outputs.nested or (outputs.form == "vector" and outputs.dim > _MOST_OUTPUTS)
     if not (names or shaped):
         raise TypeError("This fit has no θ to plot against. Print posterior() instead.")
     if len(arrays_of(outputs)) > _MOST_OUTPUTS or len(names) > _MOST_SLICES:

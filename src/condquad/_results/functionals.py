@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from .._arrays.layout import Layout
 from .._arrays.outputs import shape_of
 from .._arrays.reading import as_floats
+from .._arrays.rowwise import mixes_rows
 from .._kernels.warp import Warp, apply_warps
 from .._measures.measure import Measure
 from .._measures.sobol import design_scores, sobol_scores
@@ -26,6 +27,12 @@ Outer: TypeAlias = Callable[[Array], Array]
 # Enough of each that the std is good to about a tenth.
 _REPLICATES, _ANCHORS, _DRAWS, _DRAWN_POINTS = 16, 384, 128, 8192
 _MOST_NUMBERS = 2**20  # values of θ times outputs, which bounds the memory
+
+MIXES_SCENARIOS = "gives a row one value alone and another among other rows"
+OUTER_REMEDY = (
+    "It gets (m,), or (m, k) for k outputs, and must return one value, or one row, for each row: "
+    "for a maximum over outputs, use lambda i: i.max(axis=1)."
+)
 
 
 class Summary(NamedTuple):
@@ -134,16 +141,18 @@ def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Oute
     if outer is not None and not callable(outer):
         raise TypeError(f"outer is {outer!r}. Give a function of an array of values of I.")
 
+    unchecked = True
+
     def apply(values: Array) -> Array:
+        nonlocal unchecked
         if outer is None:
             return values[:, 0] if outputs.form == "scalar" else values
         given = values.reshape(len(values), *shape_of(outputs)).copy()
         result = as_floats(outer(given), "The result of outer")
         if result.ndim not in (1, 2) or len(result) != len(values):
             raise ValueError(
-                f"outer returned shape {result.shape} for an argument of shape {given.shape}. It "
-                "must return one value, or one row, for each row: for a maximum over outputs, "
-                "use lambda i: i.max(axis=1)."
+                f"outer returned shape {result.shape} for an argument of shape {given.shape}. "
+                f"{OUTER_REMEDY}"
             )
         if not np.isfinite(result).all():
             row = np.argwhere(~np.isfinite(result))[0, 0]
@@ -151,6 +160,10 @@ def checked_outer(outer: Callable[[Array], Any] | None, outputs: Layout) -> Oute
                 f"outer returned {result[row]} for I = {given[row]}. Within its uncertainty I can "
                 "take that value, so make outer defined there, for example by clipping."
             )
+        if unchecked:
+            unchecked = False
+            if mixes_rows(lambda rows: apply(values[rows]), result):
+                raise ValueError(f"outer {MIXES_SCENARIOS}. {OUTER_REMEDY}")
         return result
 
     return apply

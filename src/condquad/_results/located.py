@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import as_whole
 from .._arrays.layout import Layout, find_label
 from .._arrays.outputs import shape_of
 from .._arrays.reading import as_floats, read_points
@@ -66,7 +67,7 @@ def _read_axis(along: Any, domain: Domain, layout: Layout) -> int:
         along = layout.names.index(name)
     if along is None and len(axes) == 1:
         return int(axes[0])
-    if isinstance(along, int | np.integer) and along in axes:
+    if as_whole(along) in axes:
         return int(along)
     names = [layout.names[axis] for axis in axes]
     remedy = f"Name one of {names}, and fix the rest with at." if axes else "No θ here is a number."

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arguments import read_count, read_rng
 from .._arrays.outputs import arrays_of, describe_outputs, find_entry, shape_of
 from .._arrays.reading import read_points
 from .._errors import warn
 from .._measures.measure import Measure
 from .._measures.pointwise import Pointwise
 from .._measures.sobol import sobol_scores
-from .._seeds import read_rng
 from .._text import printable
 from .._types import Array, Distribution, Indices, RandomState
 from . import functionals, refits
@@ -32,6 +32,7 @@ from .tape import note_linear
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MAX_DRAWS = 10**8
 _MAX_COVARIANCE = 8192  # values of θ times outputs or, for draws, times the terms that are modelled
 
 
@@ -163,8 +164,7 @@ class Posterior:
 
     def sample(self, theta: Any = None, size: int = 1, rng: RandomState = None) -> Array:
         """`size` joint draws of I at θ, along the first axis."""
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise ValueError(f"size is {size!r}. Give a positive whole number of draws.")
+        size = read_count(size, "size", 1, _MAX_DRAWS)
         points, shape, _ = self._read(theta, max(len(self._model.terms), 1))
         _note_values(self._integral, points)
         mean, errors = self._integral.errors(points, size, read_rng(rng))

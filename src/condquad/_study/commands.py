@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from .simulator import single_threaded_environment
+from .._threads import single_threaded_environment
 
 _TAIL_BYTES = 2**22  # enough for a last line of 100,000 numbers, however much a program prints
 

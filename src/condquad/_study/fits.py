@@ -15,6 +15,7 @@ from .._results.expectation import Expectation
 from .._results.goal import Goal, checked, linearise, sketch
 from .._results.posterior import Posterior
 from .._results.tape import Functional
+from .plan import Plan
 from .saved_options import SavedOptions
 from .stopping import Question
 from .store import Store, Table
@@ -28,8 +29,16 @@ class Fits:
             self._plan.problem.theta_measure,
         )
         self._fitted: tuple[int, Model] | None = None
+        self.notes: list[str] = []  # on how the runs were made
         self.goal = goal and checked(goal)
         self.question = Question(self.goal, aimed=goal is not None)
+
+    @property
+    def plan(self) -> Plan:
+        """An answer that needs f everywhere is served best by Sobol points, unless it aims."""
+        question = self.question
+        everywhere = question.conditional and not question.aimed and self._plan.design == "auto"
+        return replace(self._plan, design="sobol") if everywhere else self._plan
 
     def _data(self, table: Table) -> tuple[Data, Layout]:
         check_size(len(table.ids), 1)
@@ -46,8 +55,7 @@ class Fits:
             return self._fitted[1]
         table, question = self._store.read("finished"), self.question
         runs, outputs = self._data(table)
-        # The version is hashed too, so that a release which ignores it also refits.
-        facts = [self._options.record, FitCache.VERSION, question.conditional, outputs.dim]
+        facts = [self._options.record, question.conditional, outputs.dim]
         setting = json.dumps(facts, sort_keys=True)
         digest = hashlib.sha256(setting.encode() + table.ids.astype("<i8").tobytes()).hexdigest()
         stamp = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
@@ -56,7 +64,7 @@ class Fits:
         known, choices = alike and stored["digest"] == digest, stored["choices"] if alike else None
         cache = FitCache(choices) if known else FitCache(earlier=choices)
         kernels = replace(self._plan.kernels, conditional=question.conditional)
-        bounds, searched = self._options.bounds, len(cache.stored)
+        bounds, searched = self._plan.bounds, len(cache.stored)
         model = fit_model(runs, outputs, self._plan.method, kernels, cache, None, bounds, draft)
         apply_margin(model)
         if (not known or len(cache.stored) > searched) and self._store.writable:
@@ -67,7 +75,7 @@ class Fits:
 
     def posterior(self) -> Posterior:
         model = with_sampling_error(self.model(), self._family)
-        count, concerns, notes = self._store.count, [], [*self._options.notes]
+        count, concerns, notes = self._store.count, [], [*self._options.notes, *self.notes]
         if failed := count("failed"):
             concerns.append(
                 f"{failed} failed run(s) are left out. That can bias the result, if runs fail "
@@ -102,7 +110,7 @@ class Fits:
         """On a fit that is thrown away, since its runs depend on which ended first."""
         assert self.goal is not None
         runs, outputs = self._data(self._store.read("finished"))
-        model = fit_model(runs, outputs, "joint", self._plan.kernels, bounds=self._options.bounds)
+        model = fit_model(runs, outputs, "joint", self._plan.kernels, bounds=self._plan.bounds)
         diagnostics = diagnose(model, self._family.theta, [], [])
         sketch(
             self.goal,

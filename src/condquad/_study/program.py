@@ -15,13 +15,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._arguments import check_flags, check_positive
 from .._arrays.layout import Layout
 from .._arrays.numerals import FAILURE_MARKS, plain
-from .checks import check_flags, check_positive
 from .commands import last_line, run_command, split_command
 from .result_files import read_results
 from .templates import Template, as_text
-from .whole import countable
 
 _Path: TypeAlias = str | os.PathLike[str]
 _PLACEHOLDER = re.compile(r"\{([^{}\s]+)\}")
@@ -104,16 +103,20 @@ class Program:
             program._stems = ("draws" if shapes[0] else "seed", "theta")
             program._draws = frozenset({"draws"})
         inputs = program._inputs(
-            [
-                countable(own.present(1.0 * (np.array(own.levels) == 0)))
-                for own in (x, theta)
-                if own.dim
-            ]
+            [own.present(1.0 * (np.array(own.levels) == 0)) for own in (x, theta) if own.dim]
         )
         program._arguments(_flat(inputs, program._draws))
         for template in self._templates:
             template.filled(inputs)
         return program
+
+    def _ingredients(self) -> list[Any]:
+        """What its results depend on. A fingerprint reads the files that these name."""
+        templates = [
+            (each.name.encode(), each.text.encode("utf-8", "surrogateescape"))
+            for each in self._templates
+        ]
+        return [self._words, shutil.which(self._words[0]), templates, str(self._results).encode()]
 
     def _stop(self) -> None:
         """From now on a run that starts or fails, in any thread, counts as interrupted."""

@@ -1,21 +1,20 @@
 """Results of f: reading them in any form, and recording them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._arrays.columns import check_same_order, row_labels
 from .._arrays.layout import Layout
-from .._arrays.outputs import describe_outputs
+from .._arrays.outputs import describe_outputs, shape_of
 from .._types import Array, Indices
 from .store import Store, Table
 
 _MOST_LISTED = 5
 
 
-@dataclass(frozen=True, eq=False)
 class Runs:
     """Some runs of a study, one entry each. Made by `Study`.
 
@@ -30,11 +29,21 @@ class Runs:
         What went wrong, for failed runs.
     """
 
-    ids: Indices
-    x: Any
-    theta: Any
-    y: Any = None
-    messages: tuple[str, ...] | None = None
+    def __init__(
+        self, table: Table, x: Layout, theta: Layout, outputs: Layout | None, status: str
+    ) -> None:
+        self._table, self._x = table, x
+        self.ids: Indices = table.ids
+        self.theta: Any = theta.present(table.theta) if theta.dim else None
+        self.y: Any = outputs.present(table.y) if outputs and status == "finished" else None
+        self.messages = tuple(map(str, table.messages)) if status == "failed" else None
+
+    @cached_property
+    def x(self) -> Any:  # on demand, since a study's Draws may not fit in memory at once
+        return self._x.present(self._table.x)
+
+    def __repr__(self) -> str:
+        return f"<Runs: {len(self):,}>"
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -46,17 +55,6 @@ def layouts(store: Store) -> tuple[Layout, Layout]:
     assert theta is not None
     assert x is not None
     return theta, x
-
-
-def present(store: Store, table: Table, status: str) -> Runs:
-    (theta, x), outputs = layouts(store), store.layout("y")
-    return Runs(
-        table.ids,
-        x.present(table.x),
-        theta.present(table.theta) if theta.dim else None,
-        outputs.present(table.y) if outputs and status == "finished" else None,
-        tuple(map(str, table.messages)) if status == "failed" else None,
-    )
 
 
 def check_labels(given_ids: Any, ids: list[int], y: Any) -> None:
@@ -79,7 +77,7 @@ def conform(y: Array, layout: Layout, known: Layout, argument: str) -> Array:
         columns = {name: j for j, name in enumerate(layout.names)}
         return y[:, [columns[name] for name in known.names]]
     reshaped = layout.form == known.form and (
-        layout.form == "dict" or layout.entries != known.entries
+        layout.form == "dict" or shape_of(layout) != shape_of(known)
     )
     if layout.dim != known.dim or reshaped:
         raise ValueError(

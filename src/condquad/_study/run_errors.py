@@ -2,27 +2,32 @@
 
 from concurrent.futures import CancelledError
 
-from .._errors import NoResultError, RunError
+from .._errors import RunError
 from .results import describe_failures
+from .simulator import VECTORIZED_HINT, Outcome
 from .store import Store
 
 
-def some_failed(study: object, store: Store, hint: str) -> RunError:
-    return RunError(
-        f"{store.count('failed')} run(s) of f failed, and {store.count('finished')} finished and "
-        f"are kept:{_listing(store)}\nMend f and retry them (retry=True), or leave them out "
-        f"(skip_failed=True), which can bias the result.{hint}",
-        study,
-    )
-
-
-def no_result(study: object, store: Store) -> RunError:
-    return NoResultError(
-        f"f gave no result in any of its {store.count('failed')} runs:{_listing(store)}\nIt must "
-        "return real numbers, not None or text. Check for a missing return, and retry them "
-        "(retry=True).",
-        study,
-    )
+def runs_failed(study: object, store: Store, first: Outcome | None, vectorized: bool) -> RunError:
+    failed, finished, pending = map(store.count, ("failed", "finished", "pending"))
+    listing = "".join(f"\n  {line}" for line in describe_failures(store))
+    if first and first.trace:
+        listing += f"\nThe first error came from:\n{first.trace}"
+    if finished:
+        waiting = f", {pending} are not yet made" if pending else ""
+        message = (
+            f"{failed} run(s) of f failed{waiting}, and {finished} finished and are kept:{listing}"
+            "\nMend f and retry them (retry=True), or leave them out (skip_failed=True), which "
+            "can bias the result."
+        )
+    else:
+        message = (
+            f"f failed on all of its first {failed} run(s):{listing}\nIt must return real numbers. "
+            f"Mend it, and retry them (retry=True).{f' {VECTORIZED_HINT}' if vectorized else ''}"
+        )
+    error = RunError(message, study)
+    error.__cause__ = first.cause if first else None
+    return error
 
 
 def executor_stopped(study: object, error: Exception) -> RunError:
@@ -33,7 +38,3 @@ def executor_stopped(study: object, error: Exception) -> RunError:
         "study.",
         study,
     )
-
-
-def _listing(store: Store) -> str:
-    return "".join(f"\n  {line}" for line in describe_failures(store))

@@ -1,4 +1,4 @@
-"""The options that a study file keeps: those of every call that was not refused."""
+"""The options that a study file keeps. One that a call leaves out is the file's."""
 
 import json
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from typing import Any
 from .._kernels.kernels import RBF, Kernel, Matern
 from .._models.bounds import Bounds
 from .._models.candidates import Kernels
-from .plan import Plan
+from .plan import Plan, Problem
 from .store import Store
 
-_DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     "method": "auto",
     "design": "auto",
     "n_theta": None,
@@ -20,56 +20,59 @@ _DEFAULTS = {
     "theta_kernel": None,
     "bounds": None,
 }
+_KERNELS = ("kernel", "theta_kernel")
+
+
+class _LeftOut:
+    def __repr__(self) -> str:
+        return "<the study's own>"
+
+
+LEFT_OUT: Any = _LeftOut()
+
+
+def make_plan(problem: Problem, options: dict[str, Any], seed: int) -> Plan:
+    """From options as users give them, which it checks."""
+    own = DEFAULTS | options
+    kernels, bounds = Kernels(own["kernel"], own["theta_kernel"]), Bounds.read(own["bounds"])
+    return Plan(problem, own["method"], own["design"], own["n_theta"], kernels, bounds, seed)
 
 
 class SavedOptions:
-    """`plan` has the store's own seed, and its options wherever the call leaves them open."""
-
-    def __init__(self, asked: Plan, bounds: Bounds, store: Store, reset: bool) -> None:
+    def __init__(self, problem: Problem, given: dict[str, Any], store: Store) -> None:
         self._store = store
-        wanted = _record(asked) | {"bounds": bounds.stated}
-        given = {key: value for key, value in wanted.items() if value != _DEFAULTS[key]}
-        with store.transaction(write=store.get("options") is None):
-            asked.problem.bind(store)
-            if store.get("options") is None:
-                store.set("options", _DEFAULTS | {"seed": asked.seed})
-            self._accepted = self._written = _DEFAULTS | store.get("options")
-        self.record = own = self._accepted | (_DEFAULTS if reset else {}) | given
-        read = own | {key: _kernel(own[key]) for key in ("kernel", "theta_kernel")}
-        kept = [key for key in _DEFAULTS if key not in given and own[key] != _DEFAULTS[key]]
-        listed = ", ".join(f"{key}={read[key]!r}" for key in kept)
-        note = f"Options from the study file: {listed}. reset_options=True drops them."
+        stored = store.get("options")
+        kept = {
+            key: _kernel(stored[key]) if key in _KERNELS else stored[key]
+            for key, default in DEFAULTS.items()
+            if key not in given and stored[key] != default
+        }
+        listed = ", ".join(f"{key}={value!r}" for key, value in kept.items())
+        restoring = ", ".join(f"{key}={DEFAULTS[key]!r}" for key in kept)
+        note = f"Options from the study file: {listed}. To drop them, give {restoring}."
         self.notes = [note] if kept else []
-        kernels = Kernels(read["kernel"], read["theta_kernel"])
-        self.bounds = Bounds(own["bounds"])
-        if outputs := store.layout("y"):
-            self.bounds.by_columns(outputs)
-        with self._noted():
-            choices = own["method"], own["design"], own["n_theta"]
-            self.plan = Plan(asked.problem, *choices, kernels, own["seed"])
-        self._write(own)
+        with self.noted():
+            self.plan = make_plan(problem, kept | given, stored["seed"])
+            if outputs := store.layout("y"):
+                self.plan.bounds.by_columns(outputs)
+        self.record = as_record(self.plan)
+        self._accepted = False
+        self.untried = bool(given)  # whether nothing has yet had a chance to refuse them
 
     def accept(self) -> None:
-        self._accepted = self.record
+        """Write the options, once the budget, the results or a fit can no longer refuse them."""
+        if self._accepted or not self._store.writable:
+            return
+        settings = {"options": self.record, "distributions": self.plan.problem.description}
+        for key, value in settings.items():
+            if self._store.get(key) != value:
+                self._store.set(key, value)
+        self._accepted = True
 
     @contextmanager
-    def on_trial(self) -> Iterator[None]:
-        """Only a budget or a fit can refuse some options. The earlier ones are then put back."""
-        self._write(self.record)
-        try:
-            with self._noted():
-                yield
-        except (ValueError, TypeError, MemoryError):
-            self._write(self._accepted)
-            raise
-        except BaseException:
-            self.accept()
-            raise
-        self.accept()
-
-    @contextmanager
-    def _noted(self) -> Iterator[None]:
+    def noted(self) -> Iterator[None]:
         """A refusal may be due to an option that the call never gave."""
+        self.untried = False
         try:
             yield
         except (ValueError, MemoryError) as error:
@@ -77,21 +80,14 @@ class SavedOptions:
                 error.add_note(note)
             raise
 
-    def _write(self, record: dict[str, Any]) -> None:
-        if record != self._written:
-            self._store.set("options", record)
-            self._written = record
 
-
-def _record(plan: Plan) -> Any:
-    own: dict[str, Any] = {"method": plan.method, "design": plan.design}
-    own["n_theta"] = plan.n_theta and int(plan.n_theta)
-    for key, kernel in (("kernel", plan.kernels.x), ("theta_kernel", plan.kernels.theta)):
+def as_record(plan: Plan) -> Any:
+    own: dict[str, Any] = {"method": plan.method, "design": plan.design, "n_theta": plan.n_theta}
+    for key, kernel in zip(_KERNELS, (plan.kernels.x, plan.kernels.theta), strict=True):
         own[key] = kernel and asdict(kernel)
+    own |= {"bounds": plan.bounds.stated, "seed": plan.seed}
     return json.loads(json.dumps(own))  # as the file would give it back
 
 
-def _kernel(stored: dict[str, Any] | None) -> Kernel | None:
-    if stored is None:
-        return None
+def _kernel(stored: dict[str, Any]) -> Kernel:
     return Matern(**stored) if "nu" in stored else RBF(**stored)

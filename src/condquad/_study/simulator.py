@@ -3,34 +3,59 @@
 import inspect
 import os
 import threading
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from time import monotonic
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arguments import check_positive
 from .._arrays.layout import Layout
 from .._arrays.outputs import read_outputs
-from .._threads import THREAD_SETTINGS, single_threaded
+from .._threads import single_threaded
 from .._types import Array
 from .blanks import without_blanks
-from .checks import check_positive
-from .whole import countable
+from .fingerprint import generators_of
+from .random_state import reseed
 
 VECTORIZED_HINT = "If f handles one run at a time, pass vectorized=False."
+_LONGEST_MESSAGE = 2000
+
+
+class Chunk(NamedTuple):
+    """The runs of one call of f."""
+
+    ids: list[int]
+    x: Array
+    theta: Array
+    key: tuple[int, ...] = ()  # of a worker's random numbers, with the ids
+    outputs: int = 0  # how many values a run is known to give
+
+    def split(self, parts: int) -> list["Chunk"]:
+        pieces = np.array_split(np.arange(len(self.ids)), min(parts, len(self.ids)))
+        return [self.take(rows) for rows in pieces]
+
+    def take(self, rows: Any) -> "Chunk":
+        return self._replace(
+            ids=[self.ids[j] for j in rows], x=self.x[rows], theta=self.theta[rows]
+        )
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Either results, or why f failed, or why its results cannot be read."""
+    """Either results, or why there are none."""
 
     results: tuple[Array, Layout] | None = None
     failure: str | None = None
-    misuse: str | None = None
+    misshapen: bool = False  # whether f returned something, but not a result for each run
     cause: Exception | None = None
+    trace: str = ""
     blanks: dict[int, str] = field(default_factory=dict)  # the rows that had None or text
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +68,7 @@ class Simulator:
     vectorized: bool
     timeout: float | None
     parallel: bool
+    holds_generators: bool = False
     home: int = field(default_factory=os.getpid)
 
     def __post_init__(self) -> None:
@@ -57,35 +83,66 @@ class Simulator:
                 raise TypeError(f"{wanted}, but calling it so gives: {error}.") from None
         check_positive(self.timeout, "timeout", "number of seconds a run")
 
-    def __call__(self, x: Array, theta: Array) -> Outcome:
-        pairs = [(self.x, x), (self.theta, theta)][: 1 + bool(self.theta.dim)]
-        arguments = [
-            layout.present(rows) if self.vectorized else countable(layout.present(rows[0]))
-            for layout, rows in pairs
-        ]
+    def __call__(self, chunk: Chunk) -> Outcome:
+        pairs = [(self.x, chunk.x), (self.theta, chunk.theta)][: 1 + bool(self.theta.dim)]
+        arguments = [layout.present(rows if self.vectorized else rows[0]) for layout, rows in pairs]
+        if os.getpid() != self.home:
+            generators = generators_of(self.f) if self.holds_generators else []
+            reseed(generators, [*chunk.key, chunk.ids[0], len(chunk.ids)])
+        start = monotonic()
         try:
-            with single_threaded() if self.parallel and os.getpid() != self.home else nullcontext():
-                returned = self._within_time(arguments, len(x))
+            returned = self._within_time(arguments, len(chunk.ids))
         except (Exception, SystemExit) as error:
-            # An exception may not survive pickling, so only its text leaves a worker.
-            cause = error if isinstance(error, Exception) and not self.parallel else None
-            return Outcome(failure=f"{type(error).__name__}: {error}"[:2000], cause=cause)
+            outcome = self._failure(error)
+        else:
+            outcome = self._outcome(returned, chunk)
+        return replace(outcome, seconds=monotonic() - start)
+
+    def _failure(self, error: BaseException) -> Outcome:
+        # An exception may not survive pickling, so only its text leaves a worker.
+        cause = error if isinstance(error, Exception) and not self.parallel else None
+        frames = traceback.extract_tb(error.__traceback__)
+        package = __file__.rpartition("_study")[0]
+        users = [frame for frame in frames if not frame.filename.startswith(package)]
+        trace = "".join(traceback.format_list(users[-4:])).rstrip()
+        message = f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE]
+        return Outcome(failure=message, cause=cause, trace=trace)
+
+    def _outcome(self, returned: Any, chunk: Chunk) -> Outcome:
+        count = len(chunk.ids)
         try:
-            return _read(returned, len(x) if self.vectorized else None)
+            return _read(returned, count if self.vectorized else None)
         except OverflowError:  # a Python int
             return Outcome(failure="the result is too large for a float")
         except ValueError as error:
-            hint = f" f was given {len(x)} run(s). {VECTORIZED_HINT}" if self.vectorized else ""
-            return Outcome(misuse=f"{error}{hint}")
+            message = str(error)
+        if not self.vectorized:
+            return Outcome(failure=message, misshapen=True)
+        if count > 1:
+            return Outcome(failure=message, misshapen=not _is_ragged(returned, count))
+        with suppress(ValueError):  # SciPy's functions, for one, drop an axis of length 1
+            outcome = _read(returned, None)
+            assert outcome.results is not None
+            layout = outcome.results[1]
+            axes = {size for _, shape in layout.entries for size in shape} | {layout.dim}
+            like_inputs = (axes - {1}) & {self.x.dim, self.theta.dim}
+            has_unit_axis = any(1 in shape for _, shape in layout.entries)
+            if layout.dim == chunk.outputs or not (like_inputs or has_unit_axis):
+                return outcome
+        return Outcome(failure=message, misshapen=True)
+
+    def _call(self, arguments: list[Any]) -> Any:
+        with single_threaded() if self.parallel else nullcontext():
+            return self.f(*arguments)
 
     def _within_time(self, arguments: list[Any], runs: int) -> Any:
         if self.timeout is None:
-            return self.f(*arguments)
+            return self._call(arguments)
         future: Future[Any] = Future()
 
         def work() -> None:
             try:
-                future.set_result(self.f(*arguments))
+                future.set_result(self._call(arguments))
             except BaseException as error:
                 future.set_exception(error)
 
@@ -98,10 +155,13 @@ class Simulator:
         return future.result()
 
 
-def single_threaded_environment() -> dict[str, str]:
-    """One BLAS and OpenMP thread for an external program, unless the user has set a number."""
-    chosen = any(name in os.environ for name in THREAD_SETTINGS)
-    return dict(os.environ) | ({} if chosen else dict.fromkeys(THREAD_SETTINGS, "1"))
+def _is_ragged(returned: Any, count: int) -> bool:
+    """Whether there is a result for each run, and only their shapes or names differ."""
+    columns = returned.values() if isinstance(returned, Mapping) else [returned]
+    listed = [column for column in columns if isinstance(column, list | tuple | np.ndarray)]
+    has_objects = any(getattr(column, "dtype", object) == np.dtype(object) for column in listed)
+    sized = all(isinstance(column, list | tuple) or column.ndim for column in listed)
+    return has_objects and sized and all(len(column) == count for column in listed)
 
 
 def _read(returned: Any, count: int | None) -> Outcome:
@@ -111,8 +171,6 @@ def _read(returned: Any, count: int | None) -> Outcome:
             return Outcome(results)
     filled, blanks = without_blanks(returned, count)
     if set(blanks) == set(range(count or 1)):  # so there is no shape to check
-        return Outcome(
-            (np.full((len(blanks), 1), np.nan), Layout.unnamed("y", None)), blanks=blanks
-        )
+        return Outcome(failure=blanks[0])
     results = read_outputs(filled if blanks else returned, count, "The result of f")
     return Outcome(results, blanks=blanks)

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._design.fixed import Proposal
+from . import binding
 from .fits import Fits
+from .mixing import ChunkCheck
 from .plan import Plan
 from .progress import progress_bar
 from .proposing import Proposer, wants_model
@@ -42,29 +44,43 @@ def add_runs(
     with store.transaction():
         if store.count() != expected:
             return None
+        binding.sign(plan.problem, store, proposal.theta)
         return store.append(proposal.theta, x, base, proposal.cells)
 
 
 class Spending:
     def __init__(
-        self, store: Store, options: SavedOptions, fits: Fits, budget: int, tol: Tolerance | None
+        self,
+        store: Store,
+        options: SavedOptions,
+        fits: Fits,
+        runner: Runner,
+        budget: int,
+        tol: Tolerance | None,
     ) -> None:
-        self._store, self._options, self._fits, self._plan = store, options, fits, options.plan
-        self._budget, self._tol = budget, tol
+        self._store, self._options, self._fits, self._runner = store, options, fits, runner
+        self._plan, self._budget, self._tol = fits.plan, budget, tol
+        self.check = ChunkCheck(
+            store, runner, budget, self._plan.runs_needed(budget, store.cells())
+        )
         self._schedule = replace(self._plan.schedule, aimed=fits.question.aimed)
-        self._unchecked = True
+        self._outputs_checked = False
         # A goal is otherwise first asked when runs are chosen for it.
         late = budget > 8 * _TRIAL_RUNS or not self._schedule.active
         self._untried = bool(fits.goal and not self._plan.ladder) and late
 
-    def spend(self, runner: Runner, progress: bool | None, overlap: bool) -> bool:
+    def spend(self, progress: bool | None, overlap: bool) -> bool:
         """Whether `tol` was reached."""
-        store, (below, spent, worth) = self._store, self._standing()
-        done = min(spent, self._budget) - worth * store.pending_below(below)
+        store, runner, check = self._store, self._runner, self.check
+        check.reserve()
+        inherited, (below, spent, worth) = store.count(), self._standing()
+        done = min(spent + check.spent, self._budget) - worth * store.pending_below(below)
 
         def report(runs: int) -> None:
             bar.update(runs * worth)
             self._check_outputs()
+            if runs and self._outputs_checked:
+                self._options.accept()
             if self._untried and store.count("finished") >= _TRIAL_RUNS:
                 self._untried = False
                 self._fits.try_goal()
@@ -72,13 +88,14 @@ class Spending:
         with progress_bar(progress, done, self._budget) as bar:
             report(0)  # earlier results may already tell
             while True:
-                asked, (below, spent, worth) = store.count(), self._standing()
-                try:
-                    runner.drain(below, report, self._add_early if overlap else None)
-                except (ValueError, TypeError):
-                    # The fault is not the options', and the pending runs follow them.
-                    self._options.accept()
-                    raise
+                (below, _, worth), set_aside = self._standing(), check.spent
+                runner.take_over()
+                check.settle(below, report)
+                if check.spent > set_aside:
+                    bar.update(check.spent - set_aside)
+                    store.drop_from(max(inherited, self._standing()[0]))
+                asked, (below, spent, _) = store.count(), self._standing()
+                runner.drain(below, report, self._add_early if overlap else None)
                 if overlap:
                     asked, spent = store.count(), self._standing()[1]
                 if self._is_met():
@@ -86,13 +103,18 @@ class Spending:
                 if (asked and not store.count("finished")) or not self._add_batch(asked, spent):
                     return False
 
+    @property
+    def _available(self) -> int:
+        """The budget, less what checks of f have taken."""
+        return self._budget - self.check.spent
+
     def _add_batch(self, asked: int, spent: float) -> bool:
         store, schedule, stepwise = self._store, self._schedule, self._tol is not None
-        count, cost = np.inf, schedule.next_cost(spent, self._budget, stepwise) - spent
-        if not self._plan.ladder:
-            count = cost = (
-                schedule.next_total(store.cells()[:asked], self._budget, stepwise) - asked
-            )
+        if self._plan.ladder:
+            count, cost = np.inf, schedule.next_cost(spent, self._available, stepwise) - spent
+        else:
+            total = schedule.next_total(store.cells()[:asked], self._budget, stepwise)
+            count = cost = min(total, self._available) - asked
         # None are added once every row of a table has been run, or no level is affordable.
         return cost >= 1 and add_runs(
             store, self._plan, self._fits, asked, count, cost, True
@@ -108,10 +130,10 @@ class Spending:
     def _standing(self) -> tuple[int, float, float]:
         """How many runs the budget covers, what all have cost, and the mean cost of one pending."""
         if not (ladder := self._plan.ladder):
-            return min(count := self._store.count(), self._budget), count, 1
+            return min(count := self._store.count(), self._available), count, 1
         table = self._store.read()
         costs, pending = ladder.shares[ladder.levels(table.latent)], self._store.read("pending").ids
-        covered = int((costs.cumsum() <= self._budget + 1e-6).sum())
+        covered = int((costs.cumsum() <= self._available + 1e-6).sum())
         return (
             covered,
             costs.sum(),
@@ -119,15 +141,17 @@ class Spending:
         )
 
     def _check_outputs(self) -> None:
-        """What can be refused only once the first results show the outputs."""
-        if not (self._unchecked and (outputs := self._store.layout("y"))):
+        """What can be refused only once the first results show the outputs. One may be odd."""
+        if self._outputs_checked or self._store.count("finished") < 2:
             return
-        self._unchecked = False
-        self._options.bounds.by_columns(outputs)
+        outputs = self._store.layout("y")
+        assert outputs is not None
+        self._plan.bounds.by_columns(outputs)
         if self._tol:
             self._tol.by_columns(outputs)
         if check := self._fits.question.check:
             check(self._store.read("finished").y, outputs)
+        self._outputs_checked = True
 
     def _is_met(self) -> bool:
         if not self._tol or self._store.count("finished") < self._schedule.fewest_runs:

@@ -1,19 +1,20 @@
 """What a study is asked, and whether the answer is precise enough to stop."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
+from .._arguments import check_positive
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of, require_entry
 from .._measures.sobol import sobol_scores
+from .._results.diagnostics import Diagnostics
 from .._results.estimate import Estimate, half_width
 from .._results.goal import ask_quietly
 from .._results.posterior import Posterior
 from .._types import Array
-from .checks import check_positive
 
 GivenTolerance: TypeAlias = float | Mapping[str, float] | None
 
@@ -81,6 +82,15 @@ class Tolerance:
             j = np.divide(half, allowed, out=np.zeros(len(half)), where=half > 0).argmax()
         return float(half[j]), float(allowed[j])
 
+    def reported(self, posterior: Posterior, reached: bool, budget: int) -> Diagnostics:
+        concerns = posterior.diagnostics.concerns
+        if not reached:
+            concerns += (
+                f"The budget of {budget} runs ended before {self} was reached with all checks "
+                f"passed; the half-width is {self.worst(posterior)[0]:.3g}. Raise the budget.",
+            )
+        return replace(posterior.diagnostics, tol_reached=reached, concerns=concerns)
+
     def __str__(self) -> str:
         return " or ".join(
             f"{name}={own}" if isinstance(own, Mapping) else f"{name}={own:g}"
@@ -95,7 +105,7 @@ def _averaged_over_theta(posterior: Posterior) -> tuple[Array, Array]:
     theta = measure.values(sobol_scores(measure.dim, 0, 64 if measure.dim else 1, 0))
     mean, std = posterior._integral.marginals(theta)
     size = np.abs(mean).mean(axis=0)
-    arrays = [own for _, _, own in arrays_of(model.outputs)] if model.outputs.entries else []
+    arrays = [own for _, _, own in arrays_of(model.outputs)] if model.outputs.nested else []
     for columns in (*arrays, *(basis.columns for basis in model.bases)):
         size[columns] = size[columns].max()
     return size, std.mean(axis=0)

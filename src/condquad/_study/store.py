@@ -17,9 +17,9 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._errors import StoreError
 from .._types import Array, Indices
+from .migrations import FORMAT_VERSION, migrate
 from .store_faults import DAMAGED, NO_LOCKS, NOT_A_STUDY, lacks_locks, remedy
 
-FORMAT_VERSION = 2
 _APPLICATION_ID = 0x43515544  # "CQUD"
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
@@ -39,6 +39,7 @@ _SCHEMA = (
     )""",
     "CREATE INDEX pending ON runs (worker, id) WHERE status = 'pending'",
 )
+_SET = "REPLACE INTO settings VALUES (?, ?)"
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,12 @@ class Store:
     def __init__(self, path: str | os.PathLike[str] | None, *, create: bool = True) -> None:
         """With no path the study lives in memory."""
         if not isinstance(path, str | os.PathLike | None):
-            raise TypeError(f"store is {path!r}. Give the path of a study file.")
+            raise TypeError(f"store is {path!r}. Give the path of a study file, or False.")
         self.name = "the study" if path is None else f"the study file {os.fspath(path)!r}"
         self.shared = path is not None
         self._lock = threading.RLock()  # so that no thread joins another's transaction
+        self._outdated = False
+        self._journal: list[tuple[str, list[Any]]] | None = None  # changes that a copy awaits
         if path is not None and not create and not Path(path).expanduser().exists():
             raise StoreError(f"Cannot use {self.name}: there is no such file. Check the path.")
         target = ":memory:" if path is None else Path(path).expanduser().absolute()
@@ -101,6 +104,7 @@ class Store:
                 f"Cannot use {self.name}: it has the newer format {version}, and this condquad "
                 f"reads up to format {FORMAT_VERSION}. Upgrade condquad."
             )
+        self._outdated = version < FORMAT_VERSION
         return False
 
     @contextmanager
@@ -118,33 +122,76 @@ class Store:
             if self._db.in_transaction:
                 yield
                 return
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield
+            changes = len(self._journal or ())
+            try:
+                with self._db:
+                    self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    yield
+            except BaseException:
+                if self._journal:
+                    del self._journal[changes:]
+                raise
+            if write and self._outdated:
+                self._outdated = self._version() < FORMAT_VERSION
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._db.in_transaction
 
     def _query(self, statement: str, *arguments: Any) -> list[Any]:
         with self._translated():
             return self._db.execute(statement, arguments).fetchall()
 
     def _change(self, statement: str, rows: Any) -> None:
+        """A file of an earlier format moves up with its first change, and not before."""
+        rows = list(rows)
         with self.transaction():
+            if self._outdated and self._version() < FORMAT_VERSION:
+                self._db.executemany(_SET, self._migrated().items())
+                self._query(f"PRAGMA user_version = {FORMAT_VERSION}")
             self._db.executemany(statement, rows)
+            if self._journal is not None:
+                self._journal.append((statement, rows))
+
+    def _version(self) -> int:
+        return int(self._query("PRAGMA user_version")[0][0])
+
+    def _migrated(self) -> dict[str, str]:
+        with self.transaction(write=False):
+            stored = {key: json.loads(text) for key, text in self._query("SELECT * FROM settings")}
+            settings = migrate(stored, self._version())
+        return {key: json.dumps(value) for key, value in settings.items()}
+
+    def _text(self, key: str) -> str:
+        if self._outdated:
+            return self._migrated().get(key, "null")
+        rows = self._query("SELECT value FROM settings WHERE key = ?", key)
+        return str(rows[0][0]) if rows else "null"
 
     def get(self, key: str) -> Any:
-        rows = self._query("SELECT value FROM settings WHERE key = ?", key)
-        return json.loads(rows[0][0]) if rows else None
+        return json.loads(self._text(key))
 
     def set(self, key: str, value: Any) -> None:
-        """Format 2 only adds fields to settings, so a format 1 file moves up with its first."""
-        with self.transaction():
-            self._change("REPLACE INTO settings VALUES (?, ?)", [(key, json.dumps(value))])
-            if self._query("PRAGMA user_version")[0][0] < FORMAT_VERSION:
-                self._query(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self._change(_SET, [(key, json.dumps(value))])
+
+    def copy_to(self, copy: sqlite3.Connection) -> None:
+        """Overwrite `copy`, and remember later changes for `catch_up`."""
+        with self._lock:
+            self._db.backup(copy)
+            self._journal = []
+
+    def catch_up(self, copy: sqlite3.Connection) -> None:
+        with self._lock, copy:
+            changes, self._journal = self._journal or [], []
+            for statement, rows in changes:
+                copy.executemany(statement, rows)
+
+    def stop_copying(self) -> None:
+        self._journal = None
 
     def layout(self, key: str) -> Layout | None:
-        """That of "theta", "x" or "y". The last is unknown until a result arrives."""
-        rows = self._query("SELECT value FROM settings WHERE key = ?", key)
-        return _layout(rows[0][0]) if rows else None
+        """That of "theta", "x", "base" or "y". The last is unknown until a result arrives."""
+        return _layout(self._text(key))
 
     def set_layout(self, key: str, layout: Layout) -> None:
         fields = ("form", "names", "entries", "labels", "random")
@@ -219,6 +266,26 @@ class Store:
         """The message stays, to show that the run has failed before."""
         self._change("UPDATE runs SET status = 'pending' WHERE status = 'failed'", [()])
 
+    def reopen(self, ids: Sequence[int]) -> None:
+        """Withdraw these results. If they were the only ones, the outputs are unknown again."""
+        with self.transaction():
+            self._change(
+                "UPDATE runs SET status = 'pending', y = NULL, message = NULL WHERE id = ?",
+                [(id_,) for id_ in ids],
+            )
+            self.set("fit", None)
+            if not self.count("finished"):
+                self.set("y", None)
+
+    def drop_from(self, first: int) -> None:
+        """Forget the runs from this id on, if none has been started."""
+        with self.transaction():
+            started = (
+                "SELECT id FROM runs WHERE id >= ? AND (status != 'pending' OR worker NOTNULL)"
+            )
+            if first < self.count() and not self._query(f"{started} LIMIT 1", first):
+                self._change("DELETE FROM runs WHERE id >= ?", [(first,)])
+
     def claim(self, worker: str, most: int, below: int) -> list[int]:
         """Take up to `most` pending runs that no process holds, with ids under `below`."""
         with self.transaction():
@@ -245,12 +312,13 @@ class Store:
 
 
 @lru_cache(maxsize=8)  # by its text, so that neither a rollback nor another process outdates it
-def _layout(text: str) -> Layout:
-    stored = {"entries": [], "labels": [], "random": []} | json.loads(text)  # not in format 1
+def _layout(text: str) -> Layout | None:
+    if (stored := json.loads(text)) is None:
+        return None
     entries = tuple((tuple(keys), tuple(shape)) for keys, shape in stored["entries"])
     labels = tuple((column, tuple(own)) for column, own in stored["labels"])
     random = tuple((column, tuple(shape)) for column, shape in stored["random"])
-    return Layout(stored["form"], tuple(stored["names"]), False, entries, labels, random)
+    return Layout(stored["form"], tuple(stored["names"]), entries, labels=labels, random=random)
 
 
 def _pack(rows: Array) -> list[bytes]:

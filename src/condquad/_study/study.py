@@ -3,37 +3,43 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arguments import check_flags, read_count, read_rng
 from .._arrays.columns import check_same_order
 from .._arrays.outputs import read_outputs
 from .._arrays.reading import read_points
 from .._design.fixed import Proposal
-from .._errors import StoreError
+from .._errors import RunError, StoreError
 from .._kernels.kernels import Kernel
-from .._models.bounds import Bounds, GivenBounds
-from .._models.candidates import Kernels
+from .._models.bounds import GivenBounds
 from .._results.goal import Goal, check_goal
 from .._results.posterior import Posterior, warn_of_concerns
-from .._seeds import read_rng
 from .._types import Distribution, RandomState
-from . import results, run_errors
-from .checks import check_count, check_flags
+from . import binding, results, run_errors
 from .fits import Fits
-from .plan import Plan, Problem
+from .plan import Problem
 from .program import Program
+from .provenance import Provenance
+from .random_state import branched
+from .recorder import AllFailed, Recorder
+from .replay import Replay
+from .rescue import Rescue, delete_expired
 from .results import Runs
-from .runner import NoNumbers, Runner
-from .saved_options import SavedOptions
-from .simulator import VECTORIZED_HINT, Simulator
+from .runner import Runner
+from .saved_options import DEFAULTS, LEFT_OUT, SavedOptions, make_plan
+from .simulator import Simulator
 from .spending import Spending, add_runs
 from .stopping import GivenTolerance, Tolerance
-from .store import Store
+from .store import Store, Table
+
+GivenStore: TypeAlias = str | os.PathLike[str] | Literal[False] | None
 
 
 class Study:
@@ -43,12 +49,10 @@ class Study:
     ----------
     x_dist, theta_dist, method, design, n_theta, kernel, theta_kernel, bounds, goal, rng
         As in `parametric`. Without `theta_dist` the study is of a single integral.
-    store : path, optional
+    store : path or False, optional
         An SQLite file that keeps every run. A file that exists is continued: it keeps its
-        own seed, and its own options wherever none are given here. `goal` may differ, and
-        `theta_dist` may be wider than it first was.
-    reset_options : bool
-        Drop the options that `store` holds, so that those not given take their defaults.
+        own seed, and its own options wherever they are left out here. `goal` may differ, and
+        `theta_dist` may be wider or narrower than it first was.
 
     Examples
     --------
@@ -67,29 +71,42 @@ class Study:
         x_dist: Distribution,
         theta_dist: Distribution = None,
         *,
-        method: str = "auto",
-        design: str = "auto",
-        n_theta: int | None = None,
-        kernel: Kernel | None = None,
-        theta_kernel: Kernel | None = None,
-        bounds: GivenBounds = None,
+        method: str = LEFT_OUT,
+        design: str = LEFT_OUT,
+        n_theta: int | None = LEFT_OUT,
+        kernel: Kernel | None = LEFT_OUT,
+        theta_kernel: Kernel | None = LEFT_OUT,
+        bounds: GivenBounds = LEFT_OUT,
         goal: Goal | None = None,
-        store: str | os.PathLike[str] | None = None,
-        reset_options: bool = False,
+        store: GivenStore = None,
         rng: RandomState = None,
     ) -> None:
-        check_flags(reset_options=reset_options)
         check_goal(goal)
-        problem, kernels = Problem.read(x_dist, theta_dist), Kernels(kernel, theta_kernel)
-        plan = Plan(problem, method, design, n_theta, kernels, int(read_rng(rng).integers(2**63)))
-        stated = Bounds.read(bounds)
-        self._store = Store(store)
-        self._options = SavedOptions(plan, stated, self._store, reset_options)
-        self._plan = self._options.plan
-        self._family, self._fits = problem.family, Fits(self._store, self._options, goal)
+        options = zip(
+            DEFAULTS, (method, design, n_theta, kernel, theta_kernel, bounds), strict=True
+        )
+        given = {name: value for name, value in options if value is not LEFT_OUT}
+        problem, seed = Problem.read(x_dist, theta_dist), int(read_rng(rng).integers(2**63))
+        make_plan(problem, given, seed)  # so that a slip leaves no file
+        self._store = Store(None if store is False else store)
+        with self._store.transaction(write=self._store.get("options") is None):
+            if is_new := self._store.get("options") is None:
+                binding.start(problem, self._store)
+                self._store.set("options", DEFAULTS | {"seed": seed})
+        problem = problem if is_new else binding.bind(problem, self._store)
+        self._options = SavedOptions(problem, given, self._store)
+        self._plan, self._family = self._options.plan, problem.family
+        self._fits = Fits(self._store, self._options, goal)
+        self._rescue = Rescue(self._store) if store is None else None
+        self._guarded = False
+        self._from_command_line = False  # whether f is a --command, and not the problem file's
+
+    def _present(self, table: Table, status: str) -> Runs:
+        family = self._family
+        return Runs(table, family.layout, family.theta, self._store.layout("y"), status)
 
     def _runs(self, status: str) -> Runs:
-        return results.present(self._store, self._store.read(status), status)
+        return self._present(self._store.read(status), status)
 
     @property
     def finished(self) -> Runs:
@@ -108,13 +125,13 @@ class Study:
 
     def ask(self, n: int) -> Runs:
         """`n` new runs to make, chosen in the light of those finished and those pending."""
-        with self._options.on_trial():
-            check_count(n, "n", 1)
-            while (
-                ids := add_runs(self._store, self._plan, self._fits, self._store.count(), n)
-            ) is None:
-                pass
-        return results.present(self._store, self._store.read(ids=ids), "pending")
+        store, ids = self._store, None
+        with self._options.noted():
+            n = read_count(n, "n", 1)
+            while ids is None:
+                ids = add_runs(store, self._plan, self._fits, store.count(), n)
+        self._options.accept()
+        return self._present(store.read(ids=ids), "pending")
 
     def tell(self, ids: ArrayLike, y: Any) -> None:
         """Record results, all or none, in any order. NaN marks a run as failed.
@@ -145,21 +162,20 @@ class Study:
         values, layout = read_outputs(y, None if single else len(points), "y")
         family.check_support(points, where)
         with self._store.transaction():
+            binding.sign(self._plan.problem, self._store, where)
             ids = self._store.append(where, points, None, Proposal.adaptive(where, points).cells)
             results.record(self._store, ids, values, layout, "y", strict=False)
-        return results.present(self._store, self._store.read(ids=ids), "finished")
-
-    def _stop_if_failed(self, cause: Exception | None = None, hint: str = "") -> None:
-        if self._store.count("failed"):
-            raise run_errors.some_failed(self, self._store, hint) from cause
+        self._options.accept()
+        return self._present(self._store.read(ids=ids), "finished")
 
     def fit(self, *, skip_failed: bool = False) -> Posterior:
         """The posterior from the finished runs. Failed runs stop it unless they are skipped."""
-        with self._options.on_trial():
-            check_flags(skip_failed=skip_failed)
-            if not skip_failed:
-                self._stop_if_failed()
+        check_flags(skip_failed=skip_failed)
+        if self._store.count("failed") and not skip_failed:
+            raise run_errors.runs_failed(self, self._store, None, vectorized=False)
+        with self._options.noted():
             posterior = self._fits.final()
+        self._options.accept()
         return warn_of_concerns(posterior)
 
     def run(
@@ -176,65 +192,115 @@ class Study:
         timeout: float | None = None,
         retry: bool = False,
         skip_failed: bool = False,
+        same_f: bool = False,
         progress: bool | None = None,
     ) -> Posterior:
         """Run f on the pending runs and on new ones until the study has `budget`, then fit.
 
         The options are those of `parametric`.
         """
-        with self._options.on_trial():
-            self._plan.check_budget(budget)
-            target = Tolerance.read(tol, rtol, self._fits.question)
-            check_flags(
-                vectorized=vectorized,
-                retry=retry,
-                skip_failed=skip_failed,
-                progress=progress,
-                overlap=overlap,
-            )
-            if chunk_size is not None:
-                check_count(chunk_size, "chunk_size", 1)
-            store, layouts = self._store, (self._family.layout, self._family.theta)
-            if isinstance(f, Program):
-                f, vectorized = f._for_problem(*layouts), False
-            simulator = Simulator(f, *layouts, vectorized, timeout, executor is not None)
-            runner = Runner(store, simulator, executor, chunk_size if vectorized else 1)
-            if overlap and runner.size is None:
-                raise TypeError(
-                    "overlap needs to know how many workers executor has. Give a "
-                    "ProcessPoolExecutor, a ThreadPoolExecutor or a Dask Client."
-                )
-            if retry:
-                store.reopen_failed()
-            with keeping_runs(self), closing(runner):
-                spending = Spending(store, self._options, self._fits, budget, target)
+        store = self._store
+        with self._options.noted():
+            budget = self._plan.read_budget(budget)
+        target = Tolerance.read(tol, rtol, self._fits.question)
+        check_flags(vectorized=vectorized, retry=retry, skip_failed=skip_failed)
+        check_flags(progress=progress, overlap=overlap, same_f=same_f)
+        if chunk_size is not None:
+            chunk_size = read_count(chunk_size, "chunk_size", 1)
+        recorder = Recorder(store, vectorized and not isinstance(f, Program), skip_failed)
+        with self._guarding_runs(), self._options.noted():
+            with self._running(f, vectorized, timeout, executor, chunk_size, recorder) as pair:
+                runner, provenance = pair
+                if overlap and runner.size is None:
+                    raise TypeError(
+                        "overlap needs to know how many workers executor has. Give a "
+                        "ProcessPoolExecutor, a ThreadPoolExecutor or a Dask Client."
+                    )
+                self._fits.notes = provenance.confirm(Replay(store, runner).check, same_f)
+                if retry or (provenance.edited and not skip_failed):  # it may have been mended
+                    store.reopen_failed()
+                spending = Spending(store, self._options, self._fits, runner, budget, target)
+                reached, gave_up = False, False
                 try:
-                    reached = spending.spend(runner, progress, overlap)
-                except NoNumbers:
-                    raise run_errors.no_result(self, store) from None
-                except (BrokenExecutor, CancelledError) as error:
-                    raise run_errors.executor_stopped(self, error) from error
-            if runner.blank and not store.count("finished"):
-                raise run_errors.no_result(self, store)
-            if not skip_failed or not store.count("finished"):
-                pointwise = vectorized and not store.count("finished")
-                self._stop_if_failed(runner.cause, f" {VECTORIZED_HINT}" if pointwise else "")
-            with keeping_runs(self):
-                posterior = self._fits.final()
-        if target:
-            concerns = posterior.diagnostics.concerns
-            if not reached:
-                concerns += (
-                    f"The budget of {budget} runs ended before {target} was reached with all "
-                    f"checks passed; the half-width is {target.worst(posterior)[0]:.3g}. "
-                    "Raise the budget.",
-                )
-            checked = replace(posterior.diagnostics, tol_reached=reached, concerns=concerns)
-            posterior.diagnostics = checked
-        return warn_of_concerns(posterior)
+                    reached = spending.spend(progress, overlap)
+                except AllFailed:
+                    gave_up = True
+                self._fits.notes += spending.check.notes
+            if store.count("failed") and (gave_up or not (skip_failed and store.count("finished"))):
+                raise run_errors.runs_failed(self, store, recorder.first_failure, runner.vectorized)
+            posterior = self._fits.final()
+            self._options.accept()
+            if target:
+                posterior.diagnostics = target.reported(posterior, reached, budget)
+            return warn_of_concerns(posterior)
+
+    @contextmanager
+    def _running(
+        self,
+        f: Callable[..., Any],
+        vectorized: bool,
+        timeout: float | None,
+        executor: Any,
+        chunk_size: int | None,
+        recorder: Recorder,
+    ) -> Iterator[tuple[Runner, Provenance]]:
+        store, layouts = self._store, (self._family.layout, self._family.theta)
+        if isinstance(f, Program):
+            f, vectorized = f._for_problem(*layouts), False
+        simulator = Simulator(f, *layouts, bool(vectorized), timeout, executor is not None)
+        provenance = Provenance(store, f, self._from_command_line)
+        generators = provenance.fingerprint.generators
+        simulator = replace(simulator, holds_generators=bool(generators))
+        runner = Runner(store, simulator, recorder, executor, chunk_size, self._plan.seed)
+        runner.before_commit = provenance.note_run
+        if self._rescue:
+            runner.after_commit = self._rescue.charge
+        with ExitStack() as stack:
+            stack.enter_context(closing(runner))
+            if made := store.count() - store.count("pending"):
+                stack.enter_context(branched(generators, made))
+            try:
+                yield runner, provenance
+            except (BrokenExecutor, CancelledError) as error:
+                raise run_errors.executor_stopped(self, error) from error
+            finally:
+                with suppress(StoreError):  # which would hide the error that is on its way
+                    provenance.note_end()
+
+    def _confirm(self, f: Callable[..., Any], vectorized: bool) -> None:
+        """Refuse stored runs of another f, for a command that makes no run of its own."""
+        store = self._store
+        if (record := store.get("f")) and not record["command"] and store.count("finished"):
+            recorder = Recorder(store, vectorized, False)
+            with self._running(f, vectorized, None, None, None, recorder) as (runner, provenance):
+                self._fits.notes = provenance.confirm(Replay(store, runner).check, False)
+
+    @contextmanager
+    def _guarding_runs(self) -> Iterator[None]:
+        """Whatever interrupts a call, Ctrl-C included, says where the finished runs are."""
+        if self._guarded:
+            yield
+            return
+        store, rescue, self._guarded = self._store, self._rescue, True
+        if rescue:
+            delete_expired()
+        try:
+            yield
+        except BaseException as error:
+            if not (isinstance(error, StoreError) and store.shared) and store.count("finished"):
+                error.study = self  # type: ignore[attr-defined]
+                _tell_where(error, store, rescue.secure() if rescue else None)
+            raise
+        else:
+            if rescue:
+                rescue.discard()
+        finally:
+            self._guarded = False
 
     def close(self) -> None:
-        """Close the file. Results are committed as they arrive, so this saves nothing."""
+        """Close the file. Results are committed as they arrive, so none depends on this."""
+        if self._options.untried:
+            self._options.accept()
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -247,14 +313,12 @@ class Study:
         return f"<Study: {results.tally(self._store)}>"
 
 
-@contextmanager
-def keeping_runs(study: Study) -> Iterator[None]:
-    """Whatever interrupts the work, Ctrl-C included, carries the finished runs out with it."""
-    try:
-        yield
-    except (KeyboardInterrupt, Exception) as error:
-        if not isinstance(error, StoreError) and (kept := study._store.count("finished")):
-            error.study = study  # type: ignore[union-attr]
-            where = study._store.name if study._store.shared else "this exception's .study"
-            error.add_note(f"{kept} finished runs are kept in {where}.")
-        raise
+def _tell_where(error: BaseException, store: Store, rescued: Path | None) -> None:
+    where = store.name if store.shared else "this exception's .study"
+    if rescued:
+        where = f"{rescued}. To go on from them, repeat the call with store={str(rescued)!r}"
+    sentence = f"{store.count('finished')} finished runs are kept in {where}."
+    if isinstance(error, RunError):
+        error.args = (f"{error}\n{sentence}",)
+    else:
+        error.add_note(sentence)

@@ -12,28 +12,17 @@ from concurrent.futures import (
 from contextlib import nullcontext, suppress
 from math import inf
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._threads import single_threaded
-from .._types import Array
 from .pools import SPAWN_ADVICE, SoloPools, check_not_importing
-from .simulator import Outcome, Simulator
+from .simulator import Chunk, Outcome, Simulator
 
 _DIED = Outcome(failure="the worker died while it ran f, as from a crash or a lack of memory")
 
 
-class Chunk(NamedTuple):
-    """The runs of one call of f."""
-
-    ids: list[int]
-    x: Array
-    theta: Array
-
-    def singles(self) -> list["Chunk"]:
-        return [Chunk([id_], self.x[[j]], self.theta[[j]]) for j, id_ in enumerate(self.ids)]
-
-
-Accept = Callable[[list[int], Outcome], None]
+# It returns the chunks in which the runs must be made again, if any.
+Accept = Callable[[Chunk, Outcome], list[Chunk]]
 # Given the number of calls under way, it may return further ones.
 More = Callable[[int], list[Chunk]]
 
@@ -59,7 +48,7 @@ class Workers:
             return int(sum(self._given.nthreads().values()))
         return getattr(self._given, "_max_workers", None)
 
-    def run(self, chunks: list[Chunk], accept: Accept, more: More) -> None:
+    def run(self, chunks: list[Chunk], accept: Accept, more: More | None) -> None:
         """Hand `accept` each outcome. A death fails a run only if it had the worker to itself."""
         if not isinstance(self._executor, SoloPools):
             threaded = isinstance(self._executor, ThreadPoolExecutor)
@@ -71,7 +60,7 @@ class Workers:
         if isinstance(self._executor, SoloPools):
             self._map(chunks, accept, self._executor.size, more)
         else:  # Dask blames every task that a dying worker holds
-            self._map((one for chunk in chunks for one in chunk.singles()), accept, 1)
+            self._map(chunks, accept, 1)
 
     def _map(
         self, chunks: Iterable[Chunk], accept: Accept, at_once: float, more: More | None = None
@@ -100,22 +89,20 @@ class Workers:
                     continue
                 chunk, error = flying[future], _error(future)
                 if error is None:
-                    accept(chunk.ids, future.result())
+                    waiting.extendleft(reversed(accept(chunk, future.result())))
                 elif not self._is_death(error):
                     troubles.append(error)
                 elif at_once == inf:
                     lost.append(chunk)
-                elif len(chunk.ids) > 1:
-                    waiting.extendleft(reversed(chunk.singles()))
                 else:
-                    accept(chunk.ids, _DIED)
+                    waiting.extendleft(reversed(accept(chunk, _DIED)))
                 del flying[future]
                 if isinstance(error, KeyboardInterrupt):
                     raise error
         finally:
             for future in [f for f in flying if not f.cancel() and f.done() and not _error(f)]:
                 with suppress(Exception):  # one is already on its way, and the rest must be kept
-                    accept(flying[future].ids, future.result())
+                    accept(flying[future], future.result())
         if troubles:
             raise _explained(troubles[0])
         return sorted(lost, key=lambda chunk: chunk.ids)
@@ -127,7 +114,7 @@ class Workers:
     def _submit(self, chunk: Chunk) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         try:
-            future = self._executor.submit(self._simulator, chunk.x, chunk.theta)
+            future = self._executor.submit(self._simulator, chunk)
         except BrokenExecutor as error:
             future.set_exception(error)
         except OSError as error:  # a pool closes its pipes as it breaks

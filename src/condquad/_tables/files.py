@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,11 @@ def read_rows(path: Path, expected: Collection[str]) -> tuple[Rows, str | None]:
 def _read_binary(path: Path, excel: bool) -> Rows:
     import pandas as pd
 
+    if not excel and find_spec("pyarrow") is None:
+        raise ValueError(
+            f"{path} is a Parquet file, which needs the extra parquet. Install condquad with it, "
+            'as in pip install ".[parquet]", or save the table as CSV.'
+        )
     try:
         if excel:
             sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)

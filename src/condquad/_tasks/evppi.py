@@ -57,7 +57,7 @@ def evppi(
     >>> round(value.mean, 3)
     0.399
     """
-    joint, options = over_all_inputs(x_dist, options, aimed=True)
+    joint = over_all_inputs(x_dist, options)
     groups, prices = InputGroups.read(of, joint.layout, separable(joint)), read_prices(wtp)
     check_population(population)
     for known in groups.columns:

@@ -68,7 +68,9 @@ def evppi_from_runs(
     if x_dist is not None:
         return _with_distribution(outcomes, replace(inputs, argument="x"), family, of, population)
     varying = np.flatnonzero(np.ptp(inputs.values, axis=0) * ~inputs.row_numbers())
-    groups = InputGroups.read(of, Layout("vector", inputs.layout.names), varying[:, None].tolist())
+    groups = InputGroups.read(
+        of, Layout.of_names("vector", inputs.layout.names), varying[:, None].tolist()
+    )
     (decision, differences, layout), error = (
         outcomes.differences,
         sampling_error(outcomes.in_order),
@@ -96,7 +98,7 @@ def _with_distribution(
     outcomes.notes.extend(family.check_support(matched.values, matched.values[:, :0], lenient=True))
     joint = replace(family.at(np.empty((1, 0))), layout=matched.layout)
     apart = [[order[j] if order else j for j in group] for group in separable(joint)]
-    groups = InputGroups.read(of, Layout("vector", names), apart)
+    groups = InputGroups.read(of, Layout.of_names("vector", names), apart)
     groups = groups.among(order, names) if order else groups
     y, layout = with_differences(outcomes.tables, outcomes.options, outcomes.prices)
     runs = replace(Data.at_inputs(y[:, :0], matched.values, joint), y=y)

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arguments import read_rng
 from .._arrays.layout import Layout
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
@@ -13,7 +14,6 @@ from .._measures.sobol import sobol_scores
 from .._results.estimate import Estimate, root_mean_square
 from .._results.expectation import Expectation
 from .._results.posterior import Posterior
-from .._seeds import read_rng
 from .._types import Array, Distribution
 from .options import Options, over_all_inputs, run_study
 from .value.controls import Controls
@@ -63,7 +63,7 @@ def evsi(
     >>> value.mean.round(2)
     array([0.28, 0.4 ])
     """
-    joint, options = over_all_inputs(x_dist, options)
+    joint = over_all_inputs(x_dist, options)
     prices, rng = read_prices(wtp), read_rng(options.get("rng"))
     check_population(population)
     probe = joint.values(sobol_scores(joint.dim, 0, 16, 0))

@@ -88,7 +88,9 @@ def _kernel_quadrature(
     family, none = Family(theta_dist, NO_THETA, theta[:1, :0]), theta[:1, :0]
     y = values.reshape(len(theta), -1)
     runs = Data(theta[:, :0], theta, y, *family.at_distinct(theta[:, :0]))
-    apart = Layout("dict", Layout.unnamed("y", y.shape[1]).names)  # each needs its own weights
+    apart = Layout.of_names(
+        "dict", Layout.unnamed("y", y.shape[1]).names
+    )  # each needs its own weights
     second = fit_model(runs, apart, "joint", kernels)
     # The fit sorts its runs, so the inner errors are put in the same order.
     order = np.lexsort(theta.T)

@@ -1,6 +1,5 @@
 """The options of `parametric`, as the other calls pass them on."""
 
-import os
 from collections.abc import Callable
 from typing import Any, TypedDict
 
@@ -14,7 +13,7 @@ from .._models.bounds import GivenBounds
 from .._results.estimate import Estimate
 from .._study.plan import Plan
 from .._study.stopping import GivenTolerance, Question
-from .._study.study import Study, keeping_runs
+from .._study.study import GivenStore, Study
 from .._types import Distribution, RandomState
 
 
@@ -25,8 +24,7 @@ class _StudyOptions(TypedDict, total=False):
     kernel: Kernel | None
     theta_kernel: Kernel | None
     bounds: GivenBounds
-    store: str | os.PathLike[str] | None
-    reset_options: bool
+    store: GivenStore
     rng: RandomState
 
 
@@ -40,6 +38,7 @@ class Options(_StudyOptions, total=False):
     timeout: float | None
     retry: bool
     skip_failed: bool
+    same_f: bool
     progress: bool | None
 
 
@@ -65,15 +64,12 @@ def run_study(
     study = Study(x_dist, theta_dist, **for_study)
     question = study._fits.question = question(study._plan) if callable(question) else question
     assert question.answer is not None
-    posterior = study.run(f, budget=budget, **for_run)
-    with keeping_runs(study):
-        return question.answer(posterior)
+    with study._guarding_runs():
+        return question.answer(study.run(f, budget=budget, **for_run))
 
 
-def over_all_inputs(
-    x_dist: Distribution, options: Options, aimed: bool = False
-) -> tuple[Measure, Options]:
-    """The distribution and options for a call that needs f everywhere, and not just its mean."""
+def over_all_inputs(x_dist: Distribution, options: Options) -> Measure:
+    """The distribution for a call that needs f everywhere, and not just its mean."""
     if isinstance(as_transform(x_dist), Transform):
         raise TypeError(
             "x_dist is a Transform, or holds one or a Copula of discrete marginals, whose results "
@@ -94,6 +90,4 @@ def over_all_inputs(
             'method="two-stage", theta_kernel and set lengthscales do not apply here, as one set '
             "of runs serves every split of the inputs. Leave them out."
         )
-    if not aimed and options.get("design", "auto") == "auto":  # which would serve the mean alone
-        options = {**options, "design": "sobol"}
-    return read_fixed(x_dist, "x_dist", "x"), options
+    return read_fixed(x_dist, "x_dist", "x")

@@ -1,4 +1,4 @@
-"""Trying `outer` out before the budget is spent. Only shapes count: I is not yet known."""
+"""Trying `outer` out before the budget is spent. Its values count for nothing, as I is unknown."""
 
 import re
 from collections.abc import Callable
@@ -8,22 +8,20 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import shape_of
+from .._arrays.rowwise import mixes_rows
+from .._results.functionals import MIXES_SCENARIOS, OUTER_REMEDY
 from .._types import Array
 
 _ROWS = 7
 # A ValueError may be about the trial's values, unless it has NumPy's words for a wrong shape.
 _ABOUT_SHAPE = re.compile(r"broadcast|core dimension|not aligned|ambiguous|unpack|reshape")
-_REMEDY = (
-    "It gets (m,), or (m, k) for k outputs, and must return one value, or one row, for each row: "
-    "for a maximum over outputs, use lambda i: i.max(axis=1)."
-)
 
 
 def check_blind(outer: Callable[[Array], Any]) -> None:
     """Refuse an `outer` that gives a wrong shape however many outputs f turns out to have."""
     faults = [_fault(outer, _trial(tail)) for tail in ((), (1,), (2,), (3,), (2, 2), (2, 2, 2))]
     if all(isinstance(fault, str) for fault in faults):
-        raise ValueError(f"outer {faults[0]}. {_REMEDY}")
+        raise ValueError(f"outer {faults[0]}. {OUTER_REMEDY}")
 
 
 def check_on_results(outer: Callable[[Array], Any], y: Array, outputs: Layout) -> None:
@@ -31,16 +29,19 @@ def check_on_results(outer: Callable[[Array], Any], y: Array, outputs: Layout) -
     tail = shape_of(outputs)
     typical = np.tile(y.mean(axis=0), (_ROWS, 1)).reshape(_ROWS, *tail)
     fault = _fault(outer, typical)
-    if fault is None or _fault(outer, _trial(tail)) is None:
+    elsewhere = _fault(outer, _trial(tail))
+    if elsewhere is MIXES_SCENARIOS:  # which equal rows cannot show
+        fault = elsewhere
+    if fault is None or elsewhere is None:
         return
     if isinstance(fault, str):
-        raise ValueError(f"outer {fault}. {_REMEDY}")
+        raise ValueError(f"outer {fault}. {OUTER_REMEDY}")
     if isinstance(fault, IndexError | TypeError | AttributeError) or _ABOUT_SHAPE.search(
         str(fault)
     ):
         raise ValueError(
             f"outer failed for an argument of shape {typical.shape} with {type(fault).__name__}: "
-            f"{fault}. {_REMEDY}"
+            f"{fault}. {OUTER_REMEDY}"
         ) from fault
 
 
@@ -49,11 +50,12 @@ def _trial(tail: tuple[int, ...]) -> Array:
 
 
 def _fault(outer: Callable[[Array], Any], given: Array) -> str | Exception | None:
-    try:
-        with np.errstate(all="ignore"):
-            shape = np.shape(outer(given))
-    except Exception as error:
-        return error
-    if len(shape) in (1, 2) and shape[0] == _ROWS:
-        return None
-    return f"returned shape {shape} for an argument of shape {given.shape}"
+    with np.errstate(all="ignore"):
+        try:
+            result = np.asarray(outer(given.copy()), float)
+        except Exception as error:
+            return error
+        if result.ndim not in (1, 2) or len(result) != _ROWS:
+            return f"returned shape {result.shape} for an argument of shape {given.shape}"
+        mixes = mixes_rows(lambda rows: outer(given[rows].copy()), result)
+    return MIXES_SCENARIOS if mixes else None

@@ -1,6 +1,5 @@
 """I(θ) for every θ."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +7,9 @@ from .._kernels.kernels import Kernel
 from .._models.bounds import GivenBounds
 from .._results.goal import Goal
 from .._results.posterior import Posterior
+from .._study.saved_options import LEFT_OUT
 from .._study.stopping import GivenTolerance
-from .._study.study import Study
+from .._study.study import GivenStore, Study
 from .._types import Distribution, RandomState
 
 
@@ -22,19 +22,19 @@ def parametric(
     goal: Goal | None = None,
     tol: GivenTolerance = None,
     rtol: GivenTolerance = None,
-    bounds: GivenBounds = None,
-    method: str = "auto",
-    design: str = "auto",
-    n_theta: int | None = None,
-    kernel: Kernel | None = None,
-    theta_kernel: Kernel | None = None,
+    bounds: GivenBounds = LEFT_OUT,
+    method: str = LEFT_OUT,
+    design: str = LEFT_OUT,
+    n_theta: int | None = LEFT_OUT,
+    kernel: Kernel | None = LEFT_OUT,
+    theta_kernel: Kernel | None = LEFT_OUT,
     vectorized: bool = True,
     executor: Any = None,
     overlap: bool = False,
     chunk_size: int | None = None,
     timeout: float | None = None,
-    store: str | os.PathLike[str] | None = None,
-    reset_options: bool = False,
+    store: GivenStore = None,
+    same_f: bool = False,
     retry: bool = False,
     skip_failed: bool = False,
     progress: bool | None = None,
@@ -82,10 +82,13 @@ def parametric(
         Runs in each call of a vectorized f. Results are kept call by call.
     timeout : float, optional
         Seconds a run may take before it counts as failed.
-    store : path, optional
-        An SQLite file that keeps every run. Repeating the call continues from it.
-    reset_options : bool
-        Drop the options that `store` holds, so that those not given take their defaults.
+    store : path or False, optional
+        An SQLite file that keeps every run. Repeating the call continues from it, with the file's
+        own `bounds`, `method`, `design`, `n_theta` and kernels wherever they are left out.
+        By default, costly runs are kept in the user's cache folder until the call returns.
+        False writes no file.
+    same_f : bool
+        Take the runs in `store` as those of this f, without a check, though f has changed.
     retry : bool
         Try the failed runs in `store` again.
     skip_failed : bool
@@ -113,7 +116,7 @@ def parametric(
         raise TypeError("theta_dist is None. Give a distribution, or use cq.integrate for no θ.")
     choices: dict[str, Any] = {"method": method, "design": design, "n_theta": n_theta}
     choices |= {"kernel": kernel, "theta_kernel": theta_kernel, "bounds": bounds, "goal": goal}
-    study = Study(x_dist, theta_dist, store=store, reset_options=reset_options, rng=rng, **choices)
+    study = Study(x_dist, theta_dist, store=store, rng=rng, **choices)
     return study.run(
         f,
         budget=budget,
@@ -126,5 +129,6 @@ def parametric(
         timeout=timeout,
         retry=retry,
         skip_failed=skip_failed,
+        same_f=same_f,
         progress=progress,
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import as_whole, read_rng
 from .._arrays.layout import NO_THETA
 from .._arrays.reading import as_floats, check_finite
 from .._gp.calibration import Calibration, overfit_factor
@@ -18,7 +19,6 @@ from .._models.coordinates import Coordinates, InputScale, KernelMeans
 from .._models.data import Data
 from .._models.fitting import MIN_RUNS, check_kernels
 from .._results.estimate import Estimate
-from .._seeds import read_rng
 from .._threads import one_thread
 from .._types import Array, Distribution, RandomState
 
@@ -60,13 +60,14 @@ class Rule:
     def __init__(
         self, x_dist: Distribution, n: int, *, kernel: Kernel | None = None, rng: RandomState = None
     ) -> None:
-        if not isinstance(n, int | np.integer) or not MIN_RUNS <= n <= MAX_NODES:
+        if as_whole(n) is None or not MIN_RUNS <= n <= MAX_NODES:
             raise ValueError(
                 f"n is {n!r}. Give a whole number from {MIN_RUNS} to {MAX_NODES:,}, or use "
                 "cq.integrate for more runs."
             )
         if x_dist is None:
             raise TypeError("x_dist is None. Give a distribution, such as stats.norm(0, 1).")
+        n = int(n)
         theta = np.empty((n, 0))
         family, kernels = Family(x_dist, NO_THETA, theta[:1]), Kernels(kernel)
         measure, at = family.at_distinct(theta)

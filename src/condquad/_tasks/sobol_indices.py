@@ -66,7 +66,7 @@ def sobol_indices(
     >>> indices.first_order.mean.round(2)
     array([0.2, 0.8])
     """
-    joint, options = over_all_inputs(x_dist, options)
+    joint = over_all_inputs(x_dist, options)
     if joint.correlated.any():
         raise ValueError(
             "x_dist has correlated inputs, among which the variance has no unique split. Write f "
@@ -80,7 +80,7 @@ def sobol_indices(
 
 
 def _check(_: Array, outputs: Layout) -> None:
-    if outputs.entries or outputs.dim > MOST_APART:
+    if outputs.nested or outputs.dim > MOST_APART:
         raise ValueError(
             f"f returns {describe_outputs(outputs)}, but sobol_indices takes up to {MOST_APART:,} "
             "numbers a run. Return those that matter, as (n, k) or a dict of (n,)."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._arguments import as_whole
 from ..._arrays.layout import Layout, find_label
 from ..._measures.measure import Measure
 from ..._results.estimate import Estimate
@@ -90,7 +91,7 @@ def _columns(group: Any, inputs: Layout) -> Indices:
     for item in group if _is_list(group) else [group]:
         if isinstance(item, str) and item in inputs.names:
             columns.append(inputs.names.index(item))
-        elif np.issubdtype(type(item), np.integer) and 0 <= item < inputs.dim:
+        elif as_whole(item) in range(inputs.dim):
             columns.append(int(item))
         elif isinstance(item, str) and (entry := _entry(item, inputs)):
             columns += entry

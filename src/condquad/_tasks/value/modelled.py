@@ -43,7 +43,7 @@ def _tables(y: Array, outputs: Layout, prices: Array | None) -> tuple[list[Array
     if prices is None:
         if set(arrays) == set(_TABLES):
             raise ValueError("f returns costs and effects. Give wtp, the willingness to pay.")
-        if outputs.entries:
+        if outputs.nested:
             raise ValueError(
                 f"f returns {describe_outputs(outputs)}, but there must be one number for each "
                 "option. Return (n, options), or a dict of (n,)."
@@ -68,7 +68,7 @@ def with_differences(
         tables = [np.hstack([table, advantages(table, best)]) for table in tables]
     if prices is not None:
         names = [f"{table} of {name}" for table in _TABLES for name in names]
-    return np.hstack(tables), options if len(names) == 1 else Layout("vector", tuple(names))
+    return np.hstack(tables), options if len(names) == 1 else Layout.of_names("vector", names)
 
 
 def decision_of(model: Model, prices: Array | None) -> tuple[Decision, Model]:

@@ -63,7 +63,7 @@ class Outcomes:
         decision, y = Decision.between(self.tables, self.prices)
         stems = [""] if self.prices is None else ["effect ", "cost "]
         names = (f"{stem}difference {j}" for stem in stems for j in range(y.shape[1] // len(stems)))
-        return decision, y, Layout("vector", tuple(names))
+        return decision, y, Layout.of_names("vector", names)
 
     @cached_property
     def in_order(self) -> bool:

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._arguments import read_rng
 from ..._arrays.columns import Columns
 from ..._arrays.layout import Layout
 from ..._arrays.reading import as_floats, read_columns
 from ..._results.estimate import Estimate
 from ..._results.labels import Labels
-from ..._seeds import read_rng
 from ..._types import Array, RandomState
 
 _MOST_SIZES = 1000
@@ -67,7 +66,7 @@ class Trials:
     def summaries(self, x: Array, size: float, turn: int) -> Columns:
         """One trial for each row. Sizes share their random numbers, which smooths the curve."""
         rng = np.random.default_rng([self.seed, turn])
-        step = max(_MOST_NUMBERS // sum((prod(shape) for _, shape in self.inputs.random), 1), 1)
+        step = max(_MOST_NUMBERS // self.inputs.numbers_per_run, 1)
         parts = [self._once(x[start : start + step], size, rng) for start in range(0, len(x), step)]
         return Columns("trial", np.vstack([part.values for part in parts]), parts[0].layout)
 

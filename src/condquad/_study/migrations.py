@@ -1,0 +1,26 @@
+"""The settings of a study file of any earlier format, as the current format holds them."""
+
+from typing import Any
+
+FORMAT_VERSION = 3
+
+
+def migrate(settings: dict[str, Any], version: int) -> dict[str, Any]:
+    """The table of runs has been the same in every format."""
+    settings = dict(settings)
+    layouts = [key for key in ("theta", "x", "base", "y") if key in settings]
+    if version < 2 and "options" in settings:
+        settings["options"] = settings["options"] | {"bounds": None}
+    if version < 3:
+        for key in layouts:
+            layout = {"labels": [], "random": []} | settings[key]
+            plain = [[[name], []] for name in layout["names"]]
+            settings[key] = layout | {"entries": layout.get("entries") or plain}
+        if signature := settings.get("signature"):
+            split = len(settings["theta"]["names"])
+            settings["signature"] = {
+                "scores": [row[split:] for row in signature["scores"]],
+                "theta": [row[:split] for row in signature["values"]],
+                "x": [row[split:] for row in signature["values"]],
+            }
+    return settings
