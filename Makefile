@@ -6,7 +6,7 @@ PEERS := .venv/peers/bin
 # The tests import few of the modules that they install, so each is compiled on first use, and kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest site oldest experiments benchmarks
+.PHONY: demo test test-all lint pytest site oldest experiments benchmarks
 
 demo: .venv/.core
 	mkdir -p demo
@@ -26,7 +26,11 @@ lint: site
 	$(BIN)/mypy
 
 pytest: .venv/.test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not slow"
+
+# With the real solvers, where they are installed, and the long checks.
+test-all: test
+	$(BIN)/pytest -n 2 -m slow
 
 oldest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv

@@ -10,12 +10,12 @@ from ._measures.fidelity import Fidelity as Fidelity
 from ._measures.randomness import Draws as Draws
 from ._measures.randomness import Seed as Seed
 from ._measures.transform import Transform as Transform
+from ._programs.program import Program as Program
 from ._results.diagnostics import Diagnostics as Diagnostics
 from ._results.estimate import Estimate as Estimate
 from ._results.optimum import Optimum as Optimum
 from ._results.outcome import Outcome as Outcome
 from ._results.posterior import Posterior as Posterior
-from ._study.program import Program as Program
 from ._study.results import Runs as Runs
 from ._study.study import Study as Study
 from ._tasks.acceptability import acceptability as acceptability

@@ -1,5 +1,6 @@
 """The exceptions and the warning that condquad raises beside ValueError and TypeError."""
 
+import dis
 import inspect
 import warnings
 from contextvars import ContextVar
@@ -35,6 +36,30 @@ class RunError(RuntimeError):
     def __reduce__(self) -> tuple[Any, ...]:
         # A study holds a database connection, which cannot cross to another process.
         return type(self), self.args, {"finished": self.finished, "failed": self.failed}
+
+
+class RowError(ValueError):
+    """About one row of a table, which a file's reader may number in its own way."""
+
+    def __init__(self, subject: str, row: int, rest: str) -> None:
+        super().__init__(subject, row, rest)
+        self.row = row
+
+    def at(self, place: str) -> str:
+        return f"{self.args[0]} in {place}, {self.args[2]}"
+
+    def __str__(self) -> str:
+        return self.at(f"row {self.row}")
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether a `raise` of condquad's own made it. Any other ValueError or TypeError is a bug."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if not (trace and trace.tb_frame.f_globals.get("__name__", "").startswith("condquad.")):
+        return False
+    return dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
 
 
 class NoAnswerError(ValueError):

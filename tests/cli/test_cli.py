@@ -16,7 +16,7 @@ from helpers import DATA, ROOT, needs_data, tolerate_doubt, wave, wave_mean
 
 from condquad import Estimate, Posterior, Program, ReliabilityWarning
 from condquad._cli.app import main
-from condquad._study.commands import split_command
+from condquad._programs.command import split_command
 
 PROBLEM = """
 import numpy as np
@@ -286,6 +286,18 @@ def test_json_holds_every_warning_and_no_nan(cli, squares, monkeypatch):
     assert report["estimates"][0]["mean"] is report["estimates"][0]["std"] is None
 
 
+def test_a_bug_of_our_own_shows_its_traceback(cli, squares, monkeypatch):
+    monkeypatch.setattr("condquad._cli.report._default_points", lambda _: np.ones(2) + np.ones(3))
+    with pytest.raises(ValueError, match="broadcast"):
+        cli(squares)
+
+
+def test_users_text_in_an_error_is_not_rewritten(cli):
+    Path("odd.py").write_text(PROBLEM.replace("return", "raise KeyError('retry=True'); "))
+    error = cli("run odd.py --budget 4", status=1)
+    assert ("KeyError: 'retry=True'" in error, "--retry" in error) == (True, True)
+
+
 def test_names_with_brackets_and_escapes(cli):
     t = np.linspace(0, 1, 12)
     np.savetxt("runs.csv", np.c_[t, t**2], delimiter=",", header="rr[2,1],\x1b[31my")
@@ -303,6 +315,7 @@ def test_a_cp1252_console(cli, monkeypatch):
     with Path("asked.csv").open("w", encoding="cp1252") as file, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", file)
         cli("ask greek.py --runs 4")
+    assert "θ" in Path("asked.csv").read_text("utf-8")
     pd.read_csv("asked.csv").assign(y=1.5).to_csv("told.csv", index=False)
     assert "Recorded 4" in cli("tell told.csv")
 
@@ -325,7 +338,9 @@ def test_commands_keep_windows_paths(monkeypatch):
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM")
 @pytest.mark.parametrize("options", ["", "--workers 2", "--workers 2 --command 'sh slow.sh'"])
 def test_sigterm_ends_every_process_and_keeps_results(cli, options):
-    Path("slow.sh").write_text("mkdir first || { sleep 60 & touch busy; wait; }\necho 1")
+    Path("slow.sh").write_text(
+        f"cd {Path.cwd()}\n" + "mkdir first || { sleep 60 & touch busy; wait; }\necho 1"
+    )
     slow = "import os\nvectorized = False\nf = lambda x, theta: os.system('sh slow.sh')"
     Path("p.py").write_text(PROBLEM + slow)
     line = f"{PYTHON} -m condquad run p.py --budget 8 {options}"

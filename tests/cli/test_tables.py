@@ -14,6 +14,7 @@ from condquad._tables.sheet import Sheet
 from condquad._tables.writing import as_csv
 
 EXPECTED = {"dose": [0.5, 1234.5, -2], "y": [1e-7, 3, 4]}
+WARM_UP = "# save_warmup = 1\nlp__,dose,y\n1,9,9\n# Adaptation terminated\n"
 FORMS = {
     "clean": "dose,y\n0.5,1e-7\n1234.5,3\n-2,4\n",
     "semicolons": "Dose;Y\r\n0,5;1E-07\r\n1.234,5;3\r\n-2;4\r\n",
@@ -25,6 +26,12 @@ FORMS = {
     "r table": '"dose" "y"\n"1" 0.5 1e-07\n"2" 1234.5 3\n"3" -2 4\n',
     "fortran": "  dose   y\n  0.5   1.0D-07\n 1234.5  3\n  -2  4\n",
     "stan": "# model = a\n#\ndose,y\n# Step size, adapted\n0.5,1e-7\n1234.5,3\n-2,4\n# \n# 1,2\n",
+    "title as wide": "Trial A, March\ndose,y\n0.5,1e-7\n1234.5,3\n-2,4\n",
+    "title with a year": "Trial A, 2024\n\ndose,y\nmg,%\n0.5,1e-7\n1234.5,3\n-2,4\n",
+    "dakota": "%id tool dose y \n1 NO_ID 0.5 1e-7 \n2 NO_ID 1234.5 3 \n3 NO_ID -2 4 \n",
+    "stan with warm-up": f"{WARM_UP}1,0.5,1e-7\n{WARM_UP}1,1234.5,3\n1,-2,4\n",
+    "stan without adaptation": "#  num_warmup = 3\n#  save_warmup = true\n#  thin = 2\n"
+    "lp__,dose,y\n1,9,9\n1,9,9\n1,0.5,1e-7\n1,1234.5,3\n1,-2,4\n",
     "matlab": "% dose y\n0.5 1e-7\n1234.5 3\n-2 4\n",
     "tabs, joined files": "y\tdose\n1e-7\t0.5\ny\tdose\n3\t1234.5\n4\t-2\n",
 }
@@ -42,6 +49,19 @@ def read(path, **options):
 def test_text_forms(tmp_path, form, encoding):
     (path := tmp_path / "runs.csv").write_bytes(FORMS[form].encode(encoding))
     assert read(path) == EXPECTED
+
+
+def test_a_workbook_may_have_notes_but_not_two_tables(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "runs.xlsx") as book:
+        pd.DataFrame({"Notes": ["Version", "By"], "": [2, "me"]}).to_excel(
+            book, sheet_name="Notes", index=False
+        )
+        pd.DataFrame(EXPECTED).to_excel(book, sheet_name="Runs")
+    assert read(path) == EXPECTED
+    with pd.ExcelWriter(path, mode="a") as book:
+        pd.DataFrame(EXPECTED).to_excel(book, sheet_name="Old runs")
+    with pytest.raises(ValueError, match=r"several sheets.*'Runs', 'Old runs'"):
+        read(path)
 
 
 def test_xlsx_and_parquet(tmp_path):

@@ -1,6 +1,5 @@
 """Tables, copulas, labels and simplices, in x and in θ."""
 
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -62,7 +61,7 @@ def test_a_small_table_is_run_once_through(rng):
 def test_a_posterior_with_chains_and_arrays(rng):
     mu, beta = rng.normal(size=(2, 300)), rng.normal(size=(2, 300, 2))
     draws = xr.Dataset({"mu": (("chain", "draw"), mu), "beta": (("chain", "draw", "k"), beta)})
-    for given in (draws, SimpleNamespace(posterior=draws)):
+    for given in (draws, xr.DataTree.from_dict({"posterior": draws})):
         found = cq.integrate(
             lambda x: x["mu"] * x["beta"][:, 1], cq.Samples(given), budget=24, rng=0
         )
@@ -164,7 +163,7 @@ def test_a_dirichlet_that_depends_on_theta():
         (lambda: cq.Samples([1, 2], [1, -1]), "weights is -1.0 at position 1"),
         (lambda: cq.Samples([1, 2], [1]), "one for each of 2 rows"),
         (lambda: cq.Samples({"a": [1, np.nan]}), "row 1, column 'a': the value is missing"),
-        (lambda: cq.Samples({"a": ["x", None]}), "None in row 1"),
+        (lambda: cq.Samples({"a": ["x", None]}), "missing in row 1"),
         (lambda: cq.Samples({"a": [1, 2], "b": [1]}), "equally many rows"),
         (lambda: cq.Samples([]), "at least one"),
         (lambda: cq.Categorical(["a", "a"]), "twice"),

@@ -1,6 +1,7 @@
 """Posterior, Estimate and diagnostics."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -81,7 +82,7 @@ def test_diagnostics_find_the_noise_and_the_idle_input():
     assert found.relevance["used"] > 0.3 > 0.01 > found.relevance["idle"]
     assert found.explained > 0.9
     assert diagnostics.trustworthy
-    assert "Inputs that matter: used" in str(diagnostics)
+    assert re.search(r"Inputs that matter: .*used", str(diagnostics))
 
 
 @pytest.mark.parametrize(

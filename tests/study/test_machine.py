@@ -12,10 +12,9 @@ from numba.core.caching import IndexDataCacheFile
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import condquad as cq
-from condquad import _threads
+from condquad import _processes, _threads
 from condquad._kernels.loops import _compiled
 from condquad._models import memory
-from condquad._study import claims
 
 
 @pytest.mark.parametrize(
@@ -42,11 +41,13 @@ def test_the_memory_guard_sees_cgroup_limits(tmp_path, monkeypatch, own, limited
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it is up to psutil")
 def test_a_step_of_the_clock_ends_no_claim(monkeypatch):
-    name, started = claims.new_name(), psutil.Process().create_time()
+    name, started = _processes.new_name(), psutil.Process().create_time()
     monkeypatch.setattr(psutil.Process, "create_time", lambda _: started + 3600)
-    assert not claims.is_gone(name)
+    assert not _processes.is_gone(name)
     host, pid, start, token = json.loads(name)
-    assert claims.is_gone(json.dumps([host, pid, start - 1, token]))  # an id that was used again
+    assert _processes.is_gone(
+        json.dumps([host, pid, start - 1, token])
+    )  # an id that was used again
 
 
 def test_overlapping_thread_limits_are_restored(monkeypatch):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Indices, Mask
+from .containers import row_labels
 from .layout import Layout
 
 
@@ -75,12 +76,5 @@ def check_same_order(tables: Mapping[str, Any]) -> None:
         if not index.equals(labelled[0][1]) and set(index) == set(labelled[0][1]):
             raise ValueError(
                 f"{name} and {labelled[0][0]} have the same row labels in different orders. Sort "
-                "them alike, for example with .sort_index()."
+                "them alike, with .sort_index() in pandas or .sortby('sample') in xarray."
             )
-
-
-def row_labels(table: Any) -> Any:
-    """The pandas index of a Series, a frame or a dict of Series, if there is one."""
-    parts = table.values() if isinstance(table, Mapping) else [table]
-    indexes = (getattr(part, "index", None) for part in parts)
-    return next((index for index in indexes if hasattr(index, "equals")), None)

@@ -187,6 +187,10 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]+", ".", unicodedata.normalize("NFKC", name).casefold()).strip(".")
 
 
+def is_seed(name: str) -> bool:
+    return bool(re.fullmatch(r"(\w+\.|rng|random)?seeds?|random\.state", name_key(name)))
+
+
 def find_label(name: str, labels: Collection[str], argument: str) -> str | None:
     if name in labels:
         return name
@@ -217,6 +221,16 @@ def pair_labels(wanted: Sequence[str], labels: Sequence[str], argument: str) -> 
             "Give them the same names."
         )
     return list(range(len(labels))) if len(alike) >= len(labels) - 1 else None
+
+
+def pair_options(effects: Sequence[str], costs: Sequence[str]) -> list[int]:
+    """Which column of the costs goes with each of the effects."""
+    if (order := pair_labels(effects, costs, "costs")) is None:
+        raise ValueError(
+            f"The costs, {list(costs)}, and the effects, {list(effects)}, have unrelated names, so "
+            "it is unclear which go together. Give them the same names."
+        )
+    return order
 
 
 def _keys(labels: Sequence[str]) -> list[str]:

@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-FAILURE_MARKS = re.compile(r"na|n/a|nan|null|none|[+-]?inf(inity)?|#.*[!?]|#n/a", re.IGNORECASE)
+FAILURE_MARKS = re.compile(
+    r"na|n/a|[+-]?nan|null|none|[+-]?inf(inity)?|#.*[!?]|#n/a", re.IGNORECASE
+)
+LOGICAL = {"true": "1", "false": "0"}
+_UNIT = re.compile(
+    r"(?:[GMkcmuµμnp]?(?:m|g|s|A|K|mol|Hz|N|Nm|Pa|J|W|Wh|V|F|[Oo]hm|Ω|L|l|eV|bar|rad)|%|°[CF]?|deg[CF]?"
+    r"|C|h|hr|min|sec|(?:second|hour|day|week|year)s?|yr|rpm|psi|ksi|atm|dB|ppm|in|ft|lbf?"
+    r"|USD|EUR|GBP|[$€£]|QALYs?)(?:\^?-?\d|[²³])?"
+)
 _SIGNS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "’": "'"})
 _EXPONENT = r"(?:[eEdD][+-]?\d+)?"
 _FORMS = {
@@ -47,3 +55,17 @@ def without_point(value: float) -> float:
 def last_place(number: str) -> float:
     """The value of the last digit written."""
     return float(Decimal(1).scaleb(int(Decimal(number).as_tuple().exponent)))
+
+
+def is_unit(text: str) -> bool:
+    """Whether it is a unit as solvers write one: in brackets, or made of the usual symbols."""
+    if re.fullmatch(r"\([^()]*\)|\[[^][]*\]", text):
+        return True
+    factors = re.split(r"[/*·.\s-]+(?!\d)", text.removeprefix("1/"))
+    return all(_UNIT.fullmatch(factor) for factor in factors)
+
+
+def are_units(cells: Iterable[str]) -> bool:
+    """Whether this row gives its columns' units. A blank or a dash stands for none."""
+    given = [cell for cell in cells if cell]
+    return bool(given) and all(cell == "-" or is_unit(cell) for cell in given)

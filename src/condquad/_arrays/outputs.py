@@ -10,7 +10,8 @@ import numpy as np
 
 from .._types import Array
 from .columns import Columns, check_same_order
-from .layout import Entry, Layout, pair_labels
+from .containers import unwrapped
+from .layout import Entry, Layout, pair_options
 from .reading import check_finite, read, read_columns
 
 MAX_OUTPUTS = 100_000
@@ -47,6 +48,7 @@ def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, L
 
 def read_output_table(given: Any, argument: str) -> Columns:
     """Finite results, one row a run."""
+    given = unwrapped(given)
     if arrays := _array_entries(given, False, argument):
         runs = max(len(array) for array in arrays.values() if array.ndim)
         values, layout = _side_by_side(arrays, runs, argument)
@@ -75,8 +77,8 @@ def _array_entries(given: Any, single: bool, argument: str) -> dict[str, Array]:
     if set(arrays) == {"costs", "effects"}:  # the columns of both are a decision's options
         (_, options), (costs, own) = (read(given[key], argument) for key in ("effects", "costs"))
         if options and own and len(options) == len(own) and not single:
-            order = pair_labels(list(map(str, options)), list(map(str, own)), "costs")
-            arrays["costs"] = costs[:, order] if order else costs
+            order = pair_options(list(map(str, options)), list(map(str, own)))
+            arrays["costs"] = costs[:, order]
     return arrays
 
 

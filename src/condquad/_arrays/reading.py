@@ -1,6 +1,5 @@
 """The one door: users' arrays, dicts, Series and frames become float64, matched by label."""
 
-from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from .._types import Array
 from .columns import Columns, check_same_order
+from .containers import check_distinct, frame_columns, is_data_array, is_pandas, unwrapped
 from .layout import Entry, Layout, find_label
 from .numerals import is_number
 from .streams import compress
@@ -18,7 +18,7 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
 
     With `like`, only its names are read, in its order, and a number serves for every row.
     """
-    given = _pooled(given)
+    given = unwrapped(given)
     entries = _entries(given, argument, like)
     if entries is None:
         return _unlabelled(given, argument, like), ()
@@ -41,7 +41,7 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
     columns = [
         _codes(entries[label], levels[j], f"{argument}[{label!r}]")
         if j in levels
-        else _numbers(_pooled(entries[label]), argument, label)
+        else _numbers(unwrapped(entries[label]), argument, label)
         for j, label in enumerate(labels)
     ]
     shapes = {column.shape for column in columns if column.ndim or not like}
@@ -88,16 +88,14 @@ def read_points(given: Any, argument: str, like: Layout) -> tuple[Array, bool]:
 
 def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int, Any], set[int]]:
     """Rows that may hold arrays or text; their entries; and the columns of labels and integers."""
-    if hasattr(given, "posterior") and not hasattr(given, "columns"):  # from ArviZ
-        given = given.posterior
-    given = _pooled(given.to_dataset() if hasattr(given, "children") else given)
+    given = unwrapped(given)
     found = _entries(given, argument, None)
     named = found and all(isinstance(key, str) for key in found)
     check_same_order(found or {})
     columns, entries, labels = list[Array](), list[Entry](), dict[int, Any]()
     integers, start = set[int](), 0
     for key, column in found.items() if found and named else [(None, given)]:
-        column = _pooled(column)
+        column = unwrapped(column)
         cells = np.asarray(column) if key or not found else read(given, argument)[0]
         if cells.ndim == 1 and cells.dtype.kind in "OUS" and (words := _words(cells)):
             labels[start] = words
@@ -128,6 +126,8 @@ def _codes(given: Any, labels: tuple[Any, ...], argument: str) -> Array:
     found = [codes.get(c, -1) if isinstance(c, Hashable) else -1 for c in cells.ravel().tolist()]
     if -1 in found:
         row = found.index(-1)
+        if str(cells.flat[row]) in ("None", "nan", "<NA>"):
+            raise ValueError(f"{argument} is missing in row {row}. Give a label, or drop the row.")
         raise ValueError(
             f"{argument} is {cells.flat[row]!r} in row {row}, which is none of its labels. Use "
             f"one of {list(labels[:40])}."
@@ -172,7 +172,7 @@ def _flattened(entries: dict[Any, Any], like: Layout, argument: str) -> dict[Any
         if not shape:
             flat[like.names[columns.start]] = found
             continue
-        cells = np.asarray(_pooled(found))
+        cells = np.asarray(unwrapped(found))
         if draws := dict(like.random).get(columns.start):
             cells = _compressed(as_floats(cells, argument), draws, f"{argument}[{keys[-1]!r}]")
         if cells.shape[-len(shape) :] != shape:
@@ -187,45 +187,25 @@ def _flattened(entries: dict[Any, Any], like: Layout, argument: str) -> dict[Any
 
 def _entries(given: Any, argument: str, like: Layout | None) -> dict[Any, Any] | None:
     """The columns of a dict or frame, or the entries of a Series that stands for one point."""
-    if hasattr(given, "columns"):
-        import narwhals
-
-        _check_distinct(getattr(given, "column_names", given.columns), argument)
-        frame = narwhals.from_native(given, eager_only=True, pass_through=True)
-        if frame is not given:
-            return dict(frame.to_dict())
-        return {label: given[label] for label in given.columns}
-    if fields := getattr(getattr(given, "dtype", None), "names", None):
-        return {name: given[name] for name in fields}
-    if (dims := getattr(given, "dims", ())) and not isinstance(given, Mapping):  # xarray
+    if (columns := frame_columns(given, argument)) is not None:
+        return columns
+    if isinstance(given, np.ndarray | np.void) and given.dtype.names:
+        return {name: given[name] for name in given.dtype.names}
+    if is_data_array(given) and (dims := given.dims):
         names = given.coords[dims[-1]].values.tolist() if dims[-1] in given.coords else []
         if names and isinstance(names[0], str) and (len(dims) == 2 or (like and like.dim > 1)):
-            _check_distinct(names, argument)
+            check_distinct(names, argument)
             return dict(zip(names, np.asarray(given).T, strict=True))
-    if not hasattr(given, "keys"):
+    if not (isinstance(given, Mapping) or is_pandas(given)):
         return None
     labels = list(given.keys()) if like or isinstance(given, Mapping) else []
     worded = any(isinstance(label, str) for label in labels)
     if isinstance(given, Mapping) or (
         like and worded and (like.dim > 1 or like.names[0] in labels)
     ):
-        _check_distinct(labels, argument)
+        check_distinct(labels, argument)
         return {label: given[label] for label in labels}
     return None
-
-
-def _check_distinct(labels: Any, argument: str) -> None:
-    if twice := [name for name, count in Counter(map(str, labels)).items() if count > 1]:
-        raise ValueError(f"{argument} repeats the column name {twice[0]!r}. Give each its own.")
-
-
-def _pooled(given: Any) -> Any:
-    """An xarray of chains by draws, as ArviZ gives it, with the chains end to end in rows."""
-    if isinstance(given, Mapping) or not hasattr(given, "stack"):
-        return given
-    if {"chain", "draw"} <= set(getattr(given, "dims", ())):
-        given = given.stack(sample=("chain", "draw"), create_index=False)
-    return given.transpose("sample", ...) if "sample" in getattr(given, "dims", ()) else given
 
 
 def _numbers(given: Any, argument: str, label: Any) -> Array:

@@ -6,19 +6,11 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from .._errors import RunError, StoreError
+from .._errors import RunError, StoreError, is_refusal
+from .._text import ON_COMMAND_LINE
 from . import decision_commands, study_commands, table_commands
 from .concerns import hearing_warnings
 from .terminal import remark, say, tolerate_any_encoding
-
-# The library's messages name its keyword arguments, which here are options.
-_AS_OPTIONS = {
-    "The command": "--command",
-    "retry=True": "--retry",
-    "skip_failed=True": "--skip-failed",
-    "pass vectorized=False": "set vectorized = False in the problem file",
-    " or through this error's study": "",
-}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
@@ -51,12 +43,16 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     tolerate_any_encoding()
+    token = ON_COMMAND_LINE.set(True)
     try:
         with hearing_warnings():
             app(arguments, prog_name="condquad")
     except (ValueError, TypeError, OSError, MemoryError, RunError, StoreError) as error:
-        message = str(error) or "There is not enough memory."
-        for keyword, option in _AS_OPTIONS.items():
-            message = message.replace(keyword, option)
-        remark(f"Error: {message}")
+        if isinstance(error, ValueError | TypeError) and not is_refusal(error):
+            raise
+        remark(f"Error: {str(error) or 'There is not enough memory.'}")
+        for note in getattr(error, "__notes__", ()):
+            remark(note)
         sys.exit(1)
+    finally:
+        ON_COMMAND_LINE.reset(token)

@@ -61,6 +61,10 @@ def evppi(
         )
     asked = {text: o.split_names(text) for text in of or [] if text != EVERYTHING}
     inputs = Sheet(parameters, decimal, [name for names in asked.values() for name in names])
+    roles = [(costs, "costs"), (effects, "effects")] if effects else [(costs, "net benefits")]
+    sheets = [Sheet(path, decimal).widened(quantity) for path, quantity in roles]
+    if sheets[0].draw_column and len(inputs) > len(sheets[0]):
+        inputs = inputs.widened(None)
     groups, ranked = _groups(inputs, asked)
     x_dist = distributions(problem).get("x_dist")
     needed = [name for names in groups.values() for name in names]
@@ -69,7 +73,6 @@ def evppi(
     if isinstance(x_dist, Mapping):
         needed += filter(None, (inputs.find(str(name)) for name in x_dist))
     input_labels = row_labels(inputs, needed, strict=False)
-    sheets = [Sheet(path, decimal) for path in (costs, effects) if path]
     labelled = [(sheet, row_labels(sheet)) for sheet in sheets]
     check_same_rows([(inputs, input_labels), *labelled])
     outcomes = [_data(sheet, labels, []) for sheet, labels in labelled]
@@ -151,7 +154,7 @@ def summary(
     output, prices = Output(form, out, plot, level, [costs, effects]), _read_prices(wtp or [])
     if not prices:
         raise ValueError("--wtp is missing. Give the willingness to pay, such as --wtp 20000.")
-    sheets = [Sheet(path, decimal) for path in (costs, effects)]
+    sheets = [Sheet(costs, decimal).widened("costs"), Sheet(effects, decimal).widened("effects")]
     check_same_rows(labelled := [(sheet, row_labels(sheet)) for sheet in sheets])
     spending, gains = (_data(sheet, labels, []) for sheet, labels in labelled)
     outcomes = Outcomes.read(gains, spending, prices)
@@ -180,6 +183,8 @@ def _read_prices(texts: list[str]) -> list[float]:
 
 def _data(sheet: "Sheet", labels: list[str], needed: list[str]) -> dict[str, "Array"]:
     """Every column but labels and remarks, under its own heading."""
+    if sheet.draw_column:
+        return sheet.columns([name for name in sheet.names[1:] if not sheet.is_prose(name)])
     others = [name for name in sheet.names if name not in needed]
     if skipped := [name for name in others if name in labels or sheet.is_prose(name)]:
         remark(f"{sheet.path}: reading {skipped} as row labels or remarks.")

@@ -1,6 +1,5 @@
 """Which files a command may write, and in what format."""
 
-import mimetypes
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,26 +7,18 @@ from pathlib import Path
 _SQLITE = b"SQLite format 3\0"
 _OWN_FORMATS = {".csv": "csv", ".json": "json"}
 _PICTURES = (".png", ".pdf", ".svg", ".jpg")
-_UNREGISTERED = (  # formats that Python's table of endings lacks
-    ".arrow .db .docx .dta .feather .hdf5 .ipynb .jsonl .mat .md .ndjson .npy .npz .ods .parquet "
-    ".pickle .pkl .pq .r .rda .rdata .rds .sav .sqlite .sqlite3 .toml .xlsb .xlsm .xlsx .yaml .yml "
-    ".zst"
-)
 
 
 def text_format(path: Path, wanted: str | None) -> str:
-    """An ending that promises no format, such as .txt, suits either."""
+    """.txt, or no ending, suits either format."""
     ending = path.suffix.lower()
     if wanted == "table":
         raise ValueError("--out takes CSV or JSON. Use --format csv or --format json.")
     form = str(wanted or _OWN_FORMATS.get(ending, "csv"))
-    known = mimetypes.MimeTypes()  # without the system's own table, so the same everywhere
-    promises = {*known.types_map[True], *known.encodings_map, *_UNREGISTERED.split()} - {".txt"}
-    if ending in promises and _OWN_FORMATS.get(ending) != form:
+    if ending not in (f".{form}", ".txt", ""):
         remedy = f".{form}" if wanted else ".csv or .json"
         raise ValueError(
-            f"--out {path} would hold {form.upper()}, which is not what {ending} stands for. "
-            f"End it in {remedy}."
+            f"--out {path} would hold {form.upper()}, and ends in {ending}. End it in {remedy}."
         )
     return form
 

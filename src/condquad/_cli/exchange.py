@@ -75,7 +75,7 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]
     for j, (name, column) in enumerate(
         zip(names, np.hstack([table.theta, table.x]).T, strict=True)
     ):
-        found = _find_input(sheet, name)
+        found = sheet.find(printable(name))
         if found is None or (found != name and found in exact + outputs):
             continue
         asked, text = column[ids], sheet.cells(found) if j in labels else sheet.text(found)
@@ -96,16 +96,6 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]
             )
         present.append(found)
     return present
-
-
-def _find_input(sheet: Sheet, name: str) -> str | None:
-    """`ask` spells out control characters, and those that its output's encoding lacks."""
-    spellings = (
-        name,
-        printable(name),
-        printable(name).encode("cp1252", "backslashreplace").decode("cp1252"),
-    )
-    return next(filter(None, map(sheet.find, spellings)), None)
 
 
 def _result_columns(

@@ -11,40 +11,40 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from .._study.commands import kill_trees
-from .._study.program import Program
+from .._processes import GRACE, end_processes
 
-TERMINATED_STATUS = 128 + signal.SIGTERM
-_GRACE = 2.0  # seconds to commit finished runs, if f keeps an exception from being raised
+_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_PATIENCE = 2.0  # seconds for Python to take the signal, which f may keep it from doing
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM, as the exception after which a study keeps its finished runs."""
+    """A signal, by its number, as the exception after which a study keeps its finished runs."""
 
 
 @contextmanager
-def ending_processes(executor: Executor | None, f: object) -> Iterator[None]:
+def ending_processes(executor: Executor | None) -> Iterator[None]:
     own = psutil.Process()
     earlier = set(own.children(recursive=True))
     doomed: set[psutil.Process] = set()
+    taken = threading.Event()
 
     def condemn() -> None:
         # Listed at once, as a process cannot be traced to this one after its parent has died.
-        if isinstance(f, Program):
-            f._stop()
-        doomed.update(set(own.children(recursive=True)) - earlier)
+        doomed.update(filter(_is_a_run, set(own.children(recursive=True)) - earlier))
 
-    def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one would cut the tidying short
-        condemn()
-        raise Terminated
+    def interrupt(number: int, _: object) -> None:
+        if not taken.is_set():  # a second signal would cut the tidying short
+            taken.set()
+            condemn()
+            raise Terminated(number)
 
-    def force() -> None:
-        condemn()
-        kill_trees(doomed)
-        os._exit(TERMINATED_STATUS)
+    def force(number: int, left: threading.Event) -> None:
+        if not left.wait(_PATIENCE) and not (taken.is_set() and left.wait(2 * GRACE)):
+            condemn()
+            end_processes(lambda: doomed)
+            os._exit(128 + number)
 
-    with _on_sigterm(interrupt, force):
+    with _on_signals(interrupt, force):
         try:
             yield
         except BaseException:
@@ -54,35 +54,44 @@ def ending_processes(executor: Executor | None, f: object) -> Iterator[None]:
             for worker in multiprocessing.active_children():  # one may still hold an overdue run
                 with suppress(psutil.NoSuchProcess):
                     doomed.add(psutil.Process(worker.pid))
-            kill_trees(doomed)
+            end_processes(lambda: doomed)
             if executor:
                 executor.shutdown(cancel_futures=True)
-            if isinstance(f, Program):
-                f._tidy()
+
+
+def _is_a_run(process: psutil.Process) -> bool:
+    """multiprocessing's tracker ignores SIGTERM, and ends by itself."""
+    with suppress(psutil.Error):
+        return "multiprocessing.resource_tracker" not in " ".join(process.cmdline())
+    return False
 
 
 @contextmanager
-def _on_sigterm(handler: Callable[..., None], force: Callable[[], None]) -> Iterator[None]:
+def _on_signals(
+    handler: Callable[..., None], force: Callable[[int, threading.Event], None]
+) -> Iterator[None]:
     """Python runs no handler while f is in compiled code or os.system, so a thread watches too."""
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     left = threading.Event()
+    heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # nohup
 
     def watch() -> None:
         with reader:
             while not left.is_set() and (numbers := reader.recv(64)):
-                if signal.SIGTERM in numbers and not left.wait(_GRACE):
-                    force()
+                for number in set(numbers) & set(heeded):
+                    force(number, left)
 
     def restore() -> None:
         if not left.is_set():
             left.set()
             signal.set_wakeup_fd(descriptor)
-            signal.signal(signal.SIGTERM, previous)
+            for number, before in previous.items():
+                signal.signal(number, before)
 
     with writer:
         threading.Thread(target=watch, daemon=True).start()
-        previous = signal.signal(signal.SIGTERM, handler)
+        previous = {number: signal.signal(number, handler) for number in heeded}
         descriptor = signal.set_wakeup_fd(writer.fileno())
         if hasattr(os, "register_at_fork"):  # a pool inside f ends its workers with SIGTERM
             os.register_at_fork(after_in_child=restore)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -130,7 +131,8 @@ class Output:
 
 def emit(text: str, path: Path | None) -> None:
     if path is None:
-        say(text.removesuffix("\n"))
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode("utf-8"))  # as in a file, whatever the console's own
     else:
         path.write_text(text, encoding="utf-8")
         remark(f"Saved {path}")

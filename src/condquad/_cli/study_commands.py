@@ -1,6 +1,7 @@
 """run, ask, tell, status and report."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -61,8 +62,11 @@ def run(
             help="An input file of the program, with <%= name %> for inputs. It may be repeated."
         ),
     ] = None,
+    copy: Annotated[
+        Path | None, Option(help="A case folder, of which each run starts from a copy.")
+    ] = None,
     results: Annotated[
-        Path | None, Option(help="The JSON file or table that the program writes in its folder.")
+        Path | None, Option(help="The file of results that the program writes in its folder.")
     ] = None,
     keep_runs: Annotated[
         bool, Option("--keep-runs", help="Keep the folder of every run, not only of failed ones.")
@@ -93,18 +97,20 @@ def run(
     import multiprocessing
     from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
-    from .._study.commands import split_command
-    from .._study.program import Program
+    from .._programs.command import split_command
+    from .._programs.program import Program
     from .problem import ProblemFunction, load_problem
-    from .processes import TERMINATED_STATUS, Terminated, ending_processes
+    from .processes import Terminated, ending_processes
     from .report import Output, report_posterior
 
     scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
     output = Output(
         form, out, plot, level, [problem, store.expanduser(), *scripts, *(template or [])]
     )
-    if command is None and (template or results or keep_runs):
-        raise ValueError("--template, --results and --keep-runs are for a program. Give --command.")
+    if command is None and (template or copy or results or keep_runs):
+        raise ValueError(
+            "--template, --copy, --results and --keep-runs are for a program. Give --command."
+        )
     for option, value in (("--tol", tol), ("--rtol", rtol), ("--timeout", timeout)):
         if value is not None and not value > 0:
             raise ValueError(f"{option} is {value}. Give a positive number.")
@@ -118,12 +124,15 @@ def run(
         trial._plan.read_budget(budget)
     executor: Executor | None = None
     if command is not None:
-        files: dict[str, Any] = {"templates": template or (), "results": results, "keep": keep_runs}
-        f = Program(command, folder=f"{store}-runs", timeout=timeout or _DAY, **files)
+        reader = results or (names["results"] if callable(names.get("results")) else None)
+        files: dict[str, Any] = {"templates": template or (), "copy": copy, "results": reader}
+        f = Program(
+            command, folder=f"{store}-runs", keep=keep_runs, timeout=timeout or _DAY, **files
+        )
     else:
         f = names["f"]
     if isinstance(f, Program):
-        f._for_problem(trial._family.layout, trial._family.theta)
+        trial._prepared(f, timeout)
         executor = ThreadPoolExecutor(workers) if workers > 1 else None
     elif workers > 1:
         f = ProblemFunction(problem)
@@ -131,7 +140,7 @@ def run(
     study = _open(problem, store, method=method, design=design, rng=seed)
     study._from_command_line = command is not None
     try:
-        with ending_processes(executor, f):
+        with ending_processes(executor):
             posterior = study.run(
                 f,
                 budget=budget,
@@ -148,8 +157,11 @@ def run(
     except KeyboardInterrupt as stop:
         remark(f"Stopped. The finished runs are kept in {store}. Repeat the command to continue.")
         if isinstance(stop, Terminated):
-            raise Exit(TERMINATED_STATUS) from None
+            raise Exit(128 + stop.args[0]) from None
         raise
+    finally:
+        with suppress(OSError):  # it holds runs, or was never made
+            Path(f"{store}-runs").expanduser().rmdir()
     report_posterior(posterior, at or [], output, study._fits.goal)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.columns import check_same_order
+from .._arrays.containers import in_order_of, is_pandas, unwrapped
 from .._arrays.layout import in_order
 from .._arrays.reading import as_floats, read_table
 from .._types import Array
@@ -53,6 +54,7 @@ class Samples:
 
     def __init__(self, table: Any, weights: ArrayLike | None = None) -> None:
         rows, self._entries, self._labels, self._integers = read_table(table, "table")
+        weights = unwrapped(in_order_of(table, weights, "weights"))
         check_same_order({"table": table, "weights": weights})
         if len(rows) > MAX_ROWS:
             raise ValueError(
@@ -95,7 +97,7 @@ class Categorical:
             raise ValueError(f"labels holds {twice[0]!r} twice. Give each label once.")
         if not 0 < len(given) <= MAX_LABELS:
             raise ValueError(f"labels has {len(given):,} entries. Give from 1 to {MAX_LABELS:,}.")
-        keys = list(p.keys()) if hasattr(p, "keys") else []
+        keys = list(p.keys()) if isinstance(p, Mapping) or is_pandas(p) else []
         if isinstance(p, Mapping) or any(isinstance(key, str) for key in keys):
             if set(keys) != set(given):
                 raise ValueError(f"p is for {keys}, but the labels are {given}.")
@@ -136,7 +138,7 @@ class Copula:
         if not isinstance(marginals, Mapping | list | tuple) or not marginals:
             raise TypeError("marginals must be a list or dict of scalar SciPy distributions.")
         count = len(marginals)
-        if isinstance(marginals, Mapping) and hasattr(correlation, "loc"):
+        if isinstance(marginals, Mapping) and is_pandas(correlation):
             names = list(marginals)
             if set(names) <= set(correlation.index) & set(correlation.columns):
                 correlation = correlation.loc[names, names]

@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays.layout import NO_THETA, Entry, Layout
 from .._arrays.reading import read_points
 from .._arrays.rowwise import mixes_rows
+from .._errors import RowError
 from .._types import Array, Distribution, Indices
 from .composition import apply_phi, as_transform
 from .measure import EMPTY, Measure, Target
@@ -140,10 +141,12 @@ class Family:
                 )
         if outside.any():
             row, column = np.argwhere(outside)[0]
-            raise ValueError(
-                f"x is {x[row, column]:.10g} in row {row}, column {self.layout.names[column]!r}, "
-                "which is outside the support of x_dist. Check the order and the units of the "
-                "columns, and that x_dist is the distribution that the runs are for."
+            raise RowError(
+                f"x is {x[row, column]:.10g}",
+                int(row),
+                f"column {self.layout.names[column]!r}, which is outside the support of x_dist. "
+                "Check the order and the units of the columns, and that x_dist is the "
+                "distribution that the runs are for.",
             )
         return notes
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.containers import frame_columns
+
 
 def is_blank(value: Any) -> bool:
     """None, or text that is no number."""
@@ -42,9 +44,7 @@ def without_blanks(returned: Any, count: int | None) -> tuple[Any, dict[int, str
             cells[index] = np.full(shape, np.nan) if shape else np.nan
         return cells.tolist() if blanks else column
 
-    if hasattr(returned, "columns"):
-        names = getattr(returned, "column_names", returned.columns)
-        returned = {name: returned[name] for name in names}
+    returned = frame_columns(returned, "The result of f") or returned
     if isinstance(returned, Mapping):
         return {name: filled(column) for name, column in returned.items()}, reasons
     return filled(returned), reasons

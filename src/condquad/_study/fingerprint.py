@@ -22,6 +22,8 @@ from typing import Any
 
 import numpy as np
 
+from .._programs.program import Program
+
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 # Bounds on the time, of about a second each. Past the first, the digest is unknown.
 _MOST_OBJECTS, _MOST_WORDS, _MOST_FOLDERS, _LARGEST_READ = 500_000, 2000, 16, 2**28
@@ -40,6 +42,7 @@ class Fingerprint:
     generators: list[Any] = field(default_factory=list)  # whose state is luck, and no part of f
     words: dict[str, None] = field(default_factory=dict)  # its text, which may name files
     sources: dict[str, None] = field(default_factory=dict)  # the files that hold its code
+    given: list[Path] = field(default_factory=list)  # the files of a Program
 
     @classmethod
     def of(cls, f: object) -> "Fingerprint":
@@ -49,6 +52,7 @@ class Fingerprint:
         for name in walk.found.words:
             if name.isidentifier() and name in os.environ:
                 digest.update(_bytes((name, os.environ[name])))
+        digest.update(_bytes([(path.name, _file_digest(str(path))) for path in walk.found.given]))
         walk.found.code = digest.hexdigest() if walk.complete else None
         return walk.found
 
@@ -184,6 +188,10 @@ class _Walk:
             return "memmap", [item.filename, item.offset, item.shape]
         if kind is np.ndarray and not item.dtype.hasobject:
             return item, [ascii(item.dtype).encode(), item.shape]
+        if isinstance(item, Program):
+            text, reader, files = item._ingredients()
+            self.found.given += files
+            return text, [reader]
         if isinstance(item, types.ModuleType):
             return self._module(item)
         if isinstance(item, types.FunctionType):
@@ -294,8 +302,6 @@ def _instance(item: Any) -> tuple[Any, Iterable[Any]]:
         return kind.__name__, ()
     if kind.__module__ == "_io" and hasattr(item, "name"):
         return "file", [item.name]
-    if hasattr(kind, "_ingredients"):
-        return kind.__name__, [item._ingredients()]
     try:
         recipe = item.__reduce_ex__(4)  # as pickle would take it apart; nothing is stored
     except (TypeError, RuntimeError, AttributeError):

@@ -12,7 +12,7 @@ import numpy as np
 from .._types import Array, Mask
 from .results import conform
 from .runner import Runner
-from .simulator import VECTORIZED_HINT, Chunk
+from .simulator import Chunk, vectorized_hint
 from .store import Store, Table
 
 # Differences, as shares of the spread of a chunk's results. A solver that adapts its step to a
@@ -188,7 +188,7 @@ class ChunkCheck:
         with self._store.transaction():
             self._store.reopen(ids)
             self._update(**_NEW | {"spent": spent})
-        raise ValueError(f"{message} {VECTORIZED_HINT}") from None
+        raise ValueError(f"{message} {vectorized_hint()}") from None
 
 
 def _telling_row(trial: Table, finished: Mask) -> int:

@@ -9,7 +9,7 @@ from .._arrays.outputs import describe_outputs
 from .._models.fitting import MIN_RUNS
 from .._types import Array
 from .results import conform, record
-from .simulator import VECTORIZED_HINT, Chunk, Outcome
+from .simulator import Chunk, Outcome, vectorized_hint
 from .store import Store
 
 _PARTS = 16  # of a chunk that fails, so that a million runs are down to one in five steps
@@ -43,7 +43,7 @@ class Recorder:
         if outcome.misshapen and store.layout("y") is None:
             self._misshapen += len(ids)
             if self._misshapen > 1:
-                given = f" f was given {len(ids)} run(s). {VECTORIZED_HINT}"
+                given = f" f was given {len(ids)} run(s). {vectorized_hint()}"
                 raise ValueError(f"{outcome.failure}{given if self._vectorized else ''}")
         usable = outcome.results and np.isfinite(outcome.results[0]).all(axis=1).any()
         odd = bool(usable and outcome.results and self._is_odd(*outcome.results))

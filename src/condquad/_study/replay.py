@@ -7,6 +7,7 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._errors import StoreError
 from .._models.fitting import MIN_RUNS, regress
+from .._text import wording
 from .._types import Array, Indices, Mask
 from .mixing import SOLVER_ERROR
 from .results import conform
@@ -98,10 +99,11 @@ class Replay:
         )
 
     def _error(self, cause: str) -> StoreError:
+        option = wording("same_f=True", "run --same-f")
         return StoreError(
             f"Cannot use {self.store.name}: its runs were made by another f, as {cause}. Nothing "
             "was changed. To start afresh, give another store or delete this one. If the stored "
-            "runs still hold for this f, carry them over with same_f=True (--same-f)."
+            f"runs still hold for this f, carry them over with {option}."
         )
 
 

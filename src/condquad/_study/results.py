@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.columns import check_same_order, row_labels
+from .._arrays.columns import check_same_order
+from .._arrays.containers import row_labels
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs, shape_of
 from .._types import Array, Indices

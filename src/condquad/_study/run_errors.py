@@ -3,8 +3,9 @@
 from concurrent.futures import CancelledError
 
 from .._errors import RunError
+from .._text import wording
 from .results import describe_failures
-from .simulator import VECTORIZED_HINT, Outcome
+from .simulator import Outcome, vectorized_hint
 from .store import Store
 
 
@@ -13,17 +14,18 @@ def runs_failed(study: object, store: Store, first: Outcome | None, vectorized: 
     listing = "".join(f"\n  {line}" for line in describe_failures(store))
     if first and first.trace:
         listing += f"\nThe first error came from:\n{first.trace}"
+    retry, skip = wording("retry=True", "--retry"), wording("skip_failed=True", "--skip-failed")
     if finished:
         waiting = f", {pending} are not yet made" if pending else ""
         message = (
             f"{failed} run(s) of f failed{waiting}, and {finished} finished and are kept:{listing}"
-            "\nMend f and retry them (retry=True), or leave them out (skip_failed=True), which "
+            f"\nMend f and retry them ({retry}), or leave them out ({skip}), which "
             "can bias the result."
         )
     else:
         message = (
             f"f failed on all of its first {failed} run(s):{listing}\nIt must return real numbers. "
-            f"Mend it, and retry them (retry=True).{f' {VECTORIZED_HINT}' if vectorized else ''}"
+            f"Mend it, and retry them ({retry}).{f' {vectorized_hint()}' if vectorized else ''}"
         )
     error = RunError(message, study)
     error.__cause__ = first.cause if first else None
@@ -34,7 +36,7 @@ def executor_stopped(study: object, error: Exception) -> RunError:
     cause = "cancelled some runs" if isinstance(error, CancelledError) else "is broken"
     return RunError(
         f"The executor {cause}. The runs that it did not make are still pending. Continue with an "
-        "executor that works, by repeating the call with the same store or through this error's "
-        "study.",
+        "executor that works, by repeating the "
+        + wording("call with the same store or through this error's study.", "command."),
         study,
     )

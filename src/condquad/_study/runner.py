@@ -11,7 +11,7 @@ import numpy as np
 
 from .._errors import StoreError
 from .._models.fitting import prepare_to_fit
-from . import claims
+from .._processes import is_gone, new_name
 from .recorder import Recorder
 from .simulator import Chunk, Outcome, Simulator
 from .store import Store
@@ -37,7 +37,7 @@ class Runner:
     ) -> None:
         self._store, self._simulator, self._recorder = store, simulator, recorder
         self._workers = None if executor is None else Workers(executor, simulator)
-        self._name = claims.new_name()
+        self._name = new_name()
         # A run that is made again, now or in a later call, must not meet the same luck.
         self._key = (seed, store.count() - store.count("pending"))
         self._repeats = count(1)
@@ -154,7 +154,7 @@ class Runner:
 
     def take_over(self) -> None:
         """Free the runs of processes that have ended."""
-        self._store.release(claims.is_gone)
+        self._store.release(is_gone)
 
     def close(self) -> None:
         with suppress(StoreError):  # claims also lapse when this process ends

@@ -16,14 +16,19 @@ import numpy as np
 from .._arguments import check_positive
 from .._arrays.layout import Layout
 from .._arrays.outputs import read_outputs
+from .._text import wording
 from .._threads import single_threaded
 from .._types import Array
 from .blanks import without_blanks
 from .fingerprint import generators_of
 from .random_state import reseed
 
-VECTORIZED_HINT = "If f handles one run at a time, pass vectorized=False."
 _LONGEST_MESSAGE = 2000
+
+
+def vectorized_hint() -> str:
+    remedy = wording("pass vectorized=False", "set vectorized = False in the problem file")
+    return f"If f handles one run at a time, {remedy}."
 
 
 class Chunk(NamedTuple):

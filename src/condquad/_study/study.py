@@ -11,21 +11,22 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import check_flags, read_count, read_rng
+from .._arguments import check_flags, check_positive, read_count, read_rng
 from .._arrays.columns import check_same_order
 from .._arrays.outputs import read_outputs
 from .._arrays.reading import read_points
 from .._design.fixed import Proposal
 from .._errors import RunError, StoreError
 from .._kernels.kernels import Kernel
+from .._measures.sobol import sobol_scores
 from .._models.bounds import GivenBounds
+from .._programs.program import Program
 from .._results.goal import Goal, check_goal
 from .._results.posterior import Posterior, warn_of_concerns
 from .._types import Distribution, RandomState
 from . import binding, results, run_errors
 from .fits import Fits
 from .plan import Problem
-from .program import Program
 from .provenance import Provenance
 from .random_state import branched
 from .recorder import AllFailed, Recorder
@@ -246,7 +247,7 @@ class Study:
     ) -> Iterator[tuple[Runner, Provenance]]:
         store, layouts = self._store, (self._family.layout, self._family.theta)
         if isinstance(f, Program):
-            f, vectorized = f._for_problem(*layouts), False
+            f, vectorized, timeout = self._prepared(f, timeout), False, None
         simulator = Simulator(f, *layouts, bool(vectorized), timeout, executor is not None)
         provenance = Provenance(store, f, self._from_command_line)
         generators = provenance.fingerprint.generators
@@ -257,6 +258,8 @@ class Study:
             runner.after_commit = self._rescue.charge
         with ExitStack() as stack:
             stack.enter_context(closing(runner))
+            if isinstance(f, Program):
+                stack.enter_context(f._supervised())
             if made := store.count() - store.count("pending"):
                 stack.enter_context(branched(generators, made))
             try:
@@ -266,6 +269,13 @@ class Study:
             finally:
                 with suppress(StoreError):  # which would hide the error that is on its way
                     provenance.note_end()
+
+    def _prepared(self, program: Program, timeout: float | None) -> Program:
+        check_positive(timeout, "timeout", "number of seconds a run")
+        family, measure = self._family, self._plan.problem.theta_measure
+        theta = measure.values(sobol_scores(measure.dim, 0, 1, 0))
+        x = family.inputs(family.at(theta).values(sobol_scores(family.latent.dim, 0, 1, 1)), theta)
+        return program._for_problem(family.layout, family.theta, (x[0], theta[0]), timeout)
 
     def _confirm(self, f: Callable[..., Any], vectorized: bool) -> None:
         """Refuse stored runs of another f, for a command that makes no run of its own."""

@@ -9,7 +9,33 @@ from .._arrays.numerals import FAILURE_MARKS, is_number
 
 SEPARATORS = "\t;|, "
 _COMMENT = re.compile(r"#( |$)")
+_STAN_SETTING = re.compile(r"#\s+(save_warmup|num_warmup|thin) = (\d+|true|false)")
 _INDICES = re.compile(r"[\d\s]*\].*")
+
+
+def without_warm_up(lines: list[str]) -> list[str]:
+    """CmdStan's lines, with the draws blanked that it saved before its adaptation ended."""
+    if not any(line.startswith("lp__,") for line in lines[:200]):
+        return lines
+    lines = list(lines)
+    draws: list[int] = []  # of the chain in hand, as files may have been joined
+    settings: dict[str, str] = {}
+    for number, line in enumerate([*lines, "lp__,"]):
+        if line.startswith("# Adaptation terminated"):
+            count, settings = len(draws), {}
+        elif line.startswith(("lp__,", "# stan_version_major")) and draws:  # adaptation was off
+            saved = settings.get("save_warmup") in ("1", "true")
+            count = saved * -(-int(settings.get("num_warmup", 0)) // int(settings.get("thin", 1)))
+        else:
+            if setting := _STAN_SETTING.match(line):
+                settings[setting[1]] = setting[2]
+            elif line.strip() and not line.startswith(("#", "lp__,")):
+                draws.append(number)
+            continue
+        for index in draws[:count]:
+            lines[index] = ""
+        draws = []
+    return lines
 
 
 def uncomment(lines: list[str], expected: Collection[str]) -> tuple[list[str], str | None]:

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from .._arrays.layout import name_key
+from .._arrays.layout import is_seed, name_key
 from .._arrays.numerals import is_number
 from .._types import Array
 from .sheet import Sheet
@@ -37,6 +37,8 @@ def counts_rows(values: Array) -> bool:
 
 def row_labels(sheet: Sheet, data: Collection[str] = (), strict: bool = True) -> list[str]:
     """The labels among the columns not in `data`. If `strict`, a doubtful one is an error."""
+    if sheet.draw_column:
+        return [sheet.draw_column]
     labels: list[str] = []
     for position, name in enumerate(sheet.names):
         if name in data:
@@ -64,7 +66,7 @@ def _is_label(sheet: Sheet, name: str, leading: bool) -> bool | None:
         return None if is_unnamed(name) else False
     dense = distinct and len(values) ** 2 > 2 * _TIES * np.ptp(values)
     rising = bool((np.diff(values) > 0).all())
-    if counts_rows(values) or name_key(name) in ("id", "chain"):
+    if counts_rows(values) or name_key(name) in ("id", "chain") or is_seed(name):
         return True
     if titled:  # a comparator's cost may be constant, and any cost may be rounded
         return True if dense or rising or (leading and np.ptp(values)) else None
@@ -86,6 +88,8 @@ def check_same_rows(labelled: list[tuple[Sheet, list[str]]]) -> None:
         shared = [(name, name) for name in ours if name in theirs and not is_unnamed(name)]
         for one, other in shared or [(ours[-1], theirs[-1])]:
             left, right = _comparable(first, one), _comparable(second, other)
+            if first.draw_column and second.draw_column and first.cells(one) != second.cells(other):
+                raise ValueError(f"{second.path} and {first.path} hold different draws.")
             if left != right and set(left) == set(right):
                 raise ValueError(
                     f"{second.path} and {first.path} list the runs in different orders. Sort them "

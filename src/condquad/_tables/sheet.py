@@ -4,20 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from .._arrays.layout import find_label, name_key
-from .._arrays.numerals import FAILURE_MARKS, decimal_mark, is_number, plain
+from .._arrays.long_tables import LongTable
+from .._arrays.numerals import FAILURE_MARKS, LOGICAL, are_units, decimal_mark, is_number, plain
+from .._errors import RowError
 from .._types import Array
 from .comments import rejoined
 from .files import Rows, read_rows
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
-_ROW = re.compile(r"in row (\d+),")
-_LOGICAL = {"true": "1", "false": "0"}
 
 
 class Sheet:
@@ -26,6 +27,7 @@ class Sheet:
     ) -> None:
         """`expected` holds names that mark the header, if it has them."""
         self.path, self._given_decimal = path, decimal
+        self.draw_column: str | None = None  # if it was made from a long table
         if decimal not in (None, ".", ","):
             raise ValueError(f"--decimal is {decimal!r}. Use . or ,")
         keys = {name_key(name) for name in expected}
@@ -35,10 +37,14 @@ class Sheet:
         start = self._find_header(rows, keys)
         header = rows[start][1]
         self._rows = [(number, row) for number, row in rows[start + 1 :] if row != header]
+        if self._rows and are_units(self._rows[0][1]):
+            del self._rows[0]
         if not self._rows:
             raise ValueError(f"{path} has a header but no rows under it.")
         if self._separator == " " and all(len(row) == len(header) - 1 for _, row in self._rows):
             header = header[1:] if header[0] in ("%", "//", "!", "##") else header  # a comment mark
+        if self._separator == " " and header[0].startswith("%"):  # Dakota's %eval_id
+            header = [header[0][1:] or "%", *header[1:]]
         if self._separator and all(
             len(row) == len(header) + 1 and row[-1] for _, row in self._rows
         ):
@@ -65,21 +71,33 @@ class Sheet:
         top = [row for _, row in rows[:200]]
         filled = [sum(map(bool, row)) for row in top]
         usual = Counter(reversed(filled)).most_common(1)[0][0] if top else 0
+        wide = [row for row, count in zip(top, filled, strict=True) if 2 * count > usual]
+        votes = Counter(j for row in wide for j, cell in enumerate(row) if _is_value(cell))
+        numeric = {j for j, count in votes.items() if 2 * count >= max(votes.values())}
+        # A title may hold a year, and a row of data may have gaps.
         is_data = [
-            2 * count > usual and 2 * sum(map(is_number, row)) >= count
+            2 * count > usual
+            and any(map(is_number, row))
+            and 2 * sum(_is_value(c) for j, c in enumerate(row) if j in numeric) > len(numeric)
             for row, count in zip(top, filled, strict=True)
         ]
         named = [len(expected & set(map(name_key, row))) for row in top]
-        if any(named):
-            return max(range(len(top)), key=lambda i: (named[i], min(filled[i], usual)))
-        above = filled[: is_data.index(True) if any(is_data) else len(top)]
-        if not above:
+        above = range(is_data.index(True) if any(is_data) else len(top))
+        candidates = [i for i in range(len(top)) if named[i] == max(named)] if any(named) else above
+        if not candidates:
             cause = "has no header" if rows else "is empty"
             raise ValueError(
                 f"{self.path} {cause}. Put the names of the columns above the numbers."
             )
-        # Titles are narrower than the header; in a single column they come before it.
-        return above.index(max(above)) if max(above) > 1 else len(above) - 1
+        widest = max(min(filled[i], usual) for i in candidates)
+        candidates = [i for i in candidates if min(filled[i], usual) == widest]
+        # A title may be as wide as the header, which is then the last row of names.
+        names = [
+            i
+            for i in candidates[1:]
+            if i in above and not (are_units(top[i]) or any(map(_is_value, top[i])))
+        ]
+        return names[-1] if names and any(is_data) else candidates[0]
 
     def _check_row(self, number: int, row: list[str]) -> None:
         if any(row[len(self._header) :]):
@@ -87,11 +105,32 @@ class Sheet:
                 f"{self.path}, row {number}: there are {len(row)} cells under {len(self._header)} "
                 "headings. If commas are decimal marks, save with semicolons between the cells."
             )
-        if _SUMMARY.fullmatch(label := next(filter(None, row))):
+        label = next(filter(None, row))
+        if _SUMMARY.fullmatch(label) and name_key(self._header[row.index(label)]) != "category":
             raise ValueError(
                 f"{self.path}, row {number}: {label!r} marks a summary and no run. Delete the row."
             )
         row += [""] * (len(self._header) - len(row))
+
+    def widened(self, quantity: str | None) -> "Sheet":
+        """With a row for each draw: a column for each strategy or, with no `quantity`, input."""
+        long = LongTable.find({name: self.cells(name) for name in self.names}, str(self.path))
+        if not long:
+            return self
+        if quantity:
+            name = long.column_of(quantity)
+            self.text(name)  # so that a bad cell is reported where it stands
+            names, cells = long.strategies, np.array(self.cells(name))[long.rows]
+        else:
+            names = long.shared_columns()
+            cells = np.transpose([self.cells(name) for name in names])[long.rows[:, 0]]
+        wide = copy(self)
+        wide.draw_column = "draw" + "_" * ("draw" in names)
+        wide.names = [wide.draw_column, *names]
+        wide._columns = {name: j for j, name in enumerate(wide.names)}
+        rows = zip(long.rows[:, 0], long.draws, cells.tolist(), strict=True)
+        wide._rows = [(self._rows[first][0], [draw, *row]) for first, draw, row in rows]
+        return wide
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -114,7 +153,7 @@ class Sheet:
         return any(cells) and not numeric
 
     def is_logical(self, name: str) -> bool:
-        return all(cell.lower() in _LOGICAL for cell in self.cells(name) if cell)
+        return all(cell.lower() in LOGICAL for cell in self.cells(name) if cell)
 
     def numbers(self, name: str) -> Array | None:
         """The column, if every cell holds a finite number."""
@@ -136,10 +175,8 @@ class Sheet:
         """Errors about a position among the runs get the row number that an editor shows."""
         try:
             yield
-        except ValueError as error:
-            place = f"in {self.path}, row "
-            located = _ROW.sub(lambda m: f"{place}{self._rows[int(m[1])][0]},", str(error))
-            raise ValueError(located) from error
+        except RowError as error:
+            raise ValueError(error.at(f"{self.path}, row {self._rows[error.row][0]}")) from error
 
     @cached_property
     def _decimal(self) -> str | None:
@@ -160,7 +197,7 @@ class Sheet:
                     f"{self.place(row, name)}: in {cell!r} the mark could be a decimal mark or "
                     "separate thousands. Say which is the decimal mark: --decimal , or --decimal ."
                 )
-            number = plain(cell, self._decimal or ".") or _LOGICAL.get(cell.lower())
+            number = plain(cell, self._decimal or ".") or LOGICAL.get(cell.lower())
             missing = number is None and (not cell or FAILURE_MARKS.fullmatch(cell))
             if missing and gaps:
                 number = "nan" if cell else ""
@@ -175,3 +212,7 @@ class Sheet:
 
     def columns(self, names: Sequence[str]) -> dict[str, Array]:
         return {name: np.array(self.text(name), float) for name in names}
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in LOGICAL or cell in ("NA", "NaN", "nan")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.columns import Columns, check_aligned
+from .._arrays.containers import in_order_of
 from .._arrays.layout import NO_THETA, Layout, pair_labels
 from .._arrays.outputs import read_output_table
 from .._arrays.reading import read_columns
@@ -67,6 +68,7 @@ def fit(
     check_option(method, METHODS, "method")
     if x is None and (x_dist is not None or score is not None):
         raise TypeError("x is missing, and x_dist and score describe it. Give x, one row a run.")
+    theta, x = in_order_of(y, theta, "theta"), in_order_of(y, x, "x")
     outputs, stated = read_output_table(y, "y"), Bounds.read(bounds)
     theta_measure = None if theta_dist is None else read_fixed(theta_dist, "theta_dist", "theta")
     declared = theta_measure.layout if theta_measure else None
@@ -116,6 +118,7 @@ def _read_scores(
     if callable(score):
         arguments = [inputs.layout.present(inputs.values), family.theta.present(runs.theta)]
         score = score(*arguments[: 2 if family.theta.dim else 1])
+    score = in_order_of(table, score, "score")
     given = read_columns(score, "score")
     check_aligned((table, inputs), (score, given))
     if given.layout.named and inputs.layout.named and given.layout.dim == inputs.layout.dim:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.columns import check_same_order
+from .._arrays.containers import in_order_of, unwrapped
 from .._arrays.outputs import read_output_table
 from .._arrays.reading import read
 from .._measures.family import read_fixed
@@ -50,6 +51,7 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
     """
     if not callable(log_weights):
         raise TypeError("log_weights must be a function of θ that returns one number a draw.")
+    y = unwrapped(y)
     outputs, measure = read_output_table(y, "y"), read_fixed(theta_dist, "theta_dist", "theta")
     count, theta = len(outputs.values), measure.layout
     check_size(count, outputs.layout.dim)
@@ -63,6 +65,7 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
                 f"log_weights failed {where} with {type(error).__name__}: {error}. "
                 "It must take one θ."
             ) from error
+        given = in_order_of(y, given, "The result of log_weights")
         check_same_order({"y": y, "log_weights": given})
         if (logs := read(given, "The result of log_weights")[0]).shape != (count,):
             raise ValueError(

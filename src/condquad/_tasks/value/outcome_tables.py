@@ -1,5 +1,6 @@
 """Tables of the options' outcomes: reading them, pairing them, and checking them against x."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._arrays.columns import Columns, check_aligned
-from ..._arrays.layout import Layout, pair_labels
+from ..._arrays.containers import frame_columns, in_order_of
+from ..._arrays.layout import Layout, is_seed, name_key, pair_options
+from ..._arrays.long_tables import LongTable
 from ..._arrays.reading import read_columns
 from ..._errors import warn
 from ..._models.data import Data
@@ -20,6 +23,8 @@ from ..._results.diagnostics import Diagnostics
 from ..._types import Array
 from .controls import association, beyond_chance, rank_curves
 from .decision import Decision, read_prices
+
+_WTP = re.compile(r"(wtp|willingness\.to\.pay)(\.(threshold|value|per\.qaly))?")
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,14 @@ class Outcomes:
         if (costs is None) != (wtp is None):
             raise TypeError("costs and wtp go together. Give both, or give net benefits as y.")
         concerns, notes, prices = list[str](), list[str](), read_prices(wtp)
+        y, draws = _widened(y, "y", "net benefits" if costs is None else "effects")
+        costs, their_draws = _widened(costs, "costs", "costs")
+        if draws and their_draws and draws != their_draws:
+            raise ValueError("y and costs hold different draws. Keep those that both have.")
+        y, costs = (in_order_of(x[0], y, "y"), in_order_of(x[0] if x[1] else y, costs, "costs"))
         effects, spending = _read_options(y, "y", notes), None
         if costs is not None:
-            spending = _paired(_read_options(costs, "costs", notes), effects.layout, concerns)
+            spending = _paired(_read_options(costs, "costs", notes), effects.layout)
         check_aligned((y, effects), x, (costs, spending))
         check_size(*effects.values.shape)
         tables = [table.values for table in (effects, spending) if table]
@@ -101,17 +111,45 @@ class Outcomes:
         return replace(first, outputs=outputs, concerns=tuple(concerns), notes=tuple(notes))
 
 
+def _widened(given: Any, argument: str, quantity: str) -> tuple[Any, list[str]]:
+    """A table with a column for each option, and the labels of its draws if it was long."""
+    entries = given if isinstance(given, dict) else frame_columns(given, argument) or {}
+    arrays = {str(name): np.asarray(column) for name, column in entries.items()}
+    if (
+        len({array.shape for array in arrays.values()}) != 1
+        or next(iter(arrays.values())).ndim != 1
+    ):
+        return given, []
+    long = LongTable.find({name: array.tolist() for name, array in arrays.items()}, argument)
+    if not long:
+        return given, []
+    values = arrays[long.column_of(quantity)][long.rows]
+    return dict(zip(long.strategies, values.T, strict=True)), long.draws
+
+
 def _read_options(given: Any, argument: str, notes: list[str]) -> Columns:
     table = read_columns(given, argument)
-    numbering = table.row_numbers()
-    if not numbering.any() or numbering.all():
+    columns = zip(table.layout.names, table.values.T, strict=True)
+    left_out = table.row_numbers() | [_is_a_setting(*column, argument) for column in columns]
+    if not left_out.any() or left_out.all():
         return table
-    names = table.layout.select(np.flatnonzero(numbering)).names
-    notes.append(f"In {argument}, {list(names)} is read as row numbers, and not as an option.")
-    return table.select(np.flatnonzero(~numbering))
+    names = table.layout.select(np.flatnonzero(left_out)).names
+    notes.append(
+        f"In {argument}, {list(names)} is read as row numbers or a setting, and no option."
+    )
+    return table.select(np.flatnonzero(~left_out))
 
 
-def _paired(costs: Columns, effects: Layout, concerns: list[str]) -> Columns:
+def _is_a_setting(name: str, values: Array, argument: str) -> bool:
+    """Whether a column holds seeds, or the willingness to pay that the table is for."""
+    key, varies = name_key(name), bool(np.ptp(values))
+    if _WTP.fullmatch(key) and varies:
+        raise ValueError(f"{argument} has several values of {name!r}. Keep the rows for one.")
+    is_price = bool(_WTP.fullmatch(key)) or (key in ("lambda", "threshold") and not varies)
+    return is_price or (is_seed(name) and not (values % 1).any())
+
+
+def _paired(costs: Columns, effects: Layout) -> Columns:
     own = costs.layout
     if own.dim != effects.dim:
         raise ValueError(
@@ -119,10 +157,5 @@ def _paired(costs: Columns, effects: Layout, concerns: list[str]) -> Columns:
             "Give one column for each option in both."
         )
     if own.named and effects.named:
-        if order := pair_labels(effects.names, own.names, "costs"):
-            return costs.select(np.array(order))
-        concerns.append(
-            f"The costs, {list(own.names)}, and the effects, {list(effects.names)}, have unrelated "
-            "names, so they are paired in that order. Give them the same names."
-        )
+        return costs.select(np.array(pair_options(effects.names, own.names)))
     return costs

@@ -1,6 +1,6 @@
 """A user's simulated trial: its sizes, its summaries, and the choices that they lead to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..._arguments import read_rng
 from ..._arrays.columns import Columns
+from ..._arrays.containers import frame_columns
 from ..._arrays.layout import Layout
 from ..._arrays.reading import as_floats, read_columns
 from ..._results.estimate import Estimate
@@ -78,7 +79,8 @@ class Trials:
                 f"trial failed for size {size} with {type(error).__name__}: {error}. It must take "
                 "(x, size, rng), with x for many rows at once."
             ) from error
-        shape = (len(x),) if hasattr(result, "keys") else np.shape(np.asarray(result, object))
+        is_table = isinstance(result, Mapping) or frame_columns(result, "The result of trial")
+        shape = (len(x),) if is_table else np.shape(np.asarray(result, object))
         if (
             len(shape) not in (1, 2)
             or shape[0] != len(x)

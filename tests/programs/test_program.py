@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import os
-import shutil
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -11,12 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import NORMAL, ROOT, UNIT, assert_right, tolerate_doubt, wave_mean
-from scipy import integrate, stats
+from helpers import NORMAL, UNIT, assert_right, tolerate_doubt, wave_mean
 
 import condquad as cq
 from condquad._cli.app import main
-from condquad._study.result_files import read_results
 
 SOLVER = """
 import json, sys
@@ -93,37 +90,6 @@ def test_labels_stay_text():
     assert not list(Path().rglob("hit"))
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "expected"),
-    [
-        ("r.json", '{"a": {"b": 1.5}, "f": [[1, 2], [3, 4]]}', {"a.b": 1.5, "f": [[1, 2], [3, 4]]}),
-        ("r.json", "[1.5, 2]", [1.5, 2]),
-        ("r.csv", "peak,mean\n1.5,2\n", {"peak": 1.5, "mean": 2}),
-        ("r.csv", "Run 7\n\ntime;u\n0;1,5\n1;2,25\n", {"time": [0, 1], "u": [1.5, 2.25]}),
-        ("r.csv", "name,value\npeak,1.5\nlow,2\n", {"peak": 1.5, "low": 2}),
-        ("r.txt", "peak = 1.5D+00\nlow = 2\n", {"peak": 1.5, "low": 2}),
-        ("r.txt", "peak=1.5\n", {"peak": 1.5}),
-        ("r.dat", " 1.5  2\n 3  4\n", [[1.5, 2], [3, 4]]),
-        ("r.csv", "1.5,2\n3.5,4\n", [[1.5, 2], [3.5, 4]]),
-        ("r.dat", "1.5\n", 1.5),
-    ],
-)
-def test_results_as_programs_write_them(name, text, expected):
-    Path(name).write_text(text)
-    np.testing.assert_equal(read_results(Path(name)), expected)
-
-
-@pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
-def test_ngspice():
-    circuit = ROOT / "examples" / "filter.cir"
-    program = cq.Program("ngspice -b filter.cir", templates=circuit, results="gain.txt")
-    posterior = cq.parametric(
-        program, {"r": stats.uniform(900, 200)}, {"hertz": stats.uniform(50, 300)}, budget=24, rng=0
-    )
-    exact = integrate.quad(lambda r: np.hypot(1, 2e-6 * np.pi * 200 * r) ** -1 / 200, 900, 1100)[0]
-    assert posterior["gain"]({"hertz": 200}).mean == pytest.approx(exact, abs=1e-4)
-
-
 # The job script is gone once sbatch returns, and scancel must reach the worker itself.
 SBATCH = """#!/bin/sh
 worker=$(grep dask_worker "$1")
@@ -132,6 +98,7 @@ echo "Submitted batch job $!"
 """
 
 
+@pytest.mark.slow
 @tolerate_doubt
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
 @pytest.mark.filterwarnings(

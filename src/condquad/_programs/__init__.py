@@ -1,0 +1,1 @@
+"""External programs as f: their commands, folders, processes and results."""
