@@ -39,21 +39,21 @@ oldest: | $(BIN)/python
 	.venv/oldest/bin/pytest -n 2 -W ignore::DeprecationWarning -W ignore::FutureWarning
 
 experiments: .venv/.peers
-	$(PEERS)/python benchmarks/experiments.py
+	$(PEERS)/python -m benchmarks.reports.experiments
 
 benchmarks: .venv/.peers
-	$(PEERS)/python benchmarks/accuracy.py
-	$(PEERS)/python benchmarks/existing_runs.py
-	$(PEERS)/python benchmarks/decisions.py
-	$(PEERS)/python benchmarks/value.py
-	$(PEERS)/python benchmarks/priors.py
-	$(PEERS)/python benchmarks/shapes.py
-	$(PEERS)/python benchmarks/inputs.py
-	$(PEERS)/python benchmarks/simulators.py
-	$(PEERS)/python benchmarks/questions.py
-	$(PEERS)/python benchmarks/ladders.py
-	$(PEERS)/python benchmarks/gallery.py
-	$(PEERS)/python benchmarks/speed.py
+	$(PEERS)/python -m benchmarks.reports.accuracy
+	$(PEERS)/python -m benchmarks.reports.existing_runs
+	$(PEERS)/python -m benchmarks.reports.decisions
+	$(PEERS)/python -m benchmarks.reports.value
+	$(PEERS)/python -m benchmarks.reports.priors
+	$(PEERS)/python -m benchmarks.reports.shapes
+	$(PEERS)/python -m benchmarks.reports.inputs
+	$(PEERS)/python -m benchmarks.reports.simulators
+	$(PEERS)/python -m benchmarks.reports.questions
+	$(PEERS)/python -m benchmarks.reports.ladders
+	$(PEERS)/python -m benchmarks.reports.gallery
+	$(PEERS)/python -m benchmarks.reports.speed
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

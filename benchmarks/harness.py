@@ -9,15 +9,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import awkward
 import numpy as np
-import reference
 from rich.console import Console
 from rich.progress import track
 from scipy import stats
 
 import condquad as cq
-from condquad._results.estimate import half_width
+from benchmarks.problems import awkward, reference
 
 DATA = Path(os.environ.get("CONDQUAD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SETS = {
@@ -86,16 +84,29 @@ def named_questions(name):
 
 @dataclass(frozen=True)
 class Trial:
-    """Errors and 95% half-widths of one estimate, at one or more points."""
+    """Errors of one estimate at one or more points, and its 95% interval less the truth."""
 
     errors: np.ndarray
-    half_widths: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
     seconds: float = 0.0
 
     @classmethod
     def of(cls, estimate, truth, seconds=0.0):
-        mean, std = (first_output(np.atleast_1d(a)) for a in (estimate.mean, estimate.std))
-        return cls(mean - truth, half_width(0.95) * std, seconds)
+        columns = (estimate.mean, *estimate.interval())
+        return cls(*(first_output(np.atleast_1d(column)) - truth for column in columns), seconds)
+
+    @classmethod
+    def symmetric(cls, errors, half_widths):
+        return cls(errors, errors - half_widths, errors + half_widths)
+
+    @property
+    def half_widths(self):
+        return (self.high - self.low) / 2
+
+    @property
+    def covered(self):
+        return (self.low <= 0) & (self.high >= 0)
 
 
 def trial(name, budget, seed, options):
@@ -120,7 +131,7 @@ class Score:
     @classmethod
     def of(cls, trials):
         error = np.median([rms(t.errors) for t in trials])
-        inside = np.concatenate([np.abs(t.errors) <= t.half_widths for t in trials])
+        inside = np.concatenate([t.covered for t in trials])
         width = np.median([rms(t.half_widths) for t in trials]) / (1.96 * error)
         return cls(error, inside.mean(), width, np.mean([t.seconds for t in trials]))
 

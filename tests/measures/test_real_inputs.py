@@ -1,6 +1,5 @@
 """Tables, copulas, labels and simplices, in x and in θ."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

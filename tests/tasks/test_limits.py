@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import radiata
 from helpers import DATA, assert_right, needs_data
 
 import condquad as cq
+from benchmarks.problems import radiata
 
 H = 0.5 ** np.arange(1, 6)
 T = np.linspace(0, 1, 16) ** 5

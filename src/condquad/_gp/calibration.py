@@ -14,7 +14,7 @@ from .._types import Array, Indices
 from .cholesky import Cholesky, add_to_diagonal
 from .kriging import Kriging, inner
 
-# These shares, and the two constants below, were set on benchmarks/awkward.py's DEVELOPMENT
+# These shares, and the two constants below, were set on benchmarks/problems/awkward.py's DEVELOPMENT
 # half and the reference problems. docs/method.md explains them.
 _SINGLE, _QUARTERS, _OUTERMOST, _AS_STATED = 0.42, 0.43, 0.05, 0.1
 _MARGIN = 1.7

@@ -39,7 +39,7 @@ from .two_stage.stein import WhitenedDraws, integrate_draws
 METHODS = ("auto", "joint", "two-stage")
 MIN_RUNS = 4
 _KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
-# On the joint model's variances, from `benchmarks/accuracy.py margin`. It fades with few runs.
+# On the joint model's variances, from `benchmarks/reports/accuracy.py margin`. It fades with few runs.
 MARGIN, _FEW_RUNS = 0.8, 16
 _DRAFTED = 4  # as many surrogates as the active design heeds
 _REPLICATED = 8  # runs at each θ from which a group's own spread is worth estimating

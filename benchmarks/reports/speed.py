@@ -10,15 +10,14 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-import baselines
 import numpy as np
-import peers
-from harness import PROBLEMS, named_questions, rms, trial
-from publishing import publish, table
 from scipy import linalg, stats
 from scipy.spatial.distance import cdist
 
 import condquad as cq
+from benchmarks.harness import PROBLEMS, named_questions, rms, trial
+from benchmarks.peers import libraries, regressions
+from benchmarks.publishing import publish, table
 from condquad._design.active import ActiveDesign
 from condquad._gp.likelihood import Evaluation, TrainingSet
 from condquad._kernels.kernels import Shape
@@ -64,15 +63,15 @@ def likelihood():
 
 def default_fit():
     problem = PROBLEMS["dose"]
-    theta, x, y = baselines.sobol_runs(problem, 1024, np.random.default_rng(0))
+    theta, x, y = regressions.sobol_runs(problem, 1024, np.random.default_rng(0))
     ours = seconds(lambda: cq.fit(y, theta=theta, x=x, x_dist=problem.x_dist)(100.0), 3)
-    theirs = seconds(lambda: baselines.gaussian_process(np.column_stack([x, theta]), y))
+    theirs = seconds(lambda: regressions.gaussian_process(np.column_stack([x, theta]), y))
     yield "Default `fit` of 1,024 runs of `dose`", "One scikit-learn fit", ours, theirs
 
 
 def under_load():
     problem = PROBLEMS["dose"]
-    theta, x, y = baselines.sobol_runs(problem, 2000, np.random.default_rng(0))
+    theta, x, y = regressions.sobol_runs(problem, 2000, np.random.default_rng(0))
 
     def job():
         cq.fit(y - 0.5, theta=theta, x=x, x_dist=problem.x_dist)(100.0)
@@ -93,7 +92,7 @@ def whole_call():
         problem, thetas = PROBLEMS[name], named_questions(name)[0]
         ours += trial(name, 256, 0, {}).seconds
         theirs += seconds(
-            partial(baselines.emulator, problem, 256, thetas, np.random.default_rng(0))
+            partial(regressions.emulator, problem, 256, thetas, np.random.default_rng(0))
         )
     yield (
         "`parametric` at 256 runs, on the 8 reference problems",
@@ -117,7 +116,7 @@ def _fit_shared(theta, x, y):
 def shared_nodes():
     theta, x, y = _shared_grid(1000, 256)
     ours = seconds(lambda: _fit_shared(theta, x, y), 3)
-    theirs = 50 * seconds(lambda: [peers.emukit(x, row) for row in y[::50]])
+    theirs = 50 * seconds(lambda: [libraries.emukit(x, row) for row in y[::50]])
     yield "Two-stage, shared nodes, T = 1,000, N = 256", "Emukit at each θ (20 timed)", ours, theirs
 
 
@@ -237,7 +236,7 @@ def _large(kind, runs):
     problem, (thetas, truth), rng = PROBLEMS[name], named_questions(name), np.random.default_rng(0)
     if call == "fit":
         theta, x, y = (
-            baselines.groups(problem, *((100, runs // 100) if grouped else (runs, 1)), rng)
+            regressions.groups(problem, *((100, runs // 100) if grouped else (runs, 1)), rng)
             if grouped or callable(problem.x_dist)
             else _drawn(problem, runs, rng)
         )

@@ -7,10 +7,10 @@ import time
 import warnings
 
 import numpy as np
-from publishing import publish, short, table
 from scipy import stats
 
 import condquad as cq
+from benchmarks.publishing import publish, short, table
 
 DAYS, BUDGET, SEEDS = 365, 256, range(3)
 INPUTS = {
@@ -104,7 +104,7 @@ def cost(values):
 
 
 def cost_alone(values):
-    printed = subprocess.check_output([sys.executable, __file__, str(values)], text=True)
+    printed = subprocess.check_output([sys.executable, "-m", __spec__.name, str(values)], text=True)
     return list(map(float, printed.split()))
 
 

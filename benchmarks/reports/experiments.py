@@ -3,9 +3,7 @@
 import sys
 import time
 
-import comparisons
-import pictures
-import statistical
+from benchmarks.reports import comparisons, pictures, statistical
 
 EXPERIMENTS = [
     comparisons.runs,

@@ -6,8 +6,6 @@ Each takes (problem, budget, thetas, rng) and returns its estimates at `thetas`.
 from math import isqrt
 
 import numpy as np
-from harness import dimension, first_output, probabilities, quantiles
-from peers import sparse_chaos
 from scipy import special, stats
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.kernel_ridge import KernelRidge
@@ -15,6 +13,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+
+from benchmarks.harness import dimension, first_output, probabilities, quantiles
+from benchmarks.peers.libraries import sparse_chaos
 
 
 def uniforms(count, dim, rng, quasi):

@@ -8,13 +8,14 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from baselines import gaussian_process
-from harness import Score, Trial, rms, run_all
-from publishing import DOCS, publish, short, table
 from scipy import special, stats
-from value import gam
 
-SCRIPTS = Path(__file__).parent.parent / "examples" / "gallery"
+from benchmarks.harness import Score, Trial, rms, run_all
+from benchmarks.peers.regressions import gaussian_process
+from benchmarks.publishing import DOCS, publish, short, table
+from benchmarks.reports.value import gam
+
+SCRIPTS = Path(__file__).parents[2] / "examples" / "gallery"
 sys.path.insert(0, str(SCRIPTS))
 SEEDS = range(10)
 script = cache(importlib.import_module)

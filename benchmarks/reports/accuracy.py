@@ -4,12 +4,12 @@ import sys
 from functools import partial
 
 import numpy as np
-import rivals
-from harness import PROBLEMS, SETS, Score, Trial, by_case, named_questions, rms, trial
-from publishing import publish, short, table
 from scipy import stats
 
 import condquad as cq
+from benchmarks.harness import PROBLEMS, SETS, Score, Trial, by_case, named_questions, rms, trial
+from benchmarks.peers import rivals
+from benchmarks.publishing import publish, short, table
 from condquad._models import fitting
 
 # Median errors at 256 runs. docs/accuracy.md says how they were measured.
@@ -84,7 +84,9 @@ def margin():
         scores = []
         for (_, runs), each in trials.items():
             ratio = np.sqrt(inflation(value, runs) / inflation(fitting.MARGIN, runs))
-            scores.append(Score.of([Trial(t.errors, ratio * t.half_widths) for t in each]))
+            scores.append(
+                Score.of([Trial.symmetric(t.errors, ratio * t.half_widths) for t in each])
+            )
         cover, width = np.transpose([(score.coverage, score.width) for score in scores])
         print(
             f"MARGIN {value:.1f}: coverage {cover.mean():.3f}, under 0.88 in "

@@ -4,11 +4,11 @@ Defaults were developed on DEVELOPMENT. REPORTING is kept for measuring them.
 """
 
 import numpy as np
-from reference import Problem, mean_by_quantiles
 from scipy import special, stats
-from standard import STANDARD
 
 import condquad as cq
+from benchmarks.problems.reference import Problem, mean_by_quantiles
+from benchmarks.problems.standard import STANDARD
 
 _UNIT = stats.uniform()
 

@@ -3,14 +3,14 @@
 import sys
 from functools import cache
 
-import baselines
 import numpy as np
-from harness import Score, Trial, by_case, rms
-from publishing import publish, short, table
-from reference import HEALTH_COV, HEALTH_MEAN, NESTED, net_benefit
 from scipy import stats
 
 import condquad as cq
+from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.peers import regressions
+from benchmarks.problems.reference import HEALTH_COV, HEALTH_MEAN, NESTED, net_benefit
+from benchmarks.publishing import publish, short, table
 
 HEALTH = stats.multivariate_normal(HEALTH_MEAN, HEALTH_COV)
 # Positions count from 0, so these are inputs (5, 14), (7, 16) and (5, 6, 14, 15).
@@ -28,7 +28,7 @@ def nested(name, method, seed):
         problem.f, problem.x_dist, problem.theta_dist, outer, budget=256, method=method, rng=seed
     )
     quasi = method == "auto"
-    rival = baselines.nested_sampling(
+    rival = regressions.nested_sampling(
         problem, outer, 4096 if quasi else 256, np.random.default_rng(seed), quasi
     )
     return Trial.of(estimate, exact(name)), rival - exact(name)

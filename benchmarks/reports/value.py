@@ -5,12 +5,12 @@ import time
 from functools import cache
 
 import numpy as np
-from harness import Score, Trial, by_case, rms
-from publishing import publish, short, table
-from reference import HEALTH_COV, HEALTH_MEAN, net_benefit
 from scipy import special, stats
 
 import condquad as cq
+from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.problems.reference import HEALTH_COV, HEALTH_MEAN, net_benefit
+from benchmarks.publishing import publish, short, table
 
 HEALTH = stats.multivariate_normal(HEALTH_MEAN, HEALTH_COV)
 SIZES = (10, 50, 250)

@@ -4,13 +4,13 @@ import sys
 import time
 from functools import cache
 
-import baselines
 import numpy as np
-from harness import Score, Trial, by_case, rms
-from publishing import publish, short, table
 from scipy import optimize, special, stats
 
 import condquad as cq
+from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.peers import regressions
+from benchmarks.publishing import publish, short, table
 
 NODES, WEIGHTS = special.roots_hermitenorm(80)
 WEIGHTS = WEIGHTS / WEIGHTS.sum()
@@ -177,7 +177,7 @@ def tail(seed):
     posterior = cq.parametric(stress, [NORMAL] * 4, UNIT, budget=256, rng=seed)
     z = normals(256, seed, 5)
     z[:, 4] = special.ndtr(z[:, 4])
-    peer = baselines.gaussian_process(z, stress(z, z[:, 4]))(
+    peer = regressions.gaussian_process(z, stress(z, z[:, 4]))(
         np.c_[normals(2**16, seed), np.full(2**16, 0.5)]
     )
     return Trial.of(posterior.outcome(0.5).probability(above=limit), 0.01), (
@@ -222,7 +222,7 @@ def regret(seed):
         study.optimize(mean, n_trials=budget // repeats)
         # The trial that a regression favours, since the least result is partly luck.
         tried = np.array([list(trial.params.values()) for trial in study.trials])
-        fitted = baselines.gaussian_process(tried, [trial.value for trial in study.trials])(tried)
+        fitted = regressions.gaussian_process(tried, [trial.value for trial in study.trials])(tried)
         found.append(tried[fitted.argmin()])
     return [smoothed_branin(theta) - smoothed_branin(truth("robust optimum")) for theta in found]
 

@@ -5,13 +5,13 @@ import sys
 import time
 from functools import cache
 
-import baselines
 import numpy as np
-from harness import Score, Trial, by_case, rms, run_all
-from publishing import publish, short, table
 from scipy import special, stats
 
 import condquad as cq
+from benchmarks.harness import Score, Trial, by_case, rms, run_all
+from benchmarks.peers import regressions
+from benchmarks.publishing import publish, short, table
 
 THETAS, THETA_DIST, SEEDS = np.linspace(0.55, 1.95, 8), stats.uniform(0.5, 1.5), range(5)
 MARGINALS = [
@@ -81,7 +81,7 @@ def _against_emulator(name, seed):
     f, x_dist, truth, rows = case(name)
     ours = Trial.of(cq.parametric(f, x_dist, THETA_DIST, budget=256, rng=seed)(THETAS), truth)
     x, theta = rows[256 * seed : 256 * (seed + 1)], THETA_DIST.ppf(_sobol(256, 1, seed)[:, 0])
-    predict = baselines.gaussian_process(np.c_[x, theta], f(x, theta))
+    predict = regressions.gaussian_process(np.c_[x, theta], f(x, theta))
     emulated = [predict(np.c_[rows, np.full(len(rows), t)]).mean() for t in THETAS]
     x = rows[np.random.default_rng(seed).choice(len(rows), 256)]
     return ours, rms(emulated - truth), rms([f(x, t).mean() for t in THETAS] - truth)

@@ -1,8 +1,9 @@
 """Standard test functions of uncertainty quantification, each with one input playing θ."""
 
 import numpy as np
-from reference import Problem
 from scipy import stats
+
+from benchmarks.problems.reference import Problem
 
 
 def _box(ranges):

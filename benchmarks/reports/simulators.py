@@ -2,13 +2,13 @@
 
 from functools import cache
 
-import baselines
 import numpy as np
-from harness import Score, Trial, by_case, rms
-from publishing import publish, short, table
 from scipy import stats
 
 import condquad as cq
+from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.peers import regressions
+from benchmarks.publishing import publish, short, table
 
 
 def inventory(z, stock):
@@ -57,7 +57,9 @@ def _trials(name, seed):
         for g, x_dist in ((f, cq.Draws(shape)), (closed, cq.Seed()))
     )
     theta = dist.ppf(stats.qmc.Sobol(1, rng=seed).random(256)[:, 0])
-    peer = baselines.gaussian_process(theta, closed(256 * seed + np.arange(256), theta), noise=0.5)
+    peer = regressions.gaussian_process(
+        theta, closed(256 * seed + np.arange(256), theta), noise=0.5
+    )
     return opened, black_box, peer(thetas) - truth
 
 

@@ -4,12 +4,12 @@ from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
-from harness import PROBLEMS, Score, Trial, by_case, named_questions, rms
-from publishing import panels, publish, save, table
 from scipy import stats
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import condquad as cq
+from benchmarks.harness import PROBLEMS, Score, Trial, by_case, named_questions, rms
+from benchmarks.publishing import panels, publish, save, table
 from condquad._gp import calibration as corrections
 from condquad._models import fitting, joint
 from condquad._models.two_stage import stage_one

@@ -4,11 +4,11 @@ The posterior of τ is one-dimensional, so the truth is a quadrature, and draws 
 """
 
 import numpy as np
-from harness import Score, Trial, by_case, rms
-from publishing import publish, short, table
 from scipy import signal, special, stats
 
 import condquad as cq
+from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.publishing import publish, short, table
 
 EFFECTS = np.array([28, 8, -3, 7, -1, 1, 18, 12.0])
 ERRORS = np.array([15, 10, 16, 11, 9, 11, 10, 18.0])

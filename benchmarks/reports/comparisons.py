@@ -2,15 +2,23 @@
 
 from functools import partial
 
-import baselines
 import numpy as np
-import peers
-from harness import PROBLEMS, Score, Trial, by_case, first_output, named_questions, questions, rms
-from publishing import panels, publish, save, short, table
-from reference import NESTED, Problem, linear
 from scipy import stats
 
 import condquad as cq
+from benchmarks.harness import (
+    PROBLEMS,
+    Score,
+    Trial,
+    by_case,
+    first_output,
+    named_questions,
+    questions,
+    rms,
+)
+from benchmarks.peers import libraries, regressions
+from benchmarks.problems.reference import NESTED, Problem, linear
+from benchmarks.publishing import panels, publish, save, short, table
 
 
 def _ours(problem, budget, thetas, rng, method):
@@ -22,12 +30,12 @@ def _ours(problem, budget, thetas, rng, method):
 METHODS = {
     "condquad": partial(_ours, method="auto"),
     "condquad, two-stage": partial(_ours, method="two-stage"),
-    "Emulator": baselines.emulator,
-    "QMC + GP": baselines.qmc_gp,
-    "Kernel regression": baselines.kernel_regression,
-    "Least-squares MC": baselines.least_squares,
-    "Importance sampling": baselines.importance_sampling,
-    "Monte Carlo": baselines.monte_carlo,
+    "Emulator": regressions.emulator,
+    "QMC + GP": regressions.qmc_gp,
+    "Kernel regression": regressions.kernel_regression,
+    "Least-squares MC": regressions.least_squares,
+    "Importance sampling": regressions.importance_sampling,
+    "Monte Carlo": regressions.monte_carlo,
 }
 
 
@@ -92,8 +100,10 @@ def _integral(name, method, budget, seed):
     if method == "condquad":
         return Trial.of(cq.integrate(f, [stats.norm()] * 2, budget=budget, rng=seed), truth)
     x = stats.norm.ppf(stats.qmc.Sobol(2, rng=seed).random(budget))
-    mean, half = peers.emukit(x, f(x)) if method == "Emukit" else peers.qmcpy(f, 2, budget, seed)
-    return Trial(np.array([mean - truth]), np.array([half]))
+    mean, half = (
+        libraries.emukit(x, f(x)) if method == "Emukit" else libraries.qmcpy(f, 2, budget, seed)
+    )
+    return Trial.symmetric(np.array([mean - truth]), np.array([half]))
 
 
 def integrals():
@@ -142,9 +152,9 @@ def _nested(problem, outer, budget, rng, method):
 NESTED_METHODS = {
     "condquad": partial(_nested, method="auto"),
     "condquad, two-stage": partial(_nested, method="two-stage"),
-    "Nested QMC": partial(baselines.nested_sampling, quasi=True),
-    "Nested MC": partial(baselines.nested_sampling, quasi=False),
-    "Multilevel MC": baselines.multilevel,
+    "Nested QMC": partial(regressions.nested_sampling, quasi=True),
+    "Nested MC": partial(regressions.nested_sampling, quasi=False),
+    "Multilevel MC": regressions.multilevel,
 }
 
 

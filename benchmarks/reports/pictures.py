@@ -3,10 +3,10 @@
 import re
 
 import numpy as np
-from harness import PROBLEMS
-from publishing import DOCS, panels, save
 
 import condquad as cq
+from benchmarks.harness import PROBLEMS
+from benchmarks.publishing import DOCS, panels, save
 
 
 def _band(ax, at, estimate, label):

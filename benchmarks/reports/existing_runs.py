@@ -2,14 +2,14 @@
 
 import sys
 
-import baselines
 import numpy as np
-import radiata
-from harness import DATA, PROBLEMS, Score, Trial, by_case, named_questions, rms
-from publishing import publish, short, table
 from scipy import interpolate, signal, stats
 
 import condquad as cq
+from benchmarks.harness import DATA, PROBLEMS, Score, Trial, by_case, named_questions, rms
+from benchmarks.peers import regressions
+from benchmarks.problems import radiata
+from benchmarks.publishing import publish, short, table
 
 
 def _score(name, theta, x):
@@ -20,11 +20,11 @@ def _score(name, theta, x):
 
 
 def stein(name, seed):
-    theta, x, y = baselines.groups(PROBLEMS[name], 16, 16, np.random.default_rng(seed))
+    theta, x, y = regressions.groups(PROBLEMS[name], 16, 16, np.random.default_rng(seed))
     score = np.concatenate([_score(name, *pair) for pair in zip(theta, x, strict=True)])
     thetas, truth = named_questions(name)
     posterior = cq.fit(y.ravel(), theta=theta.repeat(16, axis=0), x=np.concatenate(x), score=score)
-    return Trial.of(posterior(thetas), truth), baselines.gaussian_process(theta, y.mean(axis=1))(
+    return Trial.of(posterior(thetas), truth), regressions.gaussian_process(theta, y.mean(axis=1))(
         thetas
     ) - truth
 

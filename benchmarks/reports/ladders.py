@@ -4,11 +4,11 @@ import sys
 from functools import cache
 
 import numpy as np
-from harness import Score, Trial, by_case, rms
-from publishing import publish, short, table
 from scipy import stats
 
 import condquad as cq
+from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.publishing import publish, short, table
 
 
 def pendulum(x, push):

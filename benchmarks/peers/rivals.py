@@ -1,6 +1,6 @@
 """Measure the peers on the awkward problems, and keep their errors in rivals.json.
 
-python benchmarks/rivals.py [NAME ...]
+python -m benchmarks.peers.rivals [NAME ...]
 """
 
 import json
@@ -9,23 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from harness import PROBLEMS, SETS, by_case, named_questions, rms
 
 import condquad as cq
+from benchmarks.harness import PROBLEMS, SETS, by_case, named_questions, rms
 
 FILE = Path(__file__).with_name("rivals.json")
 PEERS = ("qmc_gp", "emulator", "chaos")
 
 
 def _error(name, peer, seed):
-    import baselines
+    from benchmarks.peers import regressions
 
     problem, (thetas, truth) = PROBLEMS[name], named_questions(name)
     if isinstance(dist := problem.x_dist, cq.Transform):
         f = problem.f
         problem = replace(problem, f=lambda u, t: f(dist.phi(u, t), t), x_dist=dist.base)
     floats = replace(problem, f=lambda x, t: 1.0 * problem.f(x, t))
-    return rms(getattr(baselines, peer)(floats, 256, thetas, np.random.default_rng(seed)) - truth)
+    return rms(getattr(regressions, peer)(floats, 256, thetas, np.random.default_rng(seed)) - truth)
 
 
 def errors():

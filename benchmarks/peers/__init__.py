@@ -1,0 +1,1 @@
+"""Other methods, each set up as its experts would."""

@@ -1,0 +1,1 @@
+"""Scripts that write the tables and figures of the docs."""
