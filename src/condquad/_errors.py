@@ -74,7 +74,9 @@ def warn(message: str) -> None:
     """Issue a ReliabilityWarning that points at the user's own line."""
     if MUTED.get():
         return
-    level, frame = 1, inspect.currentframe()
+    level = 1
+    frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(("condquad.", "contextlib")):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(message, ReliabilityWarning, stacklevel=level)

@@ -90,7 +90,8 @@ class Layout:
             yield entry, slice(start, start := start + prod(entry[1]))
 
     def select(self, columns: Iterable[Any]) -> "Layout":
-        chosen, labels = list(columns), dict(self.labels)
+        chosen = list(columns)
+        labels = dict(self.labels)
         kept = tuple((new, labels[old]) for new, old in enumerate(chosen) if old in labels)
         return replace(Layout.of_names("vector", (self.names[j] for j in chosen)), labels=kept)
 
@@ -100,7 +101,8 @@ class Layout:
 
     def renumbered(self, rows: Array, source: "Layout") -> Array:
         """Rows that number their labels as `source` does, with this layout's numbers."""
-        rows, labels = rows.copy(), dict(self.labels)
+        rows = rows.copy()
+        labels = dict(self.labels)
         for column, theirs in source.labels:
             numbers = np.array([labels[column].index(label) for label in theirs])
             rows[:, column] = numbers[rows[:, column].astype(int)]
@@ -115,7 +117,8 @@ class Layout:
 
     def present(self, rows: Array) -> Any:
         """(n, d), or one row (d,), in the declared form. A copy, as f may write into it."""
-        labels, random = dict(self.labels), dict(self.random)
+        labels = dict(self.labels)
+        random = dict(self.random)
 
         def part(columns: slice, shape: tuple[int, ...]) -> Any:
             values = rows[..., columns].copy()

@@ -44,10 +44,12 @@ class LongTable:
         if not (strategy := _strategy_column(columns)):
             _check_one_row_a_draw(columns, argument)
             return None
-        keys, used = [strategy], np.arange(len(columns[strategy]))
+        keys = [strategy]
+        used = np.arange(len(columns[strategy]))
         if category := next((name for name in columns if name_key(name) == "category"), None):
             totals = np.flatnonzero([str(cell).lower() == "total" for cell in columns[category]])
-            keys, used = [*keys, category], totals if len(totals) else used
+            keys = [*keys, category]
+            used = totals if len(totals) else used
         strategies, which = _levels(
             [columns[strategy][row] for row in used.tolist()], by_value=False
         )
@@ -129,7 +131,8 @@ def _levels(cells: Sequence[Any], by_value: bool) -> tuple[list[str], Indices]:
 
 def _draw_column(columns: Mapping[str, Sequence[Any]], strategy: str) -> str | None:
     """Its labels recur. Under an unknown heading they must be the numbers from 0 or 1."""
-    count, arms = len(columns[strategy]), len(set(columns[strategy]))
+    count = len(columns[strategy])
+    arms = len(set(columns[strategy]))
     numbered = []
     for name, cells in columns.items():
         if name == strategy or not 1 < len(distinct := set(cells)) < count:
@@ -146,7 +149,8 @@ def _strategy_column(columns: Mapping[str, Sequence[Any]]) -> str | None:
     """A few labels that recur. An option may be called "treatment", so a heading is not enough."""
     found = []
     for name, cells in columns.items():
-        distinct, key = set(cells), name_key(name)
+        distinct = set(cells)
+        key = name_key(name)
         if not 1 < len(distinct) <= min(len(cells) // 2, _MOST_STRATEGIES) or key == "chain":
             continue
         labels = list(map(_label, distinct))
@@ -155,7 +159,8 @@ def _strategy_column(columns: Mapping[str, Sequence[Any]]) -> str | None:
         } <= {"true", "false"}
         if not (is_text or all(map(str.isdigit, labels))) or _DRAW.fullmatch(key):
             continue
-        titled, draw = bool(_STRATEGY.fullmatch(key)), _draw_column(columns, name)
+        titled = bool(_STRATEGY.fullmatch(key))
+        draw = _draw_column(columns, name)
         crossed = draw and len(set(zip(cells, columns[draw], strict=True))) == len(cells)
         crossed = crossed and len(distinct) * len(set(columns[str(draw)])) == len(cells)
         if titled and (is_text or draw or re.search(r"strateg|id$", key)):

@@ -53,7 +53,8 @@ def read_output_table(given: Any, argument: str) -> Columns:
         runs = max(len(array) for array in arrays.values() if array.ndim)
         values, layout = _side_by_side(arrays, runs, argument)
     elif (whole := read(given, argument)[0]).ndim > 2 and not isinstance(given, Mapping):
-        arrays, (values, layout) = {"": whole}, read_outputs(whole, len(whole), argument)
+        arrays = {"": whole}
+        (values, layout) = read_outputs(whole, len(whole), argument)
     else:
         return read_columns(given, argument)
     for name, array in arrays.items():

@@ -77,7 +77,8 @@ def read_points(given: Any, argument: str, like: Layout) -> tuple[Array, bool]:
         expected = "a number or (n,)" if like.dim == 1 else f"({like.dim},) or (n, {like.dim})"
         shape = f"shape {rows.shape}"
         if labels and rows.ndim > 2:
-            shape, expected = f"entries of shape {rows.shape[:-1]}", "(n,) under each name"
+            shape = f"entries of shape {rows.shape[:-1]}"
+            expected = "(n,) under each name"
         grid = ". Flatten each array of a grid with .ravel()" if rows.ndim > 1 else ""
         raise ValueError(
             f"{argument} has {shape}, but each point holds {like.dim} value(s): "
@@ -92,8 +93,11 @@ def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int,
     found = _entries(given, argument, None)
     named = found and all(isinstance(key, str) for key in found)
     check_same_order(found or {})
-    columns, entries, labels = list[Array](), list[Entry](), dict[int, Any]()
-    integers, start = set[int](), 0
+    columns = list[Array]()
+    entries = list[Entry]()
+    labels = dict[int, Any]()
+    integers = set[int]()
+    start = 0
     for key, column in found.items() if found and named else [(None, given)]:
         column = unwrapped(column)
         cells = np.asarray(column) if key or not found else read(given, argument)[0]
@@ -122,7 +126,8 @@ def _words(cells: Any) -> tuple[str, ...]:
 
 
 def _codes(given: Any, labels: tuple[Any, ...], argument: str) -> Array:
-    cells, codes = np.asarray(given, dtype=object), {label: i for i, label in enumerate(labels)}
+    cells = np.asarray(given, dtype=object)
+    codes = {label: i for i, label in enumerate(labels)}
     found = [codes.get(c, -1) if isinstance(c, Hashable) else -1 for c in cells.ravel().tolist()]
     if -1 in found:
         row = found.index(-1)

@@ -13,7 +13,9 @@ from .._types import Array
 
 SEEDS = 2**31
 _MOST_STREAMS = 4  # more, as of agents, act through their slowest sums too
-_MOST_KEPT, _MOST_EACH = 16, 8  # coefficients that a few hundred runs can still tell apart
+# Coefficients that a few hundred runs can still tell apart.
+_MOST_KEPT = 16
+_MOST_EACH = 8
 
 
 def kept(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -44,7 +46,8 @@ def expand(rows: Array, shape: tuple[int, ...]) -> Array:
     """(..., coefficients and seed) to (..., *shape)."""
     from scipy import fft, special
 
-    (streams, each), batch = kept(shape), rows.shape[:-1]
+    (streams, each) = kept(shape)
+    batch = rows.shape[:-1]
     counters = (rows[..., -1:].astype(np.uint64) << np.uint64(32)) + np.arange(
         1, prod(shape) + 1, dtype=np.uint64
     )
@@ -58,7 +61,8 @@ def compress(draws: Array, shape: tuple[int, ...]) -> Array:
     """The coefficients of these draws, with a seed that only tells them apart."""
     from scipy import fft
 
-    (streams, each), batch = kept(shape), draws.shape[: -len(shape)]
+    (streams, each) = kept(shape)
+    batch = draws.shape[: -len(shape)]
     table = draws.reshape(*batch, prod(shape[:-1]), shape[-1])
     slow = np.asarray(fft.dctn(table, axes=_axes(shape), norm="ortho"))[..., :streams, :each]
     return np.concatenate([slow.reshape(*batch, -1), seeds_from(table[..., 0, :1])], axis=-1)

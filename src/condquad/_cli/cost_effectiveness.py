@@ -19,7 +19,8 @@ from .report import Section
 
 def frontier(effects: Array, costs: Array) -> tuple[list[int], list[str]]:
     """The options that are best at some price, cheapest first, and each option's standing."""
-    standing, kept = ["on the frontier"] * len(costs), list[int]()
+    standing = ["on the frontier"] * len(costs)
+    kept = list[int]()
 
     def steeper(first: int, second: int, third: int) -> bool:
         rise, run = (own[[second, third]] - own[[first, second]] for own in (costs, effects))
@@ -38,8 +39,10 @@ def frontier(effects: Array, costs: Array) -> tuple[list[int], list[str]]:
 
 def sections(outcomes: Outcomes, joined: bool) -> list[Section]:
     """Means, ICERs, net benefits and chances. If `joined`, they come as one long table."""
-    (effects, costs), names = map(with_rival, outcomes.tables), outcomes.names
-    error, prices = sampling_error(outcomes.in_order), np.array(outcomes.prices).tolist()
+    (effects, costs) = map(with_rival, outcomes.tables)
+    names = outcomes.names
+    error = sampling_error(outcomes.in_order)
+    prices = np.array(outcomes.prices).tolist()
 
     def means(columns: Array) -> Estimate:
         return Estimate(columns.mean(axis=0), error(columns.T))
@@ -50,7 +53,8 @@ def sections(outcomes: Outcomes, joined: bool) -> list[Section]:
     ]
     found = [Section(["quantity", "option", "standing"], keys, means(np.hstack([costs, effects])))]
     if kept[1:]:
-        rise, run = np.diff(costs[:, kept]), np.diff(effects[:, kept])
+        rise = np.diff(costs[:, kept])
+        run = np.diff(effects[:, kept])
         icer = rise.mean(axis=0) / run.mean(axis=0)
         std = error(((rise - icer * run) / run.mean(axis=0)).T)  # by the delta method
         keys = [["ICER", names[new], names[old]] for old, new in pairwise(kept)]
@@ -65,7 +69,8 @@ def sections(outcomes: Outcomes, joined: bool) -> list[Section]:
         return Estimate(*np.stack([[own.mean, own.std] for own in map(means, tables)], axis=1))
 
     benefit = by_price(price * effects - costs for price in prices)
-    header, best = ["quantity", "option", "wtp", "choice"], benefit.mean.argmax(axis=1)
+    header = ["quantity", "option", "wtp", "choice"]
+    best = benefit.mean.argmax(axis=1)
     keys = [
         [name, p, "best" * int(j == top)]
         for p, top in zip(prices, best, strict=True)
@@ -97,10 +102,13 @@ def draw(outcomes: Outcomes, level: float) -> Any:
     """The plane, against the cheapest option, and the curves: up to twice a single price."""
     from .._plots import panels
 
-    (effects, costs), names = map(with_rival, outcomes.tables), list(map(printable, outcomes.names))
-    prices, base = np.array(outcomes.prices), int(costs.mean(axis=0).argmin())
+    (effects, costs) = map(with_rival, outcomes.tables)
+    names = list(map(printable, outcomes.names))
+    prices = np.array(outcomes.prices)
+    base = int(costs.mean(axis=0).argmin())
     left, right = panels.axes_for(None, 2, 2, (5.0, 4.0))
-    extra_effect, extra_cost = advantages(effects, base), advantages(costs, base)
+    extra_effect = advantages(effects, base)
+    extra_cost = advantages(costs, base)
     over = names.pop(base)
     panels.plane(left, names, extra_effect, extra_cost, prices[len(prices) // 2], over)
     prices = prices if len(prices) > 1 else np.linspace(0, 2 * prices[0] or 1, 101)

@@ -125,10 +125,12 @@ def _groups(sheet: "Sheet", asked: dict[str, list[str]]) -> tuple[dict[str, list
             f"--of {name!r} matches no column that varies. They are {sheet.names[:40]}."
         )
 
-    groups, ranked = dict[str, list[str]](), False
+    groups = dict[str, list[str]]()
+    ranked = False
     for text, names in asked.items():
         if names == [text.strip()] and is_pattern(names[0]):
-            groups, ranked = groups | {name: [name] for name in columns(names[0])}, True
+            groups = groups | {name: [name] for name in columns(names[0])}
+            ranked = True
         else:
             groups[text] = [column for name in names for column in columns(name)]
     return groups, ranked
@@ -151,7 +153,8 @@ def summary(
     from .cost_effectiveness import draw, sections
     from .report import Output
 
-    output, prices = Output(form, out, plot, level, [costs, effects]), _read_prices(wtp or [])
+    output = Output(form, out, plot, level, [costs, effects])
+    prices = _read_prices(wtp or [])
     if not prices:
         raise ValueError("--wtp is missing. Give the willingness to pay, such as --wtp 20000.")
     sheets = [Sheet(costs, decimal).widened("costs"), Sheet(effects, decimal).widened("effects")]

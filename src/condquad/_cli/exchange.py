@@ -32,7 +32,8 @@ def runs_as_csv(store: Store, table: Table) -> str:
 
 def tell_from(store: Store, sheet: Sheet, wanted: list[str]) -> str:
     """Record a table of results, all or nothing, and say what was done."""
-    ids, wanted = _read_ids(store, sheet), with_arrays(sheet, wanted)
+    ids = _read_ids(store, sheet)
+    wanted = with_arrays(sheet, wanted)
     present = _check_inputs(store, sheet, ids, [sheet.require(name) for name in wanted])
     names, layout = _result_columns(store, sheet, wanted, {sheet.require("id"), *present})
     cells = np.array([sheet.text(name, gaps=True) for name in names]).T
@@ -68,9 +69,11 @@ def _read_ids(store: Store, sheet: Sheet) -> list[int]:
 
 def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]) -> list[str]:
     """Compare whichever input columns came back with what was asked, and return their names."""
-    table, names = store.read(), input_names(store)
+    table = store.read()
+    names = input_names(store)
     exact = [name for name in names if name in sheet.names]
-    (theta, x), present = results.layouts(store), []
+    (theta, x) = results.layouts(store)
+    present = []
     labels = dict((theta + x).labels)
     for j, (name, column) in enumerate(
         zip(names, np.hstack([table.theta, table.x]).T, strict=True)
@@ -78,7 +81,8 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]
         found = sheet.find(printable(name))
         if found is None or (found != name and found in exact + outputs):
             continue
-        asked, text = column[ids], sheet.cells(found) if j in labels else sheet.text(found)
+        asked = column[ids]
+        text = sheet.cells(found) if j in labels else sheet.text(found)
         if j in labels:
             changed = label_numbers(sheet, found, labels[j]) != asked
         else:

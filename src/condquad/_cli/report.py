@@ -153,11 +153,14 @@ def _label(key: Label) -> str:
 def report_posterior(
     posterior: Posterior, at: list[str], output: Output, goal: Goal | None
 ) -> None:
-    layout, outputs = posterior._theta, posterior._model.outputs
+    layout = posterior._theta
+    outputs = posterior._model.outputs
     theta = np.array(read_request(layout, at, output) or _default_points(posterior))
-    header, keys = list(layout.names), list(map(layout.cells, theta))
+    header = list(layout.names)
+    keys = list(map(layout.cells, theta))
     if outputs.dim > 1:
-        header, keys = [*header, "output"], [[*key, name] for key in keys for name in outputs.names]
+        header = [*header, "output"]
+        keys = [[*key, name] for key in keys for name in outputs.names]
     sections = [Section(header, keys, posterior(layout.present(theta) if layout.dim else None))]
     try:
         if goal:
@@ -189,7 +192,8 @@ def read_request(theta: Layout, at: list[str], output: Output) -> list[list[floa
 
 
 def _read_point(text: str, theta: Layout) -> list[float]:
-    names, labels = theta.names, dict(theta.labels)
+    names = theta.names
+    labels = dict(theta.labels)
     # Labels go first, since they may hold commas and signs of equality.
     words = sorted({w for own in labels.values() for w in own if isinstance(w, str)}, key=len)[::-1]
     held = [word for word in words if re.search(r"[,=()\[\]]", word)]
@@ -224,7 +228,8 @@ def _default_points(posterior: Posterior) -> Array:
 
     A categorical θ takes each of its labels.
     """
-    measure, seen = posterior._theta_measure, posterior._integral.seen
+    measure = posterior._theta_measure
+    seen = posterior._integral.seen
     dim = seen.shape[1]
     if not dim:
         return seen[:1]

@@ -25,7 +25,8 @@ def _declared(names: dict[str, Any]) -> dict[str, "Layout"]:
     from .._measures.scipy_families import is_function
     from .._study.plan import Problem
 
-    x_dist, theta_dist = names.get("x_dist"), names.get("theta_dist")
+    x_dist = names.get("x_dist")
+    theta_dist = names.get("theta_dist")
     if x_dist is None or (theta_dist is None and (is_function(x_dist) or hasattr(x_dist, "phi"))):
         return {}
     family = Problem.read(x_dist, theta_dist).family
@@ -76,7 +77,8 @@ def fit(
     from .labels import layout_of, with_arrays
     from .report import Output, report_posterior
 
-    output, names = Output(form, out, plot, level, [table, problem]), distributions(problem)
+    output = Output(form, out, plot, level, [table, problem])
+    names = distributions(problem)
     check_goal(goal := names.get("goal"))
     roles = {"y": y, "theta": theta, "x": x, "score": score}
     used = [name for text in roles.values() for name in o.split_names(text)]

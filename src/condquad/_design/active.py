@@ -29,7 +29,10 @@ from .greedy import VarianceReduction, pick_greedily
 # Choosing costs the cube of the runs, and gains little once there are this many.
 MAX_ACTIVE = 1024
 # The cost of a choice grows with each of these, and its quality hardly does.
-_POOL, _POOL_THETA, _TARGETS, _MOST_OUTPUTS = 2048, 256, 64, 4
+_POOL = 2048
+_POOL_THETA = 256
+_TARGETS = 64
+_MOST_OUTPUTS = 4
 # Which picks in turn serve a goal. The others go on learning all of I, so that a wrong first guess
 # is corrected.
 _FOR_GOAL = (1, 1, 1, 1, 0)
@@ -45,7 +48,9 @@ class ActiveDesign:
         aims: Sequence[Functional] = (),
     ) -> None:
         self._aims = aims
-        self._family, self._theta_measure, self._seed = family, theta_measure, seed
+        self._family = family
+        self._theta_measure = theta_measure
+        self._seed = seed
         self._surrogates = [each for _, each in model.surrogates[:_MOST_OUTPUTS]]
         self._leaders = [each.leader() for each in self._surrogates]
         self._stages = [first for _, first in model.stages[:_MOST_OUTPUTS]]
@@ -72,7 +77,8 @@ class ActiveDesign:
         if self._theta_measure.by_value.any() or self._aims:
             return False
         for best, surrogate in zip(self._leaders, self._surrogates, strict=True):
-            y, error = best.coordinates.runs.y, np.sqrt(np.mean(best.process.residuals**2))
+            y = best.coordinates.runs.y
+            error = np.sqrt(np.mean(best.process.residuals**2))
             rough = best.candidate.x_shape <= Shape.MATERN32 or len(np.unique(y)) < len(y) / 2
             if not rough or error < 0.1 or surrogate.doubt(asked) is not None:
                 return False
@@ -80,15 +86,18 @@ class ActiveDesign:
 
     def _balanced(self, asked: Data, count: int) -> Proposal:
         """Groups that continue one Sobol sequence in θ, each stratified in every input."""
-        done, groups = sum(len(rows) == GROUP for rows in asked.groups()), -(-count // GROUP)
+        done = sum(len(rows) == GROUP for rows in asked.groups())
+        groups = -(-count // GROUP)
         points = self._theta_measure.values(sobol_scores(1, done, done + groups, self._seed[:2]))
-        theta, dim = np.repeat(points, GROUP, axis=0)[:count], asked.x.shape[1]
+        theta = np.repeat(points, GROUP, axis=0)[:count]
+        dim = asked.x.shape[1]
         scores = sobol_scores(dim, GROUP * done, GROUP * done + count, [*self._seed[:2], 1])
         measure, at = self._family.at_distinct(theta)
         return Proposal.adaptive(theta, measure.values(scores, at))
 
     def _pool(self, asked: Data, count: int) -> Data:
-        size, seed = max(_POOL, 4 * count), self._seed
+        size = max(_POOL, 4 * count)
+        seed = self._seed
         scores = 1.3 * sobol_scores(self._theta_measure.dim, 0, _POOL_THETA, [*seed, 1])
         theta = self._theta_measure.values(scores)
         theta = focused(self._aims, theta, self._theta_measure, seed) if self._aims else theta
@@ -116,13 +125,11 @@ class ActiveDesign:
             turns: Sequence[int],
             weights: Array | None = None,
         ) -> VarianceReduction:
-            best, places = (
-                surrogate.leader(),
-                [
-                    own if family is self._family else self._seen_by(family, own)
-                    for own in (asked, pool)
-                ],
-            )
+            best = surrogate.leader()
+            places = [
+                own if family is self._family else self._seen_by(family, own)
+                for own in (asked, pool)
+            ]
             nugget = max(best.candidate.nugget(asked), 1e-14 * (len(asked) + count))
             known, offered = ((best.coordinates.locate(r), np.full(len(r), nugget)) for r in places)
             view = (
@@ -138,7 +145,8 @@ class ActiveDesign:
                 emphasis = [1.0, sharp, sharp, sharp]
             # Runs then fall in proportion to the noise's std, without trusting the kernel to
             # carry what quiet regions show into noisy ones.
-            noise, both = best.noise_shape(pool.theta), range(len(emphasis) * len(turns))
+            noise = best.noise_shape(pool.theta)
+            both = range(len(emphasis) * len(turns))
             emphasis = [emphasis[j % len(emphasis)] * turns[j % len(turns)] * noise for j in both]
             if self._seeds and weights is not None and len(theta) == 2:
                 # Pairs at the two points themselves do not rest on how f bends between them.
@@ -161,7 +169,8 @@ class ActiveDesign:
         turns = [1 - turn for turn in _FOR_GOAL] if aimed else [1]
         reductions += [reduction(s, self._family, self._targets, turns) for s in self._surrogates]
         picks = pick_greedily(reductions, count)
-        theta, latent = pool.theta[picks], pool.x[picks]
+        theta = pool.theta[picks]
+        latent = pool.x[picks]
         for j in self._seeds:
             if len(np.unique(asked.x[:, j])) == len(asked):  # pairs show whether sharing helps
                 latent[:, j] = seeds_from(np.arange(count) // 2 + np.pi + self._seed[0] % 2**30)
@@ -171,15 +180,18 @@ class ActiveDesign:
         """A goal may be about another distribution of x, whose inputs may be in another order."""
         if not isinstance(family, Family):
             return runs
-        own, names = family.latent, self._family.latent.names
+        own = family.latent
+        names = self._family.latent.names
         order = own.positions(names, "x") if own.named and self._family.latent.named else None
         measure, at = family.at_distinct(runs.theta)
         return replace(runs, x=runs.x[:, order or slice(None)], measure=measure, at=at)
 
     def _in_groups(self, asked: Data, count: int) -> Proposal:
         """Share out the runs in lots: each starts a new group or enlarges an old one."""
-        groups, measure = asked.groups(), self._theta_measure
-        old, sizes = asked.theta[[rows[0] for rows in groups]], np.array(list(map(len, groups)))
+        groups = asked.groups()
+        measure = self._theta_measure
+        old = asked.theta[[rows[0] for rows in groups]]
+        sizes = np.array(list(map(len, groups)))
         lots = max(count // int(np.median(sizes)), 1)
         lot = count // lots
         new = measure.values(design_scores(measure.dim, _POOL_THETA, [*self._seed, 1]))
@@ -203,7 +215,8 @@ class ActiveDesign:
     def _nodes_for_group(self, asked: Data, point: Array, count: int, seed: list[int]) -> Array:
         assert self._stages[0].kernel is not None
         candidate, coordinates = self._stages[0].kernel
-        measure, size = self._family.at(point[None]), max(256, 2 * count)
+        measure = self._family.at(point[None])
+        size = max(256, 2 * count)
         pool = measure.values(design_scores(measure.dim, size, seed))
         known = asked.x[(asked.theta == point).all(axis=1)]
         started = int(not len(known))  # an unknown mean needs one node before any can be judged
@@ -228,7 +241,8 @@ def _wide_scores(measure: Measure, count: int, seed: list[int]) -> Array:
 
 def _roughness(fitted: FittedCandidate, pool: Array) -> Array | float:
     """How badly the runs nearest to each candidate are predicted, against the average."""
-    surprise, rates = fitted.process.surprise, fitted.kernel.rates
+    surprise = fitted.process.surprise
+    rates = fitted.kernel.rates
     if surprise is None:
         return 1.0
     tree = KDTree(fitted.coordinates.points * rates)
@@ -260,8 +274,10 @@ def _reduction_by_lots(
         scaled: Array = first.variance.mean(axis=1) * first.sizes**2 / amplitude
         return np.asarray(scaled[nearest])
 
-    known, pool = locate(old[0]), locate(offered[0])
+    known = locate(old[0])
+    pool = locate(offered[0])
     known_noise = nugget + variance_at_one_run(known) / old[1] ** 2
     pool_noise = nugget + variance_at_one_run(pool) / ((offered[1] + lot) ** 2 - offered[1] ** 2)
-    have, wanted = (known, known_noise), best.integrals(Target(targets))
+    have = (known, known_noise)
+    wanted = best.integrals(Target(targets))
     return VarianceReduction(best.kernel, have, (pool, pool_noise), wanted, amplitude)

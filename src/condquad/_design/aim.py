@@ -19,14 +19,16 @@ def focused(aims: Sequence[Functional], theta: Array, measure: Measure, seed: li
     if not theta.size or not len(focus := focus[~measure.impossible(focus).any(axis=1)]):
         return theta
     rng = np.random.default_rng(seed)
-    near, pulls = rng.choice(focus, len(theta)), rng.choice(_PULLS, (len(theta), 1))
+    near = rng.choice(focus, len(theta))
+    pulls = rng.choice(_PULLS, (len(theta), 1))
     moved = near + pulls * ~measure.by_value * (theta - near)
     return np.where(np.arange(len(theta))[:, None] % 4, moved, theta)
 
 
 def contributions(aim: Functional) -> Iterator[tuple[Surrogate, Array]]:
     """Each surrogate that matters, with the weights, (r, m), on its standardised integrals."""
-    model, found = aim.integral.model, []
+    model = aim.integral.model
+    found = []
     for columns, surrogate in model.surrogates:
         units = np.zeros((len(columns[:_MOST_MODELS]), len(model.scale)))
         units[np.arange(len(units)), columns[:_MOST_MODELS]] = 1

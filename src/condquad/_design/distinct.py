@@ -22,8 +22,10 @@ def without_repeats(
     whole = Measure(theta_measure.blocks + first.blocks, theta_measure.layout + first.layout)
     if not family.varies and whole.all_values(MIN_RUNS - 1):  # too few to fit without repeats
         return proposal
-    rows, split = np.hstack([proposal.theta, proposal.latent]), theta_measure.dim
-    seen, rng = {row.tobytes() for row in asked}, np.random.default_rng(seed)
+    rows = np.hstack([proposal.theta, proposal.latent])
+    split = theta_measure.dim
+    seen = {row.tobytes() for row in asked}
+    rng = np.random.default_rng(seed)
 
     def is_new(row: Array) -> bool:
         before = len(seen)
@@ -43,5 +45,6 @@ def without_repeats(
         for row in listed[0][np.argsort(-listed[1], kind="stable")]:
             if repeats and is_new(row):
                 rows[repeats.pop(0)] = row
-    rows, cells = np.delete(rows, repeats, axis=0), np.delete(proposal.cells, repeats, axis=0)
+    rows = np.delete(rows, repeats, axis=0)
+    cells = np.delete(proposal.cells, repeats, axis=0)
     return Proposal(rows[:, :split], rows[:, split:], cells)

@@ -74,7 +74,8 @@ class FixedDesign:
         return Proposal(theta, measure.values(x_scores, at), cells)
 
     def _sequence(self, count: int, used: Indices) -> tuple[Indices, Array, Array]:
-        inputs, start = self.family.latent.dim, used[:, 1].max(initial=-1) + 1
+        inputs = self.family.latent.dim
+        start = used[:, 1].max(initial=-1) + 1
         scores = self._scores(self.theta_measure.dim + inputs, start + count, 0)
         index = np.arange(start, start + count)
         theta_index = index % _DISTINCT_THETA if self.family.varies else index
@@ -88,7 +89,8 @@ class FixedDesign:
         inside = used[(used < free.shape[::-1]).all(axis=1)]
         free[inside[:, 1], inside[:, 0]] = False
         cells = np.argwhere(free)[:count, ::-1]
-        inputs, size = self.family.latent.dim, len(free)
+        inputs = self.family.latent.dim
+        size = len(free)
         if self.kind == "shared":
             x_scores = self._scores(inputs, size, 1)[cells[:, 1]]
         else:
@@ -101,7 +103,8 @@ def _covering(sequence: Array, values: Array, mass: Array) -> Array:
     """Repeats give way to the likeliest values not yet run. Every fourth stays, to show noise."""
     order = np.argsort(-mass, kind="stable")
     waiting = dict.fromkeys(map(tuple, values[order[mass[order] > 1e-12]]))
-    seen, repeats = set(), 0
+    seen = set()
+    repeats = 0
     for row in sequence:
         if not waiting:
             break

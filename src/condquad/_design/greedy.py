@@ -32,7 +32,9 @@ class VarianceReduction:
         it is those sums of the targets that count.
         """
         points, noise = known
-        self._kernel, self._worth, self._emphasis = kernel, worth, emphasis
+        self._kernel = kernel
+        self._worth = worth
+        self._emphasis = emphasis
         self._pool, self._noise = pool
         ones = np.ones((1, len(points), 1))
         kriging = Kriging(kernel.gram(points[None]), noise[None], ones, trend(points).T[None])
@@ -47,7 +49,8 @@ class VarianceReduction:
         self._cross = self._cross if weights is None else weights @ self._cross
         self._variance = 1 - inner(self._whitened, pairs=False) + inner(self._gap, pairs=False)
         self._noise = self._noise + 1e-12 * inner(self._gap, pairs=False)  # what rounding hides
-        self._updates, self._picked = np.empty((64, len(self._pool))), 0
+        self._updates = np.empty((64, len(self._pool)))
+        self._picked = 0
 
     def _total_variance(self) -> Array:
         # Rounding can overshoot at a run.

@@ -56,8 +56,11 @@ def measured_needs(
     integral: Expectation, aims: Sequence[Functional], theta: Array, ladder: Ladder
 ) -> Needs:
     """For the goal if there is one, and otherwise for I at these θ."""
-    model, count = integral.model, len(ladder.costs)
-    variance, rates, bundles = np.zeros(count), np.full(count, _SMOOTH_RATE), np.eye(count)
+    model = integral.model
+    count = len(ladder.costs)
+    variance = np.zeros(count)
+    rates = np.full(count, _SMOOTH_RATE)
+    bundles = np.eye(count)
     for level in range(count):
         for parent in set().union(*(each.parents(level) for _, each in model.surrogates)):
             bundles[level] = np.maximum(bundles[level], bundles[parent])
@@ -79,10 +82,13 @@ def measured_needs(
 
 def allocate(needs: Needs, ladder: Ladder, counts: Indices, cost: float, runs: float) -> Indices:
     """How many bundles to start at each level, within this cost and this number of runs."""
-    prices, sizes = needs.bundles @ ladder.shares, needs.bundles.sum(axis=1)
-    base, added = np.maximum(counts, 1), np.zeros(len(counts), np.intp)
+    prices = needs.bundles @ ladder.shares
+    sizes = needs.bundles.sum(axis=1)
+    base = np.maximum(counts, 1)
+    added = np.zeros(len(counts), np.intp)
     most = np.where(needs.rates > 1, MAX_ACTIVE, _MOST_NOISY)
-    spent, made = 0.0, 0.0
+    spent = 0.0
+    made = 0.0
     while True:
         now = counts + added @ needs.bundles
         step = (
@@ -92,7 +98,8 @@ def allocate(needs: Needs, ladder: Ladder, counts: Indices, cost: float, runs: f
         )
         fits = (spent + step * prices <= cost + 1e-9) & (made + step * sizes <= runs)
         if not fits.any():
-            step, fits = 1, (spent + prices <= cost + 1e-9) & (made + sizes <= runs)
+            step = 1
+            fits = (spent + prices <= cost + 1e-9) & (made + sizes <= runs)
         fits[:-1] &= (needs.variance > 0)[:-1] & (now < most)[:-1]
         fits[:-1] &= (now < np.maximum(_GROWTH * counts, _UNPROVEN * now[-1]))[:-1]
         if not fits.any():
@@ -105,4 +112,5 @@ def allocate(needs: Needs, ladder: Ladder, counts: Indices, cost: float, runs: f
         ):
             level = ladder.top
         added[level] += step
-        spent, made = spent + step * prices[level], made + step * sizes[level]
+        spent = spent + step * prices[level]
+        made = made + step * sizes[level]

@@ -60,7 +60,9 @@ class Schedule:
 
     def next_total(self, cells: Indices, budget: int, stepwise: bool) -> int:
         """How many runs there should be after the next batch. `stepwise` makes small ones."""
-        asked, target, start = len(cells), budget, 2 if self.two_stage else 1
+        asked = len(cells)
+        target = budget
+        start = 2 if self.two_stage else 1
         first = max(_FIRST_BATCH * start, self.fewest_runs)
         if stepwise:
             target = max(first, 2 * (self.inputs + 1), 32, int(1.4 * asked))

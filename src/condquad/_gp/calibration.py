@@ -14,9 +14,12 @@ from .._types import Array, Indices
 from .cholesky import Cholesky, add_to_diagonal
 from .kriging import Kriging, inner
 
-# These shares, and the two constants below, were set on benchmarks/problems/awkward.py's DEVELOPMENT
-# half and the reference problems. docs/method.md explains them.
-_SINGLE, _QUARTERS, _OUTERMOST, _AS_STATED = 0.42, 0.43, 0.05, 0.1
+# These shares, and the two constants below, were set on the development problems
+# and the reference problems. docs/method.md explains them.
+_SINGLE = 0.42
+_QUARTERS = 0.43
+_OUTERMOST = 0.05
+_AS_STATED = 0.1
 _MARGIN = 1.7
 _PER_PARAMETER = 14.0
 OUTERMOST_SHARE = 0.15
@@ -110,7 +113,8 @@ class Calibration:
 
 def _quarters(labels: Indices) -> list[Indices]:
     """The runs in each quarter of the clusters, for three shuffles of them."""
-    count, shuffle = int(labels.max()) + 1, np.random.default_rng(0).permutation
+    count = int(labels.max()) + 1
+    shuffle = np.random.default_rng(0).permutation
     parts = (part for _ in range(3) for part in np.array_split(shuffle(count), min(4, count)))
     return [np.flatnonzero(np.isin(labels, part)) for part in parts]
 

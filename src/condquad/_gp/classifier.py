@@ -34,16 +34,19 @@ class Classifier:
         self, kernel: KernelOf, parameters: Array, points: Array, signs: Array, start: Sites | None
     ) -> None:
         self.kernel = kernel(np.exp(parameters[:-1]))
-        self.points, self.noise = points, float(np.exp(parameters[-1]))
+        self.points = points
+        self.noise = float(np.exp(parameters[-1]))
         self._gram = gram = self.kernel(points, points) + 1
         precision, pull = (start.precision, start.pull) if start else (0 * signs, 0 * signs)
         previous = np.full(len(signs), np.inf)
         for _ in range(40):
-            self.sites, root = Sites(precision, pull), np.sqrt(precision)[:, None]
+            self.sites = Sites(precision, pull)
+            root = np.sqrt(precision)[:, None]
             self._factor = Cholesky((root * gram * root.T + np.eye(len(signs)))[None])
             whitened = self._factor.whiten((root * gram)[None])[0]
             self.alpha: Array = pull - self._solve(gram @ pull[:, None])[:, 0]
-            mean, variance = gram @ self.alpha, np.maximum(2 - inner(whitened, False), 1e-13)
+            mean = gram @ self.alpha
+            variance = np.maximum(2 - inner(whitened, False), 1e-13)
             # Each run's distribution given the others.
             others = variance / np.maximum(1 - precision * variance, 1e-9)
             centre = others * (mean / variance - pull)
@@ -53,13 +56,15 @@ class Classifier:
             hazard = np.exp(-(self.margins**2) / 2 - log_mass) / np.sqrt(2 * np.pi)
             if np.abs(log_mass - previous).max() < 0.01:
                 break
-            bend, previous = hazard * (self.margins + hazard) / total, log_mass
+            bend = hazard * (self.margins + hazard) / total
+            previous = log_mass
             kept = np.maximum(1 - bend * others, 1e-9)
             precision = precision + _DAMPING * (bend / kept - precision)
             pull = pull + _DAMPING * (
                 (signs * hazard / np.sqrt(total) + bend * centre) / kept - pull
             )
-        precision, pull = self.sites.precision, self.sites.pull
+        precision = self.sites.precision
+        pull = self.sites.pull
         misfit = centre**2 * precision - 2 * centre * pull - pull**2 * others
         terms = np.log1p(precision * others) + pull * mean + misfit / (1 + precision * others)
         # The negative log evidence.
@@ -91,13 +96,15 @@ def tune_classifier(
     kernel: KernelOf, start: Array | None, points: Array, signs: Array, steps: int
 ) -> tuple[Array, float]:
     """The parameters, and their negative log posterior density."""
-    dim, sites = points.shape[1], None
+    dim = points.shape[1]
+    sites = None
     centre = np.r_[np.full(dim, np.log(3 * np.sqrt(dim))), np.log(1e-3)]
 
     def objective(parameters: Array) -> tuple[float, Array]:
         nonlocal sites
         fitted = Classifier(kernel, parameters, points, signs, sites)
-        sites, offset = fitted.sites, np.r_[(parameters - centre)[:-1] / _PRIOR_STD, 0]
+        sites = fitted.sites
+        offset = np.r_[(parameters - centre)[:-1] / _PRIOR_STD, 0]
         return fitted.value + offset @ offset / 2, fitted.gradient() + offset / _PRIOR_STD
 
     bounds = [(-3.0, 7.0)] * dim + [(np.log(_LEAST_NOISE), 2.0)]

@@ -35,7 +35,8 @@ class Kriging:
         self.coefficients = np.linalg.solve(self._triangle, explained)
         self.residual = self.project(whitened[..., regressors:] - self._basis @ explained)
         finished = self.cholesky.finish(np.concatenate([self._basis, self.residual], axis=2))
-        self.trend_directions, self.alpha = finished[..., :regressors], finished[..., regressors:]
+        self.trend_directions = finished[..., :regressors]
+        self.alpha = finished[..., regressors:]
         self.dof = y.shape[1] - regressors
 
     def project(self, whitened: Array) -> Array:

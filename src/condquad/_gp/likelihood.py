@@ -51,7 +51,8 @@ class Evaluation:
     """The negative log likelihood of one training set. Derivatives are computed only on request."""
 
     def __init__(self, training: TrainingSet, kernel: Covariance, parameters: Array) -> None:
-        self._training, self._kernel = training, kernel
+        self._training = training
+        self._kernel = kernel
         known = training.known_noise
         self.nugget = float(np.exp(parameters[-1 if known is None else -2]))
         self._known = None if known is None else known * np.exp(parameters[-1])
@@ -73,12 +74,14 @@ class Evaluation:
         The average of observed and expected information needs no more than the gradient's
         own pass over the matrix.
         """
-        training, kriging = self._training, self.kriging
+        training = self._training
+        kriging = self.kriging
         used = training.shares.any(axis=1).astype(float)
         scaled = kriging.alpha / np.sqrt(self.amplitude)[:, None]
         columns = [kriging.trend_directions, scaled * np.sqrt(training.shares)[:, None]]
         weights = kriging.cholesky.inverse_minus(np.concatenate(columns, axis=2))
-        groups, typical = np.arange(len(used)), training.shares.argmax(axis=1)
+        groups = np.arange(len(used))
+        typical = training.shares.argmax(axis=1)
         probe = scaled[groups, :, typical]
         traces, pushed = self._kernel.slopes(training.points, self._gram, weights, probe)
         diagonal = np.diagonal(weights, axis1=1, axis2=2)

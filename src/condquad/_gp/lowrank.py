@@ -56,7 +56,9 @@ class LowRankProcess:
         groupings: Sequence[Indices] = (),
     ) -> None:
         """`noise`, (n,), is at unit amplitude. The centres are chosen from the rows `offered`."""
-        self._kernel, self._points, self._noise = kernel, points, noise.copy()
+        self._kernel = kernel
+        self._points = points
+        self._noise = noise.copy()
         self._trend = trend
         self._offsets: Any = np.zeros((1, y.shape[1]))
         if len(regressors := trend(points[offered])) > 1:  # a first fit, so that nothing cancels
@@ -107,8 +109,10 @@ class LowRankProcess:
 
     def _sums(self, y: Array, among: Mask, noise: Array) -> tuple[Array, Array]:
         """The information and the pull of these runs, whose noise is raised on the way."""
-        rank, size = len(self.centres), len(self.centres) + len(self._offsets) - 1
-        information, pull = np.zeros((size, size)), np.zeros((size, y.shape[1]))
+        rank = len(self.centres)
+        size = len(self.centres) + len(self._offsets) - 1
+        information = np.zeros((size, size))
+        pull = np.zeros((size, y.shape[1]))
         for rows, features in self._chunks(np.flatnonzero(among)):
             self._noise[rows] = noise[rows] + np.maximum(2 - inner(features[:rank], pairs=False), 0)
             _add_outer(information, features / np.sqrt(self._noise[rows]))
@@ -122,8 +126,10 @@ class LowRankProcess:
         less its leverage, which is lost to rounding in the tails.
         """
         self.residuals: Array = np.empty_like(y)
-        pooled, rank = y.shape[1] > _SEPARATE_CHECKS, len(self._fit.coefficients)
-        sandwiches, energy = np.zeros((2 if pooled else 1 + y.shape[1], rank, rank)), 0.0
+        pooled = y.shape[1] > _SEPARATE_CHECKS
+        rank = len(self._fit.coefficients)
+        sandwiches = np.zeros((2 if pooled else 1 + y.shape[1], rank, rank))
+        energy = 0.0
         for number, others in enumerate(self._quarters):
             for rows, features in self._chunks(np.flatnonzero(quarter == number)):
                 noise = self._noise[rows, None]
@@ -143,7 +149,8 @@ class LowRankProcess:
         return np.asarray(self._features(means).T @ self._fit.coefficients + offset)
 
     def predict(self, means: Array, prior: Array) -> Prediction:
-        features, pairs = self._features(means), prior.ndim == 2
+        features = self._features(means)
+        pairs = prior.ndim == 2
         whitened = self._fit.whiten(features)
         unit = prior + 1 - inner(features[: len(self.centres)], pairs)
         diagonal = np.einsum("ii->i", unit) if pairs else unit
@@ -161,7 +168,8 @@ class LowRankProcess:
             gained = np.maximum(gained, 1e-6 * variance + np.finfo(float).tiny)
             return np.asarray(np.square(shifts).sum(axis=0) / gained[:, None])
 
-        quarters, outermost = shifted(self._quarters), shifted(self._outermost)
+        quarters = shifted(self._quarters)
+        outermost = shifted(self._outermost)
         clustered = list(map(shifted, accumulate(self._clustered)))
         amplitude = blend(single, quarters, outermost, self._amplitude, clustered)
         amplitude *= overfit_factor(self._points.shape[1] + 1, min(len(self._points), 1024))

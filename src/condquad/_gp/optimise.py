@@ -12,7 +12,9 @@ NUGGET_FLOOR = 1e-14
 _SHORTEST = 2e-3  # a shorter lengthscale cannot be told from noise
 # Prior standard deviations: of the log lengthscales about their mean, of that mean, and of
 # the log nugget and log amplitude.
-_BETWEEN_INPUTS, _COMMON, _VAGUE = 2.0, 2.0, 15.0
+_BETWEEN_INPUTS = 2.0
+_COMMON = 2.0
+_VAGUE = 15.0
 _LONGEST_STEP = 2.5  # in log lengthscale, beyond which the quadratic model misleads
 
 
@@ -30,7 +32,8 @@ class Objective:
     ) -> None:
         """`fixed` holds lengthscales that the user set, and NaN for those to be learned."""
         self.likelihood = likelihood
-        axes, extra = likelihood.axes, int(likelihood.has_known_noise)
+        axes = likelihood.axes
+        extra = int(likelihood.has_known_noise)
         runs = max(training.y.shape[1] for training in likelihood.training_sets)
         runs *= int(max(1, *(np.max(training.repeats) for training in likelihood.training_sets)))
         learned = np.isnan(fixed)
@@ -88,14 +91,16 @@ class Objective:
                 break
             damping *= 0.25 if value - trial > 0.6 * promised else 1.0
             damping *= 3.0 if value - trial < 0.25 * promised else 1.0
-            point, value = point + step, trial
+            point = point + step
+            value = trial
         return Optimum(point, value)
 
     def _step(self, point: Array, gradient: Array, curvature: Array, damping: float) -> Array:
         """A damped Newton step in which coordinates that reach a limit are held there."""
         longest = np.full(len(point), _LONGEST_STEP)
         longest[self.likelihood.axes :] *= 2  # variances, which go as lengths squared
-        low, high = np.maximum(self.low - point, -longest), np.minimum(self.high - point, longest)
+        low = np.maximum(self.low - point, -longest)
+        high = np.minimum(self.high - point, longest)
         matrix = curvature + damping * np.diag((_LONGEST_STEP / longest) ** 2)
         step = np.zeros(len(point))
         pressed = ((low > -1e-9) & (gradient > 0)) | ((high < 1e-9) & (gradient < 0))

@@ -21,7 +21,8 @@ class Prediction:
     @classmethod
     def rescaled(cls, mean: Array, unit: Array, amplitude: Array) -> "Prediction":
         """From a variance, (m,), or covariance, (m, m), at unit amplitude; amplitudes (m, k)."""
-        root, diagonal = np.sqrt(amplitude.T), np.diagonal(unit) if unit.ndim == 2 else unit
+        root = np.sqrt(amplitude.T)
+        diagonal = np.diagonal(unit) if unit.ndim == 2 else unit
         return cls(mean, amplitude.T * diagonal, lambda j: root[j, :, None] * unit * root[j])
 
 
@@ -65,10 +66,13 @@ class DenseProcess:
         groupings: list[Indices],
     ) -> None:
         (self._training,) = objective.likelihood.training_sets
-        self._objective, self._parameters, self._radius = objective, parameters, radius
+        self._objective = objective
+        self._parameters = parameters
+        self._radius = radius
         self._groupings = groupings
         (evaluation,) = objective.likelihood.at(parameters)
-        self.kriging, self.amplitude = evaluation.kriging, evaluation.amplitude
+        self.kriging = evaluation.kriging
+        self.amplitude = evaluation.amplitude
         self.nugget = evaluation.nugget
         self.centres: Array = self._training.points[0]
         self.noise: Array = self.nugget * self.amplitude[0]

@@ -20,7 +20,8 @@ def normal_mean(shape: Shape, offset: Array, std: Array) -> Array:
     offset, std = np.broadcast_arrays(offset, std)
     result = shape.profile(np.abs(offset))
     spread_out = std > 0
-    offset, std = offset[spread_out], std[spread_out]
+    offset = offset[spread_out]
+    std = std[spread_out]
     moments = _half_line_moments(offset, std) + _half_line_moments(-offset, std)
     result[spread_out] = np.array(shape.polynomial) @ moments[: shape + 1]
     return result
@@ -38,7 +39,8 @@ def _half_line_moments(mean: Array, std: Array) -> Array:
     second = zeroth - t * first
     # That recurrence cancels for large t, where Laplace's continued fraction gives the ratios.
     far = t > 4
-    t_far, ratio = t[far], np.zeros(far.sum())
+    t_far = t[far]
+    ratio = np.zeros(far.sum())
     for depth in range(48, 1, -1):
         ratio = depth / (t_far + ratio)
     first[far] = zeroth[far] / (t_far + ratio)

@@ -19,7 +19,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Entries below exp(−this) are set to that, since subnormal numbers slow LAPACK tenfold.
 _MAX_EXPONENT = 230.0
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10
 _TAYLOR = tuple((1 / np.cumprod(np.r_[1.0, np.arange(1.0, 14.0)]))[::-1].tolist())
 
 
@@ -80,11 +81,13 @@ def fill_kernel(
     scratch = np.empty(right.shape[1])
     for i in range(left.shape[1]):
         start = i if upper else 0
-        row, exponent = out[i, start:], scratch[start:]
+        row = out[i, start:]
+        exponent = scratch[start:]
         row[:] = 1.0
         exponent[:] = 0.0
         for axis in range(len(shapes)):
-            here, others = left[axis, i], right[axis, start:]
+            here = left[axis, i]
+            others = right[axis, start:]
             if shapes[axis] == 3:
                 for k in range(len(row)):
                     exponent[k] += (others[k] - here) ** 2
@@ -119,10 +122,15 @@ def contract_slopes(
     traces = np.zeros(dim)
     scratch = np.empty(n)
     for i in range(n - 1):
-        row, weight, tail = gram[i, i + 1 :], weights[i, i + 1 :], probe[i + 1 :]
-        slope, own = scratch[i + 1 :], probe[i]
+        row = gram[i, i + 1 :]
+        weight = weights[i, i + 1 :]
+        tail = probe[i + 1 :]
+        slope = scratch[i + 1 :]
+        own = probe[i]
         for axis in range(dim):
-            here, others, target = points[axis, i], points[axis, i + 1 :], pushed[axis, i + 1 :]
+            here = points[axis, i]
+            others = points[axis, i + 1 :]
+            target = pushed[axis, i + 1 :]
             if shapes[axis] == 3:
                 for k in range(len(row)):
                     slope[k] = row[k] * 2.0 * (others[k] - here) ** 2
@@ -140,7 +148,8 @@ def contract_slopes(
             else:
                 for k in range(len(row)):
                     slope[k] = row[k] * abs(others[k] - here)
-            trace, inner = 0.0, 0.0
+            trace = 0.0
+            inner = 0.0
             for k in range(len(row)):
                 trace += slope[k] * weight[k]
                 inner += slope[k] * tail[k]

@@ -218,7 +218,9 @@ class Integrals:
 
     def mean(self, points: Array) -> Array:
         """(n, d) to (m, n)."""
-        constant, result, start = np.ones((1, len(points))), np.ones((self.count, len(points))), 0
+        constant = np.ones((1, len(points)))
+        result = np.ones((self.count, len(points)))
+        start = 0
         for factor in self.factors:
             stop = start + len(factor.kernel.shapes)
             part = factor.mean(points[:, start:stop])
@@ -241,9 +243,11 @@ class Integrals:
 
     def moments(self, monomials: Sequence[tuple[int, ...]]) -> Array:
         """(q, m): the mean of each product of the axes' powers."""
-        result, start = np.ones((len(monomials), self.count)), 0
+        result = np.ones((len(monomials), self.count))
+        start = 0
         for factor in self.factors:
-            stop, moment = start + len(factor.kernel.shapes), cache(factor.moments())
+            stop = start + len(factor.kernel.shapes)
+            moment = cache(factor.moments())
             for row, powers in zip(result, monomials, strict=True):
                 if any(powers[start:stop]):
                     row *= moment(powers[start:stop])
@@ -252,7 +256,8 @@ class Integrals:
 
     def moment_errors(self, monomials: Sequence[tuple[int, ...]]) -> Array:
         """(q, m), taking the other axes' moments to be about one."""
-        result, start = np.zeros((len(monomials), self.count)), 0
+        result = np.zeros((len(monomials), self.count))
+        start = 0
         for factor in self.factors:
             error = cache(factor.moment_error)
             for row, powers in zip(result, monomials, strict=True):

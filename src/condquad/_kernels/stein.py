@@ -23,19 +23,22 @@ class SteinKernel:
 
     def gram(self, points: Array) -> Array:
         draws, scores = np.split(points, 2, axis=2)
-        draws, scores = draws / self.lengthscale, scores * self.lengthscale
+        draws = draws / self.lengthscale
+        scores = scores * self.lengthscale
         squared = np.zeros((*draws.shape[:2], draws.shape[1]))
         for axis in np.moveaxis(draws, 2, 0):
             squared += (axis[:, :, None] - axis[:, None, :]) ** 2
         # k and its first two derivatives in the squared distance.
         if self.shape is Shape.RBF:
             value = np.exp(-np.minimum(squared / 2, 200))
-            slope, bend = -value / 2, value / 4
+            slope = -value / 2
+            bend = value / 4
         else:
             r = np.minimum(np.sqrt(5 * squared), 200)
             decay = np.exp(-r)
             value = (1 + r + r**2 / 3) * decay
-            slope, bend = -5 / 6 * (1 + r) * decay, 25 / 12 * decay
+            slope = -5 / 6 * (1 + r) * decay
+            bend = 25 / 12 * decay
         mixed = draws @ scores.swapaxes(1, 2)
         mixed -= np.einsum("bii->bi", mixed)[:, :, None].copy()
         gram = value * (scores @ scores.swapaxes(1, 2)) - 4 * squared * bend

@@ -27,7 +27,8 @@ class Warp:
         """Like a logarithm for an input of one sign; otherwise it draws in both tails."""
         sizes = np.abs(sample[sample != 0])
         if len(sizes) and (sample.min() >= 0 or sample.max() <= 0):
-            centre, width = 0.0, float(np.quantile(sizes, 0.01))
+            centre = 0.0
+            width = float(np.quantile(sizes, 0.01))
         else:
             centre, width = _location_and_spread(sample)
         bent = np.arcsinh((sample - centre) / width)

@@ -12,7 +12,8 @@ class Conditional:
     varies = False
 
     def __init__(self, joint: Measure, known: Indices) -> None:
-        self._joint, self._known = joint, np.isin(np.arange(joint.dim), known)
+        self._joint = joint
+        self._known = np.isin(np.arange(joint.dim), known)
         self._centre = joint.values(np.zeros((1, joint.dim)))
         self.theta_measure = joint.select(self._known)
         self.theta = self.theta_measure.layout

@@ -14,7 +14,8 @@ from .._arrays.reading import as_floats, read_table
 from .._types import Array
 from .rows import Table
 
-MAX_ROWS, MAX_LABELS = 2_000_000, 1000
+MAX_ROWS = 2_000_000
+MAX_LABELS = 1000
 
 
 def _read_weights(given: Any, count: int, argument: str, of: str) -> Array:
@@ -157,7 +158,8 @@ class Copula:
                 f"correlation is not positive semi-definite: it has the eigenvalue {least:.3g}, so "
                 "no inputs can be correlated in this way. Move it towards the identity."
             )
-        self._marginals, self._correlation = marginals, (matrix + matrix.T) / 2
+        self._marginals = marginals
+        self._correlation = (matrix + matrix.T) / 2
         np.fill_diagonal(self._correlation, 1)
 
     def __repr__(self) -> str:

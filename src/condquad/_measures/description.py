@@ -47,7 +47,8 @@ def describe(given: Distribution) -> Any:
             chances[given._table.rows[:, 0].astype(int)] = given._table.weights
             return {"kind": "Categorical", "labels": list(given._labels), "p": chances.tolist()}
         case Copula():
-            marginals, correlation = describe(given._marginals), given._correlation.tolist()
+            marginals = describe(given._marginals)
+            correlation = given._correlation.tolist()
             return {"kind": "Copula", "marginals": marginals, "correlation": correlation}
         case Fidelity():
             return {"kind": "Fidelity", "levels": list(given._levels), "costs": list(given._costs)}
@@ -87,7 +88,8 @@ def _samples(given: Samples) -> dict[str, Any]:
 
 
 def _scipy(given: Any) -> dict[str, Any] | None:
-    name, family = type(given).__name__.removesuffix("_frozen"), getattr(given, "dist", given)
+    name = type(given).__name__.removesuffix("_frozen")
+    family = getattr(given, "dist", given)
     if isinstance(family, stats.rv_continuous | stats.rv_discrete):
         names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
         parameters = dict(zip(names, getattr(given, "args", ()), strict=False))
@@ -97,9 +99,11 @@ def _scipy(given: Any) -> dict[str, Any] | None:
             edges = np.asarray(own._histogram[1])
             # Its density is read back, as SciPy does not say which the counts were.
             heights = own.pdf((edges[1:] + edges[:-1]) / 2)
-            name, parameters = "rv_histogram", {"density": heights, "edges": edges} | parameters
+            name = "rv_histogram"
+            parameters = {"density": heights, "edges": edges} | parameters
         elif type(family).__name__ == "rv_sample":
-            name, parameters = "rv_discrete", {"xk": own.xk, "pk": own.pk} | parameters
+            name = "rv_discrete"
+            parameters = {"xk": own.xk, "pk": own.pk} | parameters
         elif is_built_in(family):
             name = family.name
         else:

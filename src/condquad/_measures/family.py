@@ -125,7 +125,8 @@ class Family:
                 "the base as x_dist and its draws as x."
             )
         measure, at = self.at_distinct(theta)
-        outside, notes = measure.impossible(x, at), []
+        outside = measure.impossible(x, at)
+        notes = []
         beyond = measure.out_of_range(x, at) if lenient else np.zeros_like(outside)
         for j in np.flatnonzero(beyond.any(axis=0)):
             # In other units few rows would fall inside, and a slip would stand far from the rest.

@@ -103,11 +103,14 @@ class Gaussian(Block):
         return np.asarray(~np.isfinite(self.mean.sum(axis=1) + self.cov.sum(axis=(1, 2))))
 
     def given(self, known: Indices, features: Array, as_scores: bool) -> "Gaussian":
-        part, root = self.select(known), self.root[0]
+        part = self.select(known)
+        root = self.root[0]
         fixed = Gaussian(0 * part.mean, part.cov).scores(root[known].T)  # orthonormal directions
-        mean, left = part.scores(features) @ fixed.T, np.diag(self.free[0]) - fixed @ fixed.T
+        mean = part.scores(features) @ fixed.T
+        left = np.diag(self.free[0]) - fixed @ fixed.T
         if not as_scores:
-            mean, left = self.values(mean), root @ left
+            mean = self.values(mean)
+            left = root @ left
         return Gaussian(mean, (left @ left.T)[None])
 
     def kernel_means(self, axes: Axes) -> list[Factor]:

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 _SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 61)
 _FINE_NODES, _FINE_WEIGHTS = legendre.leggauss(8)
 _LAST_TERMS = np.linalg.inv(legendre.legvander(_FINE_NODES, 7))[-2:].T
-_LEVELS, _MOST_CUT = 12, 256  # of refinement; quantiles may be noisy throughout, so it is capped
+# Of refinement; quantiles may be noisy throughout, so it is capped.
+_LEVELS = 12
+_MOST_CUT = 256
 _CACHED = 2**16  # numbers that stay in the processor's cache
 _WIDEST = 0.7  # in the kernel's own units
 _DECAY = _WIDEST * np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32, 45, 64])
@@ -45,7 +47,8 @@ class Grid:
         half = np.diff(self.edges)[:, None] / 2
         self.nodes = (self.edges[:-1, None] + half * (1 + self._unit_nodes)).ravel()
         self._lengths = (half * self._unit_weights).ravel()
-        self._shape, self._rate = shape, rate
+        self._shape = shape
+        self._rate = rate
 
     def weights(self, marginal: Marginal) -> Array:
         """(m, nodes). The density gives them where the grid resolves it, quantiles elsewhere."""
@@ -74,7 +77,10 @@ class Grid:
     def _quantile_rule(self, single: Marginal) -> tuple[Array, Array]:
         breaks = single.scores(self._warp.invert(self.edges)[0][None])[0]
         edges = np.union1d(_SCORES, breaks)
-        low, high, values, masses = edges[:-1], edges[1:], [], []
+        low = edges[:-1]
+        high = edges[1:]
+        values = []
+        masses = []
         for level in range(_LEVELS, -1, -1):
             half = (high - low)[:, None] / 2
             scores = low[:, None] + half * (1 + _FINE_NODES)
@@ -90,7 +96,8 @@ class Grid:
             if not rough.any():
                 break
             cuts = np.linspace(low[rough], high[rough], 5)
-            low, high = cuts[:-1].ravel(), cuts[1:].ravel()
+            low = cuts[:-1].ravel()
+            high = cuts[1:].ravel()
         return np.concatenate(values), np.concatenate(masses)
 
     @cached_property

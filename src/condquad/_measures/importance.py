@@ -25,7 +25,8 @@ def pareto_smoothed(weights: Array) -> tuple[Array, float]:
     size = int(np.ceil(min(len(weights) / 5, 3 * np.sqrt(len(weights)))))
     top = np.argpartition(weights, -size - 1)[-size - 1 :]
     top = top[np.argsort(weights[top])]
-    cutoff, excess = weights[top[0]], weights[top[1:]] - weights[top[0]]
+    cutoff = weights[top[0]]
+    excess = weights[top[1:]] - weights[top[0]]
     quartile = excess[int(size / 4 + 0.5) - 1]
     if size < 5 or quartile <= 1e-100 * excess[-1]:  # ties, or next to no draws: no tail to fit
         return weights, -np.inf
@@ -34,7 +35,9 @@ def pareto_smoothed(weights: Array) -> tuple[Array, float]:
     shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
     rate = special.softmax(size * (np.log(-rates / shapes) - shapes - 1)) @ rates
     shape = np.log1p(-rate * excess).mean()
-    scale, shape = -shape / rate, (size * shape + 5) / (size + 10)  # a weak prior at 1/2
+    # A weak prior at 1/2.
+    scale = -shape / rate
+    shape = (size * shape + 5) / (size + 10)
     quantiles = scale * special.boxcox1p(1 / (1 - np.arange(0.5, size) / size) - 1, shape)
     smooth = weights.copy()
     smooth[top[1:]] = np.minimum(cutoff + quantiles, weights[top[-1]])
@@ -52,7 +55,8 @@ class Weights(NamedTuple):
     @classmethod
     def of(cls, ratios: Array) -> "Weights":
         smooth, shape = pareto_smoothed(ratios := ratios / ratios.max())
-        smooth, limit = smooth / smooth.sum(), min(1 - 1 / np.log10(len(ratios) + 10), 0.7)
+        smooth = smooth / smooth.sum()
+        limit = min(1 - 1 / np.log10(len(ratios) + 10), 0.7)
         effective = 1 / (smooth @ smooth)
         few = min(_FEWEST_EFFECTIVE, len(ratios) / 4) / effective - 1
         # Ratios that are all much alike are harmless, whatever shape their largest suggest.
@@ -69,7 +73,9 @@ class Importance:
         self, ratios: Callable[[Array], Array], count: int, theta: Layout, span: Array
     ) -> None:
         """`span` holds values of θ that cover its range."""
-        self.theta, self.count, self.span = theta, count, span
+        self.theta = theta
+        self.count = count
+        self.span = span
 
         @lru_cache(max(_CACHED_NUMBERS // count, 2))
         def weights(point: bytes) -> Weights:
@@ -93,7 +99,8 @@ class Importance:
         safe = np.array([not self(point).trouble for point in span])
         if not safe.any():
             return "No θ in the range is safe."
-        names, stretches = self.theta.names, np.cumsum(~safe)[safe]
+        names = self.theta.names
+        stretches = np.cumsum(~safe)[safe]
         if span.shape[1] == 1:
             kept = span[safe][stretches == np.bincount(stretches).argmax()]
         else:  # the largest box, around the θ with the evenest weights, that holds no unsafe one

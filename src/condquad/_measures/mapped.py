@@ -155,7 +155,8 @@ class StudentT(Mapped):
         return np.asarray(step.parameters[:, 0])
 
     def _from_inner(self, features: Array) -> Array:
-        white, total = np.empty_like(features), self._dof(0)
+        white = np.empty_like(features)
+        total = self._dof(0)
         for j in range(self.dim):
             white[:, j] = features[:, j] * np.sqrt(total / self._dof(j))
             total = total + white[:, j] ** 2

@@ -15,7 +15,8 @@ from .block import MAX_SCORE, Axes, Block
 from .grid import Grid
 
 # Values are listed up to this far from the median. Beyond 4,096 a grid is cheaper than their sum.
-_MAX_ATOMS, _MAX_EXACT_ATOMS = 2**21, 4096
+_MAX_ATOMS = 2**21
+_MAX_EXACT_ATOMS = 4096
 _BULK = np.array([[-3.0, 3.0]])  # in normal scores
 _NEW_STYLE_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf"}
 
@@ -73,7 +74,8 @@ class Marginal(Block):
     def _call(self, method: str, argument: Array, where: Mask | bool = True) -> Array:
         """Evaluate a SciPy method at the entries `where`; the others are zero."""
         shape = np.broadcast_shapes((len(self), 1), argument.shape)
-        argument, wanted = np.broadcast_to(argument, shape), np.broadcast_to(where, shape)
+        argument = np.broadcast_to(argument, shape)
+        wanted = np.broadcast_to(where, shape)
         result = np.zeros(shape)
         with np.errstate(all="ignore"):  # SciPy overflows on its way to a density of zero
             if self.parameters is not None and wanted.all():
@@ -133,14 +135,17 @@ class Marginal(Block):
         return Warp.compressing(sample) if self.discrete else Warp.logarithmic(sample)
 
     def kernel_means(self, axes: Axes) -> list[Factor]:
-        kernel, (warp,), (shape,) = axes.kernel, axes.warps, axes.kernel.shapes
+        kernel = axes.kernel
+        (warp,) = axes.warps
+        (shape,) = axes.kernel.shapes
         if self.is_box and axes.at_runs.is_box and not warp.bent:
             return [Box(kernel, *(float(warp(end)[0]) for end in self.support()))]
         most = max(_MAX_EXACT_ATOMS, 2 * len(getattr(self.sources[0], "xk", ())))
         if self.discrete and (atoms := self.common_atoms(most)):
             return [Weighted(kernel, warp(atoms[0]), atoms[1])]
         if "grid" not in axes.cache:
-            rate, centres = kernel.rates[0], axes.centres[:, 0]
+            rate = kernel.rates[0]
+            centres = axes.centres[:, 0]
             axes.cache["grid"] = Grid(shape, rate, warp, axes.at_runs, centres)
         grid = axes.cache["grid"]
         weights = grid.weights(self)

@@ -173,12 +173,14 @@ class Measure:
 
     def all_values(self, most: int) -> tuple[Array, Array] | None:
         """Each combination of discrete inputs with its probability, if there are few."""
-        values, mass = np.empty((1, 0)), np.ones(1)
+        values = np.empty((1, 0))
+        mass = np.ones(1)
         for block in self.blocks:
             if not (own := block.all_values(most // len(mass))):
                 return None
             old, new = np.indices((len(mass), len(own[1]))).reshape(2, -1)
-            values, mass = np.hstack([values[old], own[0][new]]), mass[old] * own[1][new]
+            values = np.hstack([values[old], own[0][new]])
+            mass = mass[old] * own[1][new]
         return values, mass
 
 

@@ -13,7 +13,8 @@ class Pointwise:
     varies = False
 
     def __init__(self, family: Family, held: Array | None = None) -> None:
-        self._family, self._held = family, held
+        self._family = family
+        self._held = held
         self.theta = family.theta + family.latent if held is None else family.latent
 
     def target(self, theta: Array) -> Target:

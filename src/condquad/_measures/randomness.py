@@ -181,16 +181,15 @@ class Streams(Unseen):
 
     def values(self, scores: Array) -> Array:
         """A design's reach into the tails would bias a coefficient that is taken as noise."""
-        values, faint = (
-            super().values(scores),
-            np.flatnonzero(replace(self, seen=_ALWAYS_SEEN).hidden)[:-1],
-        )
+        values = super().values(scores)
+        faint = np.flatnonzero(replace(self, seen=_ALWAYS_SEEN).hidden)[:-1]
         values[:, faint] = special.ndtri((seeds_from(values[:, -1:] + faint / 64) + 0.5) / SEEDS)
         return values
 
     def controls(self, values: Array) -> Array:
         """The hidden coefficients, and the slowest ones of the squares of what is hidden."""
-        rest, (streams, each) = np.where(self.hidden, values, 0), kept(self.shape)
+        rest = np.where(self.hidden, values, 0)
+        (streams, each) = kept(self.shape)
         seen = np.c_[np.eye(self.dim)[~self.hidden][:, :-1], np.zeros((~self.hidden).sum())]
         blank = expand(np.zeros(self.dim), self.shape)
         variance = 1 - ((expand(seen, self.shape) - blank) ** 2).sum(axis=0)

@@ -85,10 +85,8 @@ def _read_part(given: Any, argument: str) -> _Part:
             raise TypeError(
                 f"{argument} is a list that holds a Seed or Draws. Give them a name in a dict."
             )
-        (keys, shape), alike = (
-            parts[0].entries[0],
-            all(p.entries == parts[0].entries for p in parts),
-        )
+        (keys, shape) = parts[0].entries[0]
+        alike = all(p.entries == parts[0].entries for p in parts)
         shape = (len(parts), *shape) if alike and not keys else (sum(p.dim for p in parts),)
         return _Part.joined(parts, [((), shape)])
     if isinstance(given, Samples):
@@ -118,7 +116,8 @@ def _read_part(given: Any, argument: str) -> _Part:
 
 def _read_entry(key: Any, item: Any, argument: str) -> _Part:
     """One entry of a dict, which may also be a constant."""
-    names, place = key if isinstance(key, tuple) else (key,), f"{argument}[{key!r}]"
+    names = key if isinstance(key, tuple) else (key,)
+    place = f"{argument}[{key!r}]"
     if isinstance(item, str):
         item = Categorical([item])
     if isinstance(item, tuple) and len(item) == 2 and all(isinstance(end, Real) for end in item):

@@ -17,10 +17,12 @@ from .block import Axes, Block
 _DEPTH = 14  # halvings of the table; below that, rows are as good as neighbours
 _BITS = 42  # of a position in that order, shared among the scores
 # Rows that stand in for all in a variance: for one table, and for each of several.
-_STAND_INS, _STAND_INS_EACH = 4096, 192
+_STAND_INS = 4096
+_STAND_INS_EACH = 192
 _KEPT_NUMBERS = 2**21
 # A study file holds a table up to this size, as of scenarios, in some 200 kB.
-_MOST_STORED_ROWS, _MOST_STORED_NUMBERS = 500, 10_000
+_MOST_STORED_ROWS = 500
+_MOST_STORED_NUMBERS = 10_000
 _CHUNK = 1024  # rows at a time, so that their kernel matrix stays in cache
 
 
@@ -29,7 +31,8 @@ def _arranged(numbers: bytes, dim: int) -> tuple[Array, Array, Indices]:
     """The rows, the distinct ones in the order of a k-d tree, and each row's place among those."""
     given = np.frombuffer(numbers).reshape(-1, dim)
     _, first, labels = np.unique(given.view(f"V{8 * dim}").ravel(), True, True)
-    rows, count = given[first], len(first)
+    rows = given[first]
+    count = len(first)
     ranks = [np.argsort(np.argsort(column, kind="stable")) for column in rows.T[:_DEPTH]]
     order = np.arange(count)
     for depth in range(min(count.bit_length(), _DEPTH) if dim > 1 else 1):
@@ -146,7 +149,8 @@ class Rows(Block):
     def values(self, scores: Array) -> Array:
         if len(self) == 1:
             return self.tables[0].pick(scores)
-        values, owners = np.empty(scores.shape), np.array(list(map(id, self.tables)))
+        values = np.empty(scores.shape)
+        owners = np.array(list(map(id, self.tables)))
         for table in dict.fromkeys(self.tables):
             values[owners == id(table)] = table.pick(scores[owners == id(table)])
         return values

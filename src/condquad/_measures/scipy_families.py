@@ -33,7 +33,8 @@ def read_multivariate(given: Any) -> Block | None:
         case "multivariate_normal_frozen":
             return Gaussian(np.array(given.mean, float)[None], np.array(given.cov, float)[None])
         case "multivariate_t_frozen":
-            centre, shape = np.array(given.loc, float), np.array(given.shape, float)
+            centre = np.array(given.loc, float)
+            shape = np.array(given.shape, float)
             finite = np.isfinite(given.df)
             return (
                 StudentT.of(centre, shape, given.df)
@@ -112,7 +113,8 @@ def _from_row(family: Any, row: Array) -> Block:
     marginal = Marginal([family], row[None], isinstance(family, stats.rv_discrete))
     if not marginal.discrete or not (row[-1] % 1 or is_summed(family)) or marginal.invalid().any():
         return marginal
-    whole, shift = family(*row[:-1]), row[-1]
+    whole = family(*row[:-1])
+    shift = row[-1]
     listed = long_tailed(whole, shift)
     if not listed and shift % 1:  # SciPy's pmf is 0 wherever x − loc rounds off a whole number
         values, mass = Marginal([whole], None, True).atoms()

@@ -5,7 +5,9 @@ from scipy import special, stats
 
 from .._types import Array
 
-_STRETCH, _FEW_INPUTS = 0.25, 5  # see `stretch`
+# See `stretch`.
+_STRETCH = 0.25
+_FEW_INPUTS = 5
 
 
 def stretch(dim: int) -> float:

@@ -46,8 +46,11 @@ class Balanced(Surrogate):
     stage_one: StageOne | None = None
 
     def __init__(self, plain: Joint, runs: Data, groups: list[Indices]) -> None:
-        self._plain, self.form, table = plain, plain.form, np.array(groups)
-        mean, theta = runs.y[table].mean(axis=1), runs.theta[table[:, 0]]
+        self._plain = plain
+        self.form = plain.form
+        table = np.array(groups)
+        mean = runs.y[table].mean(axis=1)
+        theta = runs.theta[table[:, 0]]
         none = np.zeros((mean.shape[1], len(mean), 1))
         first = StageOne(theta, table[:, 0], mean, 0 * mean, none, True, plain.summary())
         self._averages = TwoStage(first, Kernels(), FitCache(), "")

@@ -16,9 +16,12 @@ from .data import Data
 _SHORTEST = 24  # fewer values cost little more when they are modelled as they are
 MOST_APART = 1000  # sorting outputs into sets is quadratic in their number
 _MOST_CURVES = 4  # in one array, since each costs several searches
-_NEIGHBOURLY, _STEP = 0.9, 10.0  # the least correlation, and the largest ratio of spreads
+# The least correlation, and the largest ratio of spreads.
+_NEIGHBOURLY = 0.9
+_STEP = 10.0
 # An interval costs the square of the terms for each value, so a long curve gets fewer.
-_MOST_TERMS, _MOST_IF_LONG = 256, 64
+_MOST_TERMS = 256
+_MOST_IF_LONG = 64
 _ROWS = 1024  # the runs that choose a basis
 _LAST_TERMS = 8  # the last terms, whose integrals show how large those left out may be
 
@@ -55,7 +58,8 @@ def learn_basis(runs: Data, columns: Indices, scale: Array) -> tuple[Basis, Arra
     directions *= np.sign(directions[np.arange(terms), np.abs(directions).argmax(axis=1)])[:, None]
     coefficients = y @ directions.T
     y -= coefficients @ directions
-    spread, rest = coefficients.std(axis=0), np.sqrt(np.einsum("nk,nk->k", y, y) / len(y))
+    spread = coefficients.std(axis=0)
+    rest = np.sqrt(np.einsum("nk,nk->k", y, y) / len(y))
     loadings = np.vstack([spread[:, None] * directions, rest]) / weights
     return Basis(columns, loadings, spread), coefficients / spread
 
@@ -65,10 +69,13 @@ def find_curves(y: Array, scale: Array, shape: tuple[int, ...], least: int = 0) 
 
     The rest stay apart, so that a column which is no part of a curve is not spoiled by one.
     """
-    varying, least = scale > 0, max(least, _SHORTEST)
+    varying = scale > 0
+    least = max(least, _SHORTEST)
     if varying.sum() <= least:
         return []
-    index, some, links = np.arange(len(scale)).reshape(shape), y[:: len(y) // 64 + 1], []
+    index = np.arange(len(scale)).reshape(shape)
+    some = y[:: len(y) // 64 + 1]
+    links = []
     some = some - some.mean(axis=0)
     some /= np.linalg.norm(some, axis=0) + np.finfo(float).tiny
     for axis in range(len(shape)):
@@ -80,7 +87,8 @@ def find_curves(y: Array, scale: Array, shape: tuple[int, ...], least: int = 0) 
     graph = sparse.coo_matrix((np.ones(len(a)), (a, b)), shape=(len(scale),) * 2)
     labels = connected_components(graph, directed=False)[1]
     sizes = np.bincount(labels)
-    long, joined = np.flatnonzero(sizes > least), sizes[labels] > least
+    long = np.flatnonzero(sizes > least)
+    joined = sizes[labels] > least
     curves = [np.flatnonzero(labels == label) for label in long[: _MOST_CURVES + 1]]
     if len(curves) > _MOST_CURVES:
         curves = [np.flatnonzero(joined)]

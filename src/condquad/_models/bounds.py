@@ -33,7 +33,8 @@ class Bounds:
 
     def limits(self, runs: Data, outputs: Layout) -> Array:
         """(2, k)."""
-        least, most = runs.y.min(axis=0), runs.y.max(axis=0)
+        least = runs.y.min(axis=0)
+        most = runs.y.max(axis=0)
         binary = ((runs.y == 0) | (runs.y == 1)).all(axis=0) & (most > least)
         # Over three decades, a sign is no accident.
         positive = binary | runs.spans_decades & (1e3 * least < most)
@@ -46,7 +47,8 @@ class Bounds:
 
 def _excess(limits: Array, y: Array, columns: slice) -> Array:
     """(2, columns): how far results pass each end, beyond what a solver errs by."""
-    least, most = y[:, columns].min(axis=0), y[:, columns].max(axis=0)
+    least = y[:, columns].min(axis=0)
+    most = y[:, columns].max(axis=0)
     passed = np.array([limits[0, columns] - least, most - limits[1, columns]])
     return np.asarray(passed - 1e-6 * (most - least).max())
 

@@ -76,7 +76,8 @@ class Candidate:
         return Trend(coordinates.basis, self.terms) if self.terms else CONSTANT
 
     def training(self, coordinates: Coordinates, rows: Indices | slice) -> TrainingSet:
-        runs, points = coordinates.runs, coordinates.points[rows]
+        runs = coordinates.runs
+        points = coordinates.points[rows]
         noise = None if runs.known_noise is None else runs.known_noise[rows].mean(axis=1)[None]
         repeats = 1.0 if runs.weights is None else runs.weights[rows][None]
         trend = self.trend(coordinates)(points).T
@@ -89,7 +90,8 @@ class Candidate:
         self, coordinates: Coordinates, kernels: Kernels, training_sets: list[TrainingSet]
     ) -> Objective:
         runs = coordinates.runs
-        x, theta = runs.x.shape[1], runs.theta.shape[1]
+        x = runs.x.shape[1]
+        theta = runs.theta.shape[1]
         given = np.r_[fixed_lengthscales(kernels.x, x), fixed_lengthscales(kernels.theta, theta)]
         likelihood = Likelihood(training_sets, partial(self.kernel, runs), x + theta)
         return Objective(
@@ -159,7 +161,8 @@ class FitCache:
     VERSION = 6
 
     def __init__(self, stored: Stored | None = None, earlier: Stored | None = None) -> None:
-        self.stored, self._earlier = stored or {}, earlier or {}
+        self.stored = stored or {}
+        self._earlier = earlier or {}
 
     def recall(self, name: str, search: Search) -> list[Candidate]:
         if name not in self.stored:

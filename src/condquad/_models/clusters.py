@@ -39,7 +39,8 @@ class Clusters:
             rows = at[np.random.default_rng(0).integers(len(at), size=_FRESH)]
             fresh = measure.values(sobol_scores(measure.dim, 0, _FRESH, 0), rows)
             in_x = [(own, labels) for own, labels in in_x if not _holds(x[:, own], fresh[:, own])]
-        in_scores, in_theta = _recurring(scores.round(8)), _recurring(theta)
+        in_scores = _recurring(scores.round(8))
+        in_theta = _recurring(theta)
         return cls(
             _groupings(in_x + in_scores),
             _groupings(in_theta),

@@ -92,7 +92,8 @@ class Coordinates:
     @cached_property
     def rotation(self) -> Array:
         """The matrix that `turn` multiplies by."""
-        inputs, matrix = self.runs.x.shape[1], np.eye(self.runs.x.shape[1] + len(self.theta_warps))
+        inputs = self.runs.x.shape[1]
+        matrix = np.eye(self.runs.x.shape[1] + len(self.theta_warps))
         if count := len(self.directions):
             along = np.transpose(self.directions)
             free = self.runs.measure.free  # scores that never vary go last, and stay pure
@@ -120,7 +121,8 @@ class Coordinates:
         for block, columns in self.runs.measure.parts():
             listed = block.all_values(len(np.unique(points[:, columns], axis=0)))
             complete[columns] = listed is not None
-        levels, seen = np.array(self.runs.levels), [len(np.unique(column)) for column in points.T]
+        levels = np.array(self.runs.levels)
+        seen = [len(np.unique(column)) for column in points.T]
         basis = Basis(points, complete | (levels == seen), self._bounded())
         basis.highest[(levels > 0) & (basis.highest < levels - 1)] = 0  # labels have no order
         return basis
@@ -140,24 +142,29 @@ class KernelMeans:
     """Integrals of a kernel, for any Target. `centres` are the points it will be met at."""
 
     def __init__(self, coordinates: Coordinates, kernel: ProductKernel, centres: Array) -> None:
-        self._coordinates, self._kernel = coordinates, kernel
+        self._coordinates = coordinates
+        self._kernel = kernel
         self._axes = [
             Axes(kernel[columns], coordinates.x_warps[columns], block, centres[:, columns])
             for block, columns in coordinates.runs.measure.parts()
         ]
 
     def __call__(self, target: Target) -> Integrals:
-        coordinates, theta, inputs = self._coordinates, target.theta, target.measure.dim
+        coordinates = self._coordinates
+        theta = target.theta
+        inputs = target.measure.dim
         known = np.zeros(inputs, bool) if target.known is None else target.known
         values = held = np.zeros((1, inputs))
         if target.values is not None:
             fixed = Data.at_inputs(theta, target.values, target.measure)
             if target.pointwise:
                 return Integrals([Points(self._kernel, coordinates.locate(fixed))], len(theta))
-            values, held = fixed.features, coordinates.unturned(fixed)
+            values = fixed.features
+            held = coordinates.unturned(fixed)
         factors: list[Factor] = []
         for (block, columns), axes in zip(target.measure.parts(), self._axes, strict=True):
-            own, by_value = np.flatnonzero(known[columns]), coordinates.by_value[columns.start]
+            own = np.flatnonzero(known[columns])
+            by_value = coordinates.by_value[columns.start]
             if len(own) == block.dim:
                 factors.append(Points(axes.kernel, held[:, columns]))
             elif len(own) and (by_value or block.correlated):

@@ -76,7 +76,9 @@ class Data:
     def take(self, rows: Indices) -> "Data":
         noise = None if self.known_noise is None else self.known_noise[rows]
         weights = None if self.weights is None else self.weights[rows]
-        theta, x, y = self.theta[rows], self.x[rows], self.y[rows]
+        theta = self.theta[rows]
+        x = self.x[rows]
+        y = self.y[rows]
         at = self.at[rows]
         return replace(self, theta=theta, x=x, y=y, at=at, known_noise=noise, weights=weights)
 
@@ -111,7 +113,8 @@ class Data:
     @property
     def spans_decades(self) -> Mask:
         """Which outputs are positive, or underflow to zero, over two decades or more."""
-        least, most = np.where(self.y > 0, self.y, np.inf).min(axis=0), self.y.max(axis=0)
+        least = np.where(self.y > 0, self.y, np.inf).min(axis=0)
+        most = self.y.max(axis=0)
         lowest = self.y.min(axis=0)
         return np.asarray((least < np.where(lowest > 0, 1e-2, 1e-100) * most) & (lowest >= 0))
 

@@ -39,8 +39,9 @@ from .two_stage.stein import WhitenedDraws, integrate_draws
 METHODS = ("auto", "joint", "two-stage")
 MIN_RUNS = 4
 _KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
-# On the joint model's variances, from `benchmarks/reports/accuracy.py margin`. It fades with few runs.
-MARGIN, _FEW_RUNS = 0.8, 16
+# On the joint model's variances, from the benchmarks' `margin`. It fades with few runs.
+MARGIN = 0.8
+_FEW_RUNS = 16
 _DRAFTED = 4  # as many surrogates as the active design heeds
 _REPLICATED = 8  # runs at each θ from which a group's own spread is worth estimating
 
@@ -71,7 +72,8 @@ def check_size(runs: int, outputs: int) -> None:
 @functools.cache
 def prepare_to_fit() -> None:
     """Load the compiled loops, so that the wait for the first runs pays for it."""
-    kernel, points = ProductKernel((Shape.RBF,), np.ones(1)), np.eye(2)[None, :, :1]
+    kernel = ProductKernel((Shape.RBF,), np.ones(1))
+    points = np.eye(2)[None, :, :1]
     with one_thread():
         kernel.slopes(points, gram := kernel.gram(points), gram, points[..., 0])
 
@@ -91,7 +93,9 @@ def fit_model(
     A `draft` serves only a design, so where there are curves it fits only the leading terms.
     """
     check_size(len(runs), outputs.dim)
-    table, choices, ladder = runs, cache or FitCache(), runs.measure.ladder
+    table = runs
+    choices = cache or FitCache()
+    ladder = runs.measure.ladder
     if draws:
         method = "two-stage"
         terms = arrange(replace(runs, theta=np.hstack([runs.theta, draws[0].draws])), outputs, True)
@@ -131,14 +135,16 @@ def fit_model(
         if runs.x.size:
             return TwoStage(integrate_groups(part, kernels, choices, name), kernels, choices, name)
         groups = runs.groups()
-        theta, y = runs.theta[[rows[0] for rows in groups]], part.y
+        theta = runs.theta[[rows[0] for rows in groups]]
+        y = part.y
         first = integrate_draws(theta, draws, y) if draws else average_groups(theta, groups, y)
         return TwoStage(replace(first, theta_levels=runs.theta_levels), kernels, choices, name)
 
     limits = (bounds or Bounds()).limits(runs, outputs)
     build = two_stage if method == "two-stage" else laddered if ladder else joint
     model = Model(runs, outputs, method, terms, limits, build)
-    model.table, model.kernels = table, replace(kernels, noiseless=False)
+    model.table = table
+    model.kernels = replace(kernels, noiseless=False)
     if method == "regression":
         model.inflation = _serial_inflation(table, model)
     return model
@@ -149,7 +155,8 @@ def regress(theta: Array, y: Array, outputs: Layout) -> Model:
     runs = Data.without_x(theta, y)
     if theta.shape[1] > 1:
         return fit_model(runs, outputs, "auto", Kernels())
-    terms, limits = arrange(runs, outputs, True), Bounds().limits(runs, outputs)
+    terms = arrange(runs, outputs, True)
+    limits = Bounds().limits(runs, outputs)
     with one_thread():
         return Model(runs, outputs, "regression", terms, limits, lambda part, _: Spline(part))
 
@@ -157,7 +164,8 @@ def regress(theta: Array, y: Array, outputs: Layout) -> Model:
 def refit(model: Model, runs: Data) -> Model:
     """A joint model of the same outputs, from runs that are seen in another way."""
     again = fit_model(runs, model.outputs, "joint", model.kernels)
-    again.stated_bounds, again.bounds = model.stated_bounds, model.bounds
+    again.stated_bounds = model.stated_bounds
+    again.bounds = model.bounds
     return again
 
 

@@ -21,7 +21,8 @@ MAX_DENSE = 2048  # beyond this many runs an exact fit takes seconds and gigabyt
 
 # No candidate is the true model, so likelihood ratios overstate the case for the leader. They
 # are tempered as if there were this many runs: a little for the mean, more for the spread.
-_RUNS_FOR_MEAN, _RUNS_FOR_SPREAD = 64, 4
+_RUNS_FOR_MEAN = 64
+_RUNS_FOR_SPREAD = 4
 _PICKING = 2.0  # log(P/k), for the best k of P terms: about 250 of 2,000
 
 
@@ -29,8 +30,10 @@ class FittedCandidate:
     """One candidate, conditioned on the runs."""
 
     def __init__(self, runs: Data, candidate: Candidate, kernels: Kernels, dense: bool) -> None:
-        self.candidate, self.coordinates = candidate, candidate.coordinates(runs)
-        self.kernel, self.trend = candidate.kernel(runs), candidate.trend(self.coordinates)
+        self.candidate = candidate
+        self.coordinates = candidate.coordinates(runs)
+        self.kernel = candidate.kernel(runs)
+        self.trend = candidate.trend(self.coordinates)
         self._is_dense = dense
         self.process = self._dense(kernels) if dense else self._low_rank()
         self.integrals = KernelMeans(self.coordinates, self.kernel, self.process.centres)
@@ -58,7 +61,8 @@ class FittedCandidate:
         return float(self.process.noise.mean()) / self.candidate.nugget(self.coordinates.runs)
 
     def _low_rank(self) -> Process:
-        runs, points = self.coordinates.runs, self.coordinates.points
+        runs = self.coordinates.runs
+        points = self.coordinates.points
         nugget, *precision = np.exp(self.candidate.parameters[points.shape[1] :])
         nugget = max(nugget, NUGGET_FLOOR * len(runs))  # it was tuned on fewer runs
         noise = np.full(len(runs), nugget) / (1 if runs.weights is None else runs.weights)
@@ -120,7 +124,8 @@ class FittedCandidate:
 
     def _luck_of_few_rows(self) -> float:
         """Lengthscales rest on the distinct rows, which flatters the checks if those are few."""
-        runs, clusters = self.coordinates.runs, self.coordinates.runs.clusters
+        runs = self.coordinates.runs
+        clusters = self.coordinates.runs.clusters
         parts = (
             (runs.measure.free.sum(), clusters.x_rows),
             (runs.theta.shape[1], clusters.theta_rows),
@@ -138,7 +143,8 @@ class FittedCandidate:
         def fitted(at: Array) -> Array:
             return self.at(self.coordinates.turn(at))
 
-        base, others = fitted(points), np.roll(points, 5, axis=0)
+        base = fitted(points)
+        others = np.roll(points, 5, axis=0)
         swaps = (np.where(axis, others, points) for axis in np.eye(points.shape[1], dtype=bool))
         changes = np.array([((fitted(swapped) - base) ** 2).mean(axis=0) / 2 for swapped in swaps])
         return np.asarray(np.minimum(changes, 1))

@@ -44,7 +44,8 @@ class _Gap:
 def _relate(runs: Data, lower: dict[int, Array]) -> dict[int, Array]:
     """The weights, (k,), on the cheaper levels that leave the likeliest gap."""
     rows = runs.shuffle[:_PILOT_RUNS]
-    runs, lower = runs.take(rows), {j: own[rows] for j, own in lower.items()}
+    runs = runs.take(rows)
+    lower = {j: own[rows] for j, own in lower.items()}
     usable = [j for j in sorted(lower, reverse=True) if np.ptp(lower[j], axis=0).all()]
     options = {(), *((j,) for j in usable), *(tuple(usable[:size]) for size in (2, 3))}
     runs = likeliest_form(runs, Kernels())
@@ -77,7 +78,9 @@ class Laddered(Surrogate):
     stage_one: StageOne | None = None
 
     def __init__(self, runs: Data, ladder: Ladder, build: Callable[[Data, int], Surrogate]) -> None:
-        self._ladder, self._runs, self._gaps = ladder, runs, dict[int, _Gap]()
+        self._ladder = ladder
+        self._runs = runs
+        self._gaps = dict[int, _Gap]()
         # shares[a, b]: how much of level b's gap is in level a, for each output.
         self._shares = np.zeros((len(ladder.costs),) * 2 + runs.y.shape[1:])
         for level in np.flatnonzero(ladder.counts(runs.x) >= FEWEST_AT_LEVEL).tolist():
@@ -96,10 +99,12 @@ class Laddered(Surrogate):
 
     def _results(self, at: Data, level: int) -> Array:
         """Of a cheaper level at the same inputs: as run, or else as predicted."""
-        runs, x = self._runs.take(self._gaps[level].rows), self._ladder.moved(at.x, level)
+        runs = self._runs.take(self._gaps[level].rows)
+        x = self._ladder.moved(at.x, level)
         made = {row.tobytes(): y for row, y in zip(np.c_[runs.theta, runs.x], runs.y, strict=True)}
         found = np.array([made.get(r.tobytes(), np.nan * at.y[0]) for r in np.c_[at.theta, x]])
-        missing, known = np.flatnonzero(np.isnan(found[:, 0])), np.ones(x.shape[1], bool)
+        missing = np.flatnonzero(np.isnan(found[:, 0]))
+        known = np.ones(x.shape[1], bool)
         for rows in filter(len, np.array_split(missing, len(missing) // 1024 + 1)):
             measure = at.measure.take(at.at[rows])
             found[rows] = self.mean(Target(at.theta[rows], measure, known, x[rows]))
@@ -159,9 +164,13 @@ class Laddered(Surrogate):
 
     def summary(self) -> FitSummary:
         names = dict(self._runs.measure.layout.labels)[self._ladder.column]
-        residuals, texts, relevance, noise = np.zeros(self._runs.y.shape), [], [], []
+        residuals = np.zeros(self._runs.y.shape)
+        texts = []
+        relevance = []
+        noise = []
         for level, gap in self._gaps.items():
-            own, size = gap.surrogate.summary(), self._shares[-1, level] * gap.scale
+            own = gap.surrogate.summary()
+            size = self._shares[-1, level] * gap.scale
             residuals[gap.rows] = own.residuals * size
             relevance.append(own.relevance * size**2)
             noise.append(own.noise * size**2)

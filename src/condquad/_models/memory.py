@@ -5,9 +5,11 @@ from pathlib import Path, PurePosixPath
 from .joint import MAX_DENSE
 from .two_stage.stage_one import MAX_BATCH
 
-_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 # Square matrices alive at the peak of one output's fit, and kept for each further output.
-_AT_PEAK, _KEPT = 16, 8
+_AT_PEAK = 16
+_KEPT = 8
 _COPIES_OF_RUNS = 12
 
 

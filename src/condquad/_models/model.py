@@ -38,16 +38,22 @@ class Model:
         bounds: Array,
         build: Builder,
     ) -> None:
-        self.runs, self.outputs, self.method = runs, outputs, method
-        self.stated_bounds, self.bounds = bounds, unbroken(bounds, runs.y, outputs)
+        self.runs = runs
+        self.outputs = outputs
+        self.method = method
+        self.stated_bounds = bounds
+        self.bounds = unbroken(bounds, runs.y, outputs)
         self.table = runs  # as they were given, with any repeats
         self.kernels = Kernels()  # what the user set, for fitting again
         self.inflation = 1.0  # on every variance, for correlation between runs
         self.importance: Importance | None = None  # where θ reweights a sample
-        self.centre, self.scale, self.bases = terms.centre, terms.scale, terms.bases
+        self.centre = terms.centre
+        self.scale = terms.scale
+        self.bases = terms.bases
         noise = runs.known_noise
         noise = None if noise is None else noise / np.where(self.scale > 0, self.scale, 1) ** 2
-        standard, sets = replace(runs, y=terms.y, known_noise=noise), terms.sets
+        standard = replace(runs, y=terms.y, known_noise=noise)
+        sets = terms.sets
         with threads_for(len(runs)):
             built = [build(standard.outputs(each), f"output {each[0]}") for each in sets]
         self.surrogates: list[tuple[Indices, Surrogate]] = list(zip(sets, built, strict=True))
@@ -62,18 +68,23 @@ class Model:
 
     def rung(self, level: int) -> "Model":
         """The part that runs at one level of fidelity inform. Only its variances have a meaning."""
-        model, parts = copy(self), ((own, each.rung(level)) for own, each in self.surrogates)
+        model = copy(self)
+        parts = ((own, each.rung(level)) for own, each in self.surrogates)
         model.surrogates = [(own, part) for own, part in parts if part]
         return model
 
     def entry(self, columns: slice, outputs: Layout) -> "Model":
         """The model of these outputs alone. They must hold all of a curve, or none of it."""
-        own, start = np.arange(self.outputs.dim)[columns], columns.start
+        own = np.arange(self.outputs.dim)[columns]
+        start = columns.start
         model = self.only(own)
-        model.runs, model.table = self.runs.outputs(own), self.table.outputs(own)
-        model.outputs, model.bounds = outputs, self.bounds[:, own]
+        model.runs = self.runs.outputs(own)
+        model.table = self.table.outputs(own)
+        model.outputs = outputs
+        model.bounds = self.bounds[:, own]
         model.stated_bounds = self.stated_bounds[:, own]
-        model.centre, model.scale = self.centre[own], self.scale[own]
+        model.centre = self.centre[own]
+        model.scale = self.scale[own]
         model.bases = [replace(basis, columns=basis.columns - start) for basis in model.bases]
         picks = [(at, each, np.flatnonzero(np.isin(at, own))) for at, each in model.surrogates]
         model.surrogates = [(at[kept] - start, Picked(each, kept)) for at, each, kept in picks]
@@ -120,12 +131,15 @@ class Model:
 
     def predict(self, target: Target, pairs: bool = False) -> Prediction:
         """The outputs' means, and the terms' variances: standardised, so that any size squares."""
-        count, outputs = len(target.theta), len(self.scale)
-        mean, variance = np.zeros((count, outputs)), np.zeros((outputs, count))
+        count = len(target.theta)
+        outputs = len(self.scale)
+        mean = np.zeros((count, outputs))
+        variance = np.zeros((outputs, count))
         sources: dict[int, tuple[Prediction, int]] = {}
         for columns, surrogate in self.surrogates:
             prediction = surrogate.predict(target, pairs)
-            mean[:, columns], variance[columns] = prediction.mean, prediction.variance
+            mean[:, columns] = prediction.mean
+            variance[columns] = prediction.variance
             sources |= {column: (prediction, j) for j, column in enumerate(columns)}
         # What a basis leaves out is taken to have integrals as large as its last terms have.
         rests = {int(b.slots[-1]): (b.last_terms, mean[:, b.last_terms]) for b in self.bases}
@@ -173,7 +187,8 @@ class Model:
         """The mean and std of each group's integral in stage I, (T, k)."""
         mean, variance = np.zeros((2, len(self.stages[0][1].theta), self.outputs.dim))
         for columns, first in self.stages:
-            mean[:, columns], variance[:, columns] = first.mean, first.variance
+            mean[:, columns] = first.mean
+            variance[:, columns] = first.variance
         for basis in self.bases:
             variance[:, basis.slots[-1]] = (variance + mean**2)[:, basis.last_terms].mean(axis=1)
         return self._in_own_units(mean), self.scale * np.sqrt(self.expand(variance, 2))

@@ -19,13 +19,16 @@ def _explained(controls: Array, errors: Array, std: Array) -> Array:
     """Each error's prediction from the others, by ridge regression on controls of mean zero."""
     left, values, _ = np.linalg.svd(controls, full_matrices=False)
     standard = errors / std
-    pulls, best, fitted = left.T @ standard, float(standard @ standard), 0 * errors
+    pulls = left.T @ standard
+    best = float(standard @ standard)
+    fitted = 0 * errors
     for ridge in len(errors) * 2.0 ** np.arange(-6, 5):
         kept = values**2 / (values**2 + ridge)
         leverage = left**2 @ kept
         rest = (standard - left @ (kept * pulls)) / (1 - leverage)
         if rest @ rest < best:
-            best, fitted = float(rest @ rest), standard - rest
+            best = float(rest @ rest)
+            fitted = standard - rest
     return np.asarray(fitted * std)
 
 
@@ -35,10 +38,14 @@ def with_noise(plain: Joint, runs: Data, kernels: Kernels) -> Joint:
     told = runs.known_noise is not None or runs.weights is not None
     if told or len(runs) < _FEWEST or runs.y.shape[1] > 1 or best.candidate.exact:
         return plain
-    noise, hides = float(best.process.noise[0]), runs.measure.hidden.any()
+    noise = float(best.process.noise[0])
+    hides = runs.measure.hidden.any()
     if not (hides or noise > _AUDIBLE):
         return plain
-    errors, y, controls, shape = best.process.residuals[:, 0], runs.y, runs.controls, None
+    errors = best.process.residuals[:, 0]
+    y = runs.y
+    controls = runs.controls
+    shape = None
     if noise > max(0.4 * np.mean(errors**2), _AUDIBLE):  # the errors are mostly noise
         shape = fit_shape(runs.theta, runs.levels[runs.x.shape[1] :], errors)
     if not (shape or controls.size):

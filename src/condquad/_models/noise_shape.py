@@ -39,12 +39,14 @@ class NoiseShape:
 def fit_shape(theta: Array, levels: tuple[int, ...], errors: Array) -> NoiseShape | None:
     """None unless the variance changes by more than chance explains."""
     rows = slice(None, None, len(theta) // _ROWS + 1)
-    theta, squares = theta[rows], errors[rows] ** 2 / np.mean(errors[rows] ** 2) + 1e-9
+    theta = theta[rows]
+    squares = errors[rows] ** 2 / np.mean(errors[rows] ** 2) + 1e-9
     for degree in (3, 1) if theta.size else ():
         shape = NoiseShape(np.sort(theta, axis=0), levels, degree, np.empty(0))
         terms = shape.terms(theta)
         ridge = np.diag(np.r_[0, np.ones(terms.shape[1] - 1)])
-        slopes, step = np.zeros(terms.shape[1]), np.linalg.inv(terms.T @ terms + ridge)
+        slopes = np.zeros(terms.shape[1])
+        step = np.linalg.inv(terms.T @ terms + ridge)
         for _ in range(30):  # Fisher scoring
             ratios = squares * np.exp(-terms @ slopes)
             slopes += np.clip(step @ (terms.T @ (ratios - 1) - ridge @ slopes), -0.5, 0.5)

@@ -12,7 +12,9 @@ from .surrogate import FitSummary, Surrogate
 
 class Picked(Surrogate):
     def __init__(self, whole: Surrogate, own: Indices) -> None:
-        self._whole, self._own, self.form = whole, own, whole.form
+        self._whole = whole
+        self._own = own
+        self.form = whole.form
         self.stage_one = (first := whole.stage_one) and replace(
             first,
             mean=first.mean[:, own],
@@ -33,7 +35,8 @@ class Picked(Surrogate):
         return self._whole.mean(target)[:, self._own]
 
     def predict(self, target: Target, pairs: bool) -> Prediction:
-        found, own = self._whole.predict(target, pairs), self._own
+        found = self._whole.predict(target, pairs)
+        own = self._own
         return Prediction(
             found.mean[:, own], found.variance[own], lambda j: found.covariance(own[j])
         )
@@ -42,7 +45,8 @@ class Picked(Surrogate):
         return self._whole.shifts(target)[:, self._own]
 
     def summary(self) -> FitSummary:
-        found, own = self._whole.summary(), self._own
+        found = self._whole.summary()
+        own = self._own
         return FitSummary(
             found.model, found.relevance[:, own], found.noise[own], found.residuals[:, own]
         )

@@ -17,7 +17,8 @@ from .model import Model
 from .surrogate import FitSummary, Surrogate
 from .two_stage.averages import autocorrelation_times, is_sorted
 
-_FEWEST_BATCHES, _MOST_BATCHES = 20, 512
+_FEWEST_BATCHES = 20
+_MOST_BATCHES = 512
 _BATCH = 6  # autocorrelation times, at which batch means miss under a tenth of the variance
 _SMOOTHED_FROM = 0.5  # the tail's shape at which a sum over all rows loses its variance
 _FITTED_ROWS = 2**15  # over all the θ at which a model of f is looked up
@@ -29,7 +30,9 @@ class Reweighted(Surrogate):
     def __init__(
         self, importance: Importance, values: Callable[[Array], Array], inner: Surrogate | None
     ) -> None:
-        self._importance, self._values, self._inner = importance, values, inner
+        self._importance = importance
+        self._values = values
+        self._inner = inner
         self.form, self.stage_one = (inner.form, inner.stage_one) if inner else ("dense", None)
 
     def leader(self) -> FittedCandidate:
@@ -78,13 +81,16 @@ class Reweighted(Surrogate):
 
     def _errors(self, theta: Array) -> Array:
         """(batches + 1, k): the effect of each batch, then a guess at what no draw shows."""
-        own, values, (order, starts) = self._importance(theta), self._values(theta), self._batches
+        own = self._importance(theta)
+        values = self._values(theta)
+        (order, starts) = self._batches
         weights = self._weights(own)
         mean = weights @ values
         pulls = np.add.reduceat((weights[:, None] * (values - mean))[order], starts)
         left = np.maximum(1 - np.add.reduceat(weights[order], starts), 0.1)
         # A heavy tail has weight that the draws have not reached: more of the shift so far.
-        moved, spread = np.abs(mean - values.mean(axis=0)), values.std(axis=0)
+        moved = np.abs(mean - values.mean(axis=0))
+        spread = values.std(axis=0)
         heavy = np.clip(own.shape, 0, 1) ** 2 * moved * np.sqrt(weights @ weights * self._time)
         return np.vstack([pulls / left[:, None], heavy + own.trouble * (moved + spread) / 2])
 
@@ -98,7 +104,8 @@ class Reweighted(Surrogate):
         if self._inner and target.known is not None:
             return self._inner.predict(target, pairs)
         both = [(self._shift(point), self._errors(point).T) for point in target.theta]
-        shift, roots = np.array([s for s, _ in both]), np.stack([e for _, e in both], axis=1)
+        shift = np.array([s for s, _ in both])
+        roots = np.stack([e for _, e in both], axis=1)
         own = Prediction(shift, (roots**2).sum(axis=2), lambda j: roots[j] @ roots[j].T)
         if not self._inner:
             return own
@@ -137,10 +144,8 @@ def with_sampling_error(model: Model, family: Family) -> Model:
 
     span = np.unique(runs.theta, axis=0)
     span = span[:: len(span) // 256 + 1]
-    importance, known = (
-        Importance(ratios, len(rows), family.theta, span),
-        np.zeros(runs.x.shape[1], bool),
-    )
+    importance = Importance(ratios, len(rows), family.theta, span)
+    known = np.zeros(runs.x.shape[1], bool)
     known[columns] = True
     # The errors change slowly with f, so f at a few θ serves for all.
     count = int(np.clip(_FITTED_ROWS // len(rows), 1, 8))
@@ -150,7 +155,8 @@ def with_sampling_error(model: Model, family: Family) -> Model:
     def reweighted(inner: Surrogate) -> Surrogate:
         @cache
         def at_station(station: int) -> Array:
-            theta, each = stations[[station]], []
+            theta = stations[[station]]
+            each = []
             for part in np.array_split(rows, len(rows) // 4096 + 1):
                 values = np.repeat(runs.x[:1], len(part), axis=0)
                 values[:, columns] = part

@@ -25,8 +25,11 @@ class Rotator:
     """Turns models on these unturned coordinates, judged on these runs."""
 
     def __init__(self, coordinates: Coordinates, kernels: Kernels, rows: Indices) -> None:
-        self._coordinates, self._kernels, self._rows = coordinates, kernels, rows
-        self._points, self._inputs = coordinates.points[rows], coordinates.runs.x.shape[1]
+        self._coordinates = coordinates
+        self._kernels = kernels
+        self._rows = rows
+        self._points = coordinates.points[rows]
+        self._inputs = coordinates.runs.x.shape[1]
         self._free = int(coordinates.runs.measure.free.sum())
 
     def _objective(self, candidate: Candidate) -> Objective:
@@ -40,7 +43,8 @@ class Rotator:
         """The fit, and its slope at each run along its first axes, (axes, n)."""
         likelihood = self._objective(candidate).likelihood
         fitted = likelihood.at(np.array(candidate.parameters))[0].kriging
-        at, kernel = likelihood.training_sets[0].points[0], candidate.kernel(self._coordinates.runs)
+        at = likelihood.training_sets[0].points[0]
+        kernel = candidate.kernel(self._coordinates.runs)
         steps = _STEP * np.eye(at.shape[1])[:axes]
         changes = [(kernel(at + h, at) - kernel(at - h, at)) @ fitted.alpha[0, :, 0] for h in steps]
         return fitted, np.array(changes) / (2 * _STEP)
@@ -67,7 +71,8 @@ class Rotator:
             effects = fitted.project(fitted.cholesky.whiten(effects[None]))[0]
             step = np.linalg.lstsq(effects, fitted.residual[0, :, 0], 1e-8)[0]
             trial = self._turned(best, directions + step.reshape(directions.shape), 4)
-            gain, best = best.value - trial.value, ranked([best, trial])[0]
+            gain = best.value - trial.value
+            best = ranked([best, trial])[0]
             if gain < 1 or (turn and best.value - 4 * gain > to_beat):
                 break
         return best
@@ -86,7 +91,8 @@ class Rotator:
             rotation = self._coordinates.turned(source.directions).rotation
             gradients = rotation @ self._slopes(source, len(rotation))[1]
             sizes, vectors = np.linalg.eigh(gradients @ gradients.T)
-            sizes, leading = sizes[::-1], vectors.T[::-1][:count]
+            sizes = sizes[::-1]
+            leading = vectors.T[::-1][:count]
             if not sizes[count - 1] > 1e-7 * sizes[0]:
                 break
             aligned = (leading**2).max(axis=1).min() > _ALIGNED

@@ -24,7 +24,9 @@ _ROUNDS = ((128, 5, 25), (256, 3, 25), (512, 3, 6), (1024, 3, 3))
 _HOPELESS = 0.6  # a deficit in log density per run that later rounds will not make up
 
 # Many noisy runs in few dimensions are averaged in cells, so that all of them have a say.
-_BINNED_RUNS, _BINNED_INPUTS, _BINNED_NOISE = 400, 6, 0.1
+_BINNED_RUNS = 400
+_BINNED_INPUTS = 6
+_BINNED_NOISE = 0.1
 
 
 _TREND_GAIN = 0.1  # in log density per run, since a polynomial extrapolates worse than a kernel
@@ -34,7 +36,9 @@ _TREND_PILOT = 448  # runs on which rivals are tuned first: over twice the most 
 
 class _Search:
     def __init__(self, runs: Data, kernels: Kernels) -> None:
-        self._runs, self._kernels, self._order = runs, kernels, runs.shuffle
+        self._runs = runs
+        self._kernels = kernels
+        self._order = runs.shuffle
         found = dict(first_candidates(runs, kernels))
         self._first = list(found)
         self._systems = {(c.scale, c.theta_warped): own for c, own in found.items()}
@@ -61,7 +65,8 @@ class _Search:
 
     def by_halving(self, earlier: list[Candidate]) -> list[Candidate]:
         """`earlier` holds the winners on fewer runs, which stay in the race to its end."""
-        candidates, total = self._first, len(self._runs)
+        candidates = self._first
+        total = len(self._runs)
         earlier = [
             c for c in earlier if not (c.terms or c.binned or c.jackknife) and self._allows(c)
         ]
@@ -74,9 +79,11 @@ class _Search:
         earlier = earlier[:1]
         for round_, (size, keep, steps) in list(enumerate(_ROUNDS))[resumed:]:
             size = total if total < 1.3 * size else size
-            training, last = self._subset(size), size == total or round_ == len(_ROUNDS) - 1
+            training = self._subset(size)
+            last = size == total or round_ == len(_ROUNDS) - 1
             if earlier and (last or not candidates or size >= earlier[0].evidence):
-                candidates, earlier = candidates + earlier, []
+                candidates = candidates + earlier
+                earlier = []
             candidates = self._tune(candidates, training, steps)
             if round_ == 0:
                 varied = self._tune(self._variations(candidates), training, steps)
@@ -105,7 +112,8 @@ class _Search:
 
     def _variations(self, leaders: list[Candidate]) -> list[Candidate]:
         """The leaders again, with θ treated differently from x."""
-        runs, varied = self._runs, []
+        runs = self._runs
+        varied = []
         bends = any(warp.bent for warp in Coordinates(runs, InputScale.VALUES, True).theta_warps)
         if bends and not self._kernels.theta_in_own_units:
             varied += [replace(c, theta_warped=True, parameters=()) for c in leaders[:3]]
@@ -140,7 +148,8 @@ class _Search:
 
     def _on_log_theta(self, turned: Candidate, size: int) -> Candidate:
         """Where θ multiplies an input, the direction is straight only in its logarithm."""
-        runs, inputs = self._runs, self._runs.x.shape[1]
+        runs = self._runs
+        inputs = self._runs.x.shape[1]
         positive = (runs.theta.min(axis=0) > 0) & (np.array(runs.levels[inputs:]) == 0)
         slanted = any((np.abs(own[inputs:]) * positive > 0.1).any() for own in turned.directions)
         if not slanted or turned.theta_warped == LOG_THETA:
@@ -156,7 +165,8 @@ class _Search:
         """
         if best.exact or not (best.directions or best.terms):
             return []
-        rows, found = self._order[: best.evidence if best.terms else min(best.evidence, 256)], []
+        rows = self._order[: best.evidence if best.terms else min(best.evidence, 256)]
+        found = []
         for kept in (np.delete(rows, np.s_[fold :: 8 if best.terms else 3]) for fold in (0, 1)):
             if best.terms:
                 terms = self._select(best, kept, len(best.terms)).terms
@@ -185,8 +195,10 @@ class _Search:
 
     def exactly(self, candidate: Candidate) -> Candidate | None:
         """The polynomial alone, if it also fits the runs that did not choose it."""
-        coordinates, y = self._coordinates(candidate), self._runs.y
-        trend, first = candidate.trend(coordinates), self._order[:_TREND_RUNS]
+        coordinates = self._coordinates(candidate)
+        y = self._runs.y
+        trend = candidate.trend(coordinates)
+        first = self._order[:_TREND_RUNS]
         slopes = np.linalg.lstsq(trend(coordinates.points[first]).T, y[first])[0]
         for rows in np.array_split(np.arange(len(y)), len(y) // 4096 + 1):
             if np.abs(y[rows] - trend(coordinates.points[rows]).T @ slopes).max() > 1e-9:
@@ -199,7 +211,8 @@ class _Search:
         self, plain: list[Candidate], selection: Selection, start: Candidate
     ) -> list[Candidate]:
         """The process on what a polynomial leaves, if that is likelier and its integrals surer."""
-        best, runs = plain[0], self._runs.take(self._order[: plain[0].evidence])
+        best = plain[0]
+        runs = self._runs.take(self._order[: plain[0].evidence])
         rival = FittedCandidate(runs, best, self._kernels, dense=True)
         if not start.terms or selection.error > 2 * np.sqrt(np.mean(rival.process.residuals**2)):
             return plain
@@ -218,7 +231,8 @@ class _Search:
             return plain
         if self._kernels.sampled:
             return [found, *plain]
-        target, fitted = runs.typical_target(), FittedCandidate(runs, found, self._kernels, True)
+        target = runs.typical_target()
+        fitted = FittedCandidate(runs, found, self._kernels, True)
         new, old = (each.predict(target, pairs=False).variance.mean() for each in (fitted, rival))
         return [found, *ranked(others[:1] + plain)] if new < old / 2 else plain
 
@@ -238,7 +252,8 @@ class _Search:
         return bool((noise > _BINNED_NOISE * runs.y[self._order[:128]].var(axis=0)).all())
 
     def by_binning(self) -> list[Candidate]:
-        y, points = self._runs.y, self._coordinates(self._first[0]).points
+        y = self._runs.y
+        points = self._coordinates(self._first[0]).points
         cells = _cells(points, 128 if points.shape[1] <= 2 or len(y) < 2000 else 256)
         counts = np.bincount(cells)
 

@@ -22,7 +22,8 @@ from .data import Data
 
 # A search costs about the same for one output as for many. So few outputs get a model each, and
 # many get this number at most.
-_SEPARATE, MOST_MODELS = 8, 16
+_SEPARATE = 8
+MOST_MODELS = 16
 _ALIKE = np.log(30)  # the largest change in the ratio of two energies, over all the kernels
 _RUNS = 256  # enough to tell smooth from rough
 # A curve's coefficients get rougher down the list, so neighbours share a model, ever more widely.
@@ -43,12 +44,14 @@ class Arrangement:
 def arrange(runs: Data, outputs: Layout, in_groups: bool) -> Arrangement:
     """Each array is arranged apart from the others, and from the named numbers."""
     standard, centre, scale = runs.standardised()
-    columns, arrays = np.arange(outputs.dim), arrays_of(outputs)
+    columns = np.arange(outputs.dim)
+    arrays = arrays_of(outputs)
     numbers = np.array([own.start for _, shape, own in arrays if not shape], np.intp)
     parts = [(columns[own], shape) for _, shape, own in arrays if shape]
     # Stage I reports on each output, so it takes a basis only where it must.
     least = MOST_APART if in_groups else 0
-    bases, ranked = [], list[tuple[int, Indices]]()
+    bases = []
+    ranked = list[tuple[int, Indices]]()
     for own, shape in [(numbers, ()), *parts]:
         found = []
         if shape or len(own) > MOST_APART:

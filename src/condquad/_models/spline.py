@@ -12,7 +12,8 @@ from .._types import Array
 from .data import Data
 from .surrogate import FitSummary, Surrogate
 
-_DEGREE, _MOST_KNOTS = 3, 64
+_DEGREE = 3
+_MOST_KNOTS = 64
 # The prior variance of the leading term over that of its noise: from next to nothing to exact.
 _STRENGTHS = np.logspace(0, 12, 37)
 
@@ -20,16 +21,19 @@ _STRENGTHS = np.logspace(0, 12, 37)
 class Spline(Surrogate):
     """Each output takes the prior with the most evidence: a line, or a smooth or rough curve."""
 
-    form, stage_one = "low-rank", None
+    form = "low-rank"
+    stage_one = None
 
     def __init__(self, runs: Data) -> None:
-        x, count = runs.theta[:, 0], len(runs)
+        x = runs.theta[:, 0]
+        count = len(runs)
         reach = -special.ndtri(1 / count)
         levels = special.ndtr(np.linspace(-reach, reach, min(int(6 * count**0.25), _MOST_KNOTS)))
         knots = np.unique(np.r_[x.min(), np.quantile(x, levels[1:-1], method="nearest"), x.max()])
         self._knots = np.pad(knots, _DEGREE, mode="edge")
         design = self._design(runs.theta)
-        self._centre, self._level = design.T @ np.full(count, 1 / count), runs.y.mean(axis=0)
+        self._centre = design.T @ np.full(count, 1 / count)
+        self._level = runs.y.mean(axis=0)
         gram = (design.T @ design).toarray() - count * np.outer(self._centre, self._centre)
         centred = runs.y - self._level
         priors = [_whitened(prior, gram) for prior in self._priors(np.sort(x))]
@@ -48,7 +52,8 @@ class Spline(Surrogate):
             # A sandwich, since the noise of a product grows with its factors.
             scaled = sparse.diags_array(own) @ design
             shift = np.outer(scaled.T @ own - own @ own / 2 * self._centre, self._centre)
-            meat, bread = (scaled.T @ scaled).toarray() - shift - shift.T, fit.directions * fit.kept
+            meat = (scaled.T @ scaled).toarray() - shift - shift.T
+            bread = fit.directions * fit.kept
             noise = bread @ (fit.directions.T @ _root(meat))
             self._roots.append(np.hstack([noise, bread * np.sqrt(np.mean(own**2) / fit.strength)]))
 
@@ -63,8 +68,10 @@ class Spline(Surrogate):
         line /= (ordered / np.ptp(ordered)).std()
         values, first, counts = np.unique(ordered, return_index=True, return_counts=True)
         scores = np.interp(places, values, special.ndtri((first + counts / 2) / len(ordered)))
-        gaps, straight = np.abs(scores[:, None] - scores), np.outer(line, line)
-        smooth, rough = np.exp(-((gaps / 2) ** 2)), (1 + gaps) * np.exp(-gaps)
+        gaps = np.abs(scores[:, None] - scores)
+        straight = np.outer(line, line)
+        smooth = np.exp(-((gaps / 2) ** 2))
+        rough = (1 + gaps) * np.exp(-gaps)
         # Even a line keeps room to bend, or its interval would rule out what few rows can show.
         return [straight + share * smooth for share in (1e-4, 1e-2, 1, 100)] + [rough]
 
@@ -116,7 +123,8 @@ class _Fit(NamedTuple):
 def _best_fit(priors: list[tuple[Array, Array]], pulls: Array, total: float, count: int) -> _Fit:
     fits = []
     for directions, weights in priors:
-        kept, along = 1 / (weights + 1 / _STRENGTHS[:, None]), pulls @ directions
+        kept = 1 / (weights + 1 / _STRENGTHS[:, None])
+        along = pulls @ directions
         left = np.maximum(total - kept @ along**2, 1e-13 * total)
         cost = (count - 1) * np.log(left) + np.log1p(np.outer(_STRENGTHS, weights)).sum(axis=1)
         kept = kept[best := cost.argmin()]

@@ -34,14 +34,16 @@ class Basis:
         dim = points.shape[1]
         self._shifts, self._norms = np.zeros((2, _MAX_DEGREE + 1, dim))
         self.highest = np.zeros(dim, np.intp)
-        before, current = 0 * points, 0 * points + 1
+        before = 0 * points
+        current = 0 * points + 1
         for k in range(_MAX_DEGREE):
             self._shifts[k] = (points * current**2).mean(axis=0)
             following = (points - self._shifts[k]) * current - self._norms[k] * before
             norm = np.sqrt((following**2).mean(axis=0))
             self.highest += (alive := (self.highest == k) & (norm > 1e-5))
             self._norms[k + 1] = np.where(alive, norm, 1)
-            before, current = current, alive * following / self._norms[k + 1]
+            before = current
+            current = alive * following / self._norms[k + 1]
         self.highest[~bounded] = np.minimum(self.highest[~bounded], _UNBOUNDED_DEGREE)
         # A polynomial through all of a few values says nothing of any other, so some are spare.
         distinct = np.array([len(np.unique(column.round(6))) for column in points.T])
@@ -70,7 +72,8 @@ class Basis:
 
 def _evaluate(table: Array, terms: Indices) -> Array:
     """(q, n) for terms (q, d)."""
-    values, rows = np.ones((len(terms), table.shape[2])), np.arange(len(terms))
+    values = np.ones((len(terms), table.shape[2]))
+    rows = np.arange(len(terms))
     # A term has few factors, so each pass takes the next factor of every term.
     factors = np.argsort(terms == 0, axis=1, kind="stable")
     for axes in factors.T[: np.count_nonzero(terms, axis=1).max(initial=0)]:
@@ -127,11 +130,13 @@ class Selection:
 
 def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS) -> Selection:
     """Forward selection by orthogonal least squares, ended where the expected error is least."""
-    (n, dim), table = points.shape, basis.table(points)
+    (n, dim) = points.shape
+    table = basis.table(points)
     limit = min(most, _MOST_TERMS, 2 * n // 3, n - 6)
     first = _low_degrees(dim)[(_low_degrees(dim) <= basis.highest).all(axis=1)]
     offered: list[Term] = list(map(tuple, first.tolist()))
-    known, chosen = set(offered), list[Term]()
+    known = set(offered)
+    chosen = list[Term]()
     if limit < 1 or not offered:
         return Selection((), np.inf, False)
     # Greedy picks can miss a dense polynomial of low degree, which is cheap to try whole.
@@ -145,9 +150,12 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
     directions = np.full((limit + 1, n), n**-0.5)
     full = np.einsum("pn,pn->p", *[columns[: len(offered)]] * 2)
     left = full - (columns[: len(offered)] @ directions[0]) ** 2
-    residual, errors = y - y.mean(axis=0), [float(y.std(axis=0).mean())]
-    leverage, progress = np.full(n, 1 / n), errors.copy()
-    pulls, summed_at = columns[: len(offered)] @ residual, errors[0]
+    residual = y - y.mean(axis=0)
+    errors = [float(y.std(axis=0).mean())]
+    leverage = np.full(n, 1 / n)
+    progress = errors.copy()
+    pulls = columns[: len(offered)] @ residual
+    summed_at = errors[0]
     for k in range(1, limit + 1):
         gains = np.where(left > 1e-8 * full, (pulls**2).sum(axis=1) / np.maximum(left, 1e-300), -1)
         if gains[pick := int(gains.argmax())] <= 0:
@@ -156,7 +164,8 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
         for _ in range(2):  # the second pass restores orthogonality
             direction -= (directions[:k] @ direction) @ directions[:k]
         directions[k] = direction / np.linalg.norm(direction)
-        along, taken = columns[: len(offered)] @ directions[k], directions[k] @ residual
+        along = columns[: len(offered)] @ directions[k]
+        taken = directions[k] @ residual
         residual -= np.outer(directions[k], taken)
         pulls -= np.outer(along, taken)
         left -= along**2
@@ -167,7 +176,8 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
                 return Selection(needed, size, True)
             break
         if size < 1e-3 * summed_at:  # before the updates' rounding counts
-            pulls, summed_at = columns[: len(offered)] @ residual, size
+            pulls = columns[: len(offered)] @ residual
+            summed_at = size
         # Picking the best of P terms removes about 2·log(P/k) times what one at random would.
         leverage += directions[k] ** 2
         left_out = np.sqrt(np.mean((residual.T / np.maximum(1 - leverage, 1e-3)) ** 2))
@@ -182,7 +192,8 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
             new = columns[len(offered) : len(offered) + len(fresh)]
             new[:] = _evaluate(table, np.array(fresh))
             squares = (new**2).sum(axis=1)
-            full, pulls = np.append(full, squares), np.vstack([pulls, new @ residual])
+            full = np.append(full, squares)
+            pulls = np.vstack([pulls, new @ residual])
             left = np.append(left, squares - ((new @ directions[: k + 1].T) ** 2).sum(axis=1))
             known.update(fresh)
             offered += fresh

@@ -21,7 +21,8 @@ class Mark:
 
 def draw_mark(axes: Any, mark: Mark, names: Sequence[str], own: bool) -> None:
     """On each panel with θ along an axis. `own` says that they show the mark's output alone."""
-    label, style = f"{mark.kind}, with 95% interval", {"color": "tab:red", "zorder": 3}
+    label = f"{mark.kind}, with 95% interval"
+    style = {"color": "tab:red", "zorder": 3}
     for panel in np.ravel(axes):
         across, up = (
             names.index(name) if name in names else None
@@ -30,7 +31,8 @@ def draw_mark(axes: Any, mark: Mark, names: Sequence[str], own: bool) -> None:
         if across is None:
             continue
         if up is not None:
-            low, high = mark.low[[across, up]], mark.high[[across, up]]
+            low = mark.low[[across, up]]
+            high = mark.high[[across, up]]
             panel.fill_between([low[0], high[0]], low[1], high[1], alpha=0.4, **style)
             panel.plot(*mark.point[[across, up]], "*", ms=11, mec="white", label=label, **style)
         else:

@@ -51,7 +51,8 @@ def axes_for(ax: Any, count: int, columns: int, size: tuple[float, float]) -> li
         return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
     given = list(np.ravel(ax))
     if len(given) == 1 and count > 1:  # share out the room that the one panel takes
-        rows, host = -(-count // columns), given[0]
+        rows = -(-count // columns)
+        host = given[0]
         host.set_axis_off()
         corners = ((i % columns / columns, 1 - (i // columns + 1) / rows) for i in range(count))
         return [host.inset_axes((x, y, 0.7 / columns, 0.8 / rows)) for x, y in corners]
@@ -78,7 +79,8 @@ def _draw_band(panel: Any, band: Band, labels: Sequence[str]) -> None:
         panel.set_xticks(band.grid, list(map(plain, band.ticks)), **slant)
         panel.set_xlim(band.grid[0] - 0.5, band.grid[-1] + 0.5)
     elif len(marks):
-        heights, place = np.full(len(marks), 0.015), panel.get_xaxis_transform()
+        heights = np.full(len(marks), 0.015)
+        place = panel.get_xaxis_transform()
         panel.plot(marks, heights, "|", c="0.5", alpha=0.6, transform=place, label="runs")
     panel.set_xlabel(plain(band.name))
 

@@ -19,7 +19,8 @@ _NAME_LIKE = re.compile(r"[^\W\d](?:[^\s,;=$()\[\]]|\[[\d, -]*\])*")
 def split_command(command: str) -> list[str]:
     """As a POSIX shell splits it, except that on Windows a backslash is part of a path."""
     lexer = shlex.shlex(command, posix=True)  # posix=False would leave the quotes in the words
-    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     if sys.platform == "win32":
         lexer.escape = ""
     try:
@@ -35,7 +36,8 @@ def fill(words: Sequence[str], values: Mapping[str, Any]) -> tuple[list[str], se
     used: set[str] = set()
 
     def replacement(match: re.Match[str]) -> str:
-        escaped, inside = match[1] is not None, (match[1] or match[2]).strip()
+        escaped = match[1] is not None
+        inside = (match[1] or match[2]).strip()
         name, _, form = (inside, "", "") if inside in values else inside.rpartition(":")
         if name in values:
             used.add(name)

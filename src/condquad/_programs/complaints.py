@@ -6,7 +6,9 @@ from pathlib import Path
 from .launch import STDERR, STDOUT
 
 _TAIL_BYTES = 2**22  # enough for a last line of 100,000 numbers, however much a program prints
-_MOST_LINES, _LONGEST_LINE, _MOST_LOGS = 5, 240, 8
+_MOST_LINES = 5
+_LONGEST_LINE = 240
+_MOST_LOGS = 8
 _ERROR = re.compile(
     r"error|fatal|exception|\bfail|abort|cannot|can't|could not|unable to|not found|no such"
     r"|denied|segmentation|diverge|singular",

@@ -18,7 +18,8 @@ import psutil
 from .._processes import end_processes, is_gone, is_local, is_running, start_mark
 from .._threads import single_threaded_environment
 
-STDOUT, STDERR = "stdout.txt", "stderr.txt"
+STDOUT = "stdout.txt"
+STDERR = "stderr.txt"
 _RECORD = "condquad-process.json"  # in a run's folder, for as long as the run is under way
 _VARIABLE = "CONDQUAD_RUN"  # which a process keeps when it leaves its group and its parent
 
@@ -83,7 +84,9 @@ def _has_members(group: int) -> bool:
 
 def _processes_of(folders: Iterable[Path], leaders: Iterable[int]) -> list[psutil.Process]:
     """Those in the sessions of these leaders, and those that these runs' environments mark."""
-    marks, sessions, found = set(map(str, folders)), set(leaders), []
+    marks = set(map(str, folders))
+    sessions = set(leaders)
+    found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             session = process.pid if sys.platform == "win32" else os.getsid(process.pid)
@@ -110,7 +113,8 @@ def check_not_stopped(owner: str) -> None:
 
 def end_abandoned(parent: Path, owner: str) -> None:
     """End the runs of this owner, or of one that has died, and delete their folders."""
-    folders, leaders = [], []
+    folders = []
+    leaders = []
     for path in parent.glob(f"run-*/{_RECORD}"):
         with suppress(OSError, ValueError, KeyError):  # it has just ended, or is not ours
             record = json.loads(path.read_text())

@@ -76,7 +76,8 @@ class Program:
     ) -> None:
         check_flags(keep=keep)
         check_positive(timeout, "timeout", "number of seconds a run")
-        self._keep, self._timeout = keep, min(timeout or np.inf, 1e9)
+        self._keep = keep
+        self._timeout = min(timeout or np.inf, 1e9)
         self._folder = _absolute(folder)
         case = None if copy is None else _absolute(copy)
         if case and not case.is_dir():
@@ -99,7 +100,8 @@ class Program:
 
     def _resolved(self, words: list[str]) -> tuple[list[str], Contents]:
         """The words as a run gets them, and what its folder needs."""
-        contents, first = self._sources.of_case(), words[0] if words else ""
+        contents = self._sources.of_case()
+        first = words[0] if words else ""
         placed = {*contents.copies, *(each.target for each in self._templates)}
         program, _ = self._sources.resolve(first)
         on_path = shutil.which(first)
@@ -124,8 +126,10 @@ class Program:
         self, x: Layout, theta: Layout, trial: tuple[Array, Array], timeout: float | None
     ) -> "Program":
         """The same program for one call on these inputs, checked on the x and θ of a trial."""
-        program, shapes = copying.copy(self), dict(x.random)
-        program._owner, program._timeout = new_name(), min(self._timeout, timeout or np.inf)
+        program = copying.copy(self)
+        shapes = dict(x.random)
+        program._owner = new_name()
+        program._timeout = min(self._timeout, timeout or np.inf)
         labels = (label for _, own in x.labels + theta.labels for label in own)
         program._labels = [label for label in labels if isinstance(label, str)]
         if x.form == "dict":
@@ -177,7 +181,9 @@ class Program:
         owner = self._owner or new_name()
         self._folder.mkdir(parents=True, exist_ok=True)
         workspace = Workspace(Path(tempfile.mkdtemp(prefix="run-", dir=self._folder)))
-        folder, keep, status = workspace.folder, False, 0
+        folder = workspace.folder
+        keep = False
+        status = 0
         try:
             launch.open_record(folder, owner)
             status = launch.launch(self._prepare(workspace, inputs), folder, self._timeout, owner)
@@ -188,10 +194,12 @@ class Program:
             launch.check_not_stopped(owner)  # a solver may answer SIGTERM with partial results
             if status:
                 raise RuntimeError(f"the command ended with {_ending(status)}")
-            found, keep = self._read(folder), self._keep
+            found = self._read(folder)
+            keep = self._keep
             return found
         except Exception as error:
-            keep, said = True, complaints(folder, crashed=bool(status))
+            keep = True
+            said = complaints(folder, crashed=bool(status))
             message = f"{str(error)[:500]}{said and ': '}{said} (its files are in {folder})"
             raise (TimeoutError if isinstance(error, TimeoutError) else RuntimeError)(
                 message
@@ -205,7 +213,9 @@ class Program:
 
     def _prepare(self, workspace: Workspace, inputs: dict[str, Any]) -> list[str]:
         """Fill the run's folder, and return its command."""
-        values, contents, folder = flattened(inputs, self._draws), self._contents, workspace.folder
+        values = flattened(inputs, self._draws)
+        contents = self._contents
+        folder = workspace.folder
         for name, value in values.items():
             if isinstance(value, str):  # a label may name a file
                 values[name], needs = self._sources.resolve(value)

@@ -33,7 +33,8 @@ def _compiled(text: str, names: tuple[str, ...]) -> tuple[Any, set[str], set[str
 
     # A name such as heat:chi is no expression of Jinja's, so it is looked up as text.
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    token, used = re.compile(rf"{_STRING}|(?<![\w.])({longest_first})(?!\w)"), set()
+    token = re.compile(rf"{_STRING}|(?<![\w.])({longest_first})(?!\w)")
+    used = set()
 
     def looked_up(match: re.Match[str]) -> str:
         used.add(name := match[1])

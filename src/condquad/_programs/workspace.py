@@ -93,7 +93,8 @@ class Sources:
         return word, contents
 
     def _locate(self, name: str) -> tuple[str, Contents] | None:
-        given, source = Path(name), Path(os.path.normpath(self.home / name))
+        given = Path(name)
+        source = Path(os.path.normpath(self.home / name))
         if given == Path() or "\0" in name:
             return None
         is_inner = not given.is_absolute() and ".." not in given.parts

@@ -28,7 +28,8 @@ class Answer:
 
     def mark(self, kind: str, domain: Domain, output: str) -> Mark:
         dim = len(domain.labelled)
-        point, half = self.mean[:dim], half_width(0.95) * self.std[:dim] * ~domain.labelled
+        point = self.mean[:dim]
+        half = half_width(0.95) * self.std[:dim] * ~domain.labelled
         low, high = (np.clip(point + side * half, *domain.ends) for side in (-1, 1))
         return Mark(
             kind, point, np.minimum(low, point), np.maximum(high, point), output, self.height

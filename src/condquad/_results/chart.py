@@ -8,7 +8,9 @@ from .._plots import panels
 from .._text import printable
 from .labels import SUMMARIES, Labels
 
-_MOST_CURVES, _MOST_BARS = 10, 200  # more curves would repeat their colours
+# More curves would repeat their colours.
+_MOST_CURVES = 10
+_MOST_BARS = 200
 
 
 def chart(columns: Labels, ax: Any, title: str) -> Any:

@@ -28,7 +28,8 @@ def diagnose(
 ) -> Diagnostics:
     """Where the outputs are the `options` of a decision, a constant one is a comparator."""
     outputs, doubts = _of_the_outputs(model, theta, options)
-    runs, concerns = len(model.table), [*concerns, *_of_the_runs(model, theta), *doubts]
+    runs = len(model.table)
+    concerns = [*concerns, *_of_the_runs(model, theta), *doubts]
     if model.importance and (concern := model.importance.concern(model.importance.span)):
         concerns.append(concern)
     if model.inflation > 1:
@@ -42,7 +43,8 @@ def diagnose(
 def _levels(runs: Data) -> dict[Any, LevelUse] | None:
     if not (ladder := runs.measure.ladder):
         return None
-    names, counts = dict(runs.measure.layout.labels)[ladder.column], ladder.counts(runs.x)
+    names = dict(runs.measure.layout.labels)[ladder.column]
+    counts = ladder.counts(runs.x)
     return dict(
         zip(names, map(LevelUse, counts.tolist(), (counts * ladder.costs).tolist()), strict=True)
     )
@@ -58,7 +60,8 @@ def diagnose_entry(whole: Diagnostics, model: Model, theta: Layout) -> Diagnosti
 def _of_the_outputs(
     model: Model, theta: Layout, options: bool
 ) -> tuple[dict[str, OutputDiagnostics], dict[str, bool]]:
-    names, varies = model.outputs.names, model.scale > 0
+    names = model.outputs.names
+    varies = model.scale > 0
     outputs, left_out = _findings(model, model.runs.measure.layout.names + theta.names)
     checked = varies.copy()
     for basis in model.bases:  # the faint ends of a curve are always made of rare events
@@ -91,19 +94,25 @@ def _findings(model: Model, inputs: tuple[str, ...]) -> tuple[dict[str, OutputDi
     summaries = [(columns, surrogate.summary()) for columns, surrogate in model.surrogates]
     rows = max((len(found.residuals) for _, found in summaries), default=1)
     named = max((len(found.relevance) for _, found in summaries), default=0)
-    left_out, relevance, noise = np.zeros((rows, count)), np.zeros((named, count)), np.zeros(count)
+    left_out = np.zeros((rows, count))
+    relevance = np.zeros((named, count))
+    noise = np.zeros(count)
     models = np.full(count, "a constant", object)
     for columns, found in summaries:
-        left_out[:, columns], relevance[:, columns] = found.residuals, found.relevance
-        noise[columns], models[columns] = found.noise, found.model
+        left_out[:, columns] = found.residuals
+        relevance[:, columns] = found.relevance
+        noise[columns] = found.noise
+        models[columns] = found.model
     squares = np.mean(model.expand(left_out) ** 2, axis=0)
     for basis in model.bases:
-        size, first = len(basis.slots) - 1, models[basis.slots[0]]
+        size = len(basis.slots) - 1
+        first = models[basis.slots[0]]
         models[basis.columns] = f"a basis of {size} term(s), of which the first has {first}"
         squares[basis.columns] += basis.loadings[-1] ** 2
     shares = np.minimum(model.expand(relevance, 2), 1).T.tolist()
     sizes = model.scale * np.sqrt([model.expand(noise, 2), squares])
-    figures, inputs = np.vstack([sizes, 1 - squares]).T.tolist(), inputs[len(inputs) - named :]
+    figures = np.vstack([sizes, 1 - squares]).T.tolist()
+    inputs = inputs[len(inputs) - named :]
     each = zip(model.outputs.names, models, shares, figures, model.scale, strict=True)
     return {
         name: OutputDiagnostics(text, dict(zip(inputs, own, strict=True)) if scale else {}, *rest)
@@ -112,7 +121,8 @@ def _findings(model: Model, inputs: tuple[str, ...]) -> tuple[dict[str, OutputDi
 
 
 def _out_of_bounds(model: Model) -> Iterator[tuple[int, str]]:
-    y, (low, high) = model.table.y, model.stated_bounds
+    y = model.table.y
+    (low, high) = model.stated_bounds
     for j in breaches(model.stated_bounds, y, model.outputs):
         yield (
             j,
@@ -133,7 +143,8 @@ def with_advice_on_noise(diagnostics: Diagnostics) -> Diagnostics:
 
 
 def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:
-    runs, count = model.runs, len(model.table)
+    runs = model.runs
+    count = len(model.table)
     free = int(runs.measure.free.sum())
     inputs = free + theta.dim - len(theta.constants)
     if count < (needed := max(8, 2 * (inputs + 1))):
@@ -162,7 +173,8 @@ def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:
 
 def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
     """Where x_dist has weight and the runs say nothing."""
-    measure, rows = runs.measure, np.linspace(0, len(runs) - 1, 256).astype(np.intp)
+    measure = runs.measure
+    rows = np.linspace(0, len(runs) - 1, 256).astype(np.intp)
     scores = sobol_scores(measure.dim, 0, len(rows), 0)[np.random.default_rng(0).permutation(256)]
     draws = measure.values(scores, runs.at[rows])
     layout = Layout.of_names("vector", theta.names + measure.layout.names)
@@ -194,7 +206,8 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
 
 def _doubt(model: Model, column: int, left_out: Array | None) -> str | None:
     """What is wrong with one output, with a slot for its name."""
-    y, runs = model.table.y[:, column], len(model.table)
+    y = model.table.y[:, column]
+    runs = len(model.table)
     if left_out is None:
         return (
             f"All {runs} runs of {{}} gave the same value, so the interval has no width. That is "

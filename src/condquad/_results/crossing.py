@@ -20,7 +20,8 @@ def find_crossing(
     integral: Expectation, domain: Domain, point: Array, axis: int, column: int, level: float
 ) -> Answer:
     """The first along `axis`, with the rest of θ as in `point`."""
-    name, along = printable(integral.family.theta.names[axis]), np.arange(len(point)) == axis
+    name = printable(integral.family.theta.names[axis])
+    along = np.arange(len(point)) == axis
 
     def place(unit: Array) -> Array:
         return np.where(along, domain.between_ends(np.outer(unit, along)), point)
@@ -40,7 +41,8 @@ def find_crossing(
     unit = np.unique(np.clip(np.r_[grid[::2], root - _CLOSER, root + _CLOSER], 0, 1))
     mean, errors = joint_draws(integral, place(unit), column)
     found = np.array([_nearest_root(unit, draw, root) for draw in mean - level + errors])
-    exists, ends = np.isfinite(found), domain.ends[:, axis]
+    exists = np.isfinite(found)
+    ends = domain.ends[:, axis]
     span = f"for {name} from {ends[0]:.6g} to {ends[1]:.6g}"
     if not roots and exists.mean() < 0.05:
         raise NoAnswerError(
@@ -61,7 +63,8 @@ def find_crossing(
         )
     # A draw that never crosses counts as doing so where it comes nearest.
     found = np.where(exists, found, unit[np.abs(mean - level + errors).argmin(axis=1)])
-    theta, drawn = place(np.array([root]))[0], place(found)
+    theta = place(np.array([root]))[0]
+    drawn = place(found)
     floor = 1e-13 * np.ptp(ends) + np.spacing(np.abs(ends).max())
     std = np.hypot(spread_of(drawn - theta), floor * along)
     entries = note_draws(

@@ -16,10 +16,13 @@ class Domain:
     """A support that runs on far beyond the runs ends where they do."""
 
     def __init__(self, integral: Expectation, measure: Measure | None) -> None:
-        seen, layout = integral.seen, integral.family.theta
+        seen = integral.seen
+        layout = integral.family.theta
         if not layout.dim:
             raise TypeError("This fit has no θ to ask about. Call posterior() for its integral.")
-        self._measure, self.warps, self._levels = measure, integral.scales, layout.levels
+        self._measure = measure
+        self.warps = integral.scales
+        self._levels = layout.levels
         self.ends = np.array([seen.min(axis=0), seen.max(axis=0)])
         self.labelled = np.array(layout.levels) > 0
         self.continuous = ~self.labelled & (self.ends[0] < self.ends[1])
@@ -41,7 +44,8 @@ class Domain:
         return np.asarray(np.clip(np.transpose([w.invert(t)[0] for w, t in pairs]), *self.ends))
 
     def __call__(self, unit: Array) -> Array:
-        theta, inner = self.between_ends(unit), np.clip(unit, 1e-9, 1 - 1e-9)
+        theta = self.between_ends(unit)
+        inner = np.clip(unit, 1e-9, 1 - 1e-9)
         if self._measure is None:
             return np.where(self.labelled, np.floor(inner * self._levels), theta)
         for block, own in self._measure.parts():

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 # Errors are Student-t with this many degrees of freedom, since their scale is itself estimated.
 TAIL_DOF = 5
-_MOST_PRINTED, _MOST_ROWS = 12, 60  # entries on a line, and rows of a table
+# Entries on a line, and rows of a table.
+_MOST_PRINTED = 12
+_MOST_ROWS = 60
 
 
 def root_mean_square(rows: Any) -> Any:
@@ -90,10 +92,12 @@ class Estimate:
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """(low, high), which hold the true value with probability `level`."""
         half = half_width(level) * self.std
-        low, high = self._numbers - half, self._numbers + half
+        low = self._numbers - half
+        high = self._numbers + half
         if self._range is None:
             return low, high
-        low, high = np.clip(low, *self._range), np.clip(high, *self._range)
+        low = np.clip(low, *self._range)
+        high = np.clip(high, *self._range)
         if self._nominal is not None:
             labels = np.array(self.mean, object)
             low, high = (np.where(self._nominal, labels, end)[()] for end in (low, high))
@@ -113,7 +117,8 @@ class Estimate:
         if not (self._outputs and (found := find_entry(self._outputs, name))):
             names = describe_outputs(self._outputs) if self._outputs else self.names
             raise KeyError(f"There is no entry {name!r}. The names are {names}.")
-        (columns, layout), lead = found, self.mean.shape[:-1]
+        (columns, layout) = found
+        lead = self.mean.shape[:-1]
         entry = self._each(lambda values: values[..., columns].reshape(lead + shape_of(layout)))
         others = output_labels(self._outputs)
         kept = {key: own for key, own in (entry._labels or {}).items() if key not in others}
@@ -127,16 +132,19 @@ class Estimate:
 
         limits = self._range and tuple(spread(end) if np.ndim(end) else end for end in self._range)
         labels = self._labels and {name: spread(own) for name, own in self._labels.items()}
-        mean, std = pick(self.mean), pick(self.std)
+        mean = pick(self.mean)
+        std = pick(self.std)
         entries, nominal = (None if a is None else pick(a) for a in (self._entries, self._nominal))
         if nominal is not None and not np.any(nominal):
-            mean, nominal = np.asarray(mean, float), None
+            mean = np.asarray(mean, float)
+            nominal = None
         parts: Any = {"_range": limits, "_labels": labels, "_entries": entries, "_nominal": nominal}
         return replace(self, mean=mean, std=std, names=None, _outputs=None, **parts)
 
     def _columns(self, level: float) -> Labels:
         """Labels, then summaries, each in the shape of the mean."""
-        shape, labels = np.shape(self.mean), self._labels
+        shape = np.shape(self.mean)
+        labels = self._labels
         if labels is None:
             labels = index_labels(shape)
             if self.names:
@@ -204,10 +212,12 @@ def _text(mean: Any, std: Any, names: tuple[str, ...] | None) -> str:
 
 
 def _table(columns: Labels) -> str:
-    count, labels = columns["mean"].size, list(columns)[: -len(SUMMARIES)]
+    count = columns["mean"].size
+    labels = list(columns)[: -len(SUMMARIES)]
 
     def cells(row: int) -> list[str]:
-        keys, std = (columns[name].flat[row] for name in labels), float(columns["std"].flat[row])
+        keys = (columns[name].flat[row] for name in labels)
+        std = float(columns["std"].flat[row])
         texts = ["" if k is None else f"{k:.6g}" if isinstance(k, float) else str(k) for k in keys]
         return texts + [rounded(float(columns[name].flat[row]), std) for name in SUMMARIES]
 

@@ -30,7 +30,8 @@ class Expectation:
     """θ is (m, d) throughout."""
 
     def __init__(self, model: Model, family: Family | Conditional | Pointwise | Importance) -> None:
-        self.model, self.family = model, family
+        self.model = model
+        self.family = family
         self.seen = family.seen(model.table.theta, model.table.x)
 
     @property
@@ -54,7 +55,8 @@ class Expectation:
         if self.model.importance is self.family:  # the weights say how far they reach
             return 0 * theta
         ends = np.array([self.seen.min(axis=0), self.seen.max(axis=0)])
-        (low, high), at = apply_warps(self.scales, ends), apply_warps(self.scales, theta)
+        (low, high) = apply_warps(self.scales, ends)
+        at = apply_warps(self.scales, theta)
         distance = np.maximum(np.maximum(low - at, at - high), 0) / np.maximum(high - low, 1e-9)
         return np.asarray(np.minimum(distance, 1e9))
 
@@ -64,7 +66,8 @@ class Expectation:
             concern = importance.concern(theta, tolerated)
             if concern or importance is self.family:
                 return concern
-        low, high = self.seen.min(axis=0), self.seen.max(axis=0)
+        low = self.seen.min(axis=0)
+        high = self.seen.max(axis=0)
         far = (self.beyond(theta) > _FAR) | (
             np.maximum(low - theta, theta - high) > 3 * (high - low)
         )
@@ -114,10 +117,14 @@ class Expectation:
     @one_thread()
     def contrasts(self, points: Array, weights: Array) -> tuple[Array, Array]:
         """Σ weights·I and its std, (q, k), for stencils (q, s, d) whose weights sum to zero."""
-        means, stds, size = [self.model.runs.y[:0]], [self.model.runs.y[:0]], points.shape[1]
+        means = [self.model.runs.y[:0]]
+        stds = [self.model.runs.y[:0]]
+        size = points.shape[1]
         for start in range(0, len(points), step := _STENCIL_POINTS // size):
-            at, own = points[start : start + step], weights[start : start + step, None]
-            found, rows = self._predict(np.vstack(list(at)), pairs=True), np.arange(len(at))
+            at = points[start : start + step]
+            own = weights[start : start + step, None]
+            found = self._predict(np.vstack(list(at)), pairs=True)
+            rows = np.arange(len(at))
             values = found.mean.reshape(len(at), size, -1)
             variance = np.zeros((values.shape[2], len(at)))
             for j in self.model.terms:
@@ -129,7 +136,8 @@ class Expectation:
 
     def _std(self, prediction: Prediction) -> Array:
         """Of the outputs, from that of the terms."""
-        model, std = self.model, np.sqrt(prediction.variance).T
+        model = self.model
+        std = np.sqrt(prediction.variance).T
         for basis in model.bases:
             own = np.searchsorted(model.terms, basis.slots)
             root = symmetric_root(self.correlation[np.ix_(own, own)])
@@ -148,10 +156,12 @@ class Expectation:
     @one_thread()
     def covariance(self, theta: Array) -> Array:
         """(m, k, m, k)."""
-        prediction, scale = self._predict(theta, pairs=True), self.model.scale
+        prediction = self._predict(theta, pairs=True)
+        scale = self.model.scale
         if scale.max() > 1e150:
             raise ValueError("f is too large for its covariance to be held. Use smaller units.")
-        terms, count = self.model.terms, len(theta)
+        terms = self.model.terms
+        count = len(theta)
         variance = np.reshape([prediction.covariance(j) for j in terms], (-1, count, count))
         roots = symmetric_root(variance) if len(variance) > 1 else variance
         blocks = np.empty((count, count, len(terms), len(terms)))
@@ -175,7 +185,8 @@ class Expectation:
 
         They come one by one, since all of them together may not fit in memory.
         """
-        prediction, mixing = self._predict(theta, pairs=True), symmetric_root(self.correlation)
+        prediction = self._predict(theta, pairs=True)
+        mixing = symmetric_root(self.correlation)
         draws = rng.standard_normal((size, len(theta), len(mixing))) @ mixing
         for j, term in enumerate(self.model.terms):
             draws[..., j] = draws[..., j] @ symmetric_root(prediction.covariance(term)).T

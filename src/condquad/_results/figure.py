@@ -14,8 +14,11 @@ from .._types import Array
 from .estimate import half_width
 from .expectation import Expectation
 
-_MOST_OUTPUTS, _MOST_SLICES = 8, 24
-_RIBS, _MOST_LABELS = 5, 10  # curves in a fan: more would repeat their colours
+_MOST_OUTPUTS = 8
+_MOST_SLICES = 24
+# Curves in a fan: more would repeat their colours.
+_RIBS = 5
+_MOST_LABELS = 10
 _ONE = np.zeros(1)  # a grid of one point
 
 
@@ -31,8 +34,10 @@ def draw(integral: Expectation, measure: Measure | None, ax: Any, mark: Mark | N
 
 
 def _draw(integral: Expectation, measure: Measure | None, ax: Any, middle: Array, held: str) -> Any:
-    model, seen = integral.model, integral.seen
-    names, outputs = integral.family.theta.names, model.outputs
+    model = integral.model
+    seen = integral.seen
+    names = integral.family.theta.names
+    outputs = model.outputs
     shaped = outputs.nested or (outputs.form == "vector" and outputs.dim > _MOST_OUTPUTS)
     if not (names or shaped):
         raise TypeError("This fit has no θ to plot against. Print posterior() instead.")
@@ -51,7 +56,8 @@ def _draw(integral: Expectation, measure: Measure | None, ax: Any, middle: Array
         first, second = (_span(seen, measure, axis, 41) for axis in range(2))
         mean, std = integral.marginals(np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2))
         shape = (len(second), len(first), -1)
-        mean, half = mean.reshape(shape), half_width(0.95) * std.reshape(shape)
+        mean = mean.reshape(shape)
+        half = half_width(0.95) * std.reshape(shape)
         return panels.maps(ax, names, labels, first, second, mean, half, _runs(integral))
     count = 200 if len(names) == 1 else 60
     slices = [_slice(integral, measure, middle, axis, count) for axis in range(len(names))]
@@ -63,7 +69,8 @@ def _draw(integral: Expectation, measure: Measure | None, ax: Any, middle: Array
 def _evaluate(integral: Expectation, theta: Array) -> tuple[Array, Array, Array]:
     """The mean and the ends of its interval, each (m, k)."""
     mean, std = integral.marginals(theta)
-    half, bounds = half_width(0.95) * std, integral.model.bounds
+    half = half_width(0.95) * std
+    bounds = integral.model.bounds
     return mean, np.clip(mean - half, *bounds), np.clip(mean + half, *bounds)
 
 
@@ -75,7 +82,8 @@ def _along(middle: Array, axis: int, grid: Array) -> Array:
 def _slice(
     integral: Expectation, measure: Measure | None, middle: Array, axis: int, count: int
 ) -> panels.Band:
-    seen, theta = integral.seen, integral.family.theta
+    seen = integral.seen
+    theta = integral.family.theta
     ticks = list(map(str, dict(theta.labels).get(axis, ())))
     grid = np.arange(len(ticks), dtype=float) if ticks else _span(seen, measure, axis, count)
     values = _evaluate(integral, _along(middle, axis, grid))
@@ -91,7 +99,9 @@ def _parts(
     columns: slice,
 ) -> list[panels.Fan | panels.Field]:
     """One output, as the first θ varies."""
-    model, theta, seen = whole.model, whole.family.theta, whole.seen
+    model = whole.model
+    theta = whole.family.theta
+    seen = whole.seen
     own = model.outputs.select(range(columns.start, columns.stop))
     integral = Expectation(model.entry(columns, own), whole.family)
     if len(shape) > 2:
@@ -109,9 +119,11 @@ def _parts(
             return [panels.Fan(name, _slice(integral, measure, middle, 0, 100), [name])]
         band = panels.Band("", _ONE, *_evaluate(integral, middle[None]), _ONE[:0], [name])
         return [panels.Fan(name, band, [name])]
-    points, labels = middle[None], [name]
+    points = middle[None]
+    labels = [name]
     if theta.dim:
-        levels, span = min(theta.levels[0], _MOST_LABELS), _span(seen, measure, 0, _RIBS)
+        levels = min(theta.levels[0], _MOST_LABELS)
+        span = _span(seen, measure, 0, _RIBS)
         points = _along(middle, 0, np.arange(levels, dtype=float) if levels else span)
         labels = [_settings(theta, point)[0] for point in points]
     mean, low, high = (each.T for each in _evaluate(integral, points))

@@ -25,7 +25,10 @@ Statistic: TypeAlias = Callable[[Array, Array], Any]
 Outer: TypeAlias = Callable[[Array], Array]
 
 # Enough of each that the std is good to about a tenth.
-_REPLICATES, _ANCHORS, _DRAWS, _DRAWN_POINTS = 16, 384, 128, 8192
+_REPLICATES = 16
+_ANCHORS = 384
+_DRAWS = 128
+_DRAWN_POINTS = 8192
 _MOST_NUMBERS = 2**20  # values of θ times outputs, which bounds the memory
 
 MIXES_SCENARIOS = "gives a row one value alone and another among other rows"
@@ -58,7 +61,8 @@ def over_theta(
 
     if measure is None:
         theta = rng.permutation(integral.seen)
-        values, weights = integral.mean(theta), np.ones(len(theta))
+        values = integral.mean(theta)
+        weights = np.ones(len(theta))
         inner, entries = _inner_error(
             integral, theta, values, weights, theta[:_ANCHORS], weighted, rng
         )
@@ -67,7 +71,8 @@ def over_theta(
         return Summary(weighted(values, weights), np.hypot(inner, _spread(resampled)), entries)
     if listed := measure.all_values(_ANCHORS):
         # Each value also stands at both ends of its step in the distribution function.
-        theta, weights = np.repeat(listed[0], 3, axis=0), np.outer(listed[1], [0, 1, 0]).ravel()
+        theta = np.repeat(listed[0], 3, axis=0)
+        weights = np.outer(listed[1], [0, 1, 0]).ravel()
         values = integral.mean(theta)
         inner, entries = _inner_error(integral, theta, values, weights, listed[0], weighted, rng)
         return Summary(weighted(values, weights), inner, entries)
@@ -102,7 +107,8 @@ def over_theta(
             return Summary(weighted(values, weights), np.hypot(inner, outer), entries)
         done = len(values) // _REPLICATES
         _, more, their_weights = block(done, 2 * done)
-        values, weights = np.vstack([values, more]), np.r_[weights, their_weights]
+        values = np.vstack([values, more])
+        weights = np.r_[weights, their_weights]
 
 
 def _inner_error(
@@ -123,7 +129,9 @@ def _inner_error(
     anchors = np.vstack([anchors, theta[np.argsort(-distances)[: len(anchors) // 6]]])
     _, nearest = KDTree(apply_warps(warps, anchors)).query(points)
     _, errors = integral.errors(anchors, _DRAWS, rng, tails=False)
-    columns, kept, shifted = thinned_columns(values.shape[1]), [], []
+    columns = thinned_columns(values.shape[1])
+    kept = []
+    shifted = []
     for error in errors:
         kept.append(error[:, columns])
         shifted.append(statistic(np.clip(values + error[nearest], *integral.model.bounds), weights))
@@ -204,7 +212,8 @@ def shortfall(apply: Outer, level: Any) -> Statistic:
     beyond = 1 - np.atleast_1d(level).astype(float)
 
     def statistic(values: Array, weights: Array) -> Array:
-        losses, at_risk = apply(values).reshape(len(values), -1), value_at_risk(values, weights)
+        losses = apply(values).reshape(len(values), -1)
+        at_risk = value_at_risk(values, weights)
         limits = at_risk.reshape(len(beyond), -1)
         excess = np.array([weights @ np.maximum(losses - limit, 0) for limit in limits])
         return np.asarray(at_risk + (excess / beyond[:, None]).reshape(at_risk.shape))

@@ -15,7 +15,8 @@ from .tape import TAPE, Functional, Tape, regressed, thinned_columns
 Goal: TypeAlias = Callable[[Posterior], Estimate]
 
 _MOST_ENTRIES = 64  # of a goal that a design heeds, as for I itself
-_REPLAYS, _MOST_POINTS = 48, 2048
+_REPLAYS = 48
+_MOST_POINTS = 2048
 
 
 def check_goal(goal: object) -> None:
@@ -96,7 +97,8 @@ def _by_replay(goal: Goal, posterior: Posterior, tape: Tape) -> list[Functional]
         if reading.integral is None or reading.points is None:
             return []
         read.setdefault(reading.integral.key, (reading.integral, []))[1].append(reading.points)
-    sources, rng = [], np.random.default_rng(0)
+    sources = []
+    rng = np.random.default_rng(0)
     for integral, points in read.values():
         theta = np.unique(np.vstack(points), axis=0)
         if len(theta) * integral.model.outputs.dim > _MOST_POINTS:

@@ -14,7 +14,8 @@ _OFFSETS = np.arange(-2.0, 3.0)
 
 def _stencils(domain: Domain, theta: Array, axis: int, step: float) -> tuple[Array, Array]:
     """Five points about each θ, moved inwards at an edge, and their weights for a slope."""
-    warp, at = domain.warps[axis], theta[:, axis]
+    warp = domain.warps[axis]
+    at = theta[:, axis]
     size = step * np.ptp(apply_warps(domain.warps, domain.ends)[:, axis]) * warp.invert(warp(at))[1]
     below, above = (
         np.maximum(room, 0) / size
@@ -33,7 +34,9 @@ def slopes(
     integral: Expectation, domain: Domain, theta: Array, axes: Indices
 ) -> tuple[Array, Array, Indices | None]:
     """The mean, its std and its entries on a tape, each (m, k, axes)."""
-    means, stds, entries = [], [], []
+    means = []
+    stds = []
+    entries = []
     for axis in axes:
         stencil = _stencils(domain, theta, axis, _STEP)
         mean, std = integral.contrasts(*stencil)

@@ -34,7 +34,8 @@ def output_labels(outputs: Layout) -> Labels:
 
 def with_theta(labels: Labels, theta: Layout, points: Array, shape: tuple[int, ...]) -> Labels:
     """The columns of θ, each in this shape, and then `labels`."""
-    columns, own = {}, dict(theta.labels)
+    columns = {}
+    own = dict(theta.labels)
     for j, name in enumerate(theta.names):
         values = np.array(own[j], object)[points[:, j].astype(int)] if j in own else points[:, j]
         taken = name in labels or name in SUMMARIES

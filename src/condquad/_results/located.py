@@ -35,12 +35,15 @@ def _estimate(
 
 
 def optimum(integral: Expectation, domain: Domain, sign: int, diagnostics: Diagnostics) -> Optimum:
-    kind, layout = "minimum" if sign > 0 else "maximum", integral.family.theta
+    kind = "minimum" if sign > 0 else "maximum"
+    layout = integral.family.theta
     if domain.continuous.sum() > MAX_PARAMETERS:
         raise ValueError(f"{kind} takes up to {MAX_PARAMETERS} continuous parameters. Fix some.")
-    outputs, columns = integral.model.outputs, searched_columns(integral, kind)
+    outputs = integral.model.outputs
+    columns = searched_columns(integral, kind)
     answers = [Search(integral, domain, column, sign).answer() for column in columns]
-    shared, shape = _estimate(integral, domain, answers, kind, diagnostics), shape_of(outputs)
+    shared = _estimate(integral, domain, answers, kind, diagnostics)
+    shape = shape_of(outputs)
     mean, std, entries = stacked(answers, -1, shape)
     limits = tuple(integral.model.bounds.reshape(2, *shape))
     names = outputs.names if outputs.form == "dict" else None
@@ -85,7 +88,8 @@ def _read_rest(at: Any, axis: int, layout: Layout) -> tuple[Array, bool]:
             if rest
             else "There is no other θ for at to fix."
         )
-    values, single = np.empty((1, 0)), True
+    values = np.empty((1, 0))
+    single = True
     if rest:
         like = replace(layout.select(rest), titled=layout.named)
         values, single = read_points(at, "at", like)
@@ -103,8 +107,10 @@ def crossing(
     at: Any,
     within: Any,
 ) -> Estimate:
-    layout, outputs = integral.family.theta, integral.model.outputs
-    levels, axis = as_floats(level, "level"), _read_axis(along, domain, layout)
+    layout = integral.family.theta
+    outputs = integral.model.outputs
+    levels = as_floats(level, "level")
+    axis = _read_axis(along, domain, layout)
     if not levels.size or not np.isfinite(levels).all():
         raise ValueError(f"level is {level!r}. Give a finite value of I, or a list of them.")
     points, single = _read_rest(at, axis, layout)
@@ -125,5 +131,6 @@ def crossing(
     shape = (() if single else (len(points),)) + levels.shape + shape_of(outputs)
     mean, std, entries = stacked(answers, axis, shape)
     found = _estimate(integral, domain, answers, "crossing", diagnostics)
-    names, limits = outputs.names if outputs.form == "dict" else None, tuple(domain.ends[:, axis])
+    names = outputs.names if outputs.form == "dict" else None
+    limits = tuple(domain.ends[:, axis])
     return replace(found, mean=mean, std=std, names=names, _range=limits, _entries=entries)

@@ -17,9 +17,11 @@ from .expectation import Expectation
 from .tape import note_draws
 
 MAX_PARAMETERS = 30  # a curvature costs the square of them
-_STARTS, _ANCHORS = 5, 200
+_STARTS = 5
+_ANCHORS = 200
 # In units of the range: steps for the mean's slope, and for its curvature and its error's slope.
-_FINE, _WIDE = 1e-4, 4e-3
+_FINE = 1e-4
+_WIDE = 4e-3
 _REACH = 0.25  # how far a quadratic model is followed, and how near two starts may be
 _RIVAL = 0.1  # the chance of being the best from which another optimum is named
 
@@ -52,7 +54,10 @@ class Search:
     """For the least of `sign` times one output. Points are those of the domain's unit cube."""
 
     def __init__(self, integral: Expectation, domain: Domain, column: int, sign: int) -> None:
-        self._integral, self._domain, self._column, self._sign = integral, domain, column, sign
+        self._integral = integral
+        self._domain = domain
+        self._column = column
+        self._sign = sign
         self._only = Expectation(integral.model.only(np.array([column])), integral.family)
         self._steps = np.eye(len(domain.continuous))[domain.continuous]
 
@@ -81,7 +86,8 @@ class Search:
         return values[0], np.subtract(*values[1:].reshape(2, -1)) / gaps
 
     def _polished(self, start: Array, base: float, scale: float) -> Array:
-        point, free = start.copy(), self._domain.continuous
+        point = start.copy()
+        free = self._domain.continuous
 
         def objective(own: Array) -> tuple[float, Array]:
             point[free] = own
@@ -110,7 +116,8 @@ class Search:
 
     def _basins(self, unit: Array, values: Array, hopeful: Array) -> Array:
         """Distinct local optima, best first."""
-        order, starts = np.argsort(values)[: max(hopeful.sum(), len(unit) // 10)], list[Array]()
+        order = np.argsort(values)[: max(hopeful.sum(), len(unit) // 10)]
+        starts = list[Array]()
         while len(order) and len(starts) < _STARTS:
             starts.append(start := unit[order[0]])
             order = order[self._distances(unit[order], start[None])[:, 0] > _REACH]
@@ -120,13 +127,15 @@ class Search:
         return np.asarray(found[~np.tril(self._distances(found, found) < 0.02, -1).any(axis=1)])
 
     def _curvature(self, point: Array) -> Array:
-        steps, free = _WIDE * self._steps, self._domain.continuous
+        steps = _WIDE * self._steps
+        free = self._domain.continuous
         centre = np.where(free, np.clip(point, 2 * _WIDE, 1 - 2 * _WIDE), point)
         pairs = [*zip(*[range(len(steps))] * 2, strict=True), *combinations(range(len(steps)), 2)]
         signs = ((1, 1), (1, -1), (-1, 1), (-1, -1))
         corners = [centre + a * steps[i] + b * steps[j] for i, j in pairs for a, b in signs]
         bends = self._mean(np.array(corners)).reshape(-1, 4) @ [1, -1, -1, 1] / (2 * _WIDE) ** 2
-        matrix, (rows, columns) = np.empty((len(steps),) * 2), np.transpose(pairs)
+        matrix = np.empty((len(steps),) * 2)
+        (rows, columns) = np.transpose(pairs)
         matrix[rows, columns] = matrix[columns, rows] = bends
         inside = (point[free] > 0) & (point[free] < 1)  # an axis at its edge moves alone
         return np.where(np.outer(inside, inside) | np.eye(len(steps), dtype=bool), matrix, 0)
@@ -146,7 +155,9 @@ class Search:
         return moved, value + errors[:, 0] + np.minimum(gains, 0)
 
     def answer(self) -> Answer:
-        domain, unit, sign = self._domain, self._candidates(), self._sign
+        domain = self._domain
+        unit = self._candidates()
+        sign = self._sign
         values, std = (each[:, self._column] for each in self._only.marginals(domain(unit)))
         values = sign * values
         margins = (values - (values + 2 * std).min()) / (std + np.spacing(np.abs(values)))
@@ -156,17 +167,21 @@ class Search:
         others = others[np.unique(np.geomspace(1, len(others), _ANCHORS).astype(int) - 1)]
         anchors = np.vstack([*(self._across(point, _WIDE)[0] for point in basins), others])
         mean, errors = joint_draws(self._integral, domain(anchors), self._column)
-        size, rows = 1 + 2 * len(self._steps), np.arange(DRAWS)
+        size = 1 + 2 * len(self._steps)
+        rows = np.arange(DRAWS)
         far = sign * (mean + errors)[:, size * len(basins) :]
         options = [
             self._nearby(p, sign * errors[:, j * size :][:, :size]) for j, p in enumerate(basins)
         ]
         options.append((others[far.argmin(axis=1)], far.min(axis=1)))
         places, heights = (np.array(each) for each in zip(*options, strict=True))
-        places, heights = places[heights.argmin(axis=0), rows], sign * heights.min(axis=0)
+        places = places[heights.argmin(axis=0), rows]
+        heights = sign * heights.min(axis=0)
 
-        best, drawn = np.r_[domain(basins[:1])[0], mean[0]], np.c_[domain(places), heights]
-        labelled, ranges = np.r_[domain.labelled, False], np.ptp(domain.ends, axis=0)
+        best = np.r_[domain(basins[:1])[0], mean[0]]
+        drawn = np.c_[domain(places), heights]
+        labelled = np.r_[domain.labelled, False]
+        ranges = np.ptp(domain.ends, axis=0)
         changes = np.where(labelled, drawn != best, drawn - best)
         floor = np.r_[1e-12 * ranges * domain.continuous, np.spacing(abs(mean[0]))]
         std = np.where(labelled, changes.mean(axis=0), np.hypot(spread_of(changes), floor))
@@ -180,7 +195,8 @@ class Search:
 
     def _rivals(self, basins: Array, places: Array) -> list[str]:
         chances = np.bincount(self._distances(places, basins).argmin(axis=1)) / DRAWS
-        layout, theta = self._integral.family.theta, self._domain(basins)
+        layout = self._integral.family.theta
+        theta = self._domain(basins)
         return [
             f"There is another optimum, near {layout.describe(theta[j], 4)}, with a chance of "
             f"{chances[j]:.0%} of being the best. The result is the likelier one, at "
@@ -189,7 +205,8 @@ class Search:
         ]
 
     def _edges(self, point: Array) -> list[str]:
-        domain, names = self._domain, np.array(self._integral.family.theta.names)
+        domain = self._domain
+        names = np.array(self._integral.family.theta.names)
         stepped = ~domain.continuous & ~domain.labelled & (np.ptp(domain.ends, axis=0) > 0)
         at_end = stepped & (domain(point[None]) == domain.ends).any(axis=0)
         if not (edge := at_end | (domain.continuous & (point % 1 == 0))).any():

@@ -37,8 +37,10 @@ class _Spread:
     """At one θ, (1, d). The noise is that of the nearest runs, scaled to this θ."""
 
     def __init__(self, model: Model, family: Family, theta: Array, noise: Array) -> None:
-        runs, self._bounds = model.table, model.bounds
-        whole, self._ends = Expectation(model, family), np.array([runs.y.min(0), runs.y.max(0)])
+        runs = model.table
+        self._bounds = model.bounds
+        whole = Expectation(model, family)
+        self._ends = np.array([runs.y.min(0), runs.y.max(0)])
         self._binary = (runs.y == self._ends[:, None]).any(axis=0).all(axis=0) & (model.scale > 0)
         self._measure = Measure((Rows((Table(theta, np.ones(1)),), False),), family.theta)
         self._integral = fitted = whole
@@ -92,7 +94,9 @@ class _Spread:
 
     def summarise(self, statistic: Statistic, rarity: float, step: float) -> Summary:
         """`step` is what one run in the pool, unseen so far, could change."""
-        pool, measure, rng = self._pool, self._measure, np.random.default_rng(0)
+        pool = self._pool
+        measure = self._measure
+        rng = np.random.default_rng(0)
         noisy = self._with_noise(statistic, pool)
         found = functionals.over_theta(self._integral, measure, noisy, rarity)
         if not len(pool):
@@ -119,15 +123,19 @@ class Outcome:
         noise = np.array([o.noise * (o.noise > 0.3 * o.left_out_error) for o in found])
         noise *= noise > 1e-12 * model.scale  # rounding is no noise
         self._spreads = [_Spread(model, family, point[None], noise) for point in theta]
-        self._model, self._diagnostics = model, diagnostics
-        self._theta, self._points, self._many = family.theta, theta, () if single else (len(theta),)
+        self._model = model
+        self._diagnostics = diagnostics
+        self._theta = family.theta
+        self._points = theta
+        self._many = () if single else (len(theta),)
 
     def _estimate(
         self, statistic: Statistic, limits: Any, rarity: float = 0.5, step: float = 0.0
     ) -> Estimate:
         outputs = self._model.outputs
         each = [spread.summarise(statistic, rarity, step) for spread in self._spreads]
-        lead, tail = np.shape(each[0].mean)[:-1], shape_of(outputs)
+        lead = np.shape(each[0].mean)[:-1]
+        tail = shape_of(outputs)
         mean, std, entries = (
             None if own[0] is None else np.reshape(own, self._many + lead + tail)
             for own in zip(*each, strict=True)
@@ -178,8 +186,10 @@ class Outcome:
 
     def quantile(self, level: ArrayLike) -> Estimate:
         """The value that one run's result stays below with probability `level`."""
-        statistic, levels = functionals.quantile(_unchanged, level), np.asarray(level, float)
-        rarity, runs = float(np.minimum(levels, 1 - levels).min()), len(self._spreads[0]._pool)
+        statistic = functionals.quantile(_unchanged, level)
+        levels = np.asarray(level, float)
+        rarity = float(np.minimum(levels, 1 - levels).min())
+        runs = len(self._spreads[0]._pool)
         limits = tuple(self._model.bounds.reshape(2, *shape_of(self._model.outputs)))
         found = self._estimate(statistic, limits, rarity)
         if not 0 < rarity * runs < 2:

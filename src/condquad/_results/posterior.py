@@ -62,8 +62,11 @@ class Posterior:
     def __init__(
         self, integral: Expectation, theta_measure: Measure | None, diagnostics: Diagnostics
     ) -> None:
-        self._integral, self._model, self._theta = integral, integral.model, integral.family.theta
-        self._theta_measure, self.diagnostics = theta_measure, diagnostics
+        self._integral = integral
+        self._model = integral.model
+        self._theta = integral.family.theta
+        self._theta_measure = theta_measure
+        self.diagnostics = diagnostics
         self._goal: Estimate | None = None  # its answer, for a plot to show
 
     def __getitem__(self, name: str) -> "Posterior":
@@ -86,7 +89,8 @@ class Posterior:
         self, theta: Any, joint: int = 0, argument: str = "theta", check: bool = True
     ) -> tuple[Array, Any, Diagnostics]:
         """θ as (m, d), the shape of a result, and its diagnostics, for `joint` values a point."""
-        layout, outputs = self._theta, self._model.outputs
+        layout = self._theta
+        outputs = self._model.outputs
         if (theta is None) != (layout.dim == 0):
             raise TypeError(
                 f"{argument} is missing. Give a value for {', '.join(layout.names)}."
@@ -174,11 +178,14 @@ class Posterior:
     @property
     def groups(self) -> Groups | None:
         """Each group's mean and variance after a two-stage fit; otherwise None."""
-        model, stages = self._model, self._model.stages
+        model = self._model
+        stages = self._model.stages
         if not stages:
             return None
-        theta, sizes = stages[0][1].theta, stages[0][1].sizes
-        (mean, std), shape = model.group_moments(), (len(theta), *shape_of(model.outputs))
+        theta = stages[0][1].theta
+        sizes = stages[0][1].sizes
+        (mean, std) = model.group_moments()
+        shape = (len(theta), *shape_of(model.outputs))
         return Groups(
             self._theta.present(theta), sizes, mean.reshape(shape), std.reshape(shape) ** 2
         )
@@ -191,7 +198,9 @@ class Posterior:
         threshold: Any = None,
     ) -> Estimate:
         """`level` says how far into the tails the statistic looks. A `threshold` gives a chance."""
-        measure, concern, chance = self._theta_measure, None, threshold is not None
+        measure = self._theta_measure
+        concern = None
+        chance = threshold is not None
         name, given = ("threshold", threshold) if chance else ("level", level)
         level = 0.5 if level is None else level
         rarity = float(np.min(np.minimum(level, np.subtract(1, level)), initial=0.5))
@@ -204,14 +213,17 @@ class Posterior:
                 f"level lies beyond the {len(self._integral.seen):,} values of θ in the runs, so "
                 "the result is only their extreme. Give theta_dist, or more runs."
             )
-        outputs, lead, diagnostics = self._model.outputs, np.shape(given), self._warned(concern)
+        outputs = self._model.outputs
+        lead = np.shape(given)
+        diagnostics = self._warned(concern)
         tail = shape_of(outputs) if outer is None else np.shape(mean)[len(lead) :]
         labels = output_labels(outputs) if outer is None else index_labels(tail)
         if given is not None:
             labels = {name: np.array(given, float).reshape(lead + (1,) * len(tail))} | labels
         limits = (0.0, 1.0) if chance else None
         if outer is None:
-            mean, std = np.reshape(mean, lead + tail), np.reshape(std, lead + tail)
+            mean = np.reshape(mean, lead + tail)
+            std = np.reshape(std, lead + tail)
             entries = None if entries is None else entries.reshape(lead + tail)
             return self._of_outputs(mean, std, diagnostics, labels, limits, entries)
         return Estimate(
@@ -253,7 +265,8 @@ class Posterior:
 
     def gradient(self, theta: Any) -> Estimate:
         """dI/dθ, with a last axis for θ if there are several. Labels and constants have none."""
-        domain, layout = Domain(self._integral, self._theta_measure), self._theta
+        domain = Domain(self._integral, self._theta_measure)
+        layout = self._theta
         points, shape, diagnostics = self._read(theta)
         numeric = ~domain.labelled & (np.ptp(domain.ends, axis=0) > 0)
         # x_dist may have no meaning between the values of a discrete θ.
@@ -339,7 +352,8 @@ class Posterior:
             )
         count = len(where) if len(inputs) == 1 else len(inputs)
         where, inputs = (np.broadcast_to(own, (count, own.shape[1])) for own in (where, inputs))
-        integral, points = Expectation(model, Pointwise(family)), np.hstack([where, inputs])
+        integral = Expectation(model, Pointwise(family))
+        points = np.hstack([where, inputs])
         mean, std = integral.marginals(points)
         found = mean, np.hypot(std, model.noise(where)), _note_values(integral, points)
         shape = shape if single else (count, *shape_of(model.outputs))

@@ -31,16 +31,19 @@ def _require_inputs(integral: Expectation, question: str) -> Family:
 
 def model_of_f(integral: Expectation) -> tuple[Model, Family]:
     """One that can be evaluated at any x, which stage I of a two-stage fit cannot."""
-    family, model = _require_inputs(integral, "predict"), integral.model
+    family = _require_inputs(integral, "predict")
+    model = integral.model
     return refit(model, model.table) if model.stages else model, family
 
 
 def model_of_spread(integral: Expectation, known: Diagnostics) -> tuple[Model, Family, Diagnostics]:
     """One for which all that a seed does is noise."""
-    model, family = integral.model, integral.family
+    model = integral.model
+    family = integral.family
     if not (isinstance(family, Family) and integral.seen.size + model.runs.x.size):
         raise TypeError("outcome needs the runs themselves, with x and x_dist or with theta.")
-    runs, x = model.table, model.table.x.copy()
+    runs = model.table
+    x = model.table.x.copy()
     for column, shape in family.latent.random:
         if not shape and len(np.unique(x[:, column])) < len(x):
             x[:, column] = np.arange(len(x))
@@ -53,7 +56,8 @@ def model_of_spread(integral: Expectation, known: Diagnostics) -> tuple[Model, F
 def under(
     integral: Expectation, x_dist: Distribution, known: Diagnostics
 ) -> tuple[Expectation, Diagnostics]:
-    old, runs = _require_inputs(integral, "under"), integral.model.table
+    old = _require_inputs(integral, "under")
+    runs = integral.model.table
     if x_dist is None:
         raise TypeError("x_dist is None. Give the new distribution of x.")
     family = Family(x_dist, old.theta, runs.theta[:1])
@@ -68,7 +72,8 @@ def under(
             f"x_dist must have the same inputs as the runs, {list(old.layout.names[:40])}, "
             "and no Transform."
         )
-    order, labels = order or list(range(layout.dim)), dict(old.layout.labels)
+    order = order or list(range(layout.dim))
+    labels = dict(old.layout.labels)
     x = runs.x[:, order]
     if {order[j] for j, _ in layout.labels} != set(labels) or len(layout.random) != len(
         old.layout.random

@@ -10,7 +10,9 @@ from .._measures.measure import Target
 from .._models.model import Model
 from .._types import Array
 
-_BY_INPUT, _BY_RANK = 0.85, 0.75  # slopes below 1, to allow for the estimates' error
+# Slopes below 1, to allow for the estimates' error.
+_BY_INPUT = 0.85
+_BY_RANK = 0.75
 _STANDS_OUT = 30  # times a typical value; products of normals reach 20
 _EXACT = 1e-8  # left-out errors below which the model is f, and holds beyond the runs
 _FAR = np.array([5.0, 6.0])  # normal scores, past which no power of a normal input looks heavy
@@ -24,7 +26,8 @@ def has_heavy_tails(model: Model, column: int, left_out: Array) -> bool:
         return bool(np.mean(left_out**2) > 0.5) and _by_rank(np.abs(y - np.median(y)))
     if not model.stages and np.abs(left_out).max() < _EXACT:
         return _by_model(model, column)
-    some, span = runs.shuffle[:2048], np.ptp(y)
+    some = runs.shuffle[:2048]
+    span = np.ptp(y)
     for scores in runs.scores.T:
         centre, typical = _usual(scores[some], y[some])
         if span > _STANDS_OUT * typical and any(
@@ -44,9 +47,11 @@ def _by_rank(offsets: Array) -> bool:
 def _by_model(model: Model, column: int) -> bool:
     """Far out along each input, and beyond the largest run."""
     runs = model.table
-    y, free = runs.y[:, column], runs.measure.free
+    y = runs.y[:, column]
+    free = runs.measure.free
     largest = int(np.abs(y - np.median(y)).argmax())
-    axes, through = np.eye(len(free))[free], runs.scores[largest] * free
+    axes = np.eye(len(free))[free]
+    through = runs.scores[largest] * free
     rays = np.vstack([axes, -axes, through / (np.linalg.norm(through) or 1)])
     scores = np.vstack([far * rays for far in _FAR]) + 0.1  # off the axes, where products vanish
     rows = np.full(len(scores), largest)
@@ -79,7 +84,8 @@ def _by_input(scores: Array, offsets: Array, typical: float) -> bool:
     rows = rows[scores[rows] > 1][-6:]
     if len(rows) < 4 or offsets[rows].max() < _STANDS_OUT * typical:
         return False
-    rarity, size = -special.log_ndtr(-scores[rows]), np.log(offsets[rows])
+    rarity = -special.log_ndtr(-scores[rows])
+    size = np.log(offsets[rows])
     if size[-1] - np.log(typical) < 0.6 * rarity[-1]:  # a steep stretch is not enough
         return False
     slope, last = (stats.theilslopes(size[-n:], rarity[-n:]).slope for n in (6, 3))

@@ -19,7 +19,8 @@ _MOST_CALLS = 1024  # of a function x_dist, to check a Transform against stored 
 
 def start(problem: Problem, store: Store) -> None:
     """Record the problem in a new store."""
-    family, measure = problem.family, problem.theta_measure
+    family = problem.family
+    measure = problem.theta_measure
     for key, layout in {"theta": family.theta, "x": family.layout, "base": family.latent}.items():
         store.set_layout(key, layout)
     store.set("distributions", problem.description)
@@ -48,7 +49,8 @@ def bind(problem: Problem, store: Store) -> Problem:
     if not alike or store.layout("x") != family.layout or store.layout("base") != family.latent:
         raise _refusal(store, "its inputs have other names or another number")
     problem = problem.with_labels(before)
-    layout, signature = problem.family.theta, store.get("signature")
+    layout = problem.family.theta
+    signature = store.get("signature")
     if signature is not None:
         theta = layout.renumbered(np.array(signature["theta"]), before)
         if _is_apart(problem, theta, store):
@@ -97,7 +99,8 @@ def _is_apart(problem: Problem, probes: Array, store: Store) -> bool:
     """Whether some number in θ now lies wholly beside all that the study has had."""
     measure = problem.theta_measure
     scores = 2 * sobol_scores(measure.dim, 0, 64, 0)
-    new, numeric = measure.values(scores), np.array(measure.layout.levels) == 0
+    new = measure.values(scores)
+    numeric = np.array(measure.layout.levels) == 0
 
     def is_beside(old: Array) -> bool:
         beside = (new.min(axis=0) > old.max(axis=0)) | (new.max(axis=0) < old.min(axis=0))
@@ -107,7 +110,8 @@ def _is_apart(problem: Problem, probes: Array, store: Store) -> bool:
 
 
 def _reproduces_runs(problem: Problem, store: Store, stored_theta: Layout) -> bool:
-    runs, family = store.read(), problem.family
+    runs = store.read()
+    family = problem.family
     if not len(runs.ids):
         return True
     rows = np.arange(len(runs.ids))

@@ -26,7 +26,10 @@ from .._programs.program import Program
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 # Bounds on the time, of about a second each. Past the first, the digest is unknown.
-_MOST_OBJECTS, _MOST_WORDS, _MOST_FOLDERS, _LARGEST_READ = 500_000, 2000, 16, 2**28
+_MOST_OBJECTS = 500_000
+_MOST_WORDS = 2000
+_MOST_FOLDERS = 16
+_LARGEST_READ = 2**28
 _LONGEST_TEXT = 4096  # PATH_MAX
 _INERT_MODULES = ("_thread", "threading", "logging", "_abc")
 _ATOMS = (types.NoneType, bool, int, float, complex, range, types.EllipsisType)
@@ -46,7 +49,8 @@ class Fingerprint:
 
     @classmethod
     def of(cls, f: object) -> "Fingerprint":
-        walk, digest = _Walk(cls()), hashlib.sha256()
+        walk = _Walk(cls())
+        digest = hashlib.sha256()
         for token in walk.tokens(f):
             digest.update(_bytes(token))
         for name in walk.found.words:
@@ -132,7 +136,8 @@ class _Walk:
     """Depth first through what an object refers to. Installed packages count by their release."""
 
     def __init__(self, found: Fingerprint) -> None:
-        self.found, self.complete = found, True
+        self.found = found
+        self.complete = True
         self._seen: dict[int, tuple[int, object]] = {}  # it holds each, so that no id is reused
 
     def tokens(self, root: object) -> Iterator[Any]:
@@ -153,7 +158,9 @@ class _Walk:
                     token, parts = self._open(item)
                     parts = list(parts)
                 except Exception:  # users' classes and other libraries may raise anything
-                    token, parts, self.complete = None, [], False
+                    token = None
+                    parts = []
+                    self.complete = False
                 if token is not _TRANSPARENT:
                     yield token
                     yield len(parts)
@@ -211,7 +218,8 @@ class _Walk:
         return "module", _own_entries(vars(module))
 
     def _function(self, function: types.FunctionType) -> tuple[Any, Iterable[Any]]:
-        code, scope = function.__code__, function.__globals__
+        code = function.__code__
+        scope = function.__globals__
         parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # a variable that is not yet set

@@ -23,11 +23,11 @@ from .store import Store, Table
 
 class Fits:
     def __init__(self, store: Store, options: SavedOptions, goal: Goal | None) -> None:
-        self._store, self._options, self._plan = store, options, options.plan
-        self._family, self._theta_measure = (
-            self._plan.problem.family,
-            self._plan.problem.theta_measure,
-        )
+        self._store = store
+        self._options = options
+        self._plan = options.plan
+        self._family = self._plan.problem.family
+        self._theta_measure = self._plan.problem.theta_measure
         self._fitted: tuple[int, Model] | None = None
         self.notes: list[str] = []  # on how the runs were made
         self.goal = goal and checked(goal)
@@ -42,7 +42,8 @@ class Fits:
 
     def _data(self, table: Table) -> tuple[Data, Layout]:
         check_size(len(table.ids), 1)
-        y, outputs = table.y, self._store.layout("y")
+        y = table.y
+        outputs = self._store.layout("y")
         assert outputs is not None
         if self.question.outputs:
             y, outputs = self.question.outputs(y, outputs)
@@ -53,7 +54,8 @@ class Fits:
         """The fit to the finished runs, rebuilt from stored choices if they are for these runs."""
         if self._fitted and self._fitted[0] == self._store.count("finished"):
             return self._fitted[1]
-        table, question = self._store.read("finished"), self.question
+        table = self._store.read("finished")
+        question = self.question
         runs, outputs = self._data(table)
         facts = [self._options.record, question.conditional, outputs.dim]
         setting = json.dumps(facts, sort_keys=True)
@@ -61,10 +63,12 @@ class Fits:
         stamp = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
         stored = self._store.get("fit") or {}
         alike = all(stored.get(key) == stamp[key] for key in ("version", "setting"))
-        known, choices = alike and stored["digest"] == digest, stored["choices"] if alike else None
+        known = alike and stored["digest"] == digest
+        choices = stored["choices"] if alike else None
         cache = FitCache(choices) if known else FitCache(earlier=choices)
         kernels = replace(self._plan.kernels, conditional=question.conditional)
-        bounds, searched = self._plan.bounds, len(cache.stored)
+        bounds = self._plan.bounds
+        searched = len(cache.stored)
         model = fit_model(runs, outputs, self._plan.method, kernels, cache, None, bounds, draft)
         apply_margin(model)
         if (not known or len(cache.stored) > searched) and self._store.writable:
@@ -75,7 +79,9 @@ class Fits:
 
     def posterior(self) -> Posterior:
         model = with_sampling_error(self.model(), self._family)
-        count, concerns, notes = self._store.count, [], [*self._options.notes, *self.notes]
+        count = self._store.count
+        concerns = []
+        notes = [*self._options.notes, *self.notes]
         if failed := count("failed"):
             concerns.append(
                 f"{failed} failed run(s) are left out. That can bias the result, if runs fail "

@@ -17,9 +17,12 @@ from .store import Store, Table
 
 # Differences, as shares of the spread of a chunk's results. A solver that adapts its step to a
 # whole chunk errs by about its tolerance, by default 0.001 in SciPy, and at worst by far more.
-_NEGLIGIBLE, SOLVER_ERROR = 1e-3, 0.05
+_NEGLIGIBLE = 1e-3
+SOLVER_ERROR = 0.05
 _SINGLE_PRECISION = 1e-6
-_TRIAL_RUNS, _MOST_TRIALS = 6, 3  # so that some run is neither first, last nor extreme
+# So that some run is neither first, last nor extreme.
+_TRIAL_RUNS = 6
+_MOST_TRIALS = 3
 _STEPS = ("alone", "alone", "alone", "together", "alone", "together")
 _ROOM = 4 * _TRIAL_RUNS  # spare runs for the whole course of a check that fails
 _MOST_SINGLES = 4096  # runs from which one call each would cost more than a fit
@@ -31,7 +34,10 @@ class ChunkCheck:
 
     def __init__(self, store: Store, runner: Runner, budget: int, needed: int) -> None:
         """The design cannot do with fewer than `needed` runs, as for a grid or a whole table."""
-        self._store, self._runner, self._budget, self._needed = store, runner, budget, needed
+        self._store = store
+        self._runner = runner
+        self._budget = budget
+        self._needed = needed
         self._insists = runner.chunk_size is not None or needed > _MOST_SINGLES
         self._wanted = runner.vectorized and runner.chunk_size != 1
 
@@ -65,7 +71,8 @@ class ChunkCheck:
         """Decide whether pending runs, of those with ids under `below`, may share a call."""
         runner = self._runner
         for _ in range(_MOST_TRIALS if self._wanted else 0):
-            state, pending = self._state, self._store.pending_below(below)
+            state = self._state
+            pending = self._store.pending_below(below)
             if state["verdict"] or not (state["trial"] or runner.would_chunk(pending)):
                 break
             if state["trial"] or (state["prepaid"] and self._make_trial(below, report)):
@@ -87,7 +94,8 @@ class ChunkCheck:
 
     def _make_trial(self, below: int, report: Callable[[int], None]) -> bool:
         """A first chunk, which is kept at once. False if too little of it finished."""
-        runner, store = self._runner, self._store
+        runner = self._runner
+        store = self._store
         size = runner.chunk_size or _TRIAL_RUNS
         while not runner.chunk_size and size in runner.widths:  # which would hide a wrong axis
             size += 1
@@ -107,15 +115,19 @@ class ChunkCheck:
         return not again
 
     def _judge(self, trial: Table) -> None:
-        ids, finished = trial.ids.tolist(), np.asarray(np.isfinite(trial.y).all(axis=1))
+        ids = trial.ids.tolist()
+        finished = np.asarray(np.isfinite(trial.y).all(axis=1))
         if not finished.any():
             self._update(trial=[])
             return
-        row, spent_before = _telling_row(trial, finished), self.spent - self._state["prepaid"]
+        row = _telling_row(trial, finished)
+        spent_before = self.spent - self._state["prepaid"]
         chunk = Chunk(ids, trial.x, trial.theta)
         y = trial.y[finished]
         scale = np.ptp(y, axis=0) + _SINGLE_PRECISION / _NEGLIGIBLE * np.abs(y).max(axis=0)
-        alone, together, noisy = list[Array](), [trial.y[row]], False
+        alone = list[Array]()
+        together = [trial.y[row]]
+        noisy = False
         apart = [row]
         for step in _STEPS:
             call = chunk if step == "together" else chunk.take(apart)
@@ -168,7 +180,8 @@ class ChunkCheck:
         return True
 
     def _call(self, chunk: Chunk) -> Array | None:
-        (outcome,), known = self._runner.evaluate([chunk]), self._store.layout("y")
+        (outcome,) = self._runner.evaluate([chunk])
+        known = self._store.layout("y")
         assert known is not None
         if outcome.misshapen:
             raise ValueError(outcome.failure)
@@ -193,7 +206,8 @@ class ChunkCheck:
 
 def _telling_row(trial: Table, finished: Mask) -> int:
     """A run that a wrong f is unlikely to get right, as by taking a first, last or greatest row."""
-    y, blocks = trial.y[:, :1], [each for each in (trial.x, trial.theta) if each.size]
+    y = trial.y[:, :1]
+    blocks = [each for each in (trial.x, trial.theta) if each.size]
     columns = np.hstack([y, *blocks])
     at_an_end = np.isin(np.arange(len(y)), [0, len(y) - 1])
     holds_extreme = np.sum([np.isin(b, [b.min(), b.max()]).any(axis=1) for b in blocks], axis=0)

@@ -108,7 +108,8 @@ class Plan:
     @cached_property
     def schedule(self) -> Schedule:
         kind = self.design if self.design in ("iid", "shared") else "sobol"
-        family, theta = self.problem.family, self.problem.theta_measure
+        family = self.problem.family
+        theta = self.problem.theta_measure
         grouped = theta.dim > 0 and (self.two_stage or kind == "shared" or bool(self.n_theta))
         fixed = FixedDesign(family, theta, kind, self.seed, grouped, self.n_theta)
         return Schedule(fixed, self.design, self.two_stage)
@@ -131,7 +132,8 @@ class Plan:
 
     def runs_needed(self, budget: int, cells: Indices) -> int:
         """How much of the budget the design cannot give up: a whole grid, or a whole table."""
-        problem, schedule = self.problem, self.schedule
+        problem = self.problem
+        schedule = self.schedule
         if schedule.fixed.grouped:
             return replace(schedule, design="sobol").next_total(cells, budget, False)
         if self.ladder:  # whose runs come in sets across its levels

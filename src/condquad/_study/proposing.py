@@ -21,7 +21,8 @@ from .store import Table
 
 def wants_model(plan: Plan, asked: Table) -> bool:
     """Whether there are results enough to choose runs by, and still a use in choosing."""
-    finished, schedule = np.isfinite(asked.y).any(axis=1), plan.schedule
+    finished = np.isfinite(asked.y).any(axis=1)
+    schedule = plan.schedule
     if ladder := plan.ladder:
         return schedule.active and ladder.counts(asked.latent[finished])[-1] >= FEWEST_AT_LEVEL
     ready = finished.sum() >= schedule.runs_before_choosing
@@ -45,9 +46,13 @@ class Proposer:
 
     def _singly(self, count: int, used: Indices) -> Proposal:
         """`used` holds the cells of all levels, which share one fixed sequence."""
-        plan, asked, family = self.plan, self.asked, self.plan.problem.family
-        measure, done = plan.problem.theta_measure, len(asked.theta)
-        proposal, chosen = asked.take(slice(0)), min(count, MAX_ACTIVE - done)
+        plan = self.plan
+        asked = self.asked
+        family = self.plan.problem.family
+        measure = plan.problem.theta_measure
+        done = len(asked.theta)
+        proposal = asked.take(slice(0))
+        chosen = min(count, MAX_ACTIVE - done)
         if self.model and self.model.surrogates and chosen > 0:
             design = ActiveDesign(self.model, family, measure, [plan.seed, 3, len(used)], self.aims)
             proposal = design.propose(
@@ -60,9 +65,12 @@ class Proposer:
 
     def _by_level(self, count: float, cost: float) -> Proposal:
         """From the last level down, with each run repeated at the levels that predict its own."""
-        ladder, problem, every = self.plan.ladder, self.plan.problem, self.asked
+        ladder = self.plan.ladder
+        problem = self.plan.problem
+        every = self.asked
         assert ladder is not None
-        counts, model = ladder.counts(every.latent), self.model
+        counts = ladder.counts(every.latent)
+        model = self.model
         needs = first_needs(ladder, counts, cost + float(counts @ ladder.shares))
         if model and model.surrogates:
             measure = problem.theta_measure

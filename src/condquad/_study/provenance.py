@@ -13,7 +13,9 @@ class Provenance:
     """The setting "f" of a study file, held against the f of one call."""
 
     def __init__(self, store: Store, f: object, from_command_line: bool = False) -> None:
-        self._store, self._f, self._from_command_line = store, f, from_command_line
+        self._store = store
+        self._f = f
+        self._from_command_line = from_command_line
         self.fingerprint = Fingerprint.of(f)
         self._files = self.fingerprint.files()
         self._stored: dict[str, Any] | None = store.get("f")
@@ -35,7 +37,8 @@ class Provenance:
 
     def confirm(self, repeat_runs: Callable[[], str], same_f: bool) -> list[str]:
         """Take the stored runs as this f's, with notes on why. `repeat_runs` may refuse them."""
-        store, notes = self._store, list[str]()
+        store = self._store
+        notes = list[str]()
         if self.unchanged:
             self._record = self._stored
             return notes

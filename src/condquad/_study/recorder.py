@@ -23,7 +23,8 @@ class AllFailed(Exception):
 
 class Recorder:
     def __init__(self, store: Store, vectorized: bool, skip_failed: bool) -> None:
-        self._store, self._vectorized = store, vectorized
+        self._store = store
+        self._vectorized = vectorized
         earlier = store.count("finished")
         self._may_give_up = not (earlier and skip_failed)
         self._outputs_settled = earlier >= MIN_RUNS
@@ -39,7 +40,8 @@ class Recorder:
 
     def accept(self, chunk: Chunk, outcome: Outcome) -> list[Chunk]:
         """Commit the outcome, or return the smaller chunks in which to make its runs again."""
-        store, ids = self._store, chunk.ids
+        store = self._store
+        ids = chunk.ids
         if outcome.misshapen and store.layout("y") is None:
             self._misshapen += len(ids)
             if self._misshapen > 1:
@@ -76,7 +78,8 @@ class Recorder:
 
     def _take_vote(self, id_: int, y: Array, layout: Layout) -> None:
         """The study's outputs are those that most runs give, and the other runs fail."""
-        store, known = self._store, self._store.layout("y")
+        store = self._store
+        known = self._store.layout("y")
         assert known is not None
         rivals = self._minorities[layout]
         rivals[id_] = y[0]

@@ -17,10 +17,15 @@ from .store import Store, Table
 
 _EXTREMES = 6
 # Each of these is made twice more. The least p-value is then 3⁻⁸, well below the level.
-_UNDER_NOISE, _LEVEL, _PERMUTATIONS = 8, 0.005, 4000
-_MOST_TESTED, _MOST_FITTED = 256, 256  # outputs and runs, which bound the time
+_UNDER_NOISE = 8
+_LEVEL = 0.005
+_PERMUTATIONS = 4000
+# Outputs and runs, which bound the time.
+_MOST_TESTED = 256
+_MOST_FITTED = 256
 # Rounding, as a share of a value. A value written with five digits or more may be rounded too.
-_ROUNDING, _FEWEST_DIGITS = 1e-9, 5
+_ROUNDING = 1e-9
+_FEWEST_DIGITS = 5
 _GROSS = 10  # times the widest gap between repeats: beyond Student's t on 8 pairs, by far
 
 
@@ -35,7 +40,8 @@ class Replay:
         rows = _extremes(table)
         first = self._repeat(table, rows)
         failed = np.isnan(first).any(axis=1)
-        rows, first = rows[~failed], first[~failed]
+        rows = rows[~failed]
+        first = first[~failed]
         if _are_equal(table.y[rows], first, table).all():
             return f"{len(rows)} of them were repeated and agree, so they are kept."
         # A solver that steps all the runs of a chunk together errs by their company.
@@ -93,7 +99,8 @@ class Replay:
         row, column = np.unravel_index(relative.argmax(), change.shape)
         outputs = self.store.layout("y")
         name = f" for {outputs.names[column]!r}" if outputs and outputs.dim > 1 else ""
-        before, now = table.y[rows[row], column], new[row, column]
+        before = table.y[rows[row], column]
+        now = new[row, column]
         return self._error(
             f"run {table.ids[rows[row]]} gave {before:.10g}{name}, and now gives {now:.10g}"
         )

@@ -33,7 +33,9 @@ class Rescue:
     """It follows the study in memory, so that no trouble with it can fail a call."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._seconds, self._unsaved = store, 0.0, 0.0
+        self._store = store
+        self._seconds = 0.0
+        self._unsaved = 0.0
         self._path: Path | None = None
         self._copy: sqlite3.Connection | None = None
         self._unusable = False

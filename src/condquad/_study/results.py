@@ -33,7 +33,8 @@ class Runs:
     def __init__(
         self, table: Table, x: Layout, theta: Layout, outputs: Layout | None, status: str
     ) -> None:
-        self._table, self._x = table, x
+        self._table = table
+        self._x = x
         self.ids: Indices = table.ids
         self.theta: Any = theta.present(table.theta) if theta.dim else None
         self.y: Any = outputs.present(table.y) if outputs and status == "finished" else None
@@ -52,7 +53,8 @@ class Runs:
 
 def layouts(store: Store) -> tuple[Layout, Layout]:
     """Those of θ and x."""
-    theta, x = store.layout("theta"), store.layout("x")
+    theta = store.layout("theta")
+    x = store.layout("x")
     assert theta is not None
     assert x is not None
     return theta, x
@@ -131,14 +133,17 @@ def _check_new(store: Store, ids: Sequence[int], y: Array) -> None:
 
 
 def listed(items: Sequence[Any]) -> str:
-    shown, more = ", ".join(map(str, items[: 2 * _MOST_LISTED])), len(items) - 2 * _MOST_LISTED
+    shown = ", ".join(map(str, items[: 2 * _MOST_LISTED]))
+    more = len(items) - 2 * _MOST_LISTED
     return f"{shown} and {more} more" if more > 0 else shown
 
 
 def describe_failures(store: Store, most: int = _MOST_LISTED) -> list[str]:
     """One line for each of the first failed runs, with its inputs."""
-    failed, (theta, x) = store.read("failed"), layouts(store)
-    inputs, rows = theta + x, np.hstack([failed.theta, failed.x])
+    failed = store.read("failed")
+    (theta, x) = layouts(store)
+    inputs = theta + x
+    rows = np.hstack([failed.theta, failed.x])
     runs = zip(failed.ids[:most], rows, failed.messages, strict=False)
     lines = [f"run {id_} ({inputs.describe(row)}): {message}" for id_, row, message in runs]
     rest = failed.ids[most:].tolist()

@@ -14,7 +14,8 @@ def runs_failed(study: object, store: Store, first: Outcome | None, vectorized: 
     listing = "".join(f"\n  {line}" for line in describe_failures(store))
     if first and first.trace:
         listing += f"\nThe first error came from:\n{first.trace}"
-    retry, skip = wording("retry=True", "--retry"), wording("skip_failed=True", "--skip-failed")
+    retry = wording("retry=True", "--retry")
+    skip = wording("skip_failed=True", "--skip-failed")
     if finished:
         waiting = f", {pending} are not yet made" if pending else ""
         message = (

@@ -19,7 +19,9 @@ from .workers import Accept, More, Workers
 
 Report: TypeAlias = Callable[[int], None]  # hears how many runs have just ended
 
-_SERIAL_CHUNKS, _PARALLEL_CHUNKS = 16, 64  # calls a batch: a crash loses one, and workers share
+# Calls a batch: a crash loses one, and workers share.
+_SERIAL_CHUNKS = 16
+_PARALLEL_CHUNKS = 64
 _LEAST_SERIAL_CHUNK = 4
 _MOST_NUMBERS = 2**22  # in f's arguments: 32 MB, of which making draws needs a few copies
 _QUEUED = 2  # calls for each worker: one under way, and one to start while the model is fitted
@@ -35,13 +37,16 @@ class Runner:
         chunk_size: int | None,
         seed: int,
     ) -> None:
-        self._store, self._simulator, self._recorder = store, simulator, recorder
+        self._store = store
+        self._simulator = simulator
+        self._recorder = recorder
         self._workers = None if executor is None else Workers(executor, simulator)
         self._name = new_name()
         # A run that is made again, now or in a later call, must not meet the same luck.
         self._key = (seed, store.count() - store.count("pending"))
         self._repeats = count(1)
-        self.vectorized, self.chunk_size = simulator.vectorized, chunk_size
+        self.vectorized = simulator.vectorized
+        self.chunk_size = chunk_size
         self.widths = {simulator.x.dim, simulator.theta.dim}
         self.most_in_memory = max(_MOST_NUMBERS // simulator.x.numbers_per_run, 1)
         self.may_chunk = False

@@ -34,7 +34,8 @@ LEFT_OUT: Any = _LeftOut()
 def make_plan(problem: Problem, options: dict[str, Any], seed: int) -> Plan:
     """From options as users give them, which it checks."""
     own = DEFAULTS | options
-    kernels, bounds = Kernels(own["kernel"], own["theta_kernel"]), Bounds.read(own["bounds"])
+    kernels = Kernels(own["kernel"], own["theta_kernel"])
+    bounds = Bounds.read(own["bounds"])
     return Plan(problem, own["method"], own["design"], own["n_theta"], kernels, bounds, seed)
 
 

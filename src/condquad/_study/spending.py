@@ -29,7 +29,8 @@ def add_runs(
     to_fit: bool = False,
 ) -> range | None:
     """Add runs, unless another process has added some since there were `expected`."""
-    asked, family = store.read(), plan.problem.family
+    asked = store.read()
+    family = plan.problem.family
     model = fits.model(draft=True) if wants_model(plan, asked) else None
     so_far = Proposal(asked.theta, asked.latent, asked.cells)
     proposal = Proposer(plan, so_far, model, fits.aims(model) if model else []).propose(count, cost)
@@ -58,8 +59,13 @@ class Spending:
         budget: int,
         tol: Tolerance | None,
     ) -> None:
-        self._store, self._options, self._fits, self._runner = store, options, fits, runner
-        self._plan, self._budget, self._tol = fits.plan, budget, tol
+        self._store = store
+        self._options = options
+        self._fits = fits
+        self._runner = runner
+        self._plan = fits.plan
+        self._budget = budget
+        self._tol = tol
         self.check = ChunkCheck(
             store, runner, budget, self._plan.runs_needed(budget, store.cells())
         )
@@ -71,9 +77,12 @@ class Spending:
 
     def spend(self, progress: bool | None, overlap: bool) -> bool:
         """Whether `tol` was reached."""
-        store, runner, check = self._store, self._runner, self.check
+        store = self._store
+        runner = self._runner
+        check = self.check
         check.reserve()
-        inherited, (below, spent, worth) = store.count(), self._standing()
+        inherited = store.count()
+        (below, spent, worth) = self._standing()
         done = min(spent + check.spent, self._budget) - worth * store.pending_below(below)
 
         def report(runs: int) -> None:
@@ -88,16 +97,19 @@ class Spending:
         with progress_bar(progress, done, self._budget) as bar:
             report(0)  # earlier results may already tell
             while True:
-                (below, _, worth), set_aside = self._standing(), check.spent
+                (below, _, worth) = self._standing()
+                set_aside = check.spent
                 runner.take_over()
                 check.settle(below, report)
                 if check.spent > set_aside:
                     bar.update(check.spent - set_aside)
                     store.drop_from(max(inherited, self._standing()[0]))
-                asked, (below, spent, _) = store.count(), self._standing()
+                asked = store.count()
+                (below, spent, _) = self._standing()
                 runner.drain(below, report, self._add_early if overlap else None)
                 if overlap:
-                    asked, spent = store.count(), self._standing()[1]
+                    asked = store.count()
+                    spent = self._standing()[1]
                 if self._is_met():
                     return True
                 if (asked and not store.count("finished")) or not self._add_batch(asked, spent):
@@ -109,9 +121,12 @@ class Spending:
         return self._budget - self.check.spent
 
     def _add_batch(self, asked: int, spent: float) -> bool:
-        store, schedule, stepwise = self._store, self._schedule, self._tol is not None
+        store = self._store
+        schedule = self._schedule
+        stepwise = self._tol is not None
         if self._plan.ladder:
-            count, cost = np.inf, schedule.next_cost(spent, self._available, stepwise) - spent
+            count = np.inf
+            cost = schedule.next_cost(spent, self._available, stepwise) - spent
         else:
             total = schedule.next_total(store.cells()[:asked], self._budget, stepwise)
             count = cost = min(total, self._available) - asked
@@ -132,7 +147,8 @@ class Spending:
         if not (ladder := self._plan.ladder):
             return min(count := self._store.count(), self._available), count, 1
         table = self._store.read()
-        costs, pending = ladder.shares[ladder.levels(table.latent)], self._store.read("pending").ids
+        costs = ladder.shares[ladder.levels(table.latent)]
+        pending = self._store.read("pending").ids
         covered = int((costs.cumsum() <= self._available + 1e-6).sum())
         return (
             covered,

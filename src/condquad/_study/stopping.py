@@ -71,12 +71,14 @@ class Tolerance:
         if self.question.answer and not self.question.by_output:
             if (answer := ask_quietly(self.question.answer, posterior)) is None:
                 return np.inf, 0.0
-            size, std = np.abs(np.ravel(answer._numbers)), np.ravel(answer.std)
+            size = np.abs(np.ravel(answer._numbers))
+            std = np.ravel(answer.std)
             tol, rtol = self.by_columns(Layout.unnamed("y", None))
         else:
             size, std = _averaged_over_theta(posterior)
             tol, rtol = self.by_columns(posterior._model.outputs)
-        half, allowed = half_width(0.95) * std, np.fmax(tol, rtol * size)
+        half = half_width(0.95) * std
+        allowed = np.fmax(tol, rtol * size)
         allowed = np.where(np.isnan(allowed), np.inf, allowed)
         with np.errstate(divide="ignore", over="ignore"):
             j = np.divide(half, allowed, out=np.zeros(len(half)), where=half > 0).argmax()
@@ -100,7 +102,8 @@ class Tolerance:
 
 def _averaged_over_theta(posterior: Posterior) -> tuple[Array, Array]:
     """The size and std of each output. A curve passes through zero, so it has one size for all."""
-    measure, model = posterior._theta_measure, posterior._model
+    measure = posterior._theta_measure
+    model = posterior._model
     assert measure is not None
     theta = measure.values(sobol_scores(measure.dim, 0, 64 if measure.dim else 1, 0))
     mean, std = posterior._integral.marginals(theta)

@@ -182,7 +182,8 @@ class Store:
 
     def catch_up(self, copy: sqlite3.Connection) -> None:
         with self._lock, copy:
-            changes, self._journal = self._journal or [], []
+            changes = self._journal or []
+            self._journal = []
             for statement, rows in changes:
                 copy.executemany(statement, rows)
 
@@ -322,5 +323,6 @@ def _layout(text: str) -> Layout | None:
 
 
 def _pack(rows: Array) -> list[bytes]:
-    data, step = rows.astype("<f8").tobytes(), 8 * rows.shape[1]
+    data = rows.astype("<f8").tobytes()
+    step = 8 * rows.shape[1]
     return [data[i * step : (i + 1) * step] for i in range(len(rows))]

@@ -87,7 +87,8 @@ class Study:
             DEFAULTS, (method, design, n_theta, kernel, theta_kernel, bounds), strict=True
         )
         given = {name: value for name, value in options if value is not LEFT_OUT}
-        problem, seed = Problem.read(x_dist, theta_dist), int(read_rng(rng).integers(2**63))
+        problem = Problem.read(x_dist, theta_dist)
+        seed = int(read_rng(rng).integers(2**63))
         make_plan(problem, given, seed)  # so that a slip leaves no file
         self._store = Store(None if store is False else store)
         with self._store.transaction(write=self._store.get("options") is None):
@@ -96,7 +97,8 @@ class Study:
                 self._store.set("options", DEFAULTS | {"seed": seed})
         problem = problem if is_new else binding.bind(problem, self._store)
         self._options = SavedOptions(problem, given, self._store)
-        self._plan, self._family = self._options.plan, problem.family
+        self._plan = self._options.plan
+        self._family = problem.family
         self._fits = Fits(self._store, self._options, goal)
         self._rescue = Rescue(self._store) if store is None else None
         self._guarded = False
@@ -126,7 +128,8 @@ class Study:
 
     def ask(self, n: int) -> Runs:
         """`n` new runs to make, chosen in the light of those finished and those pending."""
-        store, ids = self._store, None
+        store = self._store
+        ids = None
         with self._options.noted():
             n = read_count(n, "n", 1)
             while ids is None:
@@ -221,7 +224,8 @@ class Study:
                 if retry or (provenance.edited and not skip_failed):  # it may have been mended
                     store.reopen_failed()
                 spending = Spending(store, self._options, self._fits, runner, budget, target)
-                reached, gave_up = False, False
+                reached = False
+                gave_up = False
                 try:
                     reached = spending.spend(progress, overlap)
                 except AllFailed:
@@ -245,9 +249,12 @@ class Study:
         chunk_size: int | None,
         recorder: Recorder,
     ) -> Iterator[tuple[Runner, Provenance]]:
-        store, layouts = self._store, (self._family.layout, self._family.theta)
+        store = self._store
+        layouts = (self._family.layout, self._family.theta)
         if isinstance(f, Program):
-            f, vectorized, timeout = self._prepared(f, timeout), False, None
+            f = self._prepared(f, timeout)
+            vectorized = False
+            timeout = None
         simulator = Simulator(f, *layouts, bool(vectorized), timeout, executor is not None)
         provenance = Provenance(store, f, self._from_command_line)
         generators = provenance.fingerprint.generators
@@ -272,7 +279,8 @@ class Study:
 
     def _prepared(self, program: Program, timeout: float | None) -> Program:
         check_positive(timeout, "timeout", "number of seconds a run")
-        family, measure = self._family, self._plan.problem.theta_measure
+        family = self._family
+        measure = self._plan.problem.theta_measure
         theta = measure.values(sobol_scores(measure.dim, 0, 1, 0))
         x = family.inputs(family.at(theta).values(sobol_scores(family.latent.dim, 0, 1, 1)), theta)
         return program._for_problem(family.layout, family.theta, (x[0], theta[0]), timeout)
@@ -291,7 +299,9 @@ class Study:
         if self._guarded:
             yield
             return
-        store, rescue, self._guarded = self._store, self._rescue, True
+        store = self._store
+        rescue = self._rescue
+        self._guarded = True
         if rescue:
             delete_expired()
         try:

@@ -39,7 +39,8 @@ class Workers:
             )
         if isinstance(executor, ProcessPoolExecutor):
             check_not_importing()
-        self._executor, self._simulator = executor, simulator
+        self._executor = executor
+        self._simulator = simulator
 
     @property
     def size(self) -> int | None:
@@ -66,7 +67,9 @@ class Workers:
         self, chunks: Iterable[Chunk], accept: Accept, at_once: float, more: More | None = None
     ) -> list[Chunk]:
         """The calls that a death cut off. With a finite `at_once`, each has its own worker."""
-        waiting, lost, troubles = deque(chunks), list[Chunk](), list[BaseException]()
+        waiting = deque(chunks)
+        lost = list[Chunk]()
+        troubles = list[BaseException]()
         flying: dict[Future[Outcome], Chunk] = {}
         ended: SimpleQueue[Future[Outcome]] = SimpleQueue()  # as_completed misses cancellations
         try:
@@ -87,7 +90,8 @@ class Workers:
                         lost += flying.values()
                         flying.clear()
                     continue
-                chunk, error = flying[future], _error(future)
+                chunk = flying[future]
+                error = _error(future)
                 if error is None:
                     waiting.extendleft(reversed(accept(chunk, future.result())))
                 elif not self._is_death(error):

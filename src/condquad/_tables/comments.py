@@ -22,7 +22,8 @@ def without_warm_up(lines: list[str]) -> list[str]:
     settings: dict[str, str] = {}
     for number, line in enumerate([*lines, "lp__,"]):
         if line.startswith("# Adaptation terminated"):
-            count, settings = len(draws), {}
+            count = len(draws)
+            settings = {}
         elif line.startswith(("lp__,", "# stan_version_major")) and draws:  # adaptation was off
             saved = settings.get("save_warmup") in ("1", "true")
             count = saved * -(-int(settings.get("num_warmup", 0)) // int(settings.get("thin", 1)))

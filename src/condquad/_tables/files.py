@@ -30,7 +30,8 @@ def read_rows(path: Path, expected: Collection[str]) -> tuple[Rows, str | None]:
         raise ValueError(
             f"{path} is larger than {_MAX_BYTES // 2**20} MB. Keep only the columns in use."
         )
-    suffix, separator = path.suffix.lower(), None
+    suffix = path.suffix.lower()
+    separator = None
     if suffix in BINARY:
         rows = _read_binary(path, suffix.startswith(".x"), expected)
     else:
@@ -96,7 +97,8 @@ def _parquet_cells(path: Path) -> list[list[Any]]:
     about = table.schema.pandas_metadata or {}
     levels = about.get("index_columns", [])
     titles = {column.get("field_name"): column["name"] for column in about.get("columns", [])}
-    index, columns = [], []
+    index = []
+    columns = []
     for level in levels:
         if isinstance(level, dict):  # a RangeIndex is described, and not stored
             numbers = range(level["start"], level["stop"], level["step"])

@@ -87,7 +87,8 @@ def check_same_rows(labelled: list[tuple[Sheet, list[str]]]) -> None:
     for (first, ours), (second, theirs) in combinations([p for p in labelled if p[1]], 2):
         shared = [(name, name) for name in ours if name in theirs and not is_unnamed(name)]
         for one, other in shared or [(ours[-1], theirs[-1])]:
-            left, right = _comparable(first, one), _comparable(second, other)
+            left = _comparable(first, one)
+            right = _comparable(second, other)
             if first.draw_column and second.draw_column and first.cells(one) != second.cells(other):
                 raise ValueError(f"{second.path} and {first.path} hold different draws.")
             if left != right and set(left) == set(right):

@@ -26,7 +26,8 @@ class Sheet:
         self, path: Path, decimal: str | None = None, expected: Sequence[str] = ()
     ) -> None:
         """`expected` holds names that mark the header, if it has them."""
-        self.path, self._given_decimal = path, decimal
+        self.path = path
+        self._given_decimal = decimal
         self.draw_column: str | None = None  # if it was made from a long table
         if decimal not in (None, ".", ","):
             raise ValueError(f"--decimal is {decimal!r}. Use . or ,")
@@ -120,7 +121,8 @@ class Sheet:
         if quantity:
             name = long.column_of(quantity)
             self.text(name)  # so that a bad cell is reported where it stands
-            names, cells = long.strategies, np.array(self.cells(name))[long.rows]
+            names = long.strategies
+            cells = np.array(self.cells(name))[long.rows]
         else:
             names = long.shared_columns()
             cells = np.transpose([self.cells(name) for name in names])[long.rows[:, 0]]

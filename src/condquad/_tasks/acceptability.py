@@ -33,7 +33,8 @@ def acceptability(y: Any, *, costs: Any = None, wtp: ArrayLike | None = None) ->
 
 
 def chances_of(outcomes: Outcomes) -> Estimate:
-    (decision, y, _), error = outcomes.differences, sampling_error(outcomes.in_order)
+    (decision, y, _) = outcomes.differences
+    error = sampling_error(outcomes.in_order)
     found = []
     for loadings in decision.loadings(len(y)):
         best = choices(loadings @ y.T)

@@ -58,7 +58,8 @@ def evppi(
     0.399
     """
     joint = over_all_inputs(x_dist, options)
-    groups, prices = InputGroups.read(of, joint.layout, separable(joint)), read_prices(wtp)
+    groups = InputGroups.read(of, joint.layout, separable(joint))
+    prices = read_prices(wtp)
     check_population(population)
     for known in groups.columns:
         Conditional(joint, known)  # which refuses a split that it cannot make

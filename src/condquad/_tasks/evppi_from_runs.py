@@ -71,11 +71,10 @@ def evppi_from_runs(
     groups = InputGroups.read(
         of, Layout.of_names("vector", inputs.layout.names), varying[:, None].tolist()
     )
-    (decision, differences, layout), error = (
-        outcomes.differences,
-        sampling_error(outcomes.in_order),
-    )
-    found, checks = [], {}
+    (decision, differences, layout) = outcomes.differences
+    error = sampling_error(outcomes.in_order)
+    found = []
+    checks = {}
     controls = Controls(inputs.values[:, : 0 if all(groups.everything) else None], differences)
     for label, columns, all_ in zip(groups.labels, groups.columns, groups.everything, strict=True):
         known = inputs.select(columns)

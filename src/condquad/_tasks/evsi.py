@@ -23,11 +23,16 @@ from .value.regression import Regression
 from .value.trials import Trials
 
 # Independent scrambles of the inputs, whose spread shows the error, and the rows of each.
-_REPLICATES, _ROWS = 16, 4096
+_REPLICATES = 16
+_ROWS = 4096
 # Rows from which the choice is learned. It errs at second order, so a slow search gets fewer.
-_LEARNED, _LEARNED_FOR_SEVERAL = 32_768, 8192
-_FEWEST_REPEATS, _MOST_REPEATS, _PRECISION = 2, 16, 1e-3
-_ANCHORS, _DRAWS = 512, 128
+_LEARNED = 32_768
+_LEARNED_FOR_SEVERAL = 8192
+_FEWEST_REPEATS = 2
+_MOST_REPEATS = 16
+_PRECISION = 1e-3
+_ANCHORS = 512
+_DRAWS = 128
 
 
 def evsi(
@@ -64,7 +69,8 @@ def evsi(
     array([0.28, 0.4 ])
     """
     joint = over_all_inputs(x_dist, options)
-    prices, rng = read_prices(wtp), read_rng(options.get("rng"))
+    prices = read_prices(wtp)
+    rng = read_rng(options.get("rng"))
     check_population(population)
     probe = joint.values(sobol_scores(joint.dim, 0, 16, 0))
     trials = Trials.read(trial, size, joint.layout, probe, rng.spawn(1)[0])
@@ -85,7 +91,8 @@ class _Simulation:
     """Many rows of the fitted f. Choices are learned from one trial each, and scored on others."""
 
     def __init__(self, f: Expectation, joint: Measure, decision: Decision, trials: Trials) -> None:
-        self._decision, self._trials = decision, trials
+        self._decision = decision
+        self._trials = trials
         rng = np.random.default_rng(trials.seed)
         seeds = rng.integers(2**32, size=_REPLICATES).tolist()
         scores = np.stack([sobol_scores(joint.dim, 0, _ROWS, seed) for seed in seeds], axis=1)
@@ -102,14 +109,16 @@ class _Simulation:
     def _learn(self, size: float) -> Regression:
         several = self._trials.summaries(self._x[:16], size, 0).layout.dim > 1
         rows = _LEARNED_FOR_SEVERAL if several else _LEARNED
-        x, y = self._x[:rows], self._differences[:rows]
+        x = self._x[:rows]
+        y = self._differences[:rows]
         if rows not in self._controls:
             self._controls[rows] = Controls(x, y)
         layout = Layout.unnamed("difference ", y.shape[1])
         return Regression(self._trials.summaries(x, size, 0), y, layout, self._controls[rows])
 
     def value(self, size: float) -> tuple[Array, Array]:
-        regression, fits = self._learn(size), list[Array]()
+        regression = self._learn(size)
+        fits = list[Array]()
         while True:
             for turn in range(len(fits), max(2 * len(fits), _FEWEST_REPEATS)):
                 fitted = regression(self._trials.summaries(self._x, size, 1 + turn).values)
@@ -122,7 +131,8 @@ class _Simulation:
 
     def _score(self, regression: Regression, fits: list[Array]) -> Array:
         """For each price: the gain, its error from sampling, and that from the two models."""
-        count, found = len(self._y), []
+        count = len(self._y)
+        found = []
         each = zip(self._between.loadings(count), self._decision.loadings(count), strict=True)
         for between, loadings in each:
             chosen = np.mean([choices(between @ fit) for fit in fits], axis=0)

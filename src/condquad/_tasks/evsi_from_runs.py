@@ -52,11 +52,11 @@ def evsi_from_runs(
     outcomes = Outcomes.read(y, costs, wtp, (x, inputs))
     check_population(population)
     trials = Trials.read(trial, size, inputs.layout, outcomes.x, rng)
-    (decision, differences, layout), error = (
-        outcomes.differences,
-        sampling_error(outcomes.in_order),
-    )
-    controls, found, checks = Controls(outcomes.x, differences), [], {}
+    (decision, differences, layout) = outcomes.differences
+    error = sampling_error(outcomes.in_order)
+    controls = Controls(outcomes.x, differences)
+    found = []
+    checks = {}
     for own in trials.each:
         regression = Regression(trials.summaries(outcomes.x, own, 0), differences, layout, controls)
         fresh = (trials.summaries(outcomes.x, own, 1 + turn) for turn in range(_REPEATS))

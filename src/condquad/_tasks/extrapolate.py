@@ -16,7 +16,8 @@ from .._threads import one_thread
 from .._types import Array
 
 _MOST_STEPS = 100
-_USUAL_ORDERS, _USUAL_SHARE = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6]), 0.6
+_USUAL_ORDERS = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6])
+_USUAL_SHARE = 0.6
 _ORDER_RANGE = (0.1, 8.0)
 _ROUGH = 0.02  # the prior mass of a g that is rough or erratic
 
@@ -47,7 +48,8 @@ def extrapolate(
     1.0
     """
     check_same_order({"h": h, "estimates": estimates, "std": std})
-    steps, values = as_floats(h, "h"), as_floats(estimates, "estimates")
+    steps = as_floats(h, "h")
+    values = as_floats(estimates, "estimates")
     if steps.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(steps):
         raise ValueError(
             f"h has shape {steps.shape} and estimates {values.shape}. Give (n,), and (n,) or "
@@ -90,9 +92,12 @@ def _unexplained(
 ) -> str | None:
     """A concern if the estimates do not settle, or the last overturns the limit of the others."""
     rows = np.unique(steps, return_index=True)[1]
-    steps, values, std = steps[rows], values[rows], std[rows]
+    steps = steps[rows]
+    values = values[rows]
+    std = std[rows]
     noise = 3 * np.hypot(std[1:], std[:-1]) + 1e4 * np.spacing(np.abs(values).max())
-    change, spans = np.abs(np.diff(values)), np.diff(np.log(steps))
+    change = np.abs(np.diff(values))
+    spans = np.diff(np.log(steps))
     finer = max(len(spans) // 2, 1)
     settles = ((change - noise) / spans)[:finer].max() < 0.9 * ((change + noise) / spans)[
         finer:
@@ -131,20 +136,24 @@ class _Sequence:
         kriging = Kriging(grams, np.tile(self.noise, (batch, 1)), y, np.ones((batch, n, 1)))
         none = np.zeros((batch, n, 1))
         limit = kriging.weights(none, np.ones((batch, 1, 1)), none[:, 0])
-        energy, variance = kriging.energy[:, 0], limit.variance[:, 0]
+        energy = kriging.energy[:, 0]
+        variance = limit.variance[:, 0]
         if self.exact:  # the amplitude is integrated out, which gives Student-t tails
-            variance, energy = variance * energy / max(n - 3, 0.5), (n - 1) * np.log(energy)
+            variance = variance * energy / max(n - 3, 0.5)
+            energy = (n - 1) * np.log(energy)
         evidence = -(kriging.log_determinant + energy) / 2
         return np.array([evidence, kriging.coefficients[:, 0, 0], variance])
 
 
 def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tuple[float, float]:
-    centre, scale = values[steps.argmin()], np.hypot(np.ptp(values), np.median(std))
+    centre = values[steps.argmin()]
+    scale = np.hypot(np.ptp(values), np.median(std))
     if not scale:
         return centre, 0.0
     smooth, rough = _remainders(steps)
     noise = (std / scale) ** 2 + (4 * np.spacing(np.abs(values).max()) / scale) ** 2
-    y, grams = (values - centre) / scale, np.array(smooth + rough)
+    y = (values - centre) / scale
+    grams = np.array(smooth + rough)
     sequence = _Sequence(steps, y, noise, not std.any(), grams)
     weighted = [(1.0, sequence.under(order))] if order else _over_orders(sequence)
     found = np.reshape([each for _, each in weighted], (len(weighted), 3, -1, len(grams)))
@@ -152,7 +161,8 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
     evidence += np.log([prior for prior, _ in weighted])[:, None, None]
     prior = [(1 - _ROUGH) / len(smooth)] * len(smooth) + [_ROUGH / len(rough)] * len(rough)
     weights = special.softmax(evidence + np.log(prior)).ravel()
-    means, stds = means.ravel(), np.sqrt(variances.ravel() * (1 - 2 / TAIL_DOF))
+    means = means.ravel()
+    stds = np.sqrt(variances.ravel() * (1 - 2 / TAIL_DOF))
     # Quantiles and not moments, since an order near zero can put the limit anywhere.
     mean = np.quantile(means, 0.5, weights=weights, method="inverted_cdf")
 
@@ -166,9 +176,12 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
 
 def _remainders(steps: Array) -> tuple[list[Array], list[Array]]:
     """Gram matrices of g, as a function of h or of h²: analytic ones, then rough ones."""
-    smooth, rough, each = [], [], np.eye(len(steps))
+    smooth = []
+    rough = []
+    each = np.eye(len(steps))
     for h in (steps, steps**2):
-        distance, total = np.abs(h[:, None] - h), h[:, None] + h
+        distance = np.abs(h[:, None] - h)
+        total = h[:, None] + h
         # Entire functions, and those with singularities at negative h.
         analytic = [np.exp(-((distance / length) ** 2) / 2) for length in (0.5, 1, 3, 10, 50)]
         analytic += [1 + 1 / (1 + total / length) for length in (0.3, 1, 3, 10)]

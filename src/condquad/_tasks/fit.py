@@ -68,8 +68,10 @@ def fit(
     check_option(method, METHODS, "method")
     if x is None and (x_dist is not None or score is not None):
         raise TypeError("x is missing, and x_dist and score describe it. Give x, one row a run.")
-    theta, x = in_order_of(y, theta, "theta"), in_order_of(y, x, "x")
-    outputs, stated = read_output_table(y, "y"), Bounds.read(bounds)
+    theta = in_order_of(y, theta, "theta")
+    x = in_order_of(y, x, "x")
+    outputs = read_output_table(y, "y")
+    stated = Bounds.read(bounds)
     theta_measure = None if theta_dist is None else read_fixed(theta_dist, "theta_dist", "theta")
     declared = theta_measure.layout if theta_measure else None
     where = None if theta is None else read_columns(theta, "theta", declared)
@@ -84,12 +86,14 @@ def fit(
     family = Family(x_dist, NO_THETA if where is None else where.layout, points[:1])
     inputs = None if x is None else read_columns(x, "x", family.layout)
     check_aligned((y, outputs), (theta, where), (x, inputs))
-    kernels, runs = Kernels(kernel, theta_kernel), Data.without_x(points, outputs.values)
+    kernels = Kernels(kernel, theta_kernel)
+    runs = Data.without_x(points, outputs.values)
     runs = replace(runs, theta_levels=family.theta.levels)
     check_kernels(kernels, family.at(points[:1]), family.theta)
     redundant = [note for table in (where, inputs) if table for _, note in table.redundant()]
     notes = [f"{note} It adds nothing to the fit." for note in redundant]
-    draws, mismatch = None, None
+    draws = None
+    mismatch = None
     if inputs and x_dist is not None:
         inputs = inputs.matched(family.layout, "x_dist")
         family.layout = inputs.layout
@@ -128,8 +132,11 @@ def _read_scores(
     kept = np.delete(np.arange(inputs.layout.dim), [column for column, _ in inputs.redundant()])
     if not len(kept):
         raise ValueError("Every column of x is constant. Check that the sampler has moved.")
-    x, gradient = inputs.select(kept), given.matched(inputs.layout, "x").values[:, kept]
+    x = inputs.select(kept)
+    gradient = given.matched(inputs.layout, "x").values[:, kept]
     unit = 2.0 ** np.frexp(np.ptp(x.values, axis=0))[1]  # so that any scale can be squared
-    points, gradient, groups = x.values / unit, gradient * unit, runs.groups()
+    points = x.values / unit
+    gradient = gradient * unit
+    groups = runs.groups()
     draws = WhitenedDraws.on_each_scale(points, gradient, groups)
     return draws, score_mismatch(points, gradient, groups, x.layout.names)

@@ -17,7 +17,8 @@ from .._results.estimate import Estimate
 from .._results.expectation import Expectation
 from .._types import Array
 
-_FEWEST_DRAWS, _MOST_ENTRIES = 8, 10**8
+_FEWEST_DRAWS = 8
+_MOST_ENTRIES = 10**8
 _FINITE = "Every draw needs finite values."
 
 
@@ -40,7 +41,8 @@ def log_evidence(
         The draws, and the gradient of log π_t at each. Together they cut the error sharply.
         Map bounded parameters to the real line first.
     """
-    t, values = as_floats(temperatures, "temperatures"), as_floats(log_likelihood, "log_likelihood")
+    t = as_floats(temperatures, "temperatures")
+    values = as_floats(log_likelihood, "log_likelihood")
     if t.ndim != 1 or values.ndim != 2 or len(values) != len(t) or values.shape[1] < _FEWEST_DRAWS:
         raise ValueError(
             f"temperatures has shape {t.shape} and log_likelihood {values.shape}. Give (T,) and "
@@ -57,7 +59,8 @@ def log_evidence(
         return _reweighted(t[order], values[order])
     if draws is None or score is None:
         raise TypeError("draws and score go together. Give both, or neither.")
-    x, gradient = np.atleast_3d(as_floats(draws, "draws")), np.atleast_3d(as_floats(score, "score"))
+    x = np.atleast_3d(as_floats(draws, "draws"))
+    gradient = np.atleast_3d(as_floats(score, "score"))
     if x.shape != gradient.shape or x.shape[:-1] != values.shape:
         raise ValueError(
             f"draws has shape {x.shape} and score {gradient.shape}. Give both as (T, N, d) for "
@@ -90,7 +93,8 @@ def _reweighted(t: Array, values: Array) -> Estimate:
             f"log_likelihood is too large: T²·N may be up to {_MOST_ENTRIES:,}. Thin the chains."
         )
     _check_overlap(t, values)
-    offset, size = values[-1].mean(), values.shape[1]
+    offset = values[-1].mean()
+    size = values.shape[1]
     tempered = np.outer(t, values - offset)
     stones = special.logsumexp(np.diff(t)[:, None] * (values[:-1] - offset), axis=1) - np.log(size)
     log_z = np.r_[0, np.cumsum(stones)]
@@ -121,10 +125,12 @@ def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
     """
     _check_overlap(t, values)
     groups = list(np.arange(values.size).reshape(values.shape))
-    x, score = x.reshape(values.size, -1), score.reshape(values.size, -1)
+    x = x.reshape(values.size, -1)
+    score = score.reshape(values.size, -1)
     if message := score_mismatch(x, score, groups, Layout.unnamed("draws", x.shape[1]).names):
         warn(message)
-    centre, scale = values.mean(axis=1), values.std(axis=1)
+    centre = values.mean(axis=1)
+    scale = values.std(axis=1)
     if not scale.all():
         raise ValueError(
             f"log_likelihood is constant at temperature {t[scale.argmin()]:g}. Check that the "
@@ -133,11 +139,13 @@ def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
     standard = (values - centre[:, None]) / scale[:, None]
     draws = WhitenedDraws.on_each_scale(x, score, groups)
     first = integrate_draws(np.arange(len(t), dtype=float)[:, None], draws, standard.reshape(-1, 1))
-    mean, std = centre + scale * first.mean[:, 0], scale * np.sqrt(first.variance[:, 0])
+    mean = centre + scale * first.mean[:, 0]
+    std = scale * np.sqrt(first.variance[:, 0])
     shifted = t + min(max(mean[-1] - mean[0], scale[0]) / scale[0] ** 2, 10)
     nodes = np.log(shifted)[:, None]
     family = Family(stats.uniform(nodes.min(), np.ptp(nodes)), NO_THETA, nodes[:1, :0])
-    y, noise = ((mean - mean[-1]) * shifted)[:, None], ((std * shifted) ** 2)[:, None]
+    y = ((mean - mean[-1]) * shifted)[:, None]
+    noise = ((std * shifted) ** 2)[:, None]
     runs = Data(nodes[:, :0], nodes, y, *family.at_distinct(nodes[:, :0]), known_noise=noise)
     model = fit_model(runs, Layout.unnamed("y", None), "joint", Kernels())
     integral, spread = np.ptp(nodes) * np.ravel(Expectation(model, family).marginals(nodes[:1, :0]))

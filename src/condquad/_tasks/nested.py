@@ -84,8 +84,10 @@ def _kernel_quadrature(
     """Apply `outer` to the stage I estimates, and integrate those by a second quadrature."""
     apply = checked_outer(outer, posterior._model.outputs)
     theta, mean, errors = _stage_one_draws(posterior._integral)
-    values, bounds = apply(mean), posterior._model.bounds
-    family, none = Family(theta_dist, NO_THETA, theta[:1, :0]), theta[:1, :0]
+    values = apply(mean)
+    bounds = posterior._model.bounds
+    family = Family(theta_dist, NO_THETA, theta[:1, :0])
+    none = theta[:1, :0]
     y = values.reshape(len(theta), -1)
     runs = Data(theta[:, :0], theta, y, *family.at_distinct(theta[:, :0]))
     apart = Layout.of_names(
@@ -101,15 +103,18 @@ def _kernel_quadrature(
     for columns, surrogate in second.surrogates:
         weights[:, columns] = surrogate.leader().smooth(family.target(none), np.eye(len(y))).T
     inner = np.sqrt((np.einsum("tk,stk->sk", weights, changes) ** 2).mean(axis=0))
-    (result, std), shape = Expectation(second, family).marginals(none), values.shape[1:]
+    (result, std) = Expectation(second, family).marginals(none)
+    shape = values.shape[1:]
     std = np.hypot(std, inner)
     return Estimate(result.reshape(shape), std.reshape(shape), None, posterior.diagnostics)
 
 
 def _stage_one_draws(integral: Expectation) -> tuple[Array, Array, Array]:
     """The groups' θ, their integrals (T, k), and draws of the errors in those, (draws, T, k)."""
-    model, stages = integral.model, integral.model.stages
-    theta, rng = stages[0][1].theta, np.random.default_rng(0)
+    model = integral.model
+    stages = integral.model.stages
+    theta = stages[0][1].theta
+    rng = np.random.default_rng(0)
     mixing = np.eye(model.outputs.dim)
     mixing[np.ix_(model.terms, model.terms)] = symmetric_root(integral.correlation)
     common, own = (

@@ -52,8 +52,10 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
     if not callable(log_weights):
         raise TypeError("log_weights must be a function of θ that returns one number a draw.")
     y = unwrapped(y)
-    outputs, measure = read_output_table(y, "y"), read_fixed(theta_dist, "theta_dist", "theta")
-    count, theta = len(outputs.values), measure.layout
+    outputs = read_output_table(y, "y")
+    measure = read_fixed(theta_dist, "theta_dist", "theta")
+    count = len(outputs.values)
+    theta = measure.layout
     check_size(count, outputs.layout.dim)
 
     def ratios(point: Array) -> Array:
@@ -85,10 +87,8 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
     def build(part: Data, _: str) -> Reweighted:
         return Reweighted(importance, lambda _: part.y, None)
 
-    terms, limits = (
-        Arrangement(standard.y, centre, scale, [], sets),
-        Bounds().limits(runs, outputs.layout),
-    )
+    terms = Arrangement(standard.y, centre, scale, [], sets)
+    limits = Bounds().limits(runs, outputs.layout)
     model = Model(runs, outputs.layout, "reweighting", terms, limits, build)
     model.importance = importance
     return warn_of_concerns(

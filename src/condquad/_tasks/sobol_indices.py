@@ -20,7 +20,10 @@ from .._types import Array, Distribution
 from .options import Options, over_all_inputs, run_study
 
 # Enough of each that their error is small beside the model's.
-_REPLICATES, _ROWS, _JOINT_POINTS, _DRAWS = 8, 2048, 1600, 128
+_REPLICATES = 8
+_ROWS = 2048
+_JOINT_POINTS = 1600
+_DRAWS = 128
 # An effect worth about this many runs of left-out error can pass for noise, and be dismissed.
 _RUNS_TO_NOTICE = 16
 _ROUNDING = 64  # units in the last place that a short calculation can lose
@@ -88,7 +91,8 @@ def _check(_: Array, outputs: Layout) -> None:
 
 
 def _indices(posterior: Posterior, joint: Measure) -> Estimate:
-    model, outputs = posterior._model, posterior._model.outputs
+    model = posterior._model
+    outputs = posterior._model.outputs
     y = model.runs.y
     if (np.ptp(y, axis=0) <= _ROUNDING * np.spacing(np.abs(y).max(axis=0))).any():
         raise ValueError(

@@ -25,19 +25,23 @@ class Smooth:
     """A process fitted to standardised runs. Its versions have them shifted by left-out errors."""
 
     def __init__(self, runs: Data, candidate: Candidate) -> None:
-        self.candidate, self._coordinates = candidate, candidate.coordinates(runs)
-        self._kernel, self._trend = candidate.kernel(runs), candidate.trend(self._coordinates)
+        self.candidate = candidate
+        self._coordinates = candidate.coordinates(runs)
+        self._kernel = candidate.kernel(runs)
+        self._trend = candidate.trend(self._coordinates)
         self._nugget = max(candidate.nugget(runs), 1e-14 * MOST_RUNS)
         self.description = candidate.describe(runs)
         self._condition(self._coordinates.points, runs.y)
 
     def _solved(self, y: Array) -> Kriging:
         points = self._points
-        noise, trend = np.full((1, len(y)), self._nugget), self._trend(points).T
+        noise = np.full((1, len(y)), self._nugget)
+        trend = self._trend(points).T
         return Kriging(self._kernel.gram(points[None]), noise, y[None], trend[None])
 
     def _condition(self, points: Array, y: Array) -> None:
-        self._points, self._y = points, y
+        self._points = points
+        self._y = y
         self._fit = self._solved(y)
         self.left_out: Array = self._fit.alpha[0, :, 0] / np.diagonal(self._fit.precision()[0])
         signs = np.random.default_rng(0).choice([-1, 1], (len(y), VERSIONS))
@@ -52,7 +56,8 @@ class Smooth:
 
     def __call__(self, at: Data) -> Array:
         """(m, 1 + versions), with the mean first."""
-        points, n = self._coordinates.locate(at), len(self._points)
+        points = self._coordinates.locate(at)
+        n = len(self._points)
         values = self._trend(points).T @ self._coefficients[n:]
         if self.candidate.exact:
             return np.asarray(values)
@@ -63,13 +68,17 @@ class Smooth:
 
         The run that is most in doubt is given its expected value, and so on in turn.
         """
-        points, fit = self._coordinates.locate(at), self._fit
+        points = self._coordinates.locate(at)
+        fit = self._fit
         whitened, gap = fit.reduce(
             self._kernel(self._points, points)[None], self._trend(points)[None]
         )
         cov = self._kernel(points, points) - whitened[0].T @ whitened[0] + gap[0].T @ gap[0]
         cov = (cov + self._nugget * np.eye(len(cov))) * (fit.energy[0, 0] / fit.dof + 1e-32)
-        mean, floor, rows, values = self(at)[:, 0], self.noise + 1e-40, list[int](), []
+        mean = self(at)[:, 0]
+        floor = self.noise + 1e-40
+        rows = list[int]()
+        values = []
         while len(rows) < len(mean) and not self.candidate.exact:
             std = np.sqrt(np.maximum(np.diagonal(cov), floor))
             margins = sides * (mean - limits) / std
@@ -80,7 +89,8 @@ class Smooth:
             column = cov[row] / std[row]
             rows.append(row)
             values.append(mean[row] + sides[row] * hazard * std[row])
-            mean, cov = mean + sides[row] * hazard * column, cov - np.outer(column, column)
+            mean = mean + sides[row] * hazard * column
+            cov = cov - np.outer(column, column)
         if rows:
             self._condition(
                 np.vstack([self._points, points[rows]]), np.vstack([self._y, np.c_[values]])
@@ -92,8 +102,10 @@ class Gate:
 
     def __init__(self, runs: Data, candidate: Candidate) -> None:
         """`runs.y` is 1 or −1."""
-        self._coordinates, parameters = candidate.coordinates(runs), np.array(candidate.parameters)
-        points, signs = self._coordinates.points, runs.y[:, 0]
+        self._coordinates = candidate.coordinates(runs)
+        parameters = np.array(candidate.parameters)
+        points = self._coordinates.points
+        signs = runs.y[:, 0]
         self.description = f"{candidate.x_shape.label} on the {candidate.scale}"
         self._fit = Classifier(partial(candidate.kernel, runs), parameters, points, signs, None)
         self._draws = self._fit.draws(VERSIONS, np.random.default_rng(0))

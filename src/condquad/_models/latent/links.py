@@ -38,7 +38,10 @@ class Links:
     """For the runs of one standardised output."""
 
     def __init__(self, runs: Data, cache: FitCache, name: str) -> None:
-        self._runs, self._y, self._cache, self._name = runs, runs.y[:, 0], cache, name
+        self._runs = runs
+        self._y = runs.y[:, 0]
+        self._cache = cache
+        self._name = name
 
     def offers(self, plain: list[Candidate], error: float) -> Iterator[Link]:
         """`plain` holds the best models of f itself, and `error` the leader's left-out error."""
@@ -74,12 +77,14 @@ class Links:
         return bool(link and link.error < np.sqrt(np.mean(Smooth(few, rival).left_out ** 2)))
 
     def _logarithm(self) -> Link | None:
-        y, rows = self._y, np.flatnonzero(self._y > 0)
+        y = self._y
+        rows = np.flatnonzero(self._y > 0)
         if len(rows) < _FEWEST:
             return None
         logs = np.log(np.where(y > 0, y, 1))
         latent = self._smooth(rows, logs, "logarithm")
-        noise, ceiling = latent.smooth.noise * latent.scale**2, logs[rows].max() + 10
+        noise = latent.smooth.noise * latent.scale**2
+        ceiling = logs[rows].max() + 10
         if noise > 0.01:  # the mean would then rest on the noise being lognormal
             return None
         errors = np.zeros(len(y))
@@ -93,7 +98,8 @@ class Links:
 
     def _clipped(self, free: Mask, low: Mask) -> Link:
         """f is smooth until it meets a floor or a ceiling, as a payoff does."""
-        y, held = self._y, self._runs.take(np.flatnonzero(~free))
+        y = self._y
+        held = self._runs.take(np.flatnonzero(~free))
         latent = self._smooth(np.flatnonzero(free), y, "off the limit")
         limits = (y.min() if low.any() else -np.inf, y.max() if (~free & ~low).any() else np.inf)
         sides = np.where(low[~free], -1.0, 1.0)
@@ -106,9 +112,12 @@ class Links:
 
     def _jump(self, held: Mask, latent: "_Scaled | None") -> Link:
         """f is at one value on one side of a smooth boundary, and smooth or constant beyond it."""
-        y, signs = self._y, replace(self._runs, y=np.where(held, -1.0, 1.0)[:, None])
+        y = self._y
+        signs = replace(self._runs, y=np.where(held, -1.0, 1.0)[:, None])
         (best,) = self._cache.recall(f"{self._name} boundary", partial(choose_gate, signs))
-        gate, rest, other = Gate(signs, best), y[held][0], y[~held][0]
+        gate = Gate(signs, best)
+        rest = y[held][0]
+        other = y[~held][0]
         predicted = np.full(len(y), other)
         description = f"a jump across a boundary, {gate.description}"
         if latent:

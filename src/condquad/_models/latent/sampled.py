@@ -63,7 +63,10 @@ class Sampled(Surrogate):
     stage_one: StageOne | None = None
 
     def __init__(self, plain: Joint, runs: Data, link: Link, rows: Indices) -> None:
-        self._plain, self._runs, self._link, self._rows = plain, runs, link, rows
+        self._plain = plain
+        self._runs = runs
+        self._link = link
+        self._rows = rows
         self.form = plain.form
 
     def leader(self) -> FittedCandidate:
@@ -79,7 +82,8 @@ class Sampled(Surrogate):
             return np.zeros(_REPLICATES, np.intp)
         rows = self._runs.shuffle[:8192]
         points = apply_warps([Warp.compressing(column) for column in theta.T], theta[rows])
-        picks, distance = list[int](), (points**2).sum(axis=1) + 1e9
+        picks = list[int]()
+        distance = (points**2).sum(axis=1) + 1e9
         while len(picks) < min(32 * 2 ** theta.shape[1], 256) and distance.max() > 0:
             picks.append(int(distance.argmax()))
             distance = np.minimum(distance, ((points - points[picks[-1]]) ** 2).sum(axis=1))
@@ -87,7 +91,8 @@ class Sampled(Surrogate):
 
     def _integral(self, anchor: int, normal: Array) -> Array:
         """Of each version at one θ, by importance sampling from these standard normals."""
-        runs, dim = self._runs, normal.shape[1]
+        runs = self._runs
+        dim = normal.shape[1]
         measure = runs.measure.take(runs.at[anchor : anchor + 1])
 
         def terms(shift: Array, spread: Array, draws: Array) -> tuple[Array, Array, Array]:
@@ -101,15 +106,18 @@ class Sampled(Surrogate):
             return scores, weights, self._link.versions(at)
 
         # A wider distribution tames the tails. Where a few points hold most of f, go to them.
-        stretch, focused = 1 + 1 / dim**2, False
-        shift, spread = np.zeros(dim), np.full(dim, stretch)
+        stretch = 1 + 1 / dim**2
+        focused = False
+        shift = np.zeros(dim)
+        spread = np.full(dim, stretch)
         for _ in range(2 if self._link.logarithmic and dim > 1 else 0):
             scores, weights, values = terms(shift, spread, normal[:256])
             mass = weights * values[:, 0] + 1e-300
             mass /= mass.sum()
             if not focused and (mass**2).sum() < 1.3 / len(mass):
                 break
-            focused, trust = True, 1 / (1 + dim * (mass**2).sum() / 4)
+            focused = True
+            trust = 1 / (1 + dim * (mass**2).sum() / 4)
             shift = shift + trust * (mass @ scores - shift)
             spread = 1.3 * np.sqrt(0.8 * mass @ (scores - shift) ** 2 + 0.2)
         parts = [
@@ -121,19 +129,22 @@ class Sampled(Surrogate):
     @cached_property
     def _over_theta(self) -> TwoStage:
         anchors = self._anchors()
-        runs, dim = self._runs, self._runs.x.shape[1]
+        runs = self._runs
+        dim = self._runs.x.shape[1]
         size = 2 ** int(np.log2(_POINTS * np.clip(len(runs) / 256, 1, 4) / len(anchors)))
         normals = np.split(sobol_scores(dim, 0, size * len(anchors), 0), len(anchors))
         with one_thread():
             totals = np.array(list(map(self._integral, anchors, normals)))
         totals = np.log(totals + 1e-300) if self._link.logarithmic else totals
-        theta, mean = self._runs.theta[anchors], totals[:, :1]
+        theta = self._runs.theta[anchors]
+        mean = totals[:, :1]
         tuning = overfit_factor(dim + theta.shape[1] + 1, len(self._rows))
         loadings = (totals[:, 1:] - mean)[None] * np.sqrt(tuning / VERSIONS)
         variance = (loadings[0] ** 2).sum(axis=1, keepdims=True)
         if not theta.size:
             variance = variance.mean(keepdims=True) + 2 * mean.var(ddof=1) / len(mean)
-            theta, mean = theta[:1], mean.mean(keepdims=True)
+            theta = theta[:1]
+            mean = mean.mean(keepdims=True)
         first = StageOne(theta, anchors, mean, variance, loadings, True, self._summary)
         return TwoStage(replace(first, theta_levels=runs.theta_levels), Kernels(), FitCache(), "")
 
@@ -151,13 +162,15 @@ class Sampled(Surrogate):
     @cached_property
     def _wins(self) -> bool:
         target = self._runs.typical_target()
-        own, plain = self._own(target, False).variance, self._plain.predict(target, False).variance
+        own = self._own(target, False).variance
+        plain = self._plain.predict(target, False).variance
         return bool(np.log((own + 1e-300) / (plain + 1e-300)).mean() < 0)
 
     def _at_points(self, target: Target) -> Prediction:
         assert target.values is not None
         versions = self._link.versions(Data.at_inputs(target.theta, target.values, target.measure))
-        mean, inputs = versions[:, :1], target.measure.dim + target.theta.shape[1]
+        mean = versions[:, :1]
+        inputs = target.measure.dim + target.theta.shape[1]
         tuning = overfit_factor(inputs + 1, len(self._rows))
         apart = (versions[:, 1:] - mean) * np.sqrt(tuning / VERSIONS)
         return Prediction(mean, (apart**2).sum(axis=1)[None], lambda _: apart @ apart.T)
@@ -181,7 +194,8 @@ class Sampled(Surrogate):
     @cached_property
     def _summary(self) -> FitSummary:
         plain = self._plain.summary()
-        residuals, noise = plain.residuals.copy(), np.minimum(plain.noise, self._link.error**2)
+        residuals = plain.residuals.copy()
+        noise = np.minimum(plain.noise, self._link.error**2)
         residuals[self._rows, 0] = self._link.left_out
         return replace(plain, model=self._link.description, noise=noise, residuals=residuals)
 

@@ -47,7 +47,8 @@ def autocorrelation_times(chains: list[Array]) -> Array:
 
 def average_groups(theta: Array, groups: list[Indices], y: Array) -> StageOne:
     """Stage I by plain averages. Each group's rows are taken to be in the order drawn."""
-    chains, sizes = [y[rows] for rows in groups], np.array([len(rows) for rows in groups])
+    chains = [y[rows] for rows in groups]
+    sizes = np.array([len(rows) for rows in groups])
     mean = np.array([chain.mean(axis=0) for chain in chains])
     residuals = np.concatenate([chain - centre for chain, centre in zip(chains, mean, strict=True)])
     pooled = (residuals**2).sum(axis=0) / (sizes - 1).sum()

@@ -25,10 +25,13 @@ _FOLLOW_THETA = (InputScale.SCORES, InputScale.QUANTILES)
 class KernelQuadrature(Quadrature):
     def __init__(self, candidate: Candidate, coordinates: Coordinates, kernels: Kernels) -> None:
         """The coordinates cover x alone."""
-        self.candidate, self.coordinates, self._kernels = candidate, coordinates, kernels
+        self.candidate = candidate
+        self.coordinates = coordinates
+        self._kernels = kernels
 
     def training(self, rows: Indices) -> TrainingSet:
-        points, y = self.coordinates.points, self.coordinates.runs.y
+        points = self.coordinates.points
+        y = self.coordinates.runs.y
         return TrainingSet.around_constant(points[rows], y[rows])
 
     def objective(self, training_sets: list[TrainingSet]) -> Objective:
@@ -36,9 +39,11 @@ class KernelQuadrature(Quadrature):
 
     def _each(self, rows: Indices) -> Iterator[tuple[Integrals, Array]]:
         """The integral for each batch, with its points. One standard distribution may serve all."""
-        coordinates, runs = self.coordinates, self.coordinates.runs
+        coordinates = self.coordinates
+        runs = self.coordinates.runs
         for batch in rows if coordinates.by_value.any() else [rows.ravel()]:
-            points, measure = coordinates.points[batch], runs.measure.take(runs.at[batch[:1]])
+            points = coordinates.points[batch]
+            measure = runs.measure.take(runs.at[batch[:1]])
             means = KernelMeans(coordinates, self.candidate.kernel(runs), points)
             yield means(Target(np.empty((1, 0)), measure)), points
 
@@ -80,7 +85,8 @@ def integrate_groups(runs: Data, kernels: Kernels, cache: FitCache, name: str) -
         )
     moves = runs.measure.varies
     table = None if moves and kernels.x_in_own_units else common_nodes(runs, groups)
-    x_only, kernels = replace(runs, theta=runs.theta[:, :0]), Kernels(kernels.x)
+    x_only = replace(runs, theta=runs.theta[:, :0])
+    kernels = Kernels(kernels.x)
     if table is not None:
         # One set of nodes, with a column of y for each group and output.
         table = table[:, np.random.default_rng(0).permutation(table.shape[1])]
@@ -100,7 +106,8 @@ def integrate_groups(runs: Data, kernels: Kernels, cache: FitCache, name: str) -
 
     (candidate,) = cache.recall(f"{name} stage I", search)
     quadrature = KernelQuadrature(candidate, candidate.coordinates(x_only), kernels)
-    parameters, model = np.array(candidate.parameters), candidate.describe(x_only)
+    parameters = np.array(candidate.parameters)
+    model = candidate.describe(x_only)
     if table is None:
         first = quadrature.integrate(theta, groups, runs.y, parameters, model)
     else:
@@ -113,7 +120,8 @@ def integrate_groups(runs: Data, kernels: Kernels, cache: FitCache, name: str) -
 def _integrate_shared(
     quadrature: KernelQuadrature, theta: Array, columns: Array, model: str
 ) -> StageOne:
-    nodes, parameters = len(columns), np.array(quadrature.candidate.parameters)
+    nodes = len(columns)
+    parameters = np.array(quadrature.candidate.parameters)
     solution = quadrature.solve(np.arange(nodes)[None], parameters, columns[None])
     variance = solution.unit_variance * solution.amplitude * overfit_factor(len(parameters), nodes)
     # Two groups' errors are as correlated as their values are in the kernel's own metric.
@@ -122,5 +130,6 @@ def _integrate_shared(
     outputs = len(loadings)
     noise, residuals = (each.reshape(-1, outputs) for each in (solution.noise, solution.residuals))
     summary = FitSummary(model, np.empty((0, outputs)), noise.mean(axis=0), residuals)
-    mean, variance = solution.mean.reshape(-1, outputs), variance.reshape(-1, outputs)
+    mean = solution.mean.reshape(-1, outputs)
+    variance = variance.reshape(-1, outputs)
     return StageOne(theta, np.full(len(theta), nodes), mean, variance, loadings, True, summary)

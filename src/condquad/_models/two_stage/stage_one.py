@@ -21,7 +21,9 @@ from ..surrogate import FitSummary
 # Larger groups are cut into batches whose integrals are averaged, to keep the cost linear.
 MAX_BATCH = 1024
 MIN_GROUP = 3  # a mean, a slope and one run to check them
-_TUNING_RUNS, _TUNING_BATCH = 1024, 256  # more do not change the few hyperparameters
+# More do not change the few hyperparameters.
+_TUNING_RUNS = 1024
+_TUNING_BATCH = 256
 # The share of each group's variance that is taken to be common to all groups. With few runs
 # they miss the same tails, and stage II cannot average that away.
 COMMON_SHARE = 0.25
@@ -145,7 +147,8 @@ class Quadrature(ABC):
         amplitude = pool_with_neighbours(theta[owners], gathered("amplitude"), sizes.mean())
         variance = gathered("unit_variance") * amplitude
         variance *= overfit_factor(len(parameters), sizes.sum())
-        own, common = pooled(share**2 * variance), pooled(share * np.sqrt(variance)) ** 2
+        own = pooled(share**2 * variance)
+        common = pooled(share * np.sqrt(variance)) ** 2
         variance, k = (1 - COMMON_SHARE) * own + COMMON_SHARE * common, variance.shape[1]
         residuals = np.concatenate([s.residuals.reshape(-1, k) for _, s in solutions])
         summary = FitSummary(model, np.empty((0, k)), gathered("noise").mean(axis=0), residuals)

@@ -61,7 +61,8 @@ class TwoStage(Surrogate):
         variance = (common**2).sum(axis=2)
         if self._second is None:
             return Prediction(self.mean(target), variance, lambda j: common[j] @ common[j].T)
-        second, squares = self._second.predict(Target(target.theta), pairs), self._scale**2
+        second = self._second.predict(Target(target.theta), pairs)
+        squares = self._scale**2
         return Prediction(
             self._centre + self._scale * second.mean,
             variance + squares[:, None] * second.variance,

@@ -63,8 +63,12 @@ class WhitenedDraws:
 
 class SteinQuadrature(Quadrature):
     def __init__(self, draws: WhitenedDraws, y: Array, shape: Shape, degree: int) -> None:
-        self._draws, self._y, self._shape, self._degree = draws, y, shape, degree
-        self.serial, self._dim = draws.serial, draws.points.shape[1] // 2
+        self._draws = draws
+        self._y = y
+        self._shape = shape
+        self._degree = degree
+        self.serial = draws.serial
+        self._dim = draws.points.shape[1] // 2
 
     def _affordable(self, runs: int) -> int:
         return _highest_degree(self._dim, runs, self._degree)

@@ -30,7 +30,9 @@ class Document:
 
     @classmethod
     def parse(cls, text: str, is_csv: bool) -> "Document":
-        marked, others, comments = list[Line](), list[Line](), list[Row]()
+        marked = list[Line]()
+        others = list[Line]()
+        comments = list[Row]()
         text = _COLOUR.sub("", text).replace("\u00a0", " ")
         for number, raw in enumerate(re.split(r"\r\n?|\n", text), 1):
             content = raw.strip(" ") if "\t" in raw.strip() else raw.strip()

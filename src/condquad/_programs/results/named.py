@@ -32,7 +32,8 @@ def split_mark(line: Line) -> tuple[str, str] | None:
         match := _MARKED.fullmatch(line.text)
     ):
         return None
-    name, rest = match[1].strip(" \"'"), _REMARK.sub("", match[2]).strip(" \t,;|")
+    name = match[1].strip(" \"'")
+    rest = _REMARK.sub("", match[2]).strip(" \t,;|")
     if not rest and "=" in line.text:
         raise LineError(line, f"{name!r} has no value")
     first = re.split(r"[\s,;\]]", rest.lstrip("[( "), maxsplit=1)[0]
@@ -78,7 +79,8 @@ def read_unmarked(rows: Sequence[Row], beside_others: bool) -> Iterator[Found]:
     for row in rows:
         cells = row.cells
         count = 1 + len(list(takewhile(lambda c: tokens.quantity(c) is None, cells[1:])))
-        name, (values, after) = " ".join(cells[:count]), _leading_values(cells[count:])
+        name = " ".join(cells[:count])
+        (values, after) = _leading_values(cells[count:])
         if not values:
             if garbled := next(filter(tokens.is_garbled, cells[1:2]), None):
                 raise LineError(row, f"{garbled!r} is not a number")
@@ -104,7 +106,8 @@ def read_labelled(rows: Sequence[Row]) -> list[Found] | None:
         return None
     found: list[Found] = []
     for row, label in zip(rows, labels, strict=True):
-        number, rest = tokens.value(row.cells[0]), row.cells[1:]
+        number = tokens.value(row.cells[0])
+        rest = row.cells[1:]
         if number is None or not rest or not _is_suffix(rest) or tokens.value(rest[0]) is not None:
             return None
         found.append((row, label, [number]))

@@ -61,7 +61,8 @@ def read_last_line(text: str) -> Any:
 
 
 def _read(document: Document) -> Any:
-    rows, marked = document.rows, document.marked
+    rows = document.rows
+    marked = document.marked
     block = _unnamed_block(document) or _labelled_block(document)
     if block is None:
         rows = _without_titles(rows, marked[0][0].number) if marked else rows
@@ -103,7 +104,8 @@ def _unnamed_block(document: Document) -> slice | None:
     unnamed = sorted(j for j in data if not is_named(rows[j].cells[0]))
     if not unnamed:
         return None
-    start, stop = unnamed[0], unnamed[-1] + 1
+    start = unnamed[0]
+    stop = unnamed[-1] + 1
     if start + 1 < len(rows) and table.is_index_header(rows[start], rows[start + 1]):
         return slice(start + 1, len(rows))
     width = len(rows[start].cells)

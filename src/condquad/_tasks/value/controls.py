@@ -15,7 +15,10 @@ from ..._models.trend import Basis, Trend, select_terms
 from ..._threads import one_thread
 from ..._types import Array, Indices
 
-_SEARCHED_ROWS, _SEARCHED_COLUMNS, _TERMS = 2048, 100, 48  # which keep a search under a second
+# Which keep a search under a second.
+_SEARCHED_ROWS = 2048
+_SEARCHED_COLUMNS = 100
+_TERMS = 48
 _SEARCHED_OUTPUTS = 8
 _TESTED_ROWS = 20_000
 _MOST_ROWS = 250_000  # beyond which the terms fill the memory, and noise hardly matters
@@ -60,17 +63,22 @@ class Noise:
 class Controls:
     @one_thread()
     def __init__(self, x: Array, y: Array) -> None:
-        self._y, self._terms = y, np.empty((0, 0), np.intp)
+        self._y = y
+        self._terms = np.empty((0, 0), np.intp)
         rows = np.random.default_rng(0).permutation(len(y))
-        self._tested, rows = rows[:_TESTED_ROWS], rows[:_SEARCHED_ROWS]
-        x, outputs = x[:, np.ptp(x[rows], axis=0) > 0], y[rows][:, np.ptp(y[rows], axis=0) > 0]
+        self._tested = rows[:_TESTED_ROWS]
+        rows = rows[:_SEARCHED_ROWS]
+        x = x[:, np.ptp(x[rows], axis=0) > 0]
+        outputs = y[rows][:, np.ptp(y[rows], axis=0) > 0]
         if x.shape[1] < 2 or not outputs.size or len(y) > _MOST_ROWS:
             return
         if x.shape[1] > _SEARCHED_COLUMNS:
             strength = association(rank_curves(x[rows], 2), rank_curves(outputs, 2)).max(axis=1)
             x = x[:, np.argsort(-strength)[:_SEARCHED_COLUMNS]]
-        points, outputs = _standardised(x), _standardised(outputs)
-        basis, most = _basis(points[rows]), min(_TERMS, len(rows) // 16)
+        points = _standardised(x)
+        outputs = _standardised(outputs)
+        basis = _basis(points[rows])
+        most = min(_TERMS, len(rows) // 16)
         sets = np.array_split(outputs, min(outputs.shape[1], _SEARCHED_OUTPUTS), axis=1)
         terms = {
             term for own in sets for term in select_terms(basis, points[rows], own, most).terms
@@ -79,7 +87,8 @@ class Controls:
             return
         used = np.any(list(terms), axis=0)
         self._terms = np.array(sorted(terms))[:, used]
-        self._points, self._basis = points[:, used], _basis(points[rows][:, used])
+        self._points = points[:, used]
+        self._basis = _basis(points[rows][:, used])
         values = self._values(self._terms)
         self._slopes = np.linalg.lstsq((values.T - values.mean(axis=1)), y - y.mean(axis=0))[0]
         self._curves = rank_curves(self._points[self._tested], 2)
@@ -92,13 +101,15 @@ class Controls:
     @one_thread()
     def noise(self, known: Array) -> Noise:
         """The part of y that has a mean of zero whatever these values are."""
-        y, rows = self._y, self._tested
+        y = self._y
+        rows = self._tested
         if self._terms.size:
             curves = rank_curves(known[rows], 3)
             scores = association(curves, self._curves).max(axis=0)
             related = scores > beyond_chance(6 * len(scores) * known.shape[1], 0.01)
             held = np.isin(self._family, self._family[related])
-            kept, loose = self._values(self._terms * held), self._values(self._terms * ~held)
+            kept = self._values(self._terms * held)
+            loose = self._values(self._terms * ~held)
             noise = Noise(self._slopes, kept, loose - loose.mean(axis=1, keepdims=True))
             # Columns may depend on each other too weakly, or too subtly, for the test of pairs.
             products = curves.reshape(len(rows), -1, 1) * _standardised(noise.values)[rows, None]

@@ -67,7 +67,8 @@ class Decision:
     @classmethod
     def between(cls, tables: Sequence[Array], prices: Array | None) -> tuple["Decision", Array]:
         """With its outputs: the advantages of the other options over the favourite."""
-        best, tables = favourite(tables, prices), list(map(with_rival, tables))
+        best = favourite(tables, prices)
+        tables = list(map(with_rival, tables))
         others = np.delete(np.eye(tables[0].shape[1]), best, axis=1)
         return cls.of([others] * len(tables), prices), np.hstack(
             [advantages(t, best) for t in tables]
@@ -82,7 +83,8 @@ class Decision:
 
     def gain(self, values: Array, weights: Array) -> Array:
         """For each price, what choosing in each row adds to choosing once for all rows."""
-        columns, overall = np.ascontiguousarray(values.T), weights @ values
+        columns = np.ascontiguousarray(values.T)
+        overall = weights @ values
         each = (over_best(own, overall) @ columns for own in self.loadings(len(values)))
         return np.concatenate([benefit.max(axis=1) @ weights for benefit in each])
 
@@ -92,7 +94,8 @@ class Decision:
         """`found` holds a value and its std, each (prices,), for each entry of the last axis."""
         mean, std = population * np.moveaxis(np.array(found), 0, -1)
         if self.prices is None or not self.prices.ndim:
-            mean, std = mean[0], std[0]
+            mean = mean[0]
+            std = std[0]
         else:
             labels = {"wtp": self.prices[:, None]} | labels
         title = "Value of information"

@@ -13,7 +13,8 @@ from ..._results.estimate import Estimate
 from ..._results.labels import Labels
 from ..._types import Array, Indices
 
-EVERYTHING, EACH = "all", "each"
+EVERYTHING = "all"
+EACH = "each"
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,13 @@ class InputGroups:
             each = {",".join(inputs.names[j] for j in js): js for js in apart}
             return replace(cls.read(each, inputs, apart), ranked=True)
         if isinstance(of, Mapping):
-            labels, groups, single = tuple(map(str, of)), list(of.values()), False
+            labels = tuple(map(str, of))
+            groups = list(of.values())
+            single = False
         else:
             single = not (_is_list(of) and any(map(_is_list, of)))
-            labels, groups = (), [of] if single else list(of)
+            labels = ()
+            groups = [of] if single else list(of)
         columns = [_columns(group, inputs) for group in groups or [[]]]
         named = (
             EVERYTHING if len(js) == inputs.dim > 1 else ",".join(inputs.names[j] for j in js)

@@ -62,7 +62,8 @@ def with_differences(
     tables: Sequence[Array], options: Layout, prices: Array | None
 ) -> tuple[Array, Layout]:
     """Each table's k options, then their k − 1 advantages, so that one fit offers both."""
-    names, best = list(options.names), favourite(tables, prices)
+    names = list(options.names)
+    best = favourite(tables, prices)
     if options.dim > 1:
         names += [f"{name} less {names[best]}" for name in np.delete(names, best)]
         tables = [np.hstack([table, advantages(table, best)]) for table in tables]
@@ -84,7 +85,8 @@ def decision_of(model: Model, prices: Array | None) -> tuple[Decision, Model]:
     def loadings(errors: Array) -> Array:
         if options == 1:
             return np.array([[0.0], [1.0]])
-        apart, unit = advantages(errors[:, :options], best), np.eye(options)
+        apart = advantages(errors[:, :options], best)
+        unit = np.eye(options)
         if np.hypot.reduce(apart, None) < np.hypot.reduce(errors[:, options:], None):
             return np.hstack([unit, 0 * unit[:, 1:]])
         return np.hstack([0 * unit, np.delete(unit, best, axis=1)])

@@ -45,13 +45,16 @@ class Outcomes:
         """`x` is the table of inputs, as given and as read."""
         if (costs is None) != (wtp is None):
             raise TypeError("costs and wtp go together. Give both, or give net benefits as y.")
-        concerns, notes, prices = list[str](), list[str](), read_prices(wtp)
+        concerns = list[str]()
+        notes = list[str]()
+        prices = read_prices(wtp)
         y, draws = _widened(y, "y", "net benefits" if costs is None else "effects")
         costs, their_draws = _widened(costs, "costs", "costs")
         if draws and their_draws and draws != their_draws:
             raise ValueError("y and costs hold different draws. Keep those that both have.")
         y, costs = (in_order_of(x[0], y, "y"), in_order_of(x[0] if x[1] else y, costs, "costs"))
-        effects, spending = _read_options(y, "y", notes), None
+        effects = _read_options(y, "y", notes)
+        spending = None
         if costs is not None:
             spending = _paired(_read_options(costs, "costs", notes), effects.layout)
         check_aligned((y, effects), x, (costs, spending))
@@ -60,7 +63,8 @@ class Outcomes:
         inputs = x[1].values if x[1] else tables[0][:, :0]
         if x[1]:  # without inputs, equal rows may be chance
             once = without_copies(Data.without_x(inputs, np.hstack(tables)))
-            tables, inputs = np.hsplit(once.y, len(tables)), once.theta
+            tables = np.hsplit(once.y, len(tables))
+            inputs = once.theta
         return cls(tables, effects.layout, prices, inputs, concerns, notes)
 
     @property
@@ -90,7 +94,8 @@ class Outcomes:
 
     def diagnostics(self, checks: Mapping[str, Diagnostics | None]) -> Diagnostics | None:
         """Those of every fit, whose keys are added to the names of its outputs. Concerns warn."""
-        fits, concerns = {key: own for key, own in checks.items() if own}, list(self.concerns)
+        fits = {key: own for key, own in checks.items() if own}
+        concerns = list(self.concerns)
         if fits and self._are_unrelated():
             concerns.append(
                 "No column of x explains any of the outcomes. Either these inputs do not matter, "
@@ -142,7 +147,8 @@ def _read_options(given: Any, argument: str, notes: list[str]) -> Columns:
 
 def _is_a_setting(name: str, values: Array, argument: str) -> bool:
     """Whether a column holds seeds, or the willingness to pay that the table is for."""
-    key, varies = name_key(name), bool(np.ptp(values))
+    key = name_key(name)
+    varies = bool(np.ptp(values))
     if _WTP.fullmatch(key) and varies:
         raise ValueError(f"{argument} has several values of {name!r}. Keep the rows for one.")
     is_price = bool(_WTP.fullmatch(key)) or (key in ("lambda", "threshold") and not varies)

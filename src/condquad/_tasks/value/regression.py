@@ -29,8 +29,10 @@ class Regression:
         self._columns = np.delete(np.arange(known.layout.dim), redundant)
         theta = known.select(self._columns)
         check_width(theta.layout.dim, known.argument)
-        self.noise, self._theta = controls.noise(known.values), theta.values
-        self.y, self._integral = y - self.noise.values, None
+        self.noise = controls.noise(known.values)
+        self._theta = theta.values
+        self.y = y - self.noise.values
+        self._integral = None
         self.diagnostics: Diagnostics | None = None
         if theta.layout.dim and np.ptp(y, axis=0).any():
             # What is left of an outcome that the other columns explain in full is rounding error.
@@ -94,8 +96,10 @@ def value_in_table(
     One fit is valued by its own gain. With several, from fresh trials, their choices are scored
     on y. The sampling error comes from each row's influence on that score.
     """
-    overall, actual = y.mean(axis=0), np.ascontiguousarray((regression.y if regression else y).T)
-    columns, found = [np.ascontiguousarray(fit.T) for fit in fits], []
+    overall = y.mean(axis=0)
+    actual = np.ascontiguousarray((regression.y if regression else y).T)
+    columns = [np.ascontiguousarray(fit.T) for fit in fits]
+    found = []
     roots = [_covariance_root(y) / np.sqrt(len(y)), _covariance_root(fits[0])]
     for loadings in decision.loadings(len(y)):
         own = over_best(loadings, overall if fits[1:] else fits[0].mean(axis=0))
