@@ -10,7 +10,7 @@ import condquad as cq
 from benchmarks.harness import PROBLEMS, SETS, Score, Trial, by_case, named_questions, rms, trial
 from benchmarks.peers import rivals
 from benchmarks.publishing import publish, short, table
-from condquad._models import fitting
+from condquad._uncertainty.calibration import DESIGN_MARGIN
 
 # Median errors at 256 runs. docs/accuracy.md says how they were measured.
 BEST_PEER = {
@@ -83,7 +83,7 @@ def margin():
     for value in np.arange(1.2, 0.35, -0.1):
         scores = []
         for (_, runs), each in trials.items():
-            ratio = np.sqrt(inflation(value, runs) / inflation(fitting.MARGIN, runs))
+            ratio = np.sqrt(inflation(value, runs) / inflation(DESIGN_MARGIN, runs))
             scores.append(
                 Score.of([Trial.symmetric(t.errors, ratio * t.half_widths) for t in each])
             )

@@ -166,7 +166,7 @@ def imports():
 
 
 def choosing():
-    owners = {"propose": ActiveDesign, "fit_model": fits}
+    owners = {"propose": ActiveDesign, "fit_runs": fits}
     spent = dict.fromkeys(owners, 0.0)
     originals = {name: getattr(owner, name) for name, owner in owners.items()}
 

@@ -10,9 +10,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 import condquad as cq
 from benchmarks.harness import PROBLEMS, Score, Trial, by_case, named_questions, rms
 from benchmarks.publishing import panels, publish, save, table
-from condquad._gp import calibration as corrections
-from condquad._models import fitting, joint
-from condquad._models.two_stage import stage_one
+from condquad._emulators import stack
+from condquad._quadrature.two_stage import stage_one
+from condquad._uncertainty import calibration as factors_of
 
 LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
 SETTINGS = {
@@ -24,14 +24,13 @@ SETTINGS = {
 @contextmanager
 def uncorrected():
     """The plain posterior of the same model, with every correction switched off."""
-    shares = {"_SINGLE": 0, "_QUARTERS": 0, "_OUTERMOST": 0, "_AS_STATED": 1}
+    factors = {"_MISSPECIFICATION": 1, "_PER_HYPERPARAMETER": 0, "DESIGN_MARGIN": 1}
     with (
-        mock.patch.multiple(corrections, **shares, _MARGIN=1, _PER_PARAMETER=0),
+        mock.patch.multiple(factors_of, **factors, CHECK_WEIGHTS=(0, 0, 0, 1)),
         mock.patch.multiple(
             stage_one, COMMON_SHARE=0, pool_with_neighbours=lambda _, amplitude, __: amplitude
         ),
-        mock.patch.multiple(fitting, MARGIN=1),
-        mock.patch.multiple(joint, _RUNS_FOR_MEAN=np.inf, _RUNS_FOR_SPREAD=np.inf),
+        mock.patch.multiple(stack, _RUNS_FOR_MEAN=np.inf, _RUNS_FOR_SPREAD=np.inf),
     ):
         yield
 

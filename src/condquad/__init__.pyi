@@ -16,6 +16,7 @@ from ._results.estimate import Estimate as Estimate
 from ._results.optimum import Optimum as Optimum
 from ._results.outcome import Outcome as Outcome
 from ._results.posterior import Posterior as Posterior
+from ._results.response import Response as Response
 from ._study.results import Runs as Runs
 from ._study.study import Study as Study
 from ._tasks.acceptability import acceptability as acceptability

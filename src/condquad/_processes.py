@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import sys
 import time
@@ -72,20 +71,27 @@ def end_processes(find: Callable[[], Iterable[psutil.Process]]) -> None:
                 known.update(process.children(recursive=True))
         return list(filter(_is_alive, known))
 
+    def to_all(action: Callable[[psutil.Process], None]) -> set[psutil.Process]:
+        done: set[psutil.Process] = set()
+        while fresh := set(living()) - done:
+            _each(fresh, action)
+            done |= fresh
+        return done
+
     deadline = time.monotonic() + GRACE
     try:
-        _send(living(), signal.SIGTERM)
+        # All are held still first, or a worker whose run has ended could start one unseen.
+        held = to_all(psutil.Process.suspend)
+        _each(held, psutil.Process.terminate)
+        _each(held, psutil.Process.resume)
         while (left := living()) and time.monotonic() < deadline:
             while any(map(_is_alive, left)) and time.monotonic() < deadline:
                 time.sleep(_POLL)
     finally:  # a second Ctrl-C cuts the wait short
-        killed: set[psutil.Process] = set()
-        while fresh := set(living()) - killed:
-            _send(fresh, None)
-            killed |= fresh
+        to_all(psutil.Process.kill)
 
 
-def _send(processes: Iterable[psutil.Process], number: int | None) -> None:
+def _each(processes: Iterable[psutil.Process], action: Callable[[psutil.Process], None]) -> None:
     for process in processes:
         with suppress(psutil.Error):
-            process.kill() if number is None else process.send_signal(number)
+            action(process)

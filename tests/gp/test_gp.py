@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from condquad._gp.calibration import Calibration
+from condquad._emulators.trend import CONSTANT
+from condquad._gp.cross_validation import CrossValidation
 from condquad._gp.kriging import Kriging
 from condquad._gp.likelihood import Likelihood, TrainingSet
 from condquad._gp.lowrank import LowRankProcess
 from condquad._gp.optimise import Objective
+from condquad._gp.process import DenseProcess
 from condquad._kernels.kernels import Shape
+from condquad._kernels.means import Integrals, Normal, Points
 from condquad._kernels.product import ProductKernel
-from condquad._models.trend import CONSTANT
 
 POINTS, NOISE = np.random.default_rng(0).normal(size=(2, 3, 20, 2))
 Y = np.sin(POINTS @ [[1, 2], [0.5, -1]]) + 0.05 * NOISE
@@ -31,19 +33,19 @@ def kriging():
     return Kriging(KERNEL.gram(POINTS), np.full((3, 20), 0.01), Y, TREND)
 
 
-def test_weights_and_covariance_match_a_bordered_solve(rng):
+def test_weights_and_variance_match_a_bordered_solve(rng):
     at = rng.normal(size=(4, 2))
     means = np.array([KERNEL(group, at) for group in POINTS])
     trend_means = np.tile([np.ones(4), at[:, 0]], (3, 1, 1))
-    found = kriging().weights(means, trend_means, np.tile(KERNEL(at, at), (3, 1, 1)))
+    found = kriging().quadrature(means, trend_means, np.ones((3, 4)))
     for b in range(3):
         weights, explained = bordered_solve(POINTS[b], TREND[b], means[b], trend_means[b], 0.01)
         np.testing.assert_allclose(found.values[b], weights, atol=1e-10)
-        np.testing.assert_allclose(found.variance[b], KERNEL(at, at) - explained, atol=1e-10)
+        np.testing.assert_allclose(found.variance[b], 1 - np.diag(explained), atol=1e-10)
 
 
 def test_left_out_residuals_match_refitting():
-    residuals = Calibration(kriging()).residuals
+    residuals = CrossValidation(kriging()).residuals
     for i in (0, 7, 19):
         rest = np.delete(np.arange(20), i)
         means = KERNEL(POINTS[1, rest], POINTS[1, [i]])
@@ -56,7 +58,7 @@ def test_left_out_residuals_match_refitting():
 def test_a_grossly_negative_variance_is_an_error():
     means = np.array([KERNEL(group, group[:1]) for group in POINTS])
     with pytest.raises(ArithmeticError, match="negative"):
-        kriging().weights(means, TREND[:, :1].swapaxes(1, 2), np.full((3, 1), 0.5))
+        kriging().quadrature(means, TREND[:, :1].swapaxes(1, 2), np.full((3, 1), 0.5))
 
 
 def objective(shape, known):
@@ -102,10 +104,34 @@ def test_low_rank_form_matches_the_exact_posterior(rng):
         kernel(points, points) + 1 + 0.01 * np.eye(400), kernel(points, at) + 1
     )
     exact_variance = 2 - (weights * (kernel(points, at) + 1)).sum(axis=0)
-    prediction = process.predict(np.vstack([kernel(process.centres, at), CONSTANT(at)]), np.ones(5))
+    means = np.vstack([kernel(process.centres, at), CONSTANT(at)])
     assert len(process.centres) < 100
-    np.testing.assert_allclose(prediction.mean, weights.T @ y, atol=1e-3)
-    # The form estimates its amplitude from residuals, so the ratio scatters from point to point.
-    ratio = prediction.variance[0] / exact_variance
-    assert 0.6 < ratio.min() <= ratio.max() < 4
-    assert np.median(ratio) > 1
+    np.testing.assert_allclose(process.mean(means), weights.T @ y, atol=1e-3)
+    np.testing.assert_allclose(process.unit_variance(means), exact_variance, rtol=0.02)
+    paths = process.sample_paths(means, Integrals([Points(kernel, at)], len(at)))
+    np.testing.assert_allclose(np.mean(paths**2, axis=0), exact_variance, rtol=0.3)
+
+
+@pytest.mark.parametrize("shape", Shape)
+def test_sample_paths_have_the_posterior_covariance(shape, rng):
+    points = rng.normal(size=(40, 2))
+    kernel = ProductKernel((shape,) * 2, np.array([1.5, 2.5]))
+    training = TrainingSet.around_constant(points[None], np.sin(points[None, :, :1]))
+    likelihood = Likelihood([training], lambda _: kernel, 2)
+    parameters = np.log([1.5, 2.5, 1e-8])
+    process = DenseProcess(
+        Objective(likelihood, np.full(2, np.nan)), parameters, kernel, CONSTANT, None, []
+    )
+    at = np.linspace(-1, 1, 6)
+    over_x = Normal(kernel[:1], np.zeros(1), np.ones(1))
+    integrals = Integrals([over_x, Points(kernel[1:], at[:, None])], len(at))
+    means = np.vstack([integrals.mean(points).T, np.ones(len(at))])
+    system = np.block(
+        [[kernel(points, points) + 1e-8 * np.eye(40), np.ones((40, 1))], [1] * 40 + [0]]
+    )
+    prior = over_x.double_mean() * kernel[1:](at[:, None], at[:, None])
+    exact = prior - means.T @ np.linalg.solve(system, means)
+    paths = process.sample_paths(means, integrals)
+    std = np.sqrt(np.diag(exact))
+    np.testing.assert_allclose(paths.std(axis=0), std, rtol=0.35)
+    np.testing.assert_allclose(np.corrcoef(paths.T), exact / np.outer(std, std), atol=0.25)

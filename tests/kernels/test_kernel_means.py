@@ -7,12 +7,13 @@ import pytest
 from scipy import integrate, stats
 
 from condquad._arrays.layout import Layout
+from condquad._emulators.coordinates import Coordinates, InputScale
+from condquad._emulators.data import Data
+from condquad._emulators.kernel_means import KernelMeans
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
 from condquad._measures.family import Family
-from condquad._measures.measure import Target
-from condquad._models.coordinates import Coordinates, InputScale, KernelMeans
-from condquad._models.data import Data
+from condquad._measures.target import Target
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
 LENGTHSCALES = [1e-3, 0.05, 1.0, 30.0, 1e4]
@@ -105,7 +106,7 @@ def test_mean_and_double_mean(name, shape, lengthscale):
         double = mass @ textbook(shape, (atoms[:, None] - atoms) / lengthscale) @ mass
     integrals, points = embed(dist, shape, lengthscale, x[:, None], [0.0])
     np.testing.assert_allclose(integrals.mean(points)[0], means, rtol=1e-9, atol=1e-12)
-    np.testing.assert_allclose(integrals.double_mean(pairs=False), double, rtol=1e-7, atol=1e-9)
+    np.testing.assert_allclose(integrals.double_mean(), double, rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", Shape)
@@ -127,17 +128,10 @@ def test_distributions_that_move_with_theta(family, shape):
     mass = stats.norm.pdf(z) / stats.norm.pdf(z).sum()
     draws = [family(t).ppf(stats.norm.cdf(z)) for t in thetas]
     means = [mass @ textbook(shape, (d[:, None] - x) / 0.8) for d in draws]
-    doubles = [
-        [mass @ textbook(shape, (a[:, None] - b) / 0.8) @ mass for a in draws] for b in draws
-    ]
+    doubles = [mass @ textbook(shape, (d[:, None] - d) / 0.8) @ mass for d in draws]
     rough = shape is Shape.MATERN12
     np.testing.assert_allclose(integrals.mean(points), means, atol=1e-4 if rough else 1e-7)
-    np.testing.assert_allclose(
-        integrals.double_mean(pairs=True), doubles, atol=3e-2 if rough else 1e-4
-    )
-    np.testing.assert_allclose(
-        integrals.double_mean(pairs=False), np.diag(integrals.double_mean(pairs=True))
-    )
+    np.testing.assert_allclose(integrals.double_mean(), doubles, atol=3e-2 if rough else 1e-4)
 
 
 @pytest.mark.parametrize("lengthscale", [0.7, 30.0, 1e4])
@@ -164,8 +158,8 @@ def test_rbf_under_a_correlated_gaussian(correlation, lengthscale):
     np.testing.assert_allclose(
         integrals.mean(points), [mass @ kernel(d, x) for d in draws], rtol=1e-8
     )
-    doubles = [[mass @ kernel(a, b) @ mass for a in draws] for b in draws]
-    np.testing.assert_allclose(integrals.double_mean(pairs=True), doubles, rtol=1e-8)
+    doubles = [mass @ kernel(d, d) @ mass for d in draws]
+    np.testing.assert_allclose(integrals.double_mean(), doubles, rtol=1e-8)
 
 
 @pytest.mark.parametrize("shape", Shape)

@@ -9,7 +9,7 @@ from helpers import NORMAL, THETAS, UNIT, assert_right, wave, wave_mean
 from scipy import stats
 
 import condquad as cq
-from condquad._models import joint
+from condquad._emulators import stack
 
 
 def test_the_low_rank_form_agrees_with_the_dense_one(monkeypatch):
@@ -17,7 +17,7 @@ def test_the_low_rank_form_agrees_with_the_dense_one(monkeypatch):
     theta, x = rng.random(300), rng.normal(size=300)
     y = wave(x, theta) + rng.normal(0, 0.01, 300)
     dense = cq.fit(y, theta=theta, x=x, x_dist=NORMAL)(THETAS)
-    monkeypatch.setattr(joint, "MAX_DENSE", 100)
+    monkeypatch.setattr(stack, "MAX_DENSE", 100)
     low_rank = cq.fit(y, theta=theta, x=x, x_dist=NORMAL)(THETAS)
     assert (dense.diagnostics.form, low_rank.diagnostics.form) == ("dense", "low-rank")
     assert np.all(np.abs(low_rank.mean - dense.mean) < 0.1 * dense.std)
@@ -27,9 +27,10 @@ def test_the_low_rank_form_agrees_with_the_dense_one(monkeypatch):
 def test_many_exact_runs_keep_an_honest_interval_where_the_tails_decide():
     rng = np.random.default_rng(0)
     theta, x = rng.random(3000), rng.normal(size=3000)
-    estimate = cq.fit(x**2 * (1 + theta), theta=theta, x=x, x_dist=NORMAL)(THETAS)
+    estimate = cq.fit(np.exp(x) * (1 + theta) - x, theta=theta, x=x, x_dist=NORMAL)(THETAS)
     assert estimate.diagnostics.form == "low-rank"
-    assert_right(estimate, 1 + THETAS, 5e-4)
+    assert "exact" not in estimate.diagnostics.outputs["y"].model
+    assert_right(estimate, np.exp(0.5) * (1 + THETAS), 5e-3)
 
 
 def test_a_large_shared_grid_takes_the_kronecker_form():
@@ -39,11 +40,13 @@ def test_a_large_shared_grid_takes_the_kronecker_form():
 
 
 def test_many_outputs_share_one_model():
-    scales = np.arange(1.0, 41)
+    """Named, since an array of them would be a curve with a basis."""
+    shifts = np.arange(20) / 10
     posterior = cq.parametric(
-        lambda x, t: np.outer(wave(x, t), scales), NORMAL, UNIT, budget=64, rng=0
+        lambda x, t: {f"at {s}": wave(x, t + s) for s in shifts}, NORMAL, UNIT, budget=64, rng=0
     )
-    assert_right(posterior(THETAS), np.outer(wave_mean(THETAS), scales), 1e-3 * scales)
+    assert len(posterior._fit.fitted) < 4
+    assert_right(posterior(THETAS), wave_mean(THETAS[:, None] + shifts), 1e-3)
 
 
 @pytest.mark.parametrize(

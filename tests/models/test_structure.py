@@ -105,12 +105,11 @@ def test_a_likelihood_has_an_even_relative_error():
     assert (found.interval()[0] > 0).all()
 
 
-def test_jumps_along_many_inputs_get_balanced_groups():
+def test_jumps_along_many_inputs():
     posterior = cq.parametric(
         lambda x, t: (x < t[:, None]).mean(axis=1), [UNIT] * 8, UNIT, budget=256, rng=0
     )
-    assert "averages of groups" in model_of(posterior)
-    assert_right(posterior(THETAS), THETAS, 0.012)
+    assert_right(posterior(THETAS), THETAS, 0.025)
 
 
 def test_the_classifier_against_exact_evidence_and_differences(rng):

@@ -31,7 +31,7 @@ def posterior():
 
 
 def test_each_entry_has_its_shape_and_its_value(posterior):
-    assert posterior["curve"]._model.bases
+    assert posterior["curve"]._fit.terms.bases
     truths = {
         "cost": 1 + THETAS,
         "curve": curve_mean(THETAS),

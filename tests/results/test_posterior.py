@@ -82,7 +82,7 @@ def test_diagnostics_find_the_noise_and_the_idle_input():
     assert found.relevance["used"] > 0.3 > 0.01 > found.relevance["idle"]
     assert found.explained > 0.9
     assert diagnostics.trustworthy
-    assert re.search(r"Inputs that matter: .*used", str(diagnostics))
+    assert re.search(r"Inputs that matter at a given θ: .*used", str(diagnostics))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_diagnostics_find_the_noise_and_the_idle_input():
     [
         (lambda x: x.sum(axis=1), [NORMAL] * 10, 16, "too few"),
         (lambda x: x > 0.993, UNIT, 64, "so rare"),
-        (lambda x: x**-3, UNIT, 64, "tails are heavy"),
+        (lambda x: x**-3, UNIT, 64, "mean may not exist"),
     ],
 )
 def test_failed_checks_warn(f, x_dist, budget, concern):

@@ -15,14 +15,8 @@ def ripple(x, theta):
     return np.sin(theta + 0.4 * x[:, 0]) * np.exp(0.3 * x[:, 1] * np.cos(theta)) + theta / 4
 
 
-def by_hand(posterior):
-    ratio = posterior(2.0).mean / posterior(3.0).mean
-    return cq.Estimate(ratio, posterior(2.0).std + posterior(3.0).std)
-
-
-def from_draws(posterior):
-    peaks = posterior.sample(np.linspace(0, 4, 21), 50, rng=0).max(axis=1)
-    return cq.Estimate(peaks.mean(), peaks.std())
+def ratio(posterior):
+    return posterior(2.0) / posterior(3.0)
 
 
 GOALS = {
@@ -31,8 +25,8 @@ GOALS = {
     "crossing": lambda p: p.crossing(0.8, within=(0, 2)),
     "outcome": lambda p: p.outcome(2.0).quantile(0.9),
     "under": lambda p: p.under([stats.norm(0.5, 0.5)] * 2)(2.0),
-    "by hand": by_hand,
-    "from draws": from_draws,
+    "ratio": ratio,
+    "response": lambda p: (p - (lambda theta: theta / 3)).maximum().value,
 }
 
 
@@ -46,11 +40,11 @@ def test_runs_go_where_the_goal_needs_them(name):
     assert 0.55 < (study.finished.theta < 4).mean() < 0.95  # and some still explore
 
 
-def test_a_goal_made_by_hand_is_linearised_as_calculus_would():
+def test_a_goal_is_linearised_as_calculus_would():
     posterior = cq.parametric(ripple, INPUTS, WIDE, budget=96, rng=0)
-    (functional,) = linearise(by_hand, posterior)
+    (functional,) = linearise(ratio, posterior)
     top, bottom = posterior([2.0, 3.0]).mean
-    assert functional.weights.ravel() == pytest.approx([1 / bottom, -top / bottom**2], rel=0.02)
+    assert functional.weights[0, 1] / functional.weights[0, 0] == pytest.approx(-top / bottom, 0.02)
 
 
 def test_tol_applies_to_the_goal():
@@ -70,6 +64,7 @@ def test_tol_applies_to_the_goal():
     [
         (lambda p: p["cost"], ValueError, "goal failed with KeyError"),
         (cq.Posterior.minimum, TypeError, "returned a Optimum"),
+        (lambda p: cq.Estimate(p(0.5).mean, p(0.5).std), TypeError, "use arithmetic"),
     ],
 )
 def test_a_faulty_goal_is_found_early_and_loses_no_run(goal, error, message):

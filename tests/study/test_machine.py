@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import condquad as cq
 from condquad import _processes, _threads
 from condquad._kernels.loops import _compiled
-from condquad._models import memory
+from condquad._quadrature import memory
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,19 @@ def test_noise_is_not_taken_for_mixing(noise, runs_of, rng):
     assert np.median(spent) <= 3
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("events", [False, True])
+def test_noise_that_is_seeded_from_the_inputs_is_not_taken_for_mixing(events, seed):
+    def f(x, theta):
+        noise = np.random.default_rng(np.frombuffer(x[:1].tobytes(), np.uint32)).normal(size=len(x))
+        return 1.0 * (x + noise > theta) if events else x + theta + noise
+
+    study = cq.Study(NORMAL, UNIT, design="sobol", rng=seed)
+    estimate = study.run(f, budget=96)(0.5)
+    assert len(study.finished) >= 70
+    assert abs(estimate.mean - (NORMAL.sf(0.5 / 2**0.5) if events else 0.5)) < 3 * estimate.std
+
+
 def test_a_solver_that_steps_a_chunk_together_is_accepted(runs_of):
     f = Counted(lambda x, t: np.sin(x) + t + 1e-5 * len(x))
     assert len(runs_of(f, 64, NORMAL)) == 63

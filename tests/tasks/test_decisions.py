@@ -7,7 +7,7 @@ from helpers import NORMAL, UNIT, Counted, assert_right
 from scipy import stats
 
 import condquad as cq
-from condquad._models.model import Model
+from condquad._emulators import building
 
 PEAK = stats.norm.pdf(0)  # E[max(Z, 0)]
 
@@ -175,8 +175,8 @@ def test_shortfall_allows_for_the_error_beyond_the_last_run():
 
 
 def test_every_group_of_correlated_inputs_comes_from_one_fit(monkeypatch):
-    fits, original = [], Model.__init__
-    monkeypatch.setattr(Model, "__init__", lambda *all_: fits.append(original(*all_)))
+    searches = Counted(building.select_candidates)
+    monkeypatch.setattr(building, "select_candidates", searches)
     cov, slopes = np.array([[1, 0.6, 0.2], [0.6, 2, -0.5], [0.2, -0.5, 1]]), np.array([1, 2, -1])
     groups = [[0], [2], [0, 2], [1, 2]]
     found = cq.evppi(
@@ -190,7 +190,7 @@ def test_every_group_of_correlated_inputs_comes_from_one_fit(monkeypatch):
     pulls = [(cov[group] @ slopes, cov[np.ix_(group, group)]) for group in groups]
     exact = [np.sqrt(pull @ np.linalg.solve(own, pull) / (2 * np.pi)) for pull, own in pulls]
     np.testing.assert_allclose(found.mean, exact, rtol=1e-3)
-    assert len(fits) == 1
+    assert len(searches.calls) == 1
 
 
 def test_a_table_may_lack_some_inputs(rng):

@@ -42,7 +42,9 @@ def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, L
             f"{argument} has shape {values.shape}, where {expected} is needed for k outputs."
         )
     check_outputs(prod(rows.shape[1:]))
-    layout = Layout.of_names("dict", map(str, labels)) if labels else _unnamed(rows.shape[1:])
+    layout = (
+        Layout.of_names("dict", map(str, labels)) if labels else unnamed_outputs(rows.shape[1:])
+    )
     return rows.reshape(len(rows), layout.dim), layout
 
 
@@ -105,7 +107,7 @@ def _named(entries: tuple[Entry, ...]) -> Layout:
 
 
 @lru_cache(maxsize=4)
-def _unnamed(shape: tuple[int, ...]) -> Layout:
+def unnamed_outputs(shape: tuple[int, ...]) -> Layout:
     if len(shape) < 2:
         return Layout.unnamed("y", shape[0] if shape else None)
     return replace(Layout.of_entries([(("y",), shape)]), form="vector")

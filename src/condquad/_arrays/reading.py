@@ -1,6 +1,9 @@
 """The one door: users' arrays, dicts, Series and frames become float64, matched by label."""
 
+import operator
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -154,6 +157,18 @@ def _unlabelled(given: Any, argument: str, like: Layout | None) -> Array:
     if shape and values.shape[-len(shape) :] == shape:
         return values.reshape(*values.shape[: -len(shape)], -1)
     return values
+
+
+def read_draws(given: Any, like: Layout) -> dict[int, Array]:
+    """The arrays of draws, each (n, *shape) and by its first column, in points that were read."""
+    arrays = {}
+    for (keys, _), columns in like.parts():
+        if not (shape := dict(like.random).get(columns.start)):
+            continue
+        with suppress(KeyError):  # flat names give the coefficients themselves
+            entry = reduce(operator.getitem, keys, given) if like.form == "dict" else given
+            arrays[columns.start] = as_floats(entry, "x").reshape(-1, *shape)
+    return arrays
 
 
 def _compressed(draws: Array, shape: tuple[int, ...], argument: str) -> Array:

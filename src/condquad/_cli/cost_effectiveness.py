@@ -11,9 +11,9 @@ from .._results.estimate import Estimate
 from .._tasks.acceptability import chances_of
 from .._tasks.value.decision import advantages, with_rival
 from .._tasks.value.outcome_tables import Outcomes
-from .._tasks.value.regression import sampling_error
 from .._text import printable
 from .._types import Array
+from .._uncertainty.uncertain import concatenate, stack
 from .report import Section
 
 
@@ -41,11 +41,10 @@ def sections(outcomes: Outcomes, joined: bool) -> list[Section]:
     """Means, ICERs, net benefits and chances. If `joined`, they come as one long table."""
     (effects, costs) = map(with_rival, outcomes.tables)
     names = outcomes.names
-    error = sampling_error(outcomes.in_order)
     prices = np.array(outcomes.prices).tolist()
 
     def means(columns: Array) -> Estimate:
-        return Estimate(columns.mean(axis=0), error(columns.T))
+        return Estimate._of(outcomes.mean_of(columns.T))
 
     kept, standing = frontier(effects.mean(axis=0), costs.mean(axis=0))
     keys: list[list[Any]] = [
@@ -53,20 +52,17 @@ def sections(outcomes: Outcomes, joined: bool) -> list[Section]:
     ]
     found = [Section(["quantity", "option", "standing"], keys, means(np.hstack([costs, effects])))]
     if kept[1:]:
-        rise = np.diff(costs[:, kept])
-        run = np.diff(effects[:, kept])
-        icer = rise.mean(axis=0) / run.mean(axis=0)
-        std = error(((rise - icer * run) / run.mean(axis=0)).T)  # by the delta method
+        icers = means(np.diff(costs[:, kept])) / means(np.diff(effects[:, kept]))
         keys = [["ICER", names[new], names[old]] for old, new in pairwise(kept)]
-        found.append(Section(["quantity", "option", "against"], keys, Estimate(icer, std), "icers"))
-        if (unsure := run.mean(axis=0) < 4 * error(run.T)).any():
+        found.append(Section(["quantity", "option", "against"], keys, icers, "icers"))
+        if (unsure := np.isinf(icers.std)).any():
             outcomes.concerns.append(
-                f"The extra effect of {names[kept[unsure.argmax() + 1]]!r} is hardly distinct from "
-                "zero, so its ICER may lie far outside its interval. Go by net benefit."
+                f"The extra effect of {names[kept[unsure.argmax() + 1]]!r} may be zero, so its "
+                "ICER has no limit. Go by net benefit."
             )
 
     def by_price(tables: Iterator[Array]) -> Estimate:
-        return Estimate(*np.stack([[own.mean, own.std] for own in map(means, tables)], axis=1))
+        return Estimate._of(stack([outcomes.mean_of(table.T) for table in tables]))
 
     benefit = by_price(price * effects - costs for price in prices)
     header = ["quantity", "option", "wtp", "choice"]
@@ -89,13 +85,9 @@ def sections(outcomes: Outcomes, joined: bool) -> list[Section]:
 def _joined(parts: list[Section]) -> Section:
     header = list(dict.fromkeys(name for part in parts for name in part.header))
     rows = (dict(zip(part.header, key, strict=True)) for part in parts for key in part.keys)
-    ends = [
-        np.broadcast_arrays(e.mean, e.std, *e._range or (-np.inf, np.inf))
-        for e in (part.estimate for part in parts)
-    ]
-    mean, std, *limits = np.hstack([np.reshape(own, (4, -1)) for own in ends])
+    values = [part.estimate._value.rearranged(np.ravel) for part in parts]
     keys = [[row.get(name, "") for name in header] for row in rows]
-    return Section(header, keys, Estimate(mean, std, _range=tuple(limits)))
+    return Section(header, keys, Estimate._of(concatenate(values)))
 
 
 def draw(outcomes: Outcomes, level: float) -> Any:

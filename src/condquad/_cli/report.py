@@ -13,12 +13,14 @@ import numpy as np
 
 from .._arrays.layout import Label, Layout, find_label
 from .._errors import NoAnswerError
-from .._results.estimate import Estimate, half_width, rounded
+from .._results.estimate import Estimate
 from .._results.goal import Goal
 from .._results.posterior import Posterior
+from .._results.printing import rounded
 from .._tables.writing import as_csv
 from .._text import printable
 from .._types import Array
+from .._uncertainty.intervals import half_width
 from .concerns import all_concerns
 from .destinations import check_picture, check_writable, text_format
 from .labels import label_number, written
@@ -84,7 +86,7 @@ class Output:
         tables = [section.rows(self.level) for section in sections]
         checks = [s.estimate.diagnostics for s in sections if s.estimate.diagnostics]
         concerns = all_concerns(concern for check in checks for concern in check.concerns)
-        numbers = [v for rows in tables for _, row in rows for v in row if isinstance(v, float)]
+        numbers = [row[0] for rows in tables for _, row in rows if isinstance(row[0], float)]
         if not np.isfinite(numbers).all():
             concerns = all_concerns(["Some results are not finite. Check the scale of f."])
         if self._format == "table":
@@ -154,7 +156,7 @@ def report_posterior(
     posterior: Posterior, at: list[str], output: Output, goal: Goal | None
 ) -> None:
     layout = posterior._theta
-    outputs = posterior._model.outputs
+    outputs = posterior._function.outputs
     theta = np.array(read_request(layout, at, output) or _default_points(posterior))
     header = list(layout.names)
     keys = list(map(layout.cells, theta))
@@ -176,7 +178,7 @@ def _goal_section(answer: Estimate) -> Section:
     labels = {
         k: own.ravel().tolist() for k, own in answer._columns(0.95).items() if k not in _SUMMARIES
     }
-    kind = answer._mark.kind if answer._mark else "result"
+    kind = answer._shown.mark.kind if answer._shown.mark else "result"
     keys = [
         [kind, *("" if own[j] is None else own[j] for own in labels.values())]
         for j in range(np.size(answer.std))
@@ -229,7 +231,7 @@ def _default_points(posterior: Posterior) -> Array:
     A categorical θ takes each of its labels.
     """
     measure = posterior._theta_measure
-    seen = posterior._integral.seen
+    seen = posterior._function.range.seen
     dim = seen.shape[1]
     if not dim:
         return seen[:1]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .._emulators.data import MIN_RUNS
 from .._measures.family import Family
 from .._measures.measure import Measure
-from .._models.fitting import MIN_RUNS
 from .._types import Array
 from .fixed import Proposal
 

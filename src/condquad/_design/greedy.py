@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._gp.kriging import Kriging, inner
+from .._emulators.trend import CONSTANT, Trend
+from .._gp.kriging import Kriging, squared_norms
 from .._kernels.means import Integrals
 from .._kernels.product import ProductKernel
-from .._models.trend import CONSTANT, Trend
 from .._types import Array, Indices
 
 
@@ -47,8 +47,8 @@ class VarianceReduction:
         whitened, gap = reduce(targets.mean(points).T, trend.means(targets))
         self._cross = targets.mean(self._pool) - whitened.T @ self._whitened + gap.T @ self._gap
         self._cross = self._cross if weights is None else weights @ self._cross
-        self._variance = 1 - inner(self._whitened, pairs=False) + inner(self._gap, pairs=False)
-        self._noise = self._noise + 1e-12 * inner(self._gap, pairs=False)  # what rounding hides
+        self._variance = 1 - squared_norms(self._whitened) + squared_norms(self._gap)
+        self._noise = self._noise + 1e-12 * squared_norms(self._gap)  # what rounding hides
         self._updates = np.empty((64, len(self._pool)))
         self._picked = 0
 
@@ -58,7 +58,7 @@ class VarianceReduction:
 
     def gains(self, turn: int) -> Array:
         worth = self._worth * self._emphasis[turn % len(self._emphasis)]
-        return worth * inner(self._cross, pairs=False) / self._total_variance()
+        return worth * squared_norms(self._cross) / self._total_variance()
 
     def accept(self, pick: int) -> None:
         root = np.sqrt(self._total_variance()[pick])

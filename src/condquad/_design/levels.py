@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._measures.measure import Ladder
-from .._models.ladder import FEWEST_AT_LEVEL
-from .._results.expectation import Expectation
-from .._results.tape import Functional
+from .._emulators.multifidelity import FEWEST_AT_LEVEL
+from .._measures.measure import FidelityLevels
+from .._quadrature.fit import JointFit
+from .._results.goal import Functional
 from .._types import Array, Indices
 from .active import MAX_ACTIVE
 
@@ -30,12 +30,12 @@ class Needs:
     bundles: Array  # [a, b] is 1 if a run at level a is repeated at level b, a itself included
 
 
-def first_needs(ladder: Ladder, counts: Indices, room: float) -> Needs:
+def first_needs(fidelity: FidelityLevels, counts: Indices, room: float) -> Needs:
     """Before any result: levels far enough apart in cost, each run repeated at the cheaper ones."""
-    tried = [ladder.top]
-    for level in range(ladder.top - 1, -1, -1):
-        affordable = FEWEST_AT_LEVEL * ladder.shares[[*tried, level]].sum() <= room
-        if ladder.costs[level] <= _CHEAPER * ladder.costs[tried[-1]] and affordable:
+    tried = [fidelity.top]
+    for level in range(fidelity.top - 1, -1, -1):
+        affordable = FEWEST_AT_LEVEL * fidelity.shares[[*tried, level]].sum() <= room
+        if fidelity.costs[level] <= _CHEAPER * fidelity.costs[tried[-1]] and affordable:
             tried.append(level)
     used = np.isin(np.arange(len(counts)), tried)
     return Needs(
@@ -45,44 +45,39 @@ def first_needs(ladder: Ladder, counts: Indices, room: float) -> Needs:
     )
 
 
-def at_level(aims: Sequence[Functional], level: int) -> list[Functional]:
-    parts = ((aim, aim.integral.model.rung(level)) for aim in aims)
-    return [
-        replace(a, integral=Expectation(m, a.integral.family)) for a, m in parts if m.surrogates
-    ]
-
-
 def measured_needs(
-    integral: Expectation, aims: Sequence[Functional], theta: Array, ladder: Ladder
+    fit: JointFit, aims: Sequence[Functional], theta: Array, fidelity: FidelityLevels
 ) -> Needs:
     """For the goal if there is one, and otherwise for I at these θ."""
-    model = integral.model
-    count = len(ladder.costs)
+    count = len(fidelity.costs)
     variance = np.zeros(count)
     rates = np.full(count, _SMOOTH_RATE)
     bundles = np.eye(count)
     for level in range(count):
-        for parent in set().union(*(each.parents(level) for _, each in model.surrogates)):
+        for parent in set().union(*(each.parents(level) for each in fit.emulators)):
             bundles[level] = np.maximum(bundles[level], bundles[parent])
-        if not (part := model.rung(level)).surrogates:
+        if not (parts := fit.emulators_at(level)):
             continue
-        process = part.surrogates[0][1].leader().process
+        process = next(iter(parts.values())).base_gp.process
         if process.noise.mean() > 0.4 * np.mean(process.residuals**2):
             rates[level] = 1
-        for aim in at_level(aims, level):
-            errors = aim.integral.errors(aim.theta, 32, np.random.default_rng(0), tails=False)[1]
-            draws = [np.tensordot(aim.weights, error[:, aim.columns], 2) for error in errors]
-            variance[level] += np.square(draws).sum()
-        if not aims:
-            own = np.concatenate([columns for columns, _ in part.surrogates])
-            found = part.predict(integral.family.target(theta)).variance
-            variance[level] = found[own].mean(axis=1) @ model.term_sizes[own] ** 2
+        for aim in aims:
+            integrals = fit.at_level(aim.expectation.targets, level).integrals
+            paths = replace(aim.expectation, integrals=integrals).predict(aim.theta).paths()
+            variance[level] += np.square(
+                np.tensordot(paths[fit.key], aim.weights, ((1, 2), (1, 2)))
+            ).sum()
+        for number, integral in ({} if aims else fit.at_level(fit.family, level).integrals).items():
+            sizes = fit.terms.sizes[fit.terms.sets[number]]
+            variance[level] += integral.predict(theta).variance.mean(axis=0) @ sizes**2
     return Needs(variance, rates, bundles)
 
 
-def allocate(needs: Needs, ladder: Ladder, counts: Indices, cost: float, runs: float) -> Indices:
+def allocate(
+    needs: Needs, fidelity: FidelityLevels, counts: Indices, cost: float, runs: float
+) -> Indices:
     """How many bundles to start at each level, within this cost and this number of runs."""
-    prices = needs.bundles @ ladder.shares
+    prices = needs.bundles @ fidelity.shares
     sizes = needs.bundles.sum(axis=1)
     base = np.maximum(counts, 1)
     added = np.zeros(len(counts), np.intp)
@@ -108,9 +103,9 @@ def allocate(needs: Needs, ladder: Ladder, counts: Indices, cost: float, runs: f
         gains = needs.variance * needs.rates * (base / at) ** needs.rates / at
         level = int(np.where(fits, needs.bundles @ gains / prices, -1).argmax())
         if fits[-1] and (
-            now[-1] < FEWEST_AT_LEVEL or now[-1] < _TRUE_SHARE * (now @ ladder.shares)
+            now[-1] < FEWEST_AT_LEVEL or now[-1] < _TRUE_SHARE * (now @ fidelity.shares)
         ):
-            level = ladder.top
+            level = fidelity.top
         added[level] += step
         spent = spent + step * prices[level]
         made = made + step * sizes[level]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._models.fitting import MIN_RUNS
-from .._models.two_stage.stage_one import MIN_GROUP
-from .._models.two_stage.stage_two import MIN_GROUPS
+from .._emulators.data import MIN_RUNS
+from .._quadrature.two_stage.stage_one import MIN_GROUP
+from .._quadrature.two_stage.stage_two import MIN_GROUPS
 from .._types import Indices
 from .active import MAX_ACTIVE
 from .fixed import FixedDesign, grid_shape

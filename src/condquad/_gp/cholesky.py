@@ -31,11 +31,11 @@ class Cholesky:
             blas.dtrsm(1.0, matrix.T, columns.T, side=1, lower=1, trans_a=transposed, overwrite_b=1)
         return solved
 
-    def whiten(self, right: Array) -> Array:
+    def solve_lower(self, right: Array) -> Array:
         """L⁻¹·right, for (B, n, k)."""
         return self._triangular(right, 1)
 
-    def finish(self, whitened: Array) -> Array:
+    def solve_upper(self, whitened: Array) -> Array:
         """L⁻ᵀ·whitened, so that finish(whiten(b)) = K⁻¹·b."""
         return self._triangular(whitened, 0)
 

@@ -10,7 +10,7 @@ from scipy import optimize, special
 from .._kernels.product import ProductKernel
 from .._types import Array
 from .cholesky import Cholesky
-from .kriging import inner
+from .kriging import squared_norms
 
 KernelOf: TypeAlias = Callable[[Array], ProductKernel]  # from its lengthscales
 
@@ -43,10 +43,10 @@ class Classifier:
             self.sites = Sites(precision, pull)
             root = np.sqrt(precision)[:, None]
             self._factor = Cholesky((root * gram * root.T + np.eye(len(signs)))[None])
-            whitened = self._factor.whiten((root * gram)[None])[0]
+            whitened = self._factor.solve_lower((root * gram)[None])[0]
             self.alpha: Array = pull - self._solve(gram @ pull[:, None])[:, 0]
             mean = gram @ self.alpha
-            variance = np.maximum(2 - inner(whitened, False), 1e-13)
+            variance = np.maximum(2 - squared_norms(whitened), 1e-13)
             # Each run's distribution given the others.
             others = variance / np.maximum(1 - precision * variance, 1e-9)
             centre = others * (mean / variance - pull)
@@ -74,7 +74,7 @@ class Classifier:
     def _solve(self, right: Array, extra: Array | float = 0.0) -> Array:
         """(K + the sites' variances)⁻¹·right, with `extra` in units of those sites' noise."""
         root = np.sqrt(self.sites.precision)[:, None]
-        solved = self._factor.finish(self._factor.whiten((root * right + extra)[None]))[0]
+        solved = self._factor.solve_upper(self._factor.solve_lower((root * right + extra)[None]))[0]
         return np.asarray(root * solved)
 
     def gradient(self) -> Array:
@@ -87,7 +87,7 @@ class Classifier:
         """(n, count): coefficients of the kernel plus one, for opposite pairs of draws."""
         n = len(self.alpha)
         prior = Cholesky((self._gram + 1e-10 * np.eye(n))[None])
-        free = prior.finish(rng.standard_normal((1, n, count // 2)))[0]
+        free = prior.solve_upper(rng.standard_normal((1, n, count // 2)))[0]
         errors = free - self._solve(self._gram @ free, rng.standard_normal(free.shape))
         return np.asarray(self.alpha[:, None] + np.hstack([errors, -errors]))
 

@@ -9,11 +9,12 @@ from .cholesky import Cholesky, add_to_diagonal
 
 
 @dataclass(frozen=True)
-class Weights:
+class Quadrature:
     """Quadrature weights, (B, n, m), and the variance left at unit amplitude."""
 
     values: Array
-    variance: Array  # (B, m), or (B, m, m) for pairs
+    variance: Array  # (B, m)
+    from_noise: Array  # the part of it that is due to the noise
 
 
 class Kriging:
@@ -29,12 +30,12 @@ class Kriging:
         self.noise = noise
         self.cholesky = Cholesky(gram)
         regressors = trend.shape[2]
-        whitened = self.cholesky.whiten(np.concatenate([trend, y], axis=2))
+        whitened = self.cholesky.solve_lower(np.concatenate([trend, y], axis=2))
         self._basis, self._triangle = _orthonormal(whitened[..., :regressors])
         explained = self._basis.swapaxes(1, 2) @ whitened[..., regressors:]
         self.coefficients = np.linalg.solve(self._triangle, explained)
         self.residual = self.project(whitened[..., regressors:] - self._basis @ explained)
-        finished = self.cholesky.finish(np.concatenate([self._basis, self.residual], axis=2))
+        finished = self.cholesky.solve_upper(np.concatenate([self._basis, self.residual], axis=2))
         self.trend_directions = finished[..., :regressors]
         self.alpha = finished[..., regressors:]
         self.dof = y.shape[1] - regressors
@@ -43,10 +44,9 @@ class Kriging:
         return whitened - self._basis @ (self._basis.swapaxes(1, 2) @ whitened)
 
     @property
-    def energy(self) -> Array:
+    def quadratic_form(self) -> Array:
         """yᵀ·P·y, (B, k)."""
-        energy: Array = np.einsum("bnk,bnk->bk", self.residual, self.residual)
-        return energy
+        return squared_norms(self.residual)
 
     @property
     def log_determinant(self) -> Array:
@@ -61,41 +61,43 @@ class Kriging:
 
     def reduce(self, means: Array, trend_means: Array) -> tuple[Array, Array]:
         """(a, g) such that the posterior covariance is the prior − aᵀa + gᵀg."""
-        whitened = self.cholesky.whiten(means)
+        whitened = self.cholesky.solve_lower(means)
         gap = np.linalg.solve(self._triangle.swapaxes(1, 2), trend_means)
         return whitened, gap - self._basis.swapaxes(1, 2) @ whitened
 
-    def weights(self, means: Array, trend_means: Array, prior: Array) -> Weights:
-        """Integrals with kernel means (B, n, m), regressor means (B, q, m) and this prior.
+    def coefficients_of(self, y: Array) -> Array:
+        """(B, n + q, r): those of the kernels, then of the regressors, for other results."""
+        whitened = self.cholesky.solve_lower(y)
+        slopes = np.linalg.solve(self._triangle, self._basis.swapaxes(1, 2) @ whitened)
+        return np.concatenate([self.cholesky.solve_upper(self.project(whitened)), slopes], axis=1)
 
-        `prior` is (B, m) for variances or (B, m, m) for covariances.
-        """
+    def weights(self, means: Array, trend_means: Array) -> Array:
+        """(B, n, m), for integrals with kernel means (B, n, m) and regressor means (B, q, m)."""
         whitened, gap = self.reduce(means, trend_means)
-        values = self.cholesky.finish(whitened + self._basis @ gap)
-        pairs = prior.ndim == 3
-        variance = prior - inner(whitened, pairs) + inner(gap, pairs)
-        # The noise alone contributes Σ noise·w², a bound that holds where the above cancels.
-        least = np.einsum("bn,bnm,bnm->bm", self.noise, values, values)
-        diagonal = np.einsum("bii->bi", variance) if pairs else variance
-        if (diagonal < -1e-7 * (1 + np.abs(prior).max())).any():
+        return self.cholesky.solve_upper(whitened + self._basis @ gap)
+
+    def quadrature(self, means: Array, trend_means: Array, prior: Array) -> Quadrature:
+        """The same weights, and what is left of the integrals' prior variances, (B, m)."""
+        whitened, gap = self.reduce(means, trend_means)
+        weights = self.cholesky.solve_upper(whitened + self._basis @ gap)
+        variance = prior - squared_norms(whitened) + squared_norms(gap)
+        if (variance < -1e-7 * (1 + np.abs(prior).max())).any():
             raise ArithmeticError(
                 "A posterior variance is negative beyond rounding error. This is a fault in "
                 "condquad: please report it with the distributions that you used."
             )
-        np.maximum(diagonal, least, out=diagonal)
-        return Weights(values, variance)
+        # The noise alone contributes Σ noise·w², a bound that holds where the above cancels.
+        from_noise = np.einsum("bn,bnm,bnm->bm", self.noise, weights, weights)
+        return Quadrature(weights, np.maximum(variance, from_noise), from_noise)
 
 
-def inner(columns: Array, pairs: bool) -> Array:
-    """columnsᵀ·columns over the last two axes, or without `pairs` its diagonal."""
-    if pairs:
-        return columns.swapaxes(-1, -2) @ columns
-    squares: Array = np.einsum("...nm,...nm->...m", columns, columns)
-    return squares
+def squared_norms(columns: Array) -> Array:
+    """The diagonal of columnsᵀ·columns, over the last two axes."""
+    return np.asarray(np.einsum("...nm,...nm->...m", columns, columns))
 
 
 def _orthonormal(columns: Array) -> tuple[Array, Array]:
     if columns.shape[2] > 1:
         return np.linalg.qr(columns)
-    norm = np.sqrt(inner(columns, pairs=True))
+    norm = np.sqrt(squared_norms(columns))[:, None]
     return columns / norm, norm

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from .._types import Array
-from .kriging import Kriging, inner
+from .kriging import Kriging
 
 
 class Covariance(Protocol):
@@ -62,10 +62,10 @@ class Evaluation:
         self.kriging = kriging = Kriging(self._gram.copy(), noise, training.y, training.trend)
         if known is None:
             # A trend that fits exactly leaves only rounding error, or nothing at all.
-            self.amplitude = kriging.energy / kriging.dof + 1e-32
+            self.amplitude = kriging.quadratic_form / kriging.dof + 1e-32
         else:
             self.amplitude = np.full(training.shares.shape, np.exp(-parameters[-1]))
-        terms = kriging.dof * np.log(self.amplitude) + kriging.energy / self.amplitude
+        terms = kriging.dof * np.log(self.amplitude) + kriging.quadratic_form / self.amplitude
         self.value = float((training.shares * (terms + kriging.log_determinant[:, None])).sum() / 2)
 
     def derivatives(self) -> tuple[Array, Array]:
@@ -88,14 +88,18 @@ class Evaluation:
         slopes = [traces, (self._nuggets * diagonal).sum(axis=1, keepdims=True)]
         directions = [pushed, (self._nuggets * probe)[..., None]]
         if self._known is not None:
-            misfit = (training.shares * (kriging.energy / self.amplitude - kriging.dof)).sum(axis=1)
+            misfit = (
+                training.shares * (kriging.quadratic_form / self.amplitude - kriging.dof)
+            ).sum(axis=1)
             slopes.append(((diagonal * self._known).sum(axis=1) + misfit)[:, None])
             signal = training.y[groups, :, typical] / np.sqrt(self.amplitude[:, :1])
             directions.append((self._known * probe - signal)[..., None])
         pushed = np.concatenate(directions, axis=2)
-        information = inner(kriging.project(kriging.cholesky.whiten(pushed)), pairs=True)
+        whitened = kriging.project(kriging.cholesky.solve_lower(pushed))
+        information = whitened.swapaxes(1, 2) @ whitened
         if self._known is None:  # what a change of amplitude would absorb
-            information -= inner(probe[:, None] @ pushed, pairs=True) / kriging.dof
+            absorbed = probe[:, None] @ pushed
+            information -= absorbed.swapaxes(1, 2) @ absorbed / kriging.dof
         gradient = used @ np.concatenate(slopes, axis=1) / 2
         return gradient, np.einsum("b,bij->ij", used, information) / 2
 

@@ -1,23 +1,28 @@
 """A process carried by a subset of the runs, at a cost linear in their number.
 
 What the centres cannot express counts as extra noise on each run (the FITC approximation)
-and stays in full in every integral's variance. The checks are those of calibration.py,
-computed from sums over the runs.
+and stays in full in every integral's variance. The checks are those of
+cross_validation.py, computed from sums over the runs.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
 
+from .._kernels.means import Integrals
 from .._kernels.product import ProductKernel
 from .._types import Array, Indices, Mask
-from .calibration import OUTERMOST_SHARE, blend, overfit_factor
+from .._uncertainty.calibration import OUTERMOST_SHARE, blend_checks, variance_inflation
+from .._uncertainty.paths import PATHS
+from .._uncertainty.sources import key_of
 from .cholesky import Cholesky, pivots
-from .kriging import inner
-from .process import Prediction
+from .fourier import PriorPaths
+from .kriging import squared_norms
+from .process import Variance
 
 MAX_RANK = 2048  # a pass over the runs costs its square for each
 _CHUNK = 4096  # runs at a time, which bounds the memory
@@ -32,17 +37,17 @@ class _Regression:
         self.factor = Cholesky((information + np.diag(prior))[None])
         self.coefficients = self.solve(pull)
 
-    def whiten(self, features: Array) -> Array:
-        return np.asarray(self.factor.whiten(features[None])[0])
+    def solve_lower(self, features: Array) -> Array:
+        return np.asarray(self.factor.solve_lower(features[None])[0])
 
     def solve(self, right: Array) -> Array:
-        return np.asarray(self.factor.finish(self.whiten(right)[None])[0])
+        return np.asarray(self.factor.solve_upper(self.solve_lower(right)[None])[0])
 
 
 class LowRankProcess:
     """The constant mean is a term of unit variance in the kernel, as the outputs are centred."""
 
-    surprise = None
+    squared_standardised_residuals = None
 
     def __init__(
         self,
@@ -98,7 +103,9 @@ class LowRankProcess:
 
     def _features(self, means: Array) -> Array:
         rank = len(self.centres)
-        return np.vstack([self._prior.whiten(means[None, :rank] + 1)[0], means[rank + 1 :]])
+        return np.vstack(
+            [self._prior.solve_lower(means[None, :rank] + means[rank])[0], means[rank + 1 :]]
+        )
 
     def _chunks(self, rows: Indices | None = None) -> Iterator[tuple[Indices, Array]]:
         rows = np.arange(len(self._points)) if rows is None else rows
@@ -114,7 +121,7 @@ class LowRankProcess:
         information = np.zeros((size, size))
         pull = np.zeros((size, y.shape[1]))
         for rows, features in self._chunks(np.flatnonzero(among)):
-            self._noise[rows] = noise[rows] + np.maximum(2 - inner(features[:rank], pairs=False), 0)
+            self._noise[rows] = noise[rows] + np.maximum(2 - squared_norms(features[:rank]), 0)
             _add_outer(information, features / np.sqrt(self._noise[rows]))
             pull += features @ (y[rows] / self._noise[rows, None])
         return information, pull
@@ -129,62 +136,87 @@ class LowRankProcess:
         pooled = y.shape[1] > _SEPARATE_CHECKS
         rank = len(self._fit.coefficients)
         sandwiches = np.zeros((2 if pooled else 1 + y.shape[1], rank, rank))
-        energy = 0.0
+        misfit = 0.0
         for number, others in enumerate(self._quarters):
             for rows, features in self._chunks(np.flatnonzero(quarter == number)):
                 noise = self._noise[rows, None]
-                variance = noise + inner(others.whiten(features), pairs=False)[:, None]
+                variance = noise + squared_norms(others.solve_lower(features))[:, None]
                 self.residuals[rows] = y[rows] - features.T @ others.coefficients
                 squares = self.residuals[rows] ** 2
-                energy += (squares / variance).sum(axis=0)
+                misfit += (squares / variance).sum(axis=0)
                 shares = np.hstack([variance, squares.mean(axis=1)[:, None] if pooled else squares])
-                whitened = self._fit.whiten(features)
+                whitened = self._fit.solve_lower(features)
                 for matrix, share in zip(sandwiches, (np.sqrt(shares) / noise).T, strict=True):
                     _add_outer(matrix, whitened * share)
-        self._amplitude: Array = np.asarray(energy) / len(y) + 1e-32
+        self._amplitude: Array = np.asarray(misfit) / len(y) + 1e-32
         self._sandwiches = sandwiches
 
     def mean(self, means: Array) -> Array:
         offset = means[len(self.centres) :].T @ self._offsets
         return np.asarray(self._features(means).T @ self._fit.coefficients + offset)
 
-    def predict(self, means: Array, prior: Array) -> Prediction:
+    def variance(self, means: Array, prior: Array) -> Variance:
+        rank = len(self.centres)
         features = self._features(means)
-        pairs = prior.ndim == 2
-        whitened = self._fit.whiten(features)
-        unit = prior + 1 - inner(features[: len(self.centres)], pairs)
-        diagonal = np.einsum("ii->i", unit) if pairs else unit
-        np.maximum(diagonal, 1e-14, out=diagonal)  # no less than the jitter on the centres
-        unit += inner(whitened, pairs)
+        whitened = self._fit.solve_lower(features)
+        variance = squared_norms(whitened)
+        # What the centres cannot express is no less than the jitter on them.
+        unexpressed = np.maximum(prior + means[rank] ** 2 - squared_norms(features[:rank]), 1e-14)
         expected, *observed = (_quadratic(matrix, whitened) for matrix in self._sandwiches)
         single = np.transpose(observed) / (expected[:, None] + np.finfo(float).tiny)
         if len(observed) < len(self._amplitude):
             single = single * self._amplitude / self._amplitude.mean()
-        variance = inner(whitened, pairs=False)
 
         def shifted(others: list[_Regression]) -> Array:
             shifts = [features.T @ (self._fit.coefficients - each.coefficients) for each in others]
-            gained = sum(inner(each.whiten(features), pairs=False) - variance for each in others)
+            gained = sum(squared_norms(each.solve_lower(features)) - variance for each in others)
             gained = np.maximum(gained, 1e-6 * variance + np.finfo(float).tiny)
             return np.asarray(np.square(shifts).sum(axis=0) / gained[:, None])
 
         quarters = shifted(self._quarters)
         outermost = shifted(self._outermost)
         clustered = list(map(shifted, accumulate(self._clustered)))
-        amplitude = blend(single, quarters, outermost, self._amplitude, clustered)
-        amplitude *= overfit_factor(self._points.shape[1] + 1, min(len(self._points), 1024))
-        return Prediction.rescaled(self.mean(means), unit, amplitude)
+        amplitude = blend_checks(single, quarters, outermost, self._amplitude, clustered)
+        runs, dim = self._points.shape
+        amplitude *= variance_inflation(min(runs, 1024), hyperparameters=dim + 1)
+        unit = unexpressed + variance
+        return Variance(unit, amplitude, variance / unit)
+
+    def unit_variance(self, means: Array) -> Array:
+        return self.variance(means, np.ones(means.shape[1])).unit
+
+    @cached_property
+    def _paths(self) -> tuple[PriorPaths, Array]:
+        """Draws of the prior, and the features' coefficients in what is added to them.
+
+        The centres' own view of the prior is taken off, and the fit's error takes its place.
+        """
+        rng = np.random.default_rng(key_of(self.residuals[:256], repr(self._kernel.shapes)))
+
+        def interpolation(points: Array) -> Array:
+            whitened = self._prior.solve_lower(self._kernel(self.centres, points)[None] + 1)
+            return np.asarray(self._prior.solve_upper(whitened)[0])
+
+        prior = PriorPaths(self._kernel, self.centres, interpolation, rng)
+        normals = rng.standard_normal((1, len(self._fit.coefficients), PATHS))
+        coefficients = self._fit.factor.solve_upper(normals)[0]
+        expressed = self._prior.solve_lower(prior.at(self.centres)[None])[0]
+        coefficients[: len(expressed)] -= expressed
+        return prior, coefficients
+
+    def sample_paths(self, means: Array, integrals: Integrals) -> Array:
+        prior, coefficients = self._paths
+        return np.asarray(prior.integrated(integrals).T + coefficients.T @ self._features(means))
 
     def smooth(self, means: Array, columns: Array) -> Array:
         weighted = columns / self._noise[:, None]
         pull = sum(features @ weighted[rows] for rows, features in self._chunks())
         return self._features(means).T @ self._fit.solve(np.asarray(pull))
 
-    def shifts(self, means: Array) -> Array:
+    def influence(self, means: Array) -> Array:
         directions = self._fit.solve(self._features(means))
         weights = [np.linalg.norm(directions.T @ each, axis=0) for _, each in self._chunks()]
-        shifts: Array = (np.concatenate(weights) / self._noise)[:, None] * self.residuals
-        return shifts
+        return np.asarray((np.concatenate(weights) / self._noise)[:, None] * self.residuals)
 
 
 def _add_outer(upper: Array, columns: Array) -> None:

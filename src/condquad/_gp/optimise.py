@@ -19,7 +19,7 @@ _LONGEST_STEP = 2.5  # in log lengthscale, beyond which the quadratic model misl
 
 
 @dataclass(frozen=True)
-class Optimum:
+class Minimum:
     parameters: Array
     value: float  # the negative log posterior density
 
@@ -68,7 +68,7 @@ class Objective:
         from_prior = np.linalg.solve(curvature[free], self.prior_precision[free])
         return max(float(len(from_prior) - np.trace(from_prior)), 0.0)
 
-    def minimise(self, start: Array | None, *, steps: int, tolerance: float = 0.05) -> Optimum:
+    def minimise(self, start: Array | None, *, steps: int, tolerance: float = 0.05) -> Minimum:
         """Stop when a step promises to gain less than `tolerance` in log density."""
         point = np.clip(self.centre if start is None else start, self.low, self.high)
         value, evaluations = self.evaluate(point)
@@ -79,7 +79,7 @@ class Objective:
                 step = self._step(point, gradient, curvature, damping)
                 promised = -step @ (gradient + curvature @ step / 2)
                 if promised < tolerance:
-                    return Optimum(point, value)
+                    return Minimum(point, value)
                 try:
                     trial, evaluations = self.evaluate(point + step)
                 except np.linalg.LinAlgError:
@@ -93,7 +93,7 @@ class Objective:
             damping *= 3.0 if value - trial < 0.25 * promised else 1.0
             point = point + step
             value = trial
-        return Optimum(point, value)
+        return Minimum(point, value)
 
     def _step(self, point: Array, gradient: Array, curvature: Array, damping: float) -> Array:
         """A damped Newton step in which coordinates that reach a limit are held there."""

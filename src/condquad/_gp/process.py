@@ -1,58 +1,67 @@
-"""A fitted process, and the calibrated integrals that it gives."""
+"""A Gaussian process that is conditioned on runs, and the integrals that it gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from .._kernels.means import Integrals
+from .._kernels.product import ProductKernel
 from .._types import Array, Indices
-from .calibration import Calibration, overfit_factor
+from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.paths import PATHS
+from .._uncertainty.sources import key_of
+from .cross_validation import CrossValidation
+from .fourier import PriorPaths
+from .kriging import squared_norms
 from .optimise import Objective
 
 
-@dataclass(frozen=True)
-class Prediction:
-    mean: Array  # (m, k)
-    variance: Array  # (k, m)
-    covariance: Callable[[int], Array]  # (m, m) of one output at a time, if pairs were asked for
+class Variance(NamedTuple):
+    """Of m integrals. Their variance is unit × amplitude."""
 
-    @classmethod
-    def rescaled(cls, mean: Array, unit: Array, amplitude: Array) -> "Prediction":
-        """From a variance, (m,), or covariance, (m, m), at unit amplitude; amplitudes (m, k)."""
-        root = np.sqrt(amplitude.T)
-        diagonal = np.diagonal(unit) if unit.ndim == 2 else unit
-        return cls(mean, amplitude.T * diagonal, lambda j: root[j, :, None] * unit * root[j])
+    unit: Array  # (m,), of the posterior at unit amplitude
+    amplitude: Array  # (m, k), as cross-validation finds it for each integral
+    noise_share: Array  # (m,), of `unit`, which is due to the runs' noise
 
 
 class Process(Protocol):
-    """`means` holds m integrals of the kernel at each centre, then of each regressor."""
+    """`means`, (n + q, m), holds m integrals of each centre's kernel, then of each regressor."""
 
     @property
-    def centres(self) -> Array: ...
+    def centres(self) -> Array:
+        """(n, d): the points at which the posterior mean has its kernels."""
 
     @property
     def noise(self) -> Array:
-        """The learned noise variance of each output."""
+        """The learned noise variance of each output, (k,)."""
 
     @property
     def residuals(self) -> Array:
-        """Each run less its prediction from the others, (n, k)."""
+        """Each run less its prediction from the others, (runs, k)."""
 
     @property
-    def surprise(self) -> Array | None:
-        """Each run's squared left-out error over the variance expected of it, (n,), if known."""
+    def squared_standardised_residuals(self) -> Array | None:
+        """Those squared, over the variance expected of them, (runs,), if that is known."""
 
-    def mean(self, means: Array) -> Array: ...
+    def mean(self, means: Array) -> Array:
+        """The integrals of the posterior mean, (m, k)."""
 
-    def predict(self, means: Array, prior: Array) -> Prediction: ...
+    def variance(self, means: Array, prior: Array) -> Variance:
+        """`prior`, (m,), is their variance before any run, at unit amplitude."""
+
+    def unit_variance(self, means: Array) -> Array:
+        """(m,), of f at points and at unit amplitude, with no check against the runs."""
+
+    def sample_paths(self, means: Array, integrals: Integrals) -> Array:
+        """(PATHS, m): draws of their errors at unit amplitude, the same draws in every call."""
 
     def smooth(self, means: Array, columns: Array) -> Array:
-        """The integrals, (m, r), had the runs returned `columns`, (n, r)."""
+        """The integrals, (m, r), had the runs returned `columns`, (runs, r)."""
 
-    def shifts(self, means: Array) -> Array:
-        """For each run, (n, k), in proportion to its pull on these integrals."""
+    def influence(self, means: Array) -> Array:
+        """For each run, (runs, k), in proportion to its pull on these integrals."""
 
 
 class DenseProcess:
@@ -62,61 +71,84 @@ class DenseProcess:
         self,
         objective: Objective,
         parameters: Array,
+        kernel: ProductKernel,
+        trend: Callable[[Array], Array],
         radius: Array | None,
         groupings: list[Indices],
     ) -> None:
+        """`radius` and `groupings` are those of `CrossValidation`."""
         (self._training,) = objective.likelihood.training_sets
         self._objective = objective
         self._parameters = parameters
+        self._kernel = kernel
+        self._trend = trend
         self._radius = radius
         self._groupings = groupings
         (evaluation,) = objective.likelihood.at(parameters)
         self.kriging = evaluation.kriging
         self.amplitude = evaluation.amplitude
-        self.nugget = evaluation.nugget
         self.centres: Array = self._training.points[0]
-        self.noise: Array = self.nugget * self.amplitude[0]
+        self.noise: Array = evaluation.nugget * self.amplitude[0]
 
     @cached_property
-    def _calibration(self) -> Calibration:
+    def _checks(self) -> CrossValidation:
         radius = None if self._radius is None else self._radius[None]
-        return Calibration(self.kriging, radius, groupings=self._groupings)
+        return CrossValidation(self.kriging, radius, groupings=self._groupings)
+
+    @cached_property
+    def _inflation(self) -> float:
+        tuned = self._objective.effective_parameters(self._parameters)
+        return float(variance_inflation(len(self.centres), hyperparameters=tuned))
 
     @property
     def residuals(self) -> Array:
-        residuals: Array = self._calibration.residuals[0]
-        return residuals
+        return np.asarray(self._checks.residuals[0])
+
+    @property
+    def squared_standardised_residuals(self) -> Array:
+        squares = (self.residuals * self.kriging.alpha[0] / self.amplitude).mean(axis=1)
+        return np.asarray(squares + np.finfo(float).tiny)
 
     def mean(self, means: Array) -> Array:
         coefficients = np.vstack([self.kriging.alpha[0], self.kriging.coefficients[0]])
-        mean: Array = means.T @ coefficients
-        return mean
-
-    @property
-    def surprise(self) -> Array:
-        surprise: Array = (self.residuals * self.kriging.alpha[0] / self.amplitude).mean(axis=1)
-        return surprise + np.finfo(float).tiny
+        return np.asarray(means.T @ coefficients)
 
     def _split(self, means: Array) -> tuple[Array, Array]:
         return means[None, : len(self.centres)], means[None, len(self.centres) :]
 
-    def weights(self, means: Array) -> Array:
-        prior = np.ones((1, means.shape[1]))
-        values: Array = self.kriging.weights(*self._split(means), prior).values[0]
-        return values
+    def _weights(self, means: Array) -> Array:
+        return np.asarray(self.kriging.weights(*self._split(means))[0])
 
-    def predict(self, means: Array, prior: Array) -> Prediction:
-        weights = self.kriging.weights(*self._split(means), prior[None])
-        amplitude = self._calibration.amplitude(weights.values, self.amplitude)[0]
-        amplitude *= overfit_factor(self._tuned, len(self.centres))
-        return Prediction.rescaled(self.mean(means), weights.variance[0], amplitude)
+    def variance(self, means: Array, prior: Array) -> Variance:
+        weights = self.kriging.quadrature(*self._split(means), prior[None])
+        amplitude = self._checks.amplitude(weights.values, self.amplitude)[0]
+        share = weights.from_noise[0] / (weights.variance[0] + np.finfo(float).tiny)
+        return Variance(weights.variance[0], self._inflation * amplitude, share)
 
-    def smooth(self, means: Array, columns: Array) -> Array:
-        return self.weights(means).T @ columns
+    def unit_variance(self, means: Array) -> Array:
+        whitened, gap = self.kriging.reduce(*self._split(means))
+        variance = 1 - squared_norms(whitened[0]) + squared_norms(gap[0])
+        return np.asarray(np.maximum(variance, self.kriging.noise.min() / len(self.centres)))
 
     @cached_property
-    def _tuned(self) -> float:
-        return self._objective.effective_parameters(self._parameters)
+    def _paths(self) -> tuple[PriorPaths, Array]:
+        """Draws of the prior, and the coefficients of their own kriging (Matheron's rule)."""
+        rng = np.random.default_rng(key_of(self._training.y, repr(self._kernel.shapes)))
 
-    def shifts(self, means: Array) -> Array:
-        return np.asarray(np.linalg.norm(self.weights(means), axis=1)[:, None] * self.residuals)
+        def interpolation(points: Array) -> Array:
+            means = np.vstack([self._kernel(self.centres, points), self._trend(points)])
+            return self._weights(means)
+
+        prior = PriorPaths(self._kernel, self.centres, interpolation, rng)
+        noise = rng.standard_normal((len(self.centres), PATHS)) * np.sqrt(self.kriging.noise.T)
+        return prior, self.kriging.coefficients_of((prior.at(self.centres) + noise)[None])[0]
+
+    def sample_paths(self, means: Array, integrals: Integrals) -> Array:
+        prior, coefficients = self._paths
+        return np.asarray(prior.integrated(integrals).T - coefficients.T @ means)
+
+    def smooth(self, means: Array, columns: Array) -> Array:
+        return np.asarray(self._weights(means).T @ columns)
+
+    def influence(self, means: Array) -> Array:
+        return np.asarray(np.linalg.norm(self._weights(means), axis=1)[:, None] * self.residuals)

@@ -95,7 +95,7 @@ class Matern:
 Kernel: TypeAlias = RBF | Matern
 
 
-def shape_of(kernel: Kernel) -> Shape:
+def kernel_shape(kernel: Kernel) -> Shape:
     return Shape.RBF if isinstance(kernel, RBF) else Shape(int(kernel.nu))
 
 

@@ -5,6 +5,7 @@ and 4 for an axis of labels, on which all that differ are one rate apart.
 Inner loops run along contiguous rows with no branches, so that they vectorise.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -21,6 +22,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MAX_EXPONENT = 230.0
 _LN2_HIGH = 0.6931471803691238
 _LN2_LOW = 1.9082149292705877e-10
+_SINE = tuple((-1) ** j / math.factorial(2 * j + 1) for j in range(10, -1, -1))
+_COSINE = tuple((-1) ** j / math.factorial(2 * j) for j in range(11, -1, -1))
 _TAYLOR = tuple((1 / np.cumprod(np.r_[1.0, np.arange(1.0, 14.0)]))[::-1].tolist())
 
 
@@ -157,3 +160,20 @@ def contract_slopes(
             traces[axis] += 2.0 * trace
             pushed[axis, i] += inner
     return traces
+
+
+@_compiled("contract", "nnan")
+def fill_waves(turns: Array, out: Array) -> None:
+    """The cosine and sine of 2π·turns, interleaved. libm's would not vectorise."""
+    for k in range(len(turns)):
+        half = np.pi * (turns[k] - np.floor(turns[k] + 0.5))
+        square = half * half
+        sine = 0.0
+        for coefficient in _SINE:
+            sine = sine * square + coefficient
+        cosine = 0.0
+        for coefficient in _COSINE:
+            cosine = cosine * square + coefficient
+        sine *= half
+        out[2 * k] = (cosine - sine) * (cosine + sine)
+        out[2 * k + 1] = 2.0 * sine * cosine

@@ -4,17 +4,19 @@ Every method returns an array that broadcasts against m, so that a block which d
 depend on θ is computed once.
 """
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeAlias
+from math import prod
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Complex, Indices
 from .closed_forms import box_double_mean, box_mean, gaussian_rbf_mean, normal_mean
-from .product import ProductKernel
+from .product import ProductKernel, waves
 
 # From the powers of a factor's axes to the mean of their product, (m,).
 Moments: TypeAlias = Callable[[tuple[int, ...]], Array]
@@ -24,20 +26,28 @@ _BLOCK = 256  # nodes at a time, so that their kernel matrix stays in cache
 
 @dataclass(frozen=True)
 class Factor(ABC):
+    """m distributions of X on the axes of `kernel`."""
+
     kernel: ProductKernel
 
     @abstractmethod
     def mean(self, points: Array) -> Array:
-        """E[k(X_i, point)], (m, n)."""
+        """E[k(X, point)], (m, n)."""
 
     @abstractmethod
-    def double_mean(self, pairs: bool) -> Array:
-        """E[k(X_i, X′_j)], (m, m), or without `pairs` its diagonal, (m,)."""
+    def double_mean(self) -> Array:
+        """E[k(X, X′)], (m,), for independent X and X′."""
 
     @abstractmethod
-    def moments(self) -> Moments: ...
+    def characteristic(self, frequencies: Array) -> Complex:
+        """E[exp(2πi ω·X)], (m, F), for frequencies (F, d)."""
+
+    @abstractmethod
+    def moments(self) -> Moments:
+        """The means of monomials in X."""
 
     def moment_error(self, power: int) -> Array | float:
+        """About how far a moment of this power may be out."""
         return 0.0
 
     def exact(self) -> "Factor":
@@ -54,8 +64,11 @@ class Points(Factor):
     def mean(self, points: Array) -> Array:
         return self.kernel(self.at, points)
 
-    def double_mean(self, pairs: bool) -> Array:
-        return self.mean(self.at) if pairs else np.ones(1)
+    def double_mean(self) -> Array:
+        return np.ones(1)
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        return waves(self.at, frequencies)
 
     def moments(self) -> Moments:
         return lambda powers: np.prod([self.at[:, a] ** p for a, p in enumerate(powers) if p], 0)
@@ -75,10 +88,12 @@ class Normal(Factor):
     def mean(self, points: Array) -> Array:
         return self._mean(self.centre[:, None] - points.T, self.std[:, None])
 
-    def double_mean(self, pairs: bool) -> Array:
-        if not pairs:
-            return self._mean(np.zeros(1), np.sqrt(2) * self.std)
-        return self._mean(self.centre[:, None] - self.centre, np.hypot(self.std[:, None], self.std))
+    def double_mean(self) -> Array:
+        return self._mean(np.zeros(1), np.sqrt(2) * self.std)
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        damping = np.exp(-2 * (np.pi * self.std[:, None] * frequencies.T) ** 2)
+        return np.asarray(waves(self.centre[:, None], frequencies) * damping)
 
     def moments(self) -> Moments:
         return _gaussian_moments(self.centre[:, None], self.std[:, None, None] ** 2)
@@ -86,6 +101,8 @@ class Normal(Factor):
 
 @dataclass(frozen=True)
 class Box(Factor):
+    """A uniform distribution."""
+
     low: float
     high: float
 
@@ -93,9 +110,13 @@ class Box(Factor):
         rate = self.kernel.rates[0]
         return box_mean(self.kernel.shapes[0], rate * self.low, rate * self.high, rate * points.T)
 
-    def double_mean(self, pairs: bool) -> Array:
+    def double_mean(self) -> Array:
         width = self.kernel.rates[0] * (self.high - self.low)
-        return np.full((1, 1) if pairs else 1, box_double_mean(self.kernel.shapes[0], width))
+        return np.full(1, box_double_mean(self.kernel.shapes[0], width))
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        middle = np.full((1, 1), (self.low + self.high) / 2)
+        return waves(middle, frequencies) * np.sinc((self.high - self.low) * frequencies.T)
 
     def moments(self) -> Moments:
         def moment(powers: tuple[int, ...]) -> Array:
@@ -126,19 +147,14 @@ class Correlated(Factor):
             rows.append(gaussian_rbf_mean(next(part), next(part), scaled))
         return np.concatenate(rows)
 
-    def double_mean(self, pairs: bool) -> Array:
+    def double_mean(self) -> Array:
         centre, cov = self._scaled()
-        if not pairs:
-            origin = np.zeros_like(centre[:1])
-            return gaussian_rbf_mean(origin, 2 * cov, origin[None])[:, 0]
-        if len(cov) == 1:
-            return Correlated(self.kernel, self.centre, 2 * self.cov).mean(self.centre)
-        centre = np.broadcast_to(centre, cov.shape[:2])
-        result = np.empty((len(cov), len(cov)))
-        for i in range(len(cov)):
-            row = gaussian_rbf_mean(centre[i:], cov[i:] + cov[i], centre[None, i : i + 1])
-            result[i, i:] = result[i:, i] = row[:, 0]
-        return result
+        origin = np.zeros_like(centre[:1])
+        return gaussian_rbf_mean(origin, 2 * cov, origin[None])[:, 0]
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        variances = np.einsum("mfi,fi->mf", frequencies @ self.cov, frequencies)
+        return np.asarray(waves(self.centre, frequencies) * np.exp(-2 * np.pi**2 * variances))
 
     def moments(self) -> Moments:
         return _gaussian_moments(self.centre, self.cov)
@@ -154,7 +170,8 @@ def _gaussian_moments(mean: Array, cov: Array) -> Moments:
     def moment(powers: tuple[int, ...]) -> Array:
         if not any(powers):
             return np.ones(1)
-        rest = lowered(powers, i := int(np.argmax(powers)))
+        i = int(np.argmax(powers))
+        rest = lowered(powers, i)
         terms = (p * cov[:, i, j] * moment(lowered(rest, j)) for j, p in enumerate(rest) if p)
         return np.asarray(mean[:, i] * moment(rest) + sum(terms))
 
@@ -178,25 +195,24 @@ class Weighted(Factor):
             result += self.weights[:, block] @ self.kernel(self.nodes[block, None], points)
         return result
 
-    def double_mean(self, pairs: bool) -> Array:
+    def double_mean(self) -> Array:
         # Half of the symmetric matrix is enough, and of that only the band within reach.
         reach = self.kernel.shapes[0].reach / self.kernel.rates[0]
         half = np.empty_like(self.weights)
         for block in self._blocks():
-            own = self.nodes[block]
-            band = slice(block.start, np.searchsorted(self.nodes, own[-1] + reach, "right"))
-            matrix = self.kernel(self.nodes[band, None], own[:, None])
-            matrix[: len(own)] /= 2
+            nodes = self.nodes[block]
+            band = slice(block.start, np.searchsorted(self.nodes, nodes[-1] + reach, "right"))
+            matrix = self.kernel(self.nodes[band, None], nodes[:, None])
+            matrix[: len(nodes)] /= 2
             half[:, block] = self.weights[:, band] @ matrix
         if self.kink_correction is not None:
             panels = self.weights.reshape(len(half), *self.kink_correction.shape[:2])
             lacking = (panels.swapaxes(0, 1) @ self.kink_correction).swapaxes(0, 1)
             half += lacking.reshape(half.shape) / 2
-        if not pairs:
-            diagonal: Array = 2 * (half * self.weights).sum(axis=1)
-            return diagonal
-        product = half @ self.weights.T
-        return product + product.T
+        return np.asarray(2 * (half * self.weights).sum(axis=1))
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        return weighted_waves(self.weights, self.nodes[:, None], frequencies)
 
     def moments(self) -> Moments:
         return lambda powers: self.weights @ self.nodes ** powers[0]
@@ -204,63 +220,112 @@ class Weighted(Factor):
     def moment_error(self, power: int) -> Array | float:
         """Weights are good to about 1e-12, and the least of them stand for tails that are cut."""
         sizes = np.abs(self.weights)
-        return np.asarray(
-            np.where(sizes < 1e-14, sizes, 1e-12 * sizes) @ np.abs(self.nodes) ** power
-        )
+        errors = np.where(sizes < 1e-14, sizes, 1e-12 * sizes)
+        return np.asarray(errors @ np.abs(self.nodes) ** power)
+
+
+def weighted_waves(weights: Array, nodes: Array, frequencies: Array) -> Complex:
+    """(m, F), for weights (m, N) on nodes (N, d)."""
+    total = np.zeros((len(weights), 2 * len(frequencies)))
+    for start in range(0, len(nodes), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        total += weights[:, block] @ waves(nodes[block], frequencies).view(float)
+    return total.view(np.complex128)
+
+
+@dataclass(frozen=True)
+class Cubatures(Factor):
+    """m weighted sums, each a pair of nodes (N, d) and weights (N,)."""
+
+    rules: Sequence[tuple[Array, Array]]
+
+    def _sum(self, nodes: Array, weights: Array, points: Array) -> Array:
+        total = np.zeros(len(points))
+        for start in range(0, len(nodes), 4 * _BLOCK):
+            block = slice(start, start + 4 * _BLOCK)
+            total += self.kernel(points, nodes[block]) @ weights[block]
+        return total
+
+    def mean(self, points: Array) -> Array:
+        return np.array([self._sum(nodes, weights, points) for nodes, weights in self.rules])
+
+    def double_mean(self) -> Array:
+        return np.array([self._sum(nodes, w, nodes) @ w for nodes, w in self.rules])
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        return np.vstack([weighted_waves(w[None], nodes, frequencies) for nodes, w in self.rules])
+
+    def moments(self) -> Moments:
+        def moment(powers: tuple[int, ...]) -> Array:
+            axes = [axis for axis, power in enumerate(powers) for _ in range(power)]
+            return np.array([w @ prod(nodes[:, a] for a in axes) for nodes, w in self.rules])
+
+        return moment
 
 
 @dataclass(frozen=True)
 class Integrals:
-    """m integrals of one function, each against a product of factors on consecutive axes."""
+    """m integrals of one function, each against a product of factors.
+
+    The factors take the axes in turn: those listed in `order`, or else all in their own order.
+    `mass` multiplies the constant, where a cubature's weights do not sum to one.
+    """
 
     factors: Sequence[Factor]
     count: int
+    order: Indices | None = None
+    mass: Array | float = 1.0
 
-    def mean(self, points: Array) -> Array:
-        """(n, d) to (m, n)."""
-        constant = np.ones((1, len(points)))
-        result = np.ones((self.count, len(points)))
+    def _parts(self) -> Iterator[tuple[Factor, Indices]]:
         start = 0
         for factor in self.factors:
-            stop = start + len(factor.kernel.shapes)
-            part = factor.mean(points[:, start:stop])
+            axes = np.arange(start, start + len(factor.kernel.shapes))
+            yield factor, axes if self.order is None else self.order[axes]
+            start += len(axes)
+
+    def _product(self, parts: Iterable[Any], width: int, dtype: type) -> Any:
+        constant: Any = np.ones((1, width), dtype)
+        result: Any = np.ones((self.count, width), dtype)
+        for part in parts:
             target = constant if len(part) == 1 else result
             target *= part
-            start = stop
         result *= constant
         return result
 
+    def mean(self, points: Array) -> Array:
+        """The kernel means, (m, n), at points (n, d)."""
+        parts = (factor.mean(points[:, axes]) for factor, axes in self._parts())
+        return np.asarray(self._product(parts, len(points), float))
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        parts = (factor.characteristic(frequencies[:, axes]) for factor, axes in self._parts())
+        return np.asarray(self._product(parts, len(frequencies), complex))
+
+    def double_mean(self) -> Array:
+        parts = (factor.double_mean()[:, None] for factor in self.factors)
+        return np.asarray(self._product(parts, 1, float)[:, 0])
+
     def exact(self) -> "Integrals":
         factors = [factor.exact() for factor in self.factors]
-        same = all(new is old for new, old in zip(factors, self.factors, strict=True))
-        return self if same else Integrals(factors, self.count)
-
-    def double_mean(self, pairs: bool) -> Array:
-        result = np.ones((self.count, self.count) if pairs else self.count)
-        for factor in self.factors:
-            result *= factor.double_mean(pairs)
-        return result
+        same = all(map(operator.is_, factors, self.factors))
+        return self if same else replace(self, factors=factors)
 
     def moments(self, monomials: Sequence[tuple[int, ...]]) -> Array:
         """(q, m): the mean of each product of the axes' powers."""
         result = np.ones((len(monomials), self.count))
-        start = 0
-        for factor in self.factors:
-            stop = start + len(factor.kernel.shapes)
+        powers = np.array(monomials)
+        for factor, axes in self._parts():
             moment = cache(factor.moments())
-            for row, powers in zip(result, monomials, strict=True):
-                if any(powers[start:stop]):
-                    row *= moment(powers[start:stop])
-            start = stop
+            for row in np.flatnonzero(powers[:, axes].any(axis=1)):
+                result[row] *= moment(tuple(powers[row, axes].tolist()))
+        result[~powers.any(axis=1)] = self.mass
         return result
 
     def moment_errors(self, monomials: Sequence[tuple[int, ...]]) -> Array:
         """(q, m), taking the other axes' moments to be about one."""
         result = np.zeros((len(monomials), self.count))
-        start = 0
-        for factor in self.factors:
+        for factor, axes in self._parts():
             error = cache(factor.moment_error)
             for row, powers in zip(result, monomials, strict=True):
-                row += error(powers[start]) if powers[start] else 0
-            start += len(factor.kernel.shapes)
+                row += error(powers[axes[0]]) if powers[axes[0]] else 0
         return result

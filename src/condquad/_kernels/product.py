@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._types import Array, Indices
+from .._types import Array, Complex, Indices
 from .kernels import Shape
 
 
@@ -15,8 +15,11 @@ class ProductKernel:
     lengthscales: Array
     unordered: tuple[bool, ...] = ()  # axes of labels: 1 if they are equal, else exp(−rate)
 
-    def __getitem__(self, axes: slice) -> "ProductKernel":
-        return ProductKernel(self.shapes[axes], self.lengthscales[axes], self.unordered[axes])
+    def __getitem__(self, axes: slice | Indices) -> "ProductKernel":
+        chosen = np.arange(len(self.shapes))[axes]
+        shapes = tuple(self.shapes[axis] for axis in chosen)
+        unordered = tuple(self.unordered[axis] for axis in chosen) if self.unordered else ()
+        return ProductKernel(shapes, self.lengthscales[chosen], unordered)
 
     @cached_property
     def rates(self) -> Array:
@@ -57,3 +60,12 @@ class ProductKernel:
         groups = zip(scaled, gram, weights, np.ascontiguousarray(probe), pushed, strict=True)
         traces = [contract_slopes(group, self._codes, self.rates, *rest) for group, *rest in groups]
         return np.array(traces), pushed.swapaxes(1, 2)
+
+
+def waves(points: Array, frequencies: Array) -> Complex:
+    """exp(2πi ω·x), (m, F), for points (m, d) and frequencies (F, d)."""
+    from .loops import fill_waves
+
+    out = np.empty((len(points), len(frequencies)), np.complex128)
+    fill_waves((points @ frequencies.T).ravel(), out.reshape(-1).view(float))
+    return out

@@ -14,6 +14,7 @@ from .._types import Array, Indices, Mask
 
 # Many quantile functions fail beyond this normal score, which leaves out a mass of 6e-14.
 MAX_SCORE = 7.5
+UNIT_BOX = float(np.sqrt(3))  # the half-width of a uniform distribution of unit variance
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Block(ABC):
         return False
 
     @property
+    def reorderable(self) -> bool:
+        """Whether `select` can put all its inputs in another order."""
+        return self.divisible
+
+    @property
     def runs_once(self) -> bool:
         """Whether a design must not repeat a draw."""
         return False
@@ -89,8 +95,11 @@ class Block(ABC):
         """Of a run at each of its values, if those are levels of fidelity."""
         return ()
 
-    def controls(self, values: Array) -> Array:
-        """(n, c): functions of what is hidden, with mean 0 and variance 1 given what is seen."""
+    def controls(self, values: Array, draws: Array | None = None) -> Array:
+        """(n, c): functions of what is hidden, with mean 0 and variance 1 given what is seen.
+
+        `draws` are those that f got, if the values only summarise them.
+        """
         return values[:, :0]
 
     def reweighted_rows(self) -> Array | None:
@@ -125,31 +134,55 @@ class Block(ABC):
         """In words, what must stay the same from one θ to the next."""
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """m, or 1 if it is the same at every θ."""
 
     @classmethod
     @abstractmethod
-    def stack(cls, rows: Sequence[Self]) -> Self: ...
+    def stack(cls, rows: Sequence[Self]) -> Self:
+        """One block for all these θ, from one for each."""
 
     @abstractmethod
-    def take(self, rows: Indices) -> Self: ...
+    def take(self, rows: Indices) -> Self:
+        """At the θ with these numbers."""
 
     @abstractmethod
     def values(self, scores: Array) -> Array:
-        """The draws that these independent standard normals stand for."""
+        """The draws, (m, d), that these independent standard normals stand for."""
 
     @abstractmethod
-    def scores(self, values: Array) -> Array: ...
+    def scores(self, values: Array) -> Array:
+        """The inverse of `values`, if it `has_scores`."""
 
     @abstractmethod
-    def impossible(self, values: Array) -> Mask: ...
+    def impossible(self, values: Array) -> Mask:
+        """Which of these entries, (m, d), it cannot take."""
 
     @abstractmethod
     def invalid(self) -> Mask:
         """At which θ the parameters make no distribution."""
 
     @abstractmethod
-    def kernel_means(self, axes: Axes) -> list[Factor]: ...
+    def kernel_means(self, axes: Axes) -> list[Factor]:
+        """Factors that cover its axes in order, for a kernel on its `features`."""
+
+    def has_kernel_means(self, axes: Axes) -> bool:
+        """Whether `kernel_means` serves a kernel on its values, through any monotone warps."""
+        return False
+
+    def score_warps(self, as_quantiles: bool) -> Sequence[Warp | None]:
+        """For each input, the map to its score or quantile, if that depends on no other."""
+        return [None] * self.dim
+
+    def equals(self, other: "Block") -> bool:
+        """Whether it is known to be the same distribution, at the same θ."""
+        if not (self.has_scores and self.kind == other.kind and len(self) == len(other)):
+            return False
+        probes = 2 * np.random.default_rng(0).standard_normal((4, 1, self.dim))
+        return all(
+            np.array_equal(self.values(scores), other.values(scores))
+            for scores in probes.repeat(len(self), axis=1)
+        )
 
     def features(self, values: Array) -> Array:
         """What the kernel sees as the values."""

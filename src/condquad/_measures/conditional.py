@@ -3,7 +3,8 @@
 import numpy as np
 
 from .._types import Array, Indices
-from .measure import Measure, Target
+from .measure import Measure
+from .target import Target
 
 
 class Conditional:

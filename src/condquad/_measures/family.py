@@ -13,9 +13,10 @@ from .._arrays.rowwise import mixes_rows
 from .._errors import RowError
 from .._types import Array, Distribution, Indices
 from .composition import apply_phi, as_transform
-from .measure import EMPTY, Measure, Target
+from .measure import EMPTY, Measure
 from .reading import read_measure
 from .scipy_families import is_function
+from .target import Target
 from .transform import Transform
 
 MAX_INPUTS = 200  # beyond this no affordable budget can find the ones that matter

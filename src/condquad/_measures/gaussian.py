@@ -1,16 +1,18 @@
 """A Gaussian vector with any covariance, singular too, at one θ or at many."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import stats
 
 from .._kernels.kernels import Shape
 from .._kernels.means import Correlated, Factor, Normal
-from .._kernels.warp import apply_warps
+from .._kernels.warp import Warp, apply_warps
 from .._types import Array, Indices, Mask
 from .block import Axes, Block
+from .marginal import Marginal
 
 # A conditional variance below this share of the marginal one is rounding error.
 _SINGULAR = 1e-12
@@ -113,7 +115,25 @@ class Gaussian(Block):
             left = root @ left
         return Gaussian(mean, (left @ left.T)[None])
 
+    def _marginal(self, axis: int) -> Marginal:
+        parameters = np.column_stack(np.broadcast_arrays(self.mean[:, axis], self.std[:, axis]))
+        return Marginal([stats.norm], parameters, False)
+
+    def score_warps(self, as_quantiles: bool) -> Sequence[Warp | None]:
+        if self.correlated or not self.free.all():
+            return [None] * self.dim
+        if as_quantiles:
+            return [self._marginal(axis).score_warps(True)[0] for axis in range(self.dim)]
+        return list(map(Warp, self.mean[0], self.std[0]))
+
+    def has_kernel_means(self, axes: Axes) -> bool:
+        if any(warp.bent for warp in axes.warps):
+            return self.dim == 1 and bool(self.free.all())
+        return not self.correlated or set(axes.kernel.shapes) == {Shape.RBF}
+
     def kernel_means(self, axes: Axes) -> list[Factor]:
+        if axes.warps[0].bent:
+            return self._marginal(0).kernel_means(replace(axes, at_runs=axes.at_runs._marginal(0)))
         centre = apply_warps(axes.warps, self.mean)
         units = np.array([warp.width for warp in axes.warps])
         if self.dim > 1 and set(axes.kernel.shapes) == {Shape.RBF}:

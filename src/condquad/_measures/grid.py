@@ -5,10 +5,8 @@ integrals are then exact for one linear functional, so that a posterior variance
 turn negative through quadrature error, however ill-conditioned the Gram matrix.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -16,11 +14,8 @@ from scipy import special
 
 from .._kernels.kernels import Shape
 from .._kernels.warp import Warp
-from .._types import Array
+from .._types import Array, Indices
 from .block import MAX_SCORE
-
-if TYPE_CHECKING:
-    from .marginal import Marginal
 
 _SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 61)
 _FINE_NODES, _FINE_WEIGHTS = legendre.leggauss(8)
@@ -33,11 +28,40 @@ _WIDEST = 0.7  # in the kernel's own units
 _DECAY = _WIDEST * np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32, 45, 64])
 
 
+class Scalars(Protocol):
+    """m scalar distributions. Arguments and results are (m, q), and m = 1 broadcasts."""
+
+    @property
+    def discrete(self) -> bool:
+        """Whether they have `atoms` in place of a density."""
+
+    def __len__(self) -> int:
+        """m."""
+
+    def take(self, rows: Indices) -> Self:
+        """Some of them."""
+
+    def values(self, scores: Array) -> Array:
+        """The quantiles at these normal scores."""
+
+    def scores(self, values: Array) -> Array:
+        """The normal scores of these values."""
+
+    def density(self, values: Array) -> Array:
+        """The density at these values."""
+
+    def support(self) -> tuple[Array, Array]:
+        """The lower and upper ends, each (m,)."""
+
+    def atoms(self) -> tuple[Array, Array]:
+        """The values and probabilities of a single discrete one."""
+
+
 class Grid:
     """Gauss–Legendre panels in the warped input, narrow beside the kernel's range."""
 
     def __init__(
-        self, shape: Shape, rate: float, warp: Warp, typical: Marginal, runs: Array
+        self, shape: Shape, rate: float, warp: Warp, typical: Scalars, runs: Array
     ) -> None:
         """`typical` holds the distributions at the runs, and `runs` their warped inputs."""
         self._warp = warp
@@ -50,7 +74,7 @@ class Grid:
         self._shape = shape
         self._rate = rate
 
-    def weights(self, marginal: Marginal) -> Array:
+    def weights(self, marginal: Scalars) -> Array:
         """(m, nodes). The density gives them where the grid resolves it, quantiles elsewhere."""
         weights = np.zeros((len(marginal), len(self.nodes)))
         if not marginal.discrete:
@@ -74,7 +98,7 @@ class Grid:
         first, last = np.flatnonzero(np.abs(weights).max(axis=0) > 1e-20)[[0, -1]] // self.order
         return slice(first, last + 1), slice(first * self.order, (last + 1) * self.order)
 
-    def _quantile_rule(self, single: Marginal) -> tuple[Array, Array]:
+    def _quantile_rule(self, single: Scalars) -> tuple[Array, Array]:
         breaks = single.scores(self._warp.invert(self.edges)[0][None])[0]
         edges = np.union1d(_SCORES, breaks)
         low = edges[:-1]
@@ -130,7 +154,7 @@ class Grid:
         return triangle + triangle.swapaxes(1, 2) - self._shape.profile(np.abs(gaps))
 
 
-def _edges(shape: Shape, rate: float, warp: Warp, typical: Marginal, runs: Array) -> Array:
+def _edges(shape: Shape, rate: float, warp: Warp, typical: Scalars, runs: Array) -> Array:
     """Panels that follow the quantiles, cut finer wherever the kernel would outrun them."""
     typical = typical.take(np.unique(np.linspace(0, len(typical) - 1, 32).astype(np.intp)))
     edges = _outline(warp, typical, runs)
@@ -152,7 +176,7 @@ def _edges(shape: Shape, rate: float, warp: Warp, typical: Marginal, runs: Array
     return np.interp(np.arange(counts[-1] + 1), counts, edges)
 
 
-def _outline(warp: Warp, typical: Marginal, runs: Array) -> Array:
+def _outline(warp: Warp, typical: Scalars, runs: Array) -> Array:
     scores = np.clip(_SCORES, -4, 4) if typical.discrete else _SCORES
     quantiles = warp(typical.values(scores[None]))
     ends = warp(np.array([np.min(typical.support()), np.max(typical.support())]))

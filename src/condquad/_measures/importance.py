@@ -4,8 +4,8 @@ See Vehtari, Simpson, Gelman, Yao and Gabry (2024), and Zhang and Stephens (2009
 """
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -13,8 +13,9 @@ from scipy import special
 from .._arrays.layout import Layout
 from .._text import printable
 from .._types import Array
-from .measure import Measure, Target
+from .measure import Measure
 from .sobol import sobol_scores
+from .target import Target
 
 _FEWEST_EFFECTIVE = 20  # draws, below which their spread says little of the error
 _CACHED_NUMBERS = 2**22
@@ -72,19 +73,23 @@ class Importance:
     def __init__(
         self, ratios: Callable[[Array], Array], count: int, theta: Layout, span: Array
     ) -> None:
-        """`span` holds values of θ that cover its range."""
+        """`ratios` gives the `count` weights at one θ. `span` holds θ that cover its range."""
         self.theta = theta
         self.count = count
         self.span = span
-
-        @lru_cache(max(_CACHED_NUMBERS // count, 2))
-        def weights(point: bytes) -> Weights:
-            return Weights.of(ratios(np.frombuffer(point)))
-
-        self._weights = weights
+        self._ratios = ratios
+        self._cache: dict[bytes, Weights] = {}
 
     def __call__(self, theta: Array) -> Weights:
-        return self._weights(theta.tobytes())
+        key = theta.tobytes()
+        weights = self._cache.pop(key, None) or Weights.of(self._ratios(theta))
+        self._cache[key] = weights
+        if len(self._cache) > max(_CACHED_NUMBERS // self.count, 2):
+            self._cache.pop(next(iter(self._cache)), None)
+        return weights
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cache": {}}
 
     def target(self, theta: Array) -> Target:
         return Target(theta)

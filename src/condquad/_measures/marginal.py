@@ -11,7 +11,7 @@ from .._kernels.kernels import Shape
 from .._kernels.means import Box, Factor, Weighted
 from .._kernels.warp import Warp
 from .._types import Array, Indices, Mask
-from .block import MAX_SCORE, Axes, Block
+from .block import MAX_SCORE, UNIT_BOX, Axes, Block
 from .grid import Grid
 
 # Values are listed up to this far from the median. Beyond 4,096 a grid is cheaper than their sum.
@@ -134,6 +134,12 @@ class Marginal(Block):
             return Warp.linear(sample)
         return Warp.compressing(sample) if self.discrete else Warp.logarithmic(sample)
 
+    def score_warps(self, as_quantiles: bool) -> Sequence[Warp | None]:
+        return [ScoreWarp(0.0, 1.0, True, marginal=self, as_quantiles=as_quantiles)]
+
+    def has_kernel_means(self, axes: Axes) -> bool:
+        return True
+
     def kernel_means(self, axes: Axes) -> list[Factor]:
         kernel = axes.kernel
         (warp,) = axes.warps
@@ -205,3 +211,32 @@ class Marginal(Block):
         for target, (own, mass) in zip(table, rows, strict=True):
             target[np.searchsorted(values, own)] = mass
         return values, table
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreWarp(Warp):
+    """To one distribution's normal scores, or to its quantiles at unit variance."""
+
+    marginal: Marginal
+    as_quantiles: bool
+
+    def __call__(self, values: Array) -> Array:
+        scores = self.marginal.scores(np.reshape(values, (1, -1))).reshape(np.shape(values))
+        return np.asarray(as_quantile(scores) if self.as_quantiles else scores)
+
+    def invert(self, points: Array) -> tuple[Array, Array]:
+        scores = points
+        mass = stats.norm.pdf(points)
+        if self.as_quantiles:
+            scores = special.ndtri(np.clip(points / UNIT_BOX + 1, 0, 2) / 2)
+            mass = np.full(points.shape, 0.5 / UNIT_BOX)
+        values = self.marginal.values(scores.reshape(1, -1))
+        density = self.marginal.density(values).reshape(points.shape)
+        inside = (np.abs(scores) < MAX_SCORE) & (density > 0)
+        slopes = np.divide(mass, density, out=np.zeros(points.shape), where=inside)
+        return values.reshape(points.shape), slopes
+
+
+def as_quantile(scores: Array) -> Array:
+    """Uniform, with mean 0 and variance 1."""
+    return np.asarray(UNIT_BOX * special.erf(scores / np.sqrt(2)))

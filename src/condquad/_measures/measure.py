@@ -15,7 +15,7 @@ _CHUNK = 4096  # rows at a time, as each may carry a covariance matrix
 
 
 @dataclass(frozen=True)
-class Ladder:
+class FidelityLevels:
     """The input that holds a run's level of fidelity, and what a run costs at each."""
 
     column: int
@@ -116,8 +116,8 @@ class Measure:
         return tuple(map(max, own, (self.layout.levels * ~self.hidden).tolist()))
 
     @property
-    def ladder(self) -> "Ladder | None":
-        found = (Ladder(own.start, np.array(b.costs)) for b, own in self.parts() if b.costs)
+    def fidelity(self) -> FidelityLevels | None:
+        found = (FidelityLevels(own.start, np.array(b.costs)) for b, own in self.parts() if b.costs)
         return next(found, None)
 
     def parts(self) -> Iterator[tuple[Block, slice]]:
@@ -185,18 +185,3 @@ class Measure:
 
 
 EMPTY = Measure((), NO_THETA)
-
-
-@dataclass(frozen=True)
-class Target:
-    """m integrals of f: at each θ, over `measure`, with the inputs `known` held at `values`."""
-
-    theta: Array
-    measure: Measure = EMPTY
-    known: Mask | None = None
-    values: Array | None = None  # (m, d), with any possible values for the other inputs
-
-    @property
-    def pointwise(self) -> bool:
-        """Whether every input is held, so that nothing is left to average."""
-        return self.known is not None and bool(self.known.all())

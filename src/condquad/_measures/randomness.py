@@ -12,7 +12,7 @@ from scipy import special
 from .._arguments import as_whole
 from .._arrays.streams import SEEDS, compress, expand, kept, seeds_from
 from .._kernels.means import Factor, Moments, Normal
-from .._types import Array, Indices, Mask
+from .._types import Array, Complex, Indices, Mask
 from .block import Axes, Block
 
 MAX_DRAWS = 100_000
@@ -91,6 +91,9 @@ class Unseen(Block):
     def impossible(self, values: Array) -> Mask:
         return np.zeros(values.shape, bool)
 
+    def equals(self, other: Block) -> bool:
+        return self.kind == other.kind
+
     def invalid(self) -> Mask:
         return np.zeros(1, bool)
 
@@ -147,8 +150,11 @@ class FreshSeed(Factor):
     def mean(self, points: Array) -> Array:
         return np.full((1, len(points)), np.exp(-self.kernel.rates[0]))
 
-    def double_mean(self, pairs: bool) -> Array:
-        return np.full((1, 1) if pairs else 1, np.exp(-self.kernel.rates[0]))
+    def double_mean(self) -> Array:
+        return np.full(1, np.exp(-self.kernel.rates[0]))
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        return np.asarray((frequencies.T == 0).astype(np.complex128))
 
     def moments(self) -> Moments:
         return lambda powers: np.full(1, np.nan)  # no trend has a term in a seed
@@ -186,15 +192,19 @@ class Streams(Unseen):
         values[:, faint] = special.ndtri((seeds_from(values[:, -1:] + faint / 64) + 0.5) / SEEDS)
         return values
 
-    def controls(self, values: Array) -> Array:
+    def controls(self, values: Array, draws: Array | None = None) -> Array:
         """The hidden coefficients, and the slowest ones of the squares of what is hidden."""
         rest = np.where(self.hidden, values, 0)
         (streams, each) = kept(self.shape)
         seen = np.c_[np.eye(self.dim)[~self.hidden][:, :-1], np.zeros((~self.hidden).sum())]
         blank = expand(np.zeros(self.dim), self.shape)
         variance = 1 - ((expand(seen, self.shape) - blank) ** 2).sum(axis=0)
-        parts = np.array_split(rest, len(rest) * prod(self.shape) // 2**21 + 1)
-        squares = [compress(expand(p, self.shape) ** 2 - variance, self.shape) for p in parts]
+        squares = []
+        for rows in np.array_split(np.arange(len(rest)), len(rest) * prod(self.shape) // 2**21 + 1):
+            hidden = expand(rest[rows], self.shape)
+            if draws is not None:
+                hidden += draws[rows] - expand(values[rows], self.shape)
+            squares.append(compress(hidden**2 - variance, self.shape))
         slowest = np.append(np.tile(np.arange(each) < _ALWAYS_SEEN, streams), False)
         return np.hstack([values[:, self.hidden][:, :-1], np.vstack(squares)[:, slowest] / 2**0.5])
 

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from math import prod
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from .._kernels.means import Factor, Moments
+from .._kernels.means import Cubatures, Factor, Moments
 from .._kernels.warp import Warp, apply_warps
-from .._types import Array, Indices, Mask
+from .._types import Array, Complex, Indices, Mask
 from .block import Axes, Block
 
 _DEPTH = 14  # halvings of the table; below that, rows are as good as neighbours
@@ -23,7 +22,6 @@ _KEPT_NUMBERS = 2**21
 # A study file holds a table up to this size, as of scenarios, in some 200 kB.
 _MOST_STORED_ROWS = 500
 _MOST_STORED_NUMBERS = 10_000
-_CHUNK = 1024  # rows at a time, so that their kernel matrix stays in cache
 
 
 @lru_cache(maxsize=2)
@@ -120,6 +118,14 @@ class Rows(Block):
         return self.dim > 1
 
     @property
+    def reorderable(self) -> bool:
+        return True
+
+    def select(self, columns: Indices) -> "Rows":
+        tables = (Table.of(table.rows[:, columns], table.weights) for table in self.tables)
+        return replace(self, tables=tuple(tables))
+
+    @property
     def runs_once(self) -> bool:
         return not self.discrete
 
@@ -184,6 +190,9 @@ class Rows(Block):
     def log_like_warp(self, sample: Array) -> Warp:
         return Warp.linear(sample) if self.discrete else Warp.compressing(sample)
 
+    def has_kernel_means(self, axes: Axes) -> bool:
+        return True
+
     def kernel_means(self, axes: Axes) -> list[Factor]:
         size = _STAND_INS if len(self) == 1 else _STAND_INS_EACH
         return [Sums(axes.kernel, self.tables, axes, size)]
@@ -201,45 +210,32 @@ class Sums(Factor):
         whole = self.size is None or all(len(table.rows) <= self.size for table in self.tables)
         return self if whole else replace(self, size=None)
 
-    def _kept(self, key: Any, compute: Callable[[], Any]) -> Any:
+    def _kept(self, name: Any, compute: Callable[[], Any]) -> Any:
         """A sum over a million rows is worth keeping, if the table is the same for every θ."""
         if len(self.axes.at_runs) > 1 or len(self.tables) > 1:
             return compute()
-        if (key := (key, self.tables[0], self.size)) not in self.axes.cache:
+        key = (name, self.tables[0], self.size)
+        if key not in self.axes.cache:
             self.axes.cache[key] = compute()
         return self.axes.cache[key]
 
     @cached_property
-    def _nodes(self) -> list[tuple[Array, Array]]:
+    def _sums(self) -> Cubatures:
         tables = [table.thinned(self.size) if self.size else table for table in self.tables]
-        return [(apply_warps(self.axes.warps, table.rows), table.weights) for table in tables]
-
-    def _sum(self, nodes: tuple[Array, Array], points: Array) -> Array:
-        parts = (slice(start, start + _CHUNK) for start in range(0, len(nodes[0]), _CHUNK))
-        return np.asarray(sum(self.kernel(points, nodes[0][i]) @ nodes[1][i] for i in parts))
+        rules = [(apply_warps(self.axes.warps, table.rows), table.weights) for table in tables]
+        return Cubatures(self.kernel, rules)
 
     def mean(self, points: Array) -> Array:
-        def compute() -> Array:
-            return np.array([self._sum(nodes, points) for nodes in self._nodes])
+        if not np.array_equal(points, self.axes.centres):
+            return self._sums.mean(points)
+        return np.asarray(self._kept("mean", lambda: self._sums.mean(points)))
 
-        at_centres = np.array_equal(points, self.axes.centres)
-        return np.asarray(self._kept("mean", compute) if at_centres else compute())
+    def double_mean(self) -> Array:
+        return np.asarray(self._kept("double", lambda: self._sums.double_mean()))
 
-    def double_mean(self, pairs: bool) -> Array:
-        def diagonal() -> Array:
-            return np.array([self._sum(nodes, nodes[0]) @ nodes[1] for nodes in self._nodes])
-
-        if not pairs or len(self.tables) == 1:
-            return np.asarray(self._kept("double", diagonal)).reshape((-1, 1) if pairs else -1)
-        result = np.empty((len(self.tables),) * 2)
-        for i, j in zip(*np.triu_indices(len(result)), strict=True):
-            points, weights = self._nodes[j]
-            result[i, j] = result[j, i] = self._sum(self._nodes[i], points) @ weights
-        return result
+    def characteristic(self, frequencies: Array) -> Complex:
+        name = frequencies.tobytes()
+        return np.asarray(self._kept(name, lambda: self._sums.characteristic(frequencies)))
 
     def moments(self) -> Moments:
-        def moment(powers: tuple[int, ...]) -> Array:
-            axes = [axis for axis, power in enumerate(powers) for _ in range(power)]
-            return np.array([w @ prod(nodes[:, a] for a in axes) for nodes, w in self._nodes])
-
-        return lambda powers: self._kept(powers, lambda: moment(powers))
+        return lambda powers: self._kept(powers, lambda: self._sums.moments()(powers))

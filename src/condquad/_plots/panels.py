@@ -1,7 +1,7 @@
 """Bands, fans and maps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -63,7 +63,22 @@ def axes_for(ax: Any, count: int, columns: int, size: tuple[float, float]) -> li
     return given
 
 
+def _closed(panel: Any, band: Band) -> Band:
+    """An open end is drawn to the edge of the panel, which then keeps to the usual values."""
+    values = np.array([band.mean, band.low, band.high])
+    closed = np.isfinite(values).all(axis=0)
+    if closed.all():
+        return band
+    finite = values[:, closed] if closed.any() else values[np.isfinite(values)]
+    low, high = np.quantile(finite if finite.size else [0], [0.05, 0.95])
+    margin = (high - low) / 2 or abs(high) or 1
+    panel.set_ylim(low - margin, high + margin)
+    mean, below, above = np.clip(values, low - 2 * margin, high + 2 * margin)
+    return replace(band, mean=mean, low=below, high=above)
+
+
 def _draw_band(panel: Any, band: Band, labels: Sequence[str]) -> None:
+    band = _closed(panel, band)
     shifts = 0.5 * ((np.arange(len(labels)) + 0.5) / len(labels) - 0.5)
     each = zip(map(plain, labels), shifts, band.mean.T, band.low.T, band.high.T, strict=True)
     for label, shift, mean, low, high in each:
@@ -167,6 +182,9 @@ def curves(ax: Any, band: Band, labels: Sequence[str], title: str) -> Any:
 def bars(ax: Any, labels: Sequence[str], mean: Array, low: Array, high: Array, title: str) -> Any:
     (panel,) = axes_for(ax, 1, 1, (6.4, max(1 + 0.2 * len(labels), 2.4)))
     names = list(map(plain, labels))
+    values = np.array([0 * mean, mean, low, high])
+    edge = 1.5 * np.abs(values[np.isfinite(values)]).max(initial=0) or 1  # for an open end
+    _, mean, low, high = np.clip(values, -edge, edge)
     panel.barh(range(len(labels)), mean, xerr=[mean - low, high - mean], tick_label=names)
     panel.set(xlabel=plain(title), ylim=(len(labels) - 0.4, -0.6))
     return panel

@@ -1,6 +1,6 @@
 """Checks of a fitted model against its runs, gathered into Diagnostics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,126 +9,117 @@ import numpy as np
 from .._arrays.columns import Columns
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of
+from .._emulators.bounds import breaches
+from .._emulators.data import Data
+from .._emulators.repeats import copied_rows
 from .._measures.sobol import sobol_scores
-from .._models.bounds import breaches
-from .._models.data import Data
-from .._models.model import Model
-from .._models.repeats import copied_rows
 from .._threads import one_thread
 from .._types import Array
-from .diagnostics import Diagnostics, LevelUse, OutputDiagnostics
+from .diagnostics import Concern, Diagnostics, LevelUse, as_concern
+from .findings import find_outputs, typical_theta
 from .tails import has_heavy_tails
+from .view import View
 
 _FEWEST_TRUE = 6  # a mean, a weight on a cheaper level, and four runs to check them
 
 
 @one_thread()
 def diagnose(
-    model: Model, theta: Layout, concerns: list[str], notes: list[str], options: bool = False
+    view: View, concerns: Sequence[str] = (), notes: Sequence[str] = (), options: bool = False
 ) -> Diagnostics:
     """Where the outputs are the `options` of a decision, a constant one is a comparator."""
-    outputs, doubts = _of_the_outputs(model, theta, options)
-    runs = len(model.table)
-    concerns = [*concerns, *_of_the_runs(model, theta), *doubts]
-    if model.importance and (concern := model.importance.concern(model.importance.span)):
+    fit = view.answering
+    concerns = [*concerns, *_of_the_runs(view)]
+    if (rows := view.whole.rows) and (concern := rows.importance.concern(rows.importance.span)):
         concerns.append(concern)
-    if model.inflation > 1:
-        raised = f"variances are raised {model.inflation:.1f}-fold"
+    if fit.inflation > 1:
+        raised = f"variances are raised {fit.inflation:.1f}-fold"
         notes = [*notes, f"Neighbouring rows are correlated, so {raised}."]
-    form = model.surrogates[0][1].form if model.surrogates else "dense"
-    found = Diagnostics(model.method, form, runs, outputs, tuple(concerns), tuple(notes))
-    return replace(found, levels=_levels(model.table), _doubts=doubts)
+    general = Diagnostics(
+        fit.method,
+        fit.form,
+        len(fit.table),
+        {},
+        tuple(concerns),
+        tuple(notes),
+        levels=_levels(fit.table),
+        _theta=view.theta.names,
+    )
+    return diagnose_entry(general, view, options)
 
 
 def _levels(runs: Data) -> dict[Any, LevelUse] | None:
-    if not (ladder := runs.measure.ladder):
+    if not (fidelity := runs.measure.fidelity):
         return None
-    names = dict(runs.measure.layout.labels)[ladder.column]
-    counts = ladder.counts(runs.x)
-    return dict(
-        zip(names, map(LevelUse, counts.tolist(), (counts * ladder.costs).tolist()), strict=True)
+    names = dict(runs.measure.layout.labels)[fidelity.column]
+    counts = fidelity.counts(runs.x)
+    uses = map(LevelUse, counts.tolist(), (counts * fidelity.costs).tolist())
+    return dict(zip(names, uses, strict=True))
+
+
+@one_thread()
+def diagnose_entry(whole: Diagnostics, view: View, options: bool = False) -> Diagnostics:
+    """Those of the view's outputs, without the concerns about any others."""
+    general = [concern for concern in whole.concerns if as_concern(concern).about != "output"]
+    theta = typical_theta(view.expectation.range)
+    value = view.expectation.predict(theta)
+    return replace(
+        whole,
+        outputs=find_outputs(view, theta, value),
+        concerns=(*general, *_of_the_outputs(view, options)),
+        error_budget=value.budget(),
     )
 
 
-def diagnose_entry(whole: Diagnostics, model: Model, theta: Layout) -> Diagnostics:
-    """Those of a part of a model, without the concerns about its other outputs."""
-    outputs, doubts = _of_the_outputs(model, theta, options=False)
-    general = [concern for concern in whole.concerns if concern not in whole._doubts]
-    return replace(whole, outputs=outputs, concerns=(*general, *doubts), _doubts=doubts)
-
-
-def _of_the_outputs(
-    model: Model, theta: Layout, options: bool
-) -> tuple[dict[str, OutputDiagnostics], dict[str, bool]]:
-    names = model.outputs.names
-    varies = model.scale > 0
-    outputs, left_out = _findings(model, model.runs.measure.layout.names + theta.names)
+def _of_the_outputs(view: View, options: bool) -> list[Concern]:
+    fit = view.answering
+    terms = fit.terms.select(view.columns)
+    table = view.table
+    left_out = fit.left_out_errors()[:, view.columns]
+    varies = terms.scale > 0
     checked = varies.copy()
-    for basis in model.bases:  # the faint ends of a curve are always made of rare events
+    for basis in terms.bases:  # the faint ends of a curve are always made of rare events
         checked[basis.columns] = False
-        checked[basis.columns[model.scale[basis.columns].argmax()]] = True
-    found = [(c, _doubt(model, c, left_out[:, c]), True) for c in np.flatnonzero(checked).tolist()]
-    found += [(column, doubt, True) for column, doubt in _out_of_bounds(model)]
+        checked[basis.columns[terms.scale[basis.columns].argmax()]] = True
+    warnings = [
+        (column, _output_warning(view, table, column, left_out[:, column]), True)
+        for column in np.flatnonzero(checked).tolist()
+    ]
+    warnings += [(column, text, True) for column, text in _out_of_bounds(view, table.y)]
     if not (options and varies.any()):
         constant = ~varies
-        for _, _, columns in arrays_of(model.outputs):  # a curve may well start from a set value
-            in_curve = any(columns.start <= b.columns[0] < columns.stop for b in model.bases)
-            if (in_curve or model.outputs.nested) and varies[columns].any():
+        for _, _, columns in arrays_of(view.outputs):  # a curve may well start from a set value
+            in_curve = any(columns.start <= b.columns[0] < columns.stop for b in terms.bases)
+            if (in_curve or view.outputs.nested) and varies[columns].any():
                 constant[columns] = False
         # Beside outputs that vary, more runs are not owed to one that does not.
-        idle = np.flatnonzero(constant).tolist()
-        found += [(column, _doubt(model, column, None), not varies.any()) for column in idle]
-    worded = [
-        (doubt.format(f"output {names[column]!r}" if len(names) > 1 else "f"), pressing)
-        for column, doubt, pressing in found
-        if doubt
+        text = (
+            f"All {len(table)} runs of {{}} gave the same value, so the interval has no width. "
+            f"That is right for a constant, but an event as likely as 3 in {len(table)} could "
+            "have been missed."
+        )
+        warnings += [
+            (column, text, not varies.any()) for column in np.flatnonzero(constant).tolist()
+        ]
+    names = view.outputs.names
+    concerns = [
+        Concern.of(text.format(f"output {names[j]!r}" if names[1:] else "f"), "output", pressing)
+        for j, text, pressing in warnings
+        if text
     ]
-    if more := worded[3:]:
-        worded[3:] = [(f"So do {len(more)} more outputs.", more[0][1])]
-    return outputs, dict(worded)
+    if more := concerns[3:]:
+        concerns[3:] = [Concern.of(f"So do {len(more)} more outputs.", "output", more[0].pressing)]
+    return concerns
 
 
-def _findings(model: Model, inputs: tuple[str, ...]) -> tuple[dict[str, OutputDiagnostics], Array]:
-    """For each output, and its standardised left-out errors."""
-    count = model.outputs.dim
-    summaries = [(columns, surrogate.summary()) for columns, surrogate in model.surrogates]
-    rows = max((len(found.residuals) for _, found in summaries), default=1)
-    named = max((len(found.relevance) for _, found in summaries), default=0)
-    left_out = np.zeros((rows, count))
-    relevance = np.zeros((named, count))
-    noise = np.zeros(count)
-    models = np.full(count, "a constant", object)
-    for columns, found in summaries:
-        left_out[:, columns] = found.residuals
-        relevance[:, columns] = found.relevance
-        noise[columns] = found.noise
-        models[columns] = found.model
-    squares = np.mean(model.expand(left_out) ** 2, axis=0)
-    for basis in model.bases:
-        size = len(basis.slots) - 1
-        first = models[basis.slots[0]]
-        models[basis.columns] = f"a basis of {size} term(s), of which the first has {first}"
-        squares[basis.columns] += basis.loadings[-1] ** 2
-    shares = np.minimum(model.expand(relevance, 2), 1).T.tolist()
-    sizes = model.scale * np.sqrt([model.expand(noise, 2), squares])
-    figures = np.vstack([sizes, 1 - squares]).T.tolist()
-    inputs = inputs[len(inputs) - named :]
-    each = zip(model.outputs.names, models, shares, figures, model.scale, strict=True)
-    return {
-        name: OutputDiagnostics(text, dict(zip(inputs, own, strict=True)) if scale else {}, *rest)
-        for name, text, own, rest, scale in each
-    }, left_out
-
-
-def _out_of_bounds(model: Model) -> Iterator[tuple[int, str]]:
-    y = model.table.y
-    (low, high) = model.stated_bounds
-    for j in breaches(model.stated_bounds, y, model.outputs):
+def _out_of_bounds(view: View, y: Array) -> Iterator[tuple[int, str]]:
+    limits = view.fit.stated_bounds[:, view.columns]
+    for j in breaches(limits, y, view.outputs):
         yield (
             j,
             f"The results of {{}} span {y[:, j].min():.6g} to {y[:, j].max():.6g}, which leaves "
-            f"its bounds, {low[j]:.6g} to {high[j]:.6g}. A bound that runs break is not used. "
-            "Check f, or give other bounds, or bounds=None.",
+            f"its bounds, {limits[0, j]:.6g} to {limits[1, j]:.6g}. A bound that runs break is "
+            "not used. Check f, or give other bounds, or bounds=None.",
         )
 
 
@@ -142,9 +133,10 @@ def with_advice_on_noise(diagnostics: Diagnostics) -> Diagnostics:
     return replace(diagnostics, notes=(*diagnostics.notes, advice))
 
 
-def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:
-    runs = model.runs
-    count = len(model.table)
+def _of_the_runs(view: View) -> Iterator[str]:
+    runs = view.fit.runs
+    theta = view.fit.family.theta
+    count = len(view.fit.table)
     free = int(runs.measure.free.sum())
     inputs = free + theta.dim - len(theta.constants)
     if count < (needed := max(8, 2 * (inputs + 1))):
@@ -157,13 +149,13 @@ def _of_the_runs(model: Model, theta: Layout) -> Iterator[str]:
             f"The runs repeat only {rows} distinct draws of x, too few to check a model of {free} "
             f"input(s), so the interval may be too narrow. Use at least {needed}."
         )
-    elif runs.measure.ladder and runs.measure.ladder.counts(runs.x)[-1] < _FEWEST_TRUE:
+    elif runs.measure.fidelity and runs.measure.fidelity.counts(runs.x)[-1] < _FEWEST_TRUE:
         yield (
             f"Fewer than {_FEWEST_TRUE} runs are at the last level, too few to check how it "
             "differs from the others. Add runs."
         )
     elif runs.x.size:
-        yield from list(_unexplored(model.table, theta))[:3]
+        yield from list(_unexplored(view.table, theta))[:3]
     if (copies := copied_rows(runs)) > 0.1 * len(runs):
         yield (
             f"{copies:,} rows are exact copies of others. They count as new evidence, so the "
@@ -185,6 +177,7 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
     unseen = np.maximum((draws < runs.x.min(axis=0)).mean(0), (draws > runs.x.max(axis=0)).mean(0))
     inside = ((runs.x >= draws.min(axis=0)) & (runs.x <= draws.max(axis=0))).mean(axis=0)
     far = measure.values(1.3 * scores, runs.at[rows])
+    held = np.ptp(draws, axis=0) == 0
     dwarfed = np.ptp(far, axis=0) > 1e4 * np.ptp(runs.x, axis=0)  # a rare value may hold the mean
     opaque = measure.hidden | (np.array(measure.levels) > np.array(measure.layout.levels))  # seeds
     # Random draws leave this much beyond their last one time in 100,000.
@@ -196,7 +189,9 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
                 f"{in_runs[theta.dim + j]} In x_dist it varies freely, and the runs cannot show "
                 "what that does. Add runs that vary it."
             )
-        elif not opaque[j] and (unseen[j] > allowed or inside[j] < 0.02 or dwarfed[j]):
+        elif not opaque[j] and (
+            unseen[j] > allowed or (inside[j] < 0.02 and not held[j]) or dwarfed[j]
+        ):
             yield (
                 f"The runs span {runs.x[:, j].min():.3g} to {runs.x[:, j].max():.3g} in {name!r}, "
                 f"and x_dist reaches {far[:, j].min():.3g} to {far[:, j].max():.3g}. "
@@ -204,18 +199,12 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
             )
 
 
-def _doubt(model: Model, column: int, left_out: Array | None) -> str | None:
+def _output_warning(view: View, table: Data, column: int, left_out: Array) -> str | None:
     """What is wrong with one output, with a slot for its name."""
-    y = model.table.y[:, column]
-    runs = len(model.table)
-    if left_out is None:
-        return (
-            f"All {runs} runs of {{}} gave the same value, so the interval has no width. That is "
-            f"right for a constant, but an event as likely as 3 in {runs} could have been missed."
-        )
-    if runs < 16 or model.exhaustive:
+    if len(table) < 16 or (view.fit.exhaustive and not view.substituted):
         return None
-    offsets = np.abs(y - np.median(y)) / model.scale[column]
+    y = table.y[:, column]
+    offsets = np.abs(y - np.median(y)) / view.fit.terms.scale[view.columns[column]]
     if (differ := np.count_nonzero(offsets)) < 4:
         return (
             f"Only {differ} run(s) of {{}} differ from the rest, too few to locate so rare an "
@@ -228,7 +217,7 @@ def _doubt(model: Model, column: int, left_out: Array | None) -> str | None:
             "run is right, the tails are heavy, the mean may not exist, and the interval may be "
             "too narrow. Check the run, and add more."
         )
-    if has_heavy_tails(model, column, left_out):
+    if has_heavy_tails(view, table, column, left_out):
         return (
             "The largest values of {} grow as fast as they become rare, so the mean may not "
             "exist, and the interval may be too narrow. Bound f, or use lighter tails."

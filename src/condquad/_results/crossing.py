@@ -1,53 +1,60 @@
-"""The θ at which I reaches a level."""
+"""The θ at which a function reaches a level."""
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import optimize
 
 from .._errors import NoAnswerError
+from .._quadrature.random_function import RandomFunction
 from .._text import printable
-from .._types import Array
-from .answer import DRAWS, Answer, joint_draws
+from .._types import Array, Mask
+from .._uncertainty.intervals import std_of_draws
+from .answer import Answer, located, opposite_pairs
 from .domain import Domain
-from .estimate import spread_of
-from .expectation import Expectation
-from .tape import note_draws
 
 _GRID = 257
 _CLOSER = 0.1 ** np.arange(3.0, 5.1, 0.5)  # of the range, for errors that the grid cannot resolve
 
 
 def find_crossing(
-    integral: Expectation, domain: Domain, point: Array, axis: int, column: int, level: float
+    function: RandomFunction, domain: Domain, point: Array, axis: int, level: float
 ) -> Answer:
-    """The first along `axis`, with the rest of θ as in `point`."""
-    name = printable(integral.family.theta.names[axis])
+    """The first along `axis`, for a single output, with the rest of θ as in `point`."""
+    name = printable(function.range.layout.names[axis])
     along = np.arange(len(point)) == axis
+    ends = domain.ends[:, axis]
 
     def place(unit: Array) -> Array:
         return np.where(along, domain.between_ends(np.outer(unit, along)), point)
 
     def excess(unit: Array | float) -> Array:
-        return integral.mean(place(np.atleast_1d(unit)))[:, column] - level
+        return function.mean(place(np.atleast_1d(unit)))[:, 0] - level
 
     grid = np.linspace(0, 1, _GRID)
     values = excess(grid)
-    roots = [
-        optimize.brentq(lambda at: excess(at)[0], grid[j], grid[j + 1], xtol=1e-14, disp=False)
-        if excess(grid[j])[0] * excess(grid[j + 1])[0] < 0  # rounding may differ in a batch
-        else grid[j + (abs(values[j + 1]) < abs(values[j]))]
-        for j in np.flatnonzero(np.diff(values > 0))[:8]
-    ]
-    root = roots[0] if roots else grid[np.abs(values).argmin()]
+    roots = _roots(excess, grid, values)
+    root = roots[0] if roots else grid[np.nanargmin(np.abs(values))]
     unit = np.unique(np.clip(np.r_[grid[::2], root - _CLOSER, root + _CLOSER], 0, 1))
-    mean, errors = joint_draws(integral, place(unit), column)
-    found = np.array([_nearest_root(unit, draw, root) for draw in mean - level + errors])
-    exists = np.isfinite(found)
-    ends = domain.ends[:, axis]
+    curve = function.predict(place(unit))[:, 0]
+    curve = curve[defined := np.isfinite(curve.mean)]
+    unit = unit[defined]
+    theta = place(np.array([root]))[0]
+
+    def crossings(errors: Array) -> tuple[Array, Mask]:
+        """A draw that never crosses counts as doing so where it comes nearest."""
+        draws = curve.mean - level + errors
+        nearest = np.array([_nearest_root(unit, draw, root) for draw in draws])
+        exists = np.isfinite(nearest)
+        return place(np.where(exists, nearest, unit[np.abs(draws).argmin(axis=1)])), exists
+
+    drawn, exists = crossings(opposite_pairs(curve))
     span = f"for {name} from {ends[0]:.6g} to {ends[1]:.6g}"
     if not roots and exists.mean() < 0.05:
         raise NoAnswerError(
-            f"I does not reach {level:.6g}: {span} it stays between {values.min() + level:.6g} and "
-            f"{values.max() + level:.6g}. Choose another level, or widen theta_dist."
+            f"I does not reach {level:.6g}: {span} it stays between "
+            f"{np.nanmin(values) + level:.6g} and {np.nanmax(values) + level:.6g}. Choose another "
+            "level, or widen theta_dist."
         )
     concerns = []
     if not roots or exists.mean() < 0.95:
@@ -61,16 +68,25 @@ def find_crossing(
             f"I crosses {level:.6g} more than once, at {name} = {listed}. The result is the "
             "first. Pass within=(low, high) for another."
         )
-    # A draw that never crosses counts as doing so where it comes nearest.
-    found = np.where(exists, found, unit[np.abs(mean - level + errors).argmin(axis=1)])
-    theta = place(np.array([root]))[0]
-    drawn = place(found)
     floor = 1e-13 * np.ptp(ends) + np.spacing(np.abs(ends).max())
-    std = np.hypot(spread_of(drawn - theta), floor * along)
-    entries = note_draws(
-        integral, place(unit), np.array([column]), errors[..., None], drawn, drawn[: DRAWS // 4]
-    )
-    return Answer(theta, std, entries, level, concerns)
+    std = np.hypot(std_of_draws(drawn - theta), floor * along)
+    value = located(curve, theta, std, lambda errors: crossings(errors)[0], drawn[:80])
+    return Answer(value, level, concerns)
+
+
+def _roots(excess: Callable[[float], Array], grid: Array, values: Array) -> list[float]:
+    """The first few. A ratio also changes sign at a pole, which is no root."""
+    roots = []
+    defined = np.isfinite(values[1:] + values[:-1])
+    for j in np.flatnonzero(np.diff(values > 0) & defined)[:8]:
+        low, high = grid[j : j + 2]
+        if excess(low)[0] * excess(high)[0] >= 0:  # rounding may differ in a batch
+            roots.append(high if abs(values[j + 1]) < abs(values[j]) else low)
+            continue
+        root = optimize.brentq(lambda at: excess(at)[0], low, high, xtol=1e-14, disp=False)
+        if abs(excess(root)[0]) <= np.abs(values[j : j + 2]).max():
+            roots.append(root)
+    return roots
 
 
 def _nearest_root(unit: Array, values: Array, near: float) -> float:

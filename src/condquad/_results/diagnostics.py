@@ -1,13 +1,25 @@
 """What a fit found, in plain words."""
 
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._errors import warn
 from .._text import printable
+from .._uncertainty.sources import Source
 
+_MORE_RUNS = "More runs would shrink it."
+# Each source in words, and what would shrink it.
+_SOURCES: dict[str, tuple[str, str]] = {
+    Source.MODEL: ("the model", _MORE_RUNS),
+    Source.DISAGREEMENT: ("the spread between models", _MORE_RUNS),
+    Source.NOISE: ("noise", _MORE_RUNS),
+    Source.ROWS: ("the rows sampled", "More rows would shrink it, and more runs of f would not."),
+    Source.INTEGRATION: ("integration and rounding", "More runs would not shrink it."),
+    Source.UNSEEN: ("what no run has seen", "Runs where there are none yet would shrink it."),
+    Source.GIVEN: ("the std that was given", "More runs would not shrink it."),
+}
 _NEGLIGIBLE = 1e-3  # a share of the variance that would print as 0.0%
 
 
@@ -20,13 +32,16 @@ class OutputDiagnostics:
     model : str
         The model that was chosen.
     relevance : mapping from str to float
-        For each input, the share of the runs' variance that shuffling it would disturb.
+        For each input of x, its share of the variance of f at a given θ. Then, for each parameter
+        of θ, its share of the variance of I. Noise, and the error of I, take the rest.
     noise : float
         The standard deviation of what the model treats as noise, in the units of f.
     left_out_error : float
         The root mean square error in predicting each run from the others.
     explained : float
         The share of the variance that those predictions explain.
+    skipped : mapping from str to str
+        Each kind of model that was not tried, and why.
     """
 
     model: str
@@ -34,18 +49,28 @@ class OutputDiagnostics:
     noise: float
     left_out_error: float
     explained: float
+    skipped: Mapping[str, str] = field(default_factory=dict)
 
-    def _lines(self, fitted: bool) -> list[str]:
-        ranked = sorted(self.relevance.items(), key=lambda item: -item[1])
-        matter = [f"{name} ({share:.1%})" for name, share in ranked if share >= _NEGLIGIBLE]
-        others = [name for name, share in ranked if share < _NEGLIGIBLE]
+    def _ranking(self, names: Sequence[str], kind: str, scope: str) -> list[str]:
+        shares = {name: self.relevance[name] for name in names if name in self.relevance}
+        ranked = sorted(shares, key=shares.__getitem__, reverse=True)
+        matter = [f"{name} ({shares[name]:.1%})" for name in ranked if shares[name] >= _NEGLIGIBLE]
+        others = [name for name in ranked if shares[name] < _NEGLIGIBLE]
+        lines = [f"{kind} that matter{scope}: {', '.join(matter)}."] if matter else []
+        if others:
+            lines.append(f"{kind} with little or no effect{scope}: {', '.join(others)}.")
+        return lines
+
+    def _lines(self, theta: Sequence[str], fitted: bool) -> list[str]:
         lines = [f"Model: {self.model}."]
+        if self.skipped:
+            untried = "; ".join(f"{name}, since {why}" for name, why in self.skipped.items())
+            lines.append(f"Not tried: {untried}.")
+        inputs = [name for name in self.relevance if name not in theta]
+        lines += self._ranking(inputs, "Inputs", " at a given θ" if theta else "")
+        lines += self._ranking(theta, "Parameters", " on average")
         if not fitted:
             return lines
-        if matter:
-            lines.append(f"Inputs that matter: {', '.join(matter)}.")
-        if others:
-            lines.append(f"Inputs with little or no effect of their own: {', '.join(others)}.")
         if self.noise > 0.3 * self.left_out_error:
             lines.append(f"Noise, or detail too fine to resolve: {self.noise:.2g} a run.")
         else:
@@ -55,6 +80,26 @@ class OutputDiagnostics:
             f"{max(self.explained, 0):.2%} of the variance."
         )
         return lines
+
+
+class Concern(str):
+    """The text of a check that failed, and what it is about."""
+
+    about: Literal["runs", "output", "distribution"] = "distribution"
+    pressing = True  # whether more runs may clear it, so that a study with `tol` should go on
+
+    @classmethod
+    def of(
+        cls, text: str, about: Literal["runs", "output", "distribution"], pressing: bool = True
+    ) -> "Concern":
+        concern = cls(text)
+        concern.about = about
+        concern.pressing = pressing
+        return concern
+
+
+def as_concern(text: str) -> Concern:
+    return text if isinstance(text, Concern) else Concern(text)
 
 
 class LevelUse(NamedTuple):
@@ -84,6 +129,10 @@ class Diagnostics:
         Whether `tol` was met within the budget; None if none was set.
     levels : mapping or None
         With a `Fidelity`, the `runs` at each level and their `cost`.
+    error_budget : mapping from str to float
+        Each source's share of the variance of the error, largest first: "model", "disagreement"
+        between models, "noise", the "rows" of a sample, "integration", what is "unseen" by any
+        run, and a std that was "given". A posterior's is averaged over θ.
     """
 
     method: str
@@ -94,8 +143,8 @@ class Diagnostics:
     notes: tuple[str, ...] = ()
     tol_reached: bool | None = None
     levels: Mapping[Any, LevelUse] | None = field(default=None, kw_only=True)
-    # The concerns that are about single outputs, and whether each should keep a study going.
-    _doubts: Mapping[str, bool] = field(default_factory=dict, kw_only=True)
+    error_budget: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    _theta: tuple[str, ...] = field(default=(), kw_only=True)  # the names of its parameters
 
     @property
     def trustworthy(self) -> bool:
@@ -126,17 +175,13 @@ class Diagnostics:
         for level, use in (self.levels or {}).items():
             lines.append(f"Level {level!r}: {use.runs:,} runs, at a cost of {use.cost:,.6g}.")
         for name in (shown := self._shown()):
-            output = self.outputs[name]
+            findings = self.outputs[name]._lines(self._theta, self.method != "reweighting")
             if len(self.outputs) > 1:
-                lines += [
-                    f"Output {name}:",
-                    *(f"  {line}" for line in output._lines(self.method != "reweighting")),
-                ]
-            else:
-                lines += output._lines(self.method != "reweighting")
+                findings = [f"Output {name}:", *(f"  {line}" for line in findings)]
+            lines += findings
         if len(self.outputs) > len(shown):
             lines.append(f"{len(self.outputs) - len(shown):,} more outputs are in .outputs.")
-        lines += self.notes
+        lines += [*_describe_budget(self.error_budget), *self.notes]
         if self.trustworthy:
             lines.append("Verdict: every check passed. The checks see only what the runs show.")
         else:
@@ -145,3 +190,25 @@ class Diagnostics:
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def _describe_budget(budget: Mapping[str, float]) -> list[str]:
+    if not budget:
+        return []
+    shares = [
+        f"{_SOURCES[name][0]} {share:.0%}" for name, share in budget.items() if share >= 0.005
+    ]
+    remedies: dict[str, float] = {}
+    for name, share in budget.items():
+        remedies[_SOURCES[name][1]] = remedies.get(_SOURCES[name][1], 0) + share
+    return [f"Error budget: {', '.join(shares)}. {max(remedies, key=remedies.__getitem__)}"]
+
+
+def merged_diagnostics(each: Sequence[Diagnostics | None]) -> Diagnostics | None:
+    """The first one's model, with the concerns and the notes of all."""
+    known = [diagnostics for diagnostics in each if diagnostics]
+    if not known:
+        return None
+    concerns = dict.fromkeys(concern for diagnostics in known for concern in diagnostics.concerns)
+    notes = dict.fromkeys(note for diagnostics in known for note in diagnostics.notes)
+    return replace(known[0], concerns=tuple(concerns), notes=tuple(notes))

@@ -6,8 +6,8 @@ from scipy import special
 from .._kernels.warp import apply_warps
 from .._measures.block import MAX_SCORE
 from .._measures.measure import Measure
+from .._quadrature.theta_range import ThetaRange
 from .._types import Array
-from .expectation import Expectation
 
 _LISTED = 4096  # discrete values that are searched one by one
 
@@ -15,13 +15,13 @@ _LISTED = 4096  # discrete values that are searched one by one
 class Domain:
     """A support that runs on far beyond the runs ends where they do."""
 
-    def __init__(self, integral: Expectation, measure: Measure | None) -> None:
-        seen = integral.seen
-        layout = integral.family.theta
+    def __init__(self, within: ThetaRange, measure: Measure | None) -> None:
+        seen = within.seen
+        layout = within.layout
         if not layout.dim:
             raise TypeError("This fit has no θ to ask about. Call posterior() for its integral.")
         self._measure = measure
-        self.warps = integral.scales
+        self.warps = within.scales
         self._levels = layout.levels
         self.ends = np.array([seen.min(axis=0), seen.max(axis=0)])
         self.labelled = np.array(layout.levels) > 0
@@ -31,6 +31,8 @@ class Domain:
         self.continuous = measure.free & ~measure.by_value
         support = measure.values(np.outer([-MAX_SCORE, MAX_SCORE], np.ones(layout.dim)))
         near = np.abs(support - self.ends) <= 0.25 * np.ptp(self.ends, axis=0)
+        near |= (support > self.ends[0]) & (support < self.ends[1]) & ~measure.by_value
+        near |= ~measure.free
         for block, columns in measure.parts():
             near[:, columns] |= block.is_box
         self.ends = np.where(near & ~measure.correlated, support, self.ends)

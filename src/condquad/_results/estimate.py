@@ -1,165 +1,211 @@
 """A number, or an array of them, with its uncertainty."""
 
-import math
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs, find_entry, shape_of
 from .._plots.mark import Mark
 from .._text import printable
-from .diagnostics import Diagnostics
+from .._types import Mask
+from .._uncertainty.arithmetic import apply
+from .._uncertainty.intervals import half_width
+from .._uncertainty.sources import Source
+from .._uncertainty.uncertain import Uncertain
+from .diagnostics import Diagnostics, merged_diagnostics
 from .labels import SUMMARIES, Labels, index_labels, output_labels
+from .operators import Operators, check_names, read_constant
+from .printing import MOST_PRINTED, as_table, as_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Errors are Student-t with this many degrees of freedom, since their scale is itself estimated.
-TAIL_DOF = 5
-# Entries on a line, and rows of a table.
-_MOST_PRINTED = 12
-_MOST_ROWS = 60
 
+@dataclass(frozen=True)
+class Presentation:
+    """How an estimate is shown. None of it changes a number."""
 
-def root_mean_square(rows: Any) -> Any:
-    """Along the first axis, at any scale."""
-    return np.hypot.reduce(rows, axis=0) / np.sqrt(len(rows))
+    labels: Labels | None = None
+    outputs: Layout | None = None  # a dict's, on the last axis
+    choices: Any = None  # in the shape of the mean: an optimum's label, or None for a number
+    mark: Mark | None = None
+    title: str = "Estimate"
 
-
-def spread_of(deviations: Any) -> Any:
-    """A std for draws of an error, on the first axis, whose interval holds 95% of them."""
-    tail = np.quantile(np.abs(deviations), 0.95, axis=0) / half_width(0.95)
-    return np.maximum(root_mean_square(deviations), tail)
-
-
-def half_width(level: float) -> float:
-    """Half the width of a central interval, in standard deviations."""
-    if np.ndim(level) or not 0 < level < 1:
-        raise ValueError(f"level is {level!r}. Give a probability between 0 and 1, such as 0.95.")
-    return float(special.stdtrit(TAIL_DOF, (1 + level) / 2) * math.sqrt(1 - 2 / TAIL_DOF))
+    @property
+    def is_label(self) -> Mask:
+        return np.reshape([each is not None for each in self.choices.flat], self.choices.shape)
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """An estimate with its uncertainty. Made by condquad's functions, not by users.
+class Estimate(Operators):
+    """An estimate with its uncertainty.
 
     Attributes
     ----------
     mean, std : float or array
         The estimate, and the standard deviation of its error. Where an optimum's θ is a label,
-        they are that label and the chance that another is better.
+        they are that label and NaN.
     names : tuple of str or None
         What the last axis holds, where its entries have names. ``estimate[name]`` picks one,
         or a whole array of a dict in its own shape.
     diagnostics : Diagnostics or None
-        The model behind the estimate and whether to trust it, where a model was fitted.
+        The model behind the estimate, whether to trust it, and where its error comes from.
+
+    Notes
+    -----
+    Arithmetic and NumPy's elementwise functions give an `Estimate`. Estimates from the same runs
+    keep their correlation. ``Estimate(mean, std)`` makes one whose errors are independent of all
+    others. An interval may then be skewed, and that of a ratio is open where its denominator may
+    be 0.
+
+    References
+    ----------
+    Fieller, "Some problems in interval estimation", JRSS B 16 (1954).
     """
 
     mean: Any
     std: Any
     names: tuple[str, ...] | None = None
     diagnostics: Diagnostics | None = None
-    _range: tuple[Any, ...] | None = field(default=None, kw_only=True)
-    _labels: Labels | None = field(default=None, kw_only=True)
-    _outputs: Layout | None = field(default=None, kw_only=True)  # a dict's, on the last axis
-    _entries: Any = field(default=None, kw_only=True)  # their numbers on a goal's tape
-    _nominal: Any = field(default=None, kw_only=True)  # which entries are labels, if any is
-    _mark: Mark | None = field(default=None, kw_only=True)
-    _title: str = field(default="Estimate", kw_only=True)
+    _shown: Presentation = field(default=Presentation(), init=False)
+    _form: Uncertain | None = field(default=None, init=False)
+    _key: int = field(default_factory=lambda: uuid.uuid4().int, init=False)
 
     def __post_init__(self) -> None:
         for name in ("mean", "std"):
             value = getattr(self, name)
-            if (
-                isinstance(value, np.ndarray | np.generic)
-                and value.ndim == 0
-                and not (name == "mean" and self._nominal)
-            ):
-                object.__setattr__(self, name, float(value))
+            if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+                object.__setattr__(
+                    self, name, value.item() if value.dtype == object else float(value)
+                )
+
+    @classmethod
+    def _of(
+        cls,
+        value: Uncertain,
+        diagnostics: Diagnostics | None = None,
+        names: tuple[str, ...] | None = None,
+        shown: Presentation | None = None,
+    ) -> "Estimate":
+        shown = shown or Presentation()
+        mean, std = value.mean, value.std
+        if shown.choices is not None:
+            is_label = shown.is_label
+            mean = np.where(is_label, shown.choices, mean)
+            std = np.where(is_label, np.nan, std)
+        if diagnostics:
+            diagnostics = replace(diagnostics, error_budget=value.budget())
+        estimate = cls(mean, std, names, diagnostics)
+        object.__setattr__(estimate, "_form", value)
+        object.__setattr__(estimate, "_shown", shown)
+        return estimate
 
     @property
-    def _numbers(self) -> Any:
-        """The mean, with 0 for a label."""
-        if self._nominal is None:
-            return self.mean
-        return np.where(self._nominal, 0, np.array(self.mean, object)).astype(float)
+    def _value(self) -> Uncertain:
+        """For a label, its number, and as its std the chance that another is better."""
+        if self._form is not None:
+            return self._form
+        return Uncertain.independent(self.mean, self.std, self._key, Source.GIVEN)
+
+    def _detached(self) -> "Estimate":
+        return self._of(self._value.detached(), self.diagnostics, self.names, self._shown)
+
+    def _named(self, names: tuple[str, ...] | None) -> "Estimate":
+        return self._of(self._value, self.diagnostics, names, self._shown)
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """(low, high), which hold the true value with probability `level`."""
-        half = half_width(level) * self.std
-        low = self._numbers - half
-        high = self._numbers + half
-        if self._range is None:
-            return low, high
-        low = np.clip(low, *self._range)
-        high = np.clip(high, *self._range)
-        if self._nominal is not None:
-            labels = np.array(self.mean, object)
-            low, high = (np.where(self._nominal, labels, end)[()] for end in (low, high))
-            return low, high
+        """(low, high), which hold the true value with probability `level`. An open end is inf."""
+        if self._form is None:  # it may be traced, or on a device
+            half = half_width(level) * self.std
+            return self.mean - half, self.mean + half
+        low, high = self._form.interval(level)
+        if (choices := self._shown.choices) is not None:
+            is_label = self._shown.is_label
+            return np.where(is_label, choices, low)[()], np.where(is_label, choices, high)[()]
         return (low, high) if np.ndim(low) else (float(low), float(high))
+
+    def _apply(self, function: np.ufunc, operands: tuple[Any, ...]) -> Any:
+        estimates = [each for each in operands if isinstance(each, Estimate)]
+        if any(isinstance(each, Operators) and not isinstance(each, Estimate) for each in operands):
+            return NotImplemented
+        if any(each._shown.choices is not None for each in estimates):
+            raise TypeError("This estimate holds a label. Pick a parameter that is a number.")
+        check_names(each.names for each in estimates)
+        values = [x._value if isinstance(x, Estimate) else read_constant(x) for x in operands]
+        result = apply(function, values)
+        diagnostics = merged_diagnostics([each.diagnostics for each in estimates])
+        for like in estimates:
+            if np.shape(like.mean) == result.shape:
+                shown = Presentation(like._shown.labels, like._shown.outputs)
+                return self._of(result, diagnostics, like.names, shown)
+        return self._of(result, diagnostics)
 
     def __getitem__(self, key: Any) -> "Estimate":
         if isinstance(key, str):
             return self._entry(key)
         keeps_last_axis = np.ndim(self.mean) > 1 and isinstance(key, int | slice)
-        names, outputs = (self.names, self._outputs) if keeps_last_axis else (None, None)
-        return replace(self._each(lambda values: values[key]), names=names, _outputs=outputs)
+        if self._form is None and not isinstance(self.mean, np.ndarray | float):
+            return Estimate(self.mean[key], self.std[key], self.names if keeps_last_axis else None)
+        value, shown = self._part(lambda values: values[key])
+        if keeps_last_axis:
+            shown = replace(shown, outputs=self._shown.outputs)
+        return self._of(value, self.diagnostics, self.names if keeps_last_axis else None, shown)
 
     def _entry(self, name: str) -> "Estimate":
-        if name in (self.names or ()):
-            return self[..., (self.names or ()).index(name)]
-        if not (self._outputs and (found := find_entry(self._outputs, name))):
-            names = describe_outputs(self._outputs) if self._outputs else self.names
-            raise KeyError(f"There is no entry {name!r}. The names are {names}.")
-        (columns, layout) = found
-        lead = self.mean.shape[:-1]
-        entry = self._each(lambda values: values[..., columns].reshape(lead + shape_of(layout)))
-        others = output_labels(self._outputs)
-        kept = {key: own for key, own in (entry._labels or {}).items() if key not in others}
-        return replace(entry, _labels=kept | output_labels(layout))
+        names = self.names or ()
+        outputs = self._shown.outputs
+        if name in names:
+            return self[..., names.index(name)]
+        if not (outputs and (entry := find_entry(outputs, name))):
+            listed = describe_outputs(outputs) if outputs else self.names
+            raise KeyError(f"There is no entry {name!r}. The names are {listed}.")
+        columns, layout = entry
+        shape = self.mean.shape[:-1] + shape_of(layout)
+        value, shown = self._part(lambda values: values[..., columns].reshape(shape))
+        others = output_labels(outputs)
+        kept = {key: column for key, column in (shown.labels or {}).items() if key not in others}
+        shown = replace(shown, labels=kept | output_labels(layout))
+        return self._of(value, self.diagnostics, None, shown)
 
-    def _each(self, pick: Callable[[Any], Any]) -> "Estimate":
-        """The same part of the mean, and of everything that goes with it."""
+    def _part(self, pick: Callable[[Any], Any]) -> tuple[Uncertain, Presentation]:
+        """The same part of the value, and of everything that goes with it."""
 
         def spread(values: Any) -> Any:
             return pick(np.broadcast_to(values, np.shape(self.mean)))
 
-        limits = self._range and tuple(spread(end) if np.ndim(end) else end for end in self._range)
-        labels = self._labels and {name: spread(own) for name, own in self._labels.items()}
-        mean = pick(self.mean)
-        std = pick(self.std)
-        entries, nominal = (None if a is None else pick(a) for a in (self._entries, self._nominal))
-        if nominal is not None and not np.any(nominal):
-            mean = np.asarray(mean, float)
-            nominal = None
-        parts: Any = {"_range": limits, "_labels": labels, "_entries": entries, "_nominal": nominal}
-        return replace(self, mean=mean, std=std, names=None, _outputs=None, **parts)
+        shown = self._shown
+        labels = shown.labels and {name: spread(column) for name, column in shown.labels.items()}
+        choices = None if shown.choices is None else np.array(spread(shown.choices), object)
+        if choices is not None and all(each is None for each in choices.flat):
+            choices = None
+        part = replace(shown, labels=labels, outputs=None, choices=choices)
+        return self._value.rearranged(pick), part
 
     def _columns(self, level: float) -> Labels:
         """Labels, then summaries, each in the shape of the mean."""
         shape = np.shape(self.mean)
-        labels = self._labels
+        labels = self._shown.labels
         if labels is None:
             labels = index_labels(shape)
             if self.names:
-                labels = index_labels(shape[:-1]) | {"name": np.array(self.names, object)}
-                labels = {k: v if k == "name" else v[..., None] for k, v in labels.items()}
+                labels = {key: at[..., None] for key, at in index_labels(shape[:-1]).items()}
+                labels["name"] = np.array(self.names, object)
         summaries = zip(SUMMARIES, (self.mean, self.std, *self.interval(level)), strict=True)
-        return {name: np.broadcast_to(own, shape) for name, own in (*labels.items(), *summaries)}
+        columns = (*labels.items(), *summaries)
+        return {name: np.broadcast_to(column, shape) for name, column in columns}
 
     def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
         """A table with a row for each entry: its labels, then mean, std, low and high."""
         import pandas as pd
 
-        columns = {name: own.flatten() for name, own in self._columns(level).items()}
+        columns = {name: column.flatten() for name, column in self._columns(level).items()}
         frame = pd.DataFrame(columns).infer_objects()
-        ragged = [name for name, own in columns.items() if own.dtype == object and None in own]
+        ragged = [name for name, c in columns.items() if c.dtype == object and None in c]
         return frame.astype(dict.fromkeys(ragged, "Int64"))
 
     def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
@@ -169,78 +215,43 @@ class Estimate:
         """
         from .chart import chart
 
-        return chart(self._columns(level), ax, f"{self._title}, with {100 * level:g}% interval")
+        title = f"{self._shown.title}, with {100 * level:g}% interval"
+        return chart(self._columns(level), ax, title)
 
     def __float__(self) -> float:
         return float(self.mean)
 
     def __str__(self) -> str:
-        if self._nominal is not None:
-            each = zip(
-                np.array(self.mean, object).flat,
-                np.ravel(self.std),
-                np.ravel(self._nominal),
-                strict=True,
-            )
-            texts = [
-                f"{mean} ({1 - std:.0%} sure)" if label else _text(np.array(mean), std, None)
-                for mean, std, label in each
-            ]
-            named = zip(cycle(self.names or ()), texts)
-            return printable(", ".join([f"{name}: {text}" for name, text in named] or texts))
+        if self._shown.choices is not None:
+            return printable(self._with_labels())
         if not isinstance(self.mean, float | np.ndarray):  # it may be traced, or on a device
             return f"{self.mean} ± {self.std}"
-        if np.size(self.mean) > _MOST_PRINTED:
-            return _table(self._columns(0.95))
-        return printable(_text(np.asarray(self.mean), np.asarray(self.std), self.names))
+        if np.size(self.mean) > MOST_PRINTED:
+            return as_table(self._columns(0.95))
+        return printable(as_text(np.asarray(self.mean), np.asarray(self.std), self.names))
+
+    def _with_labels(self) -> str:
+        value = self._value
+        entries = zip(self._shown.choices.flat, value.mean.flat, value.std.flat, strict=True)
+        texts = [
+            as_text(mean, std, None) if label is None else f"{label} ({1 - std:.0%} sure)"
+            for label, mean, std in entries
+        ]
+        named = [f"{name}: {text}" for name, text in zip(cycle(self.names or ()), texts)]
+        return ", ".join(named or texts)
 
     def __format__(self, spec: str) -> str:
         return f"{self.mean:{spec}} ± {self.std:{spec}}" if spec else str(self)
 
     def __repr__(self) -> str:
-        return (
-            f"Estimate(\n{self}\n)" if np.size(self.mean) > _MOST_PRINTED else f"Estimate({self})"
-        )
+        is_table = np.size(self.mean) > MOST_PRINTED
+        return f"Estimate(\n{self}\n)" if is_table else f"Estimate({self})"
 
 
-def _text(mean: Any, std: Any, names: tuple[str, ...] | None) -> str:
-    if mean.ndim == 0:
-        return f"{rounded(float(mean), float(std))} ± {rounded(float(std), float(std))}"
-    labels = [f"{name}: " for name in names] if names and mean.ndim == 1 else [""] * len(mean)
-    entries = (labels[i] + _text(mean[i], std[i], names) for i in range(len(mean)))
-    return "[" + (", " if mean.ndim == 1 else ",\n ").join(entries) + "]"
-
-
-def _table(columns: Labels) -> str:
-    count = columns["mean"].size
-    labels = list(columns)[: -len(SUMMARIES)]
-
-    def cells(row: int) -> list[str]:
-        keys = (columns[name].flat[row] for name in labels)
-        std = float(columns["std"].flat[row])
-        texts = ["" if k is None else f"{k:.6g}" if isinstance(k, float) else str(k) for k in keys]
-        return texts + [rounded(float(columns[name].flat[row]), std) for name in SUMMARIES]
-
-    cut = count > _MOST_ROWS
-    rows = [[*labels, "mean", "std", "95% low", "95% high"]]
-    rows += map(cells, [*range(5), *range(count - 5, count)] if cut else range(count))
-    if cut:
-        rows.insert(6, ["..."] * len(columns))
-    rows = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
-    return f"{table}\n[{count:,} rows; .to_frame() has them all]" if cut else table
-
-
-def rounded(value: float, std: float) -> str:
-    """`value` to the place of the second significant digit of `std`."""
-    if not (std > 0 and math.isfinite(std) and math.isfinite(value)):
-        return f"{value:.15g}"
-    place = math.floor(math.log10(float(f"{std:.1e}"))) - 1
-    value = round(value, -place) + 0.0
-    leading = math.floor(math.log10(abs(value))) if value else place
-    if -5 < leading < 12:
-        return f"{value:.{max(-place, 0)}f}"
-    if not value:
-        return "0"
-    return f"{value:.{min(leading - place, 16)}e}"
+def by_output(
+    value: Uncertain, outputs: Layout, diagnostics: Diagnostics, labels: Labels | None
+) -> Estimate:
+    """An estimate whose last axes are those of these outputs."""
+    is_dict = outputs.form == "dict"
+    shown = Presentation(labels, outputs if is_dict else None)
+    return Estimate._of(value, diagnostics, outputs.names if is_dict else None, shown)

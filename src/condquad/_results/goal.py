@@ -1,22 +1,35 @@
-"""A user's goal: asking it, and linearising it for a design."""
+"""A user's goal: asking it, and reading its linear form for a design."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from .._errors import MUTED, NoAnswerError
+from .._quadrature.expectation import Expectation, Site
+from .._quadrature.fit import Fit
 from .._types import Array
+from .._uncertainty.paths import PATHS, root_mean_square, with_std
 from .estimate import Estimate
 from .posterior import Posterior
-from .tape import TAPE, Functional, Tape, regressed, thinned_columns
 
 Goal: TypeAlias = Callable[[Posterior], Estimate]
 
 _MOST_ENTRIES = 64  # of a goal that a design heeds, as for I itself
-_REPLAYS = 48
-_MOST_POINTS = 2048
+_MOST_POINTS = 448  # of one expectation, on which the goal is regressed
+_MOST_COLUMNS = 16  # outputs to regress on: those of a curve say little that these do not
+
+
+@dataclass(frozen=True)
+class Functional:
+    """r linear functions of the outputs of an expectation, at the points `theta`."""
+
+    expectation: Expectation
+    theta: Array  # (m, d)
+    weights: Array  # (r, m, k)
+    focus: Array  # points that the answers rest on, each as often as it matters
+    contrast: bool  # whether a shift that is common to every θ would cancel
 
 
 def check_goal(goal: object) -> None:
@@ -27,95 +40,127 @@ def check_goal(goal: object) -> None:
         )
 
 
-@contextmanager
-def _setting(variable: Any, value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
-
-
 def checked(goal: Goal) -> Goal:
     """The same goal, whose failures say that they are its own."""
 
     def answer(posterior: Posterior) -> Estimate:
         try:
-            found = goal(posterior)
+            estimate = goal(posterior)
         except NoAnswerError:
             raise
         except Exception as error:
             raise ValueError(
                 f"goal failed with {type(error).__name__}: {error} Mend it, and continue."
             ) from error
-        if not isinstance(found, Estimate):
+        if not isinstance(estimate, Estimate):
             raise TypeError(
-                f"goal returned a {type(found).__name__}. It must return an Estimate, such as "
+                f"goal returned a {type(estimate).__name__}. It must return an Estimate, such as "
                 "p(0.5), p.minimum().theta or p.outcome(0.5).std()."
             )
-        return found
+        if not any(site.expectation.key == posterior._fit.key for site in estimate._value.sites):
+            raise TypeError(
+                "goal returned an Estimate that does not come from its argument, so no run can be "
+                "aimed at it. Do not build one from numbers or from sample: use arithmetic on the "
+                "posterior's own estimates, as in lambda p: p(1) / p(0)."
+            )
+        return estimate
 
     return answer
 
 
 def ask_quietly(goal: Goal, posterior: Posterior) -> Estimate | None:
     """None if the runs so far give it no answer."""
+    token = MUTED.set(True)
     try:
-        with _setting(MUTED, True):
-            return goal(posterior)
+        return goal(posterior)
     except NoAnswerError:
         return None
-
-
-def sketch(goal: Goal, posterior: Posterior) -> tuple[Estimate | None, Tape]:
-    """A quick, quiet answer, and what was read for it."""
-    with _setting(TAPE, tape := Tape()):
-        return ask_quietly(goal, posterior), tape
+    finally:
+        MUTED.reset(token)
 
 
 def linearise(goal: Goal, posterior: Posterior) -> list[Functional]:
-    """Linear functions of I whose variances sum to about that of the goal."""
-    answer, tape = sketch(goal, posterior)
-    if answer is None or not tape.readings:
+    """Linear functions of I that err as the goal does, by regressing its paths on theirs."""
+    answer = ask_quietly(goal, posterior)
+    fit = posterior._fit
+    if answer is None or not (sites := _merged(answer._value.sites, fit)):
         return []
-    entries = answer._entries
-    if entries is None:  # it was put together by hand
-        if replayed := _by_replay(goal, posterior, tape):
-            return replayed
-        entries = np.concatenate([reading.entries for reading in tape.readings])
-    entries = np.unique(entries)
-    if len(entries) > _MOST_ENTRIES:
-        entries = np.random.default_rng(0).choice(entries, _MOST_ENTRIES, replace=False)
-    own = [(r, np.flatnonzero(np.isin(r.entries, entries))) for r in tape.readings]
-    return [reading.functional(rows) for reading, rows in own if len(rows)]
+    responses = _paths_of(answer, fit.key)
+    if not responses.any():
+        return []
+    sites = [_thinned(site, responses, fit.key) for site in sites]
+    errors = [_standard_paths(site, fit.key) for site in sites]
+    regressors = np.hstack([each.reshape(PATHS, -1) for each in errors])
+    slopes = np.linalg.lstsq(regressors, responses, 1e-7)[0].T
+    splits = np.cumsum([each[0].size for each in errors])[:-1]
+    parts = zip(sites, errors, np.hsplit(slopes, splits), strict=True)
+    return [_functional(site, paths, part, responses) for site, paths, part in parts]
 
 
-def _by_replay(goal: Goal, posterior: Posterior, tape: Tape) -> list[Functional]:
-    """Ask it again with draws of I in place of the mean, if it reads I only at set points."""
-    read: dict[object, tuple[Any, list[Array]]] = {}
-    for reading in tape.readings:
-        if reading.integral is None or reading.points is None:
-            return []
-        read.setdefault(reading.integral.key, (reading.integral, []))[1].append(reading.points)
-    sources = []
+def _paths_of(answer: Estimate, key: int) -> Array:
+    """(PATHS, r), at about unit size. Entries with different names may have different units."""
+    value = answer._value
+    entries = np.random.default_rng(0).permutation(value.mean.size)[:_MOST_ENTRIES]
+    chosen = value.rearranged(lambda values: values.ravel()[entries])
+    paths = chosen.paths().get(key, np.zeros((PATHS, len(entries))))
+    sizes = root_mean_square(paths)
+    names = (
+        entries % len(answer.names) if answer.names and not answer._shown.outputs else 0 * entries
+    )
+    units = np.array([sizes[names == name].max() for name in names])
+    return np.asarray(paths / np.where(units > 0, units, 1))
+
+
+def _merged(sites: Sequence[Site], fit: Fit) -> list[Site]:
+    """One for each expectation of this fit that was read."""
+    groups: dict[object, list[Site]] = {}
+    for site in sites:
+        if site.expectation.key == fit.key:
+            name = (id(site.expectation.targets), site.expectation.outputs.names)
+            groups.setdefault(name, []).append(site)
+    distinct = []
+    for group in groups.values():
+        theta = np.vstack([site.theta for site in group])
+        theta = np.unique(theta, axis=0) if theta.size else theta[:1]
+        focus = [site.focus for site in group if site.focus is not None]
+        expectation = group[0].expectation
+        columns = np.linspace(0, expectation.outputs.dim - 1, _MOST_COLUMNS).astype(np.intp)
+        thinned = expectation.select(np.unique(columns))
+        distinct.append(Site(thinned, theta, np.vstack(focus) if focus else None))
+    return distinct
+
+
+def _standard_paths(site: Site, key: int) -> Array:
+    """(PATHS, m, k), in units of each output's spread."""
+    scale = site.expectation.terms.scale
+    paths = site.expectation.predict(site.theta).paths()[key]
+    return np.asarray(paths / np.where(scale > 0, scale, 1))
+
+
+def _thinned(site: Site, responses: Array, key: int) -> Site:
+    """Points are kept with a chance that grows with how much their errors move with the goal's."""
+    if len(site.theta) <= _MOST_POINTS:
+        return site
     rng = np.random.default_rng(0)
-    for integral, points in read.values():
-        theta = np.unique(np.vstack(points), axis=0)
-        if len(theta) * integral.model.outputs.dim > _MOST_POINTS:
-            return []
-        draws = np.array(list(integral.errors(theta, _REPLAYS, rng, tails=False)[1]))
-        sources.append((integral, theta, draws))
-    answers = []
-    for j in range(_REPLAYS):
-        pairs = ((i.key, zip(theta, draws[j], strict=True)) for i, theta, draws in sources)
-        shifts = {(key, point.tobytes()): error for key, rows in pairs for point, error in rows}
-        with _setting(TAPE, Tape(shifts=shifts)):
-            if (answer := ask_quietly(goal, posterior)) is None:
-                return []
-        answers.append(np.ravel(answer._numbers)[:_MOST_ENTRIES])
-    if not np.isfinite(answers).all():
-        return []
-    return [
-        regressed(i, theta, own := thinned_columns(d.shape[2]), d[..., own], np.array(answers))
-        for i, theta, d in sources
-    ]
+    site = replace(site, theta=site.theta[rng.permutation(len(site.theta))[:8192]])
+    paths = _standard_paths(site, key)
+    unit = with_std(paths, np.ones(1))
+    affinity = (np.tensordot(responses, unit, (0, 0)) ** 2).sum(axis=(0, 2))
+    chance = affinity / affinity.sum() + 0.25 / len(affinity)
+    kept = rng.choice(len(chance), _MOST_POINTS, replace=False, p=chance / chance.sum())
+    return replace(site, theta=site.theta[kept])
+
+
+def _functional(site: Site, paths: Array, slopes: Array, responses: Array) -> Functional:
+    slopes = slopes.reshape(len(slopes), *paths.shape[1:])
+    sizes = root_mean_square(paths)
+    focus = site.focus
+    if focus is None:
+        pull = (np.hypot.reduce(slopes, axis=0) * sizes).sum(axis=1)
+        edges = np.cumsum((pull / (pull.max() or 1)) ** 2 + 1e-9)
+        focus = site.theta[np.searchsorted(edges, edges[-1] * np.arange(0.5, 64) / 64)]
+    common = np.abs(slopes.sum(axis=1)) @ sizes.min(axis=0)
+    contrast = bool(common.sum() < 0.3 * root_mean_square(responses).sum())
+    scale = site.expectation.terms.scale
+    weights = slopes / np.where(scale > 0, scale, 1)
+    return Functional(site.expectation, site.theta, weights, focus, contrast)

@@ -1,50 +1,71 @@
-"""dI/dθ, by differences of the posterior, whose errors are as correlated as the model says."""
+"""Contrasts between values of θ: differences, and gradients by finite differences."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.warp import apply_warps
+from .._quadrature.random_function import CHUNK, RandomFunction
 from .._types import Array, Indices
+from .._uncertainty.arithmetic import add
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain, concatenate, stack
 from .domain import Domain
-from .expectation import Expectation
-from .tape import note_linear
 
-_STEP = 2e-3  # of the range. A shorter one would magnify rounding in the covariance
+_STEP = 2e-3  # of the range. A shorter one would magnify rounding
 _OFFSETS = np.arange(-2.0, 3.0)
+
+
+def contrasts(function: RandomFunction, points: Array, weights: Array) -> Uncertain:
+    """Σ weights × the function, (q, k), for stencils (q, s, d) whose weights sum to zero."""
+    if not len(points):
+        return function.predict(points[:, 0])
+    step = max(min(2**16 // function.width, CHUNK) // points.shape[1], 1)
+    starts = range(0, len(points), step)
+    return concatenate(
+        [_contrasts(function, points[i:][:step], weights[i:][:step]) for i in starts]
+    )
+
+
+def _contrasts(function: RandomFunction, points: Array, weights: Array) -> Uncertain:
+    value = function.predict(np.vstack(list(points))).reshape((*weights.shape, -1))
+    paths = value.through(_sum(weights, value.mean), lambda paths: _sum(weights, paths))
+    moves = (points != points[:, :1]).any(axis=(1, 2))[:, None]
+    rounding = moves * np.einsum("qs,qsk->qk", np.abs(weights), np.spacing(np.abs(value.mean))) / 2
+    std = np.where(np.isinf(value.std).any(axis=1), np.inf, np.hypot(paths.std, rounding))
+    return replace(paths, std=std)
+
+
+def _sum(weights: Array, values: Array) -> Array:
+    """Over the stencil's axis, which is the last but one."""
+    return np.asarray(np.einsum("qs,...qsk->...qk", weights, values - values[..., :1, :]))
 
 
 def _stencils(domain: Domain, theta: Array, axis: int, step: float) -> tuple[Array, Array]:
     """Five points about each θ, moved inwards at an edge, and their weights for a slope."""
     warp = domain.warps[axis]
     at = theta[:, axis]
-    size = step * np.ptp(apply_warps(domain.warps, domain.ends)[:, axis]) * warp.invert(warp(at))[1]
-    below, above = (
-        np.maximum(room, 0) / size
-        for room in np.array([1, -1])[:, None] * (at - domain.ends[:, [axis]])
-    )
+    low, high = domain.ends[:, axis]
+    size = step * (warp(high) - warp(low)) * warp.invert(warp(at))[1]
+    below = np.maximum(at - low, 0) / size
+    above = np.maximum(high - at, 0) / size
     offsets = _OFFSETS + (np.maximum(2 - below, 0) - np.maximum(2 - above, 0))[:, None]
     points = np.repeat(theta[:, None], len(_OFFSETS), axis=1)
     points[..., axis] += size[:, None] * offsets
-    inside = (at >= domain.ends[0, axis]) & (at <= domain.ends[1, axis])
-    points[inside, :, axis] = np.clip(points[inside, :, axis], *domain.ends[:, axis])
+    inside = (at >= low) & (at <= high)
+    points[inside, :, axis] = np.clip(points[inside, :, axis], low, high)
     powers = offsets[:, None] ** np.arange(len(_OFFSETS))[:, None]
     return points, np.linalg.inv(powers)[..., 1] / size[:, None]
 
 
-def slopes(
-    integral: Expectation, domain: Domain, theta: Array, axes: Indices
-) -> tuple[Array, Array, Indices | None]:
-    """The mean, its std and its entries on a tape, each (m, k, axes)."""
-    means = []
-    stds = []
-    entries = []
+def slopes(function: RandomFunction, domain: Domain, theta: Array, axes: Indices) -> Uncertain:
+    """(m, k, axes)."""
+    each = []
     for axis in axes:
-        stencil = _stencils(domain, theta, axis, _STEP)
-        mean, std = integral.contrasts(*stencil)
+        slope = contrasts(function, *_stencils(domain, theta, axis, _STEP))
         # A longer step shows the error of differencing itself.
         points, weights = _stencils(domain, theta, axis, 1.7 * _STEP)
-        coarser = integral.contrasts(points, weights)[0]
-        means.append(mean)
-        stds.append(np.hypot(std, coarser - mean))
-        if (numbers := note_linear(integral, *stencil)) is not None:
-            entries.append(numbers)
-    return np.stack(means, -1), np.stack(stds, -1), np.stack(entries, -1) if entries else None
+        values = function.mean(points.reshape(-1, theta.shape[1]))
+        change = _sum(weights, values.reshape(*weights.shape, function.outputs.dim)) - slope.mean
+        key = key_of(function.key, "differencing", int(axis))
+        each.append(add(slope, Uncertain.linear(0 * change, change[None], key, Source.INTEGRATION)))
+    return stack(each).rearranged(lambda values: np.moveaxis(values, 0, -1))

@@ -9,59 +9,67 @@ from .._arguments import as_whole
 from .._arrays.layout import Layout, find_label
 from .._arrays.outputs import shape_of
 from .._arrays.reading import as_floats, read_points
+from .._quadrature.random_function import RandomFunction
 from .._types import Array
-from .answer import Answer, searched_columns, stacked
+from .._uncertainty.uncertain import stack
+from .answer import Answer, single_outputs
 from .crossing import find_crossing
 from .diagnostics import Diagnostics
 from .domain import Domain
-from .estimate import Estimate
-from .expectation import Expectation
+from .estimate import Estimate, Presentation
 from .optimum import MAX_PARAMETERS, Optimum, Search
 
 
-def _estimate(
-    integral: Expectation,
-    domain: Domain,
-    answers: list[Answer],
-    kind: str,
-    diagnostics: Diagnostics,
-) -> Estimate:
-    """What the parts of these answers share."""
-    places = np.array([answer.mean[: len(domain.labelled)] for answer in answers])
-    concerns = [*(c for answer in answers for c in answer.concerns), integral.far_outside(places)]
-    found = diagnostics._warned(concerns, (note for answer in answers for note in answer.notes))
-    mark = answers[0].mark(kind, domain, integral.model.outputs.names[0])
-    return Estimate(0.0, 0.0, None, found, _mark=None if answers[1:] else mark)
+def _checked(
+    function: RandomFunction, answers: list[Answer], diagnostics: Diagnostics
+) -> Diagnostics:
+    places = np.array([answer.value.mean[: function.range.layout.dim] for answer in answers])
+    concerns = [concern for answer in answers for concern in answer.concerns]
+    notes = [note for answer in answers for note in answer.notes]
+    return diagnostics._warned([*concerns, *function.concerns(places)], notes)
 
 
-def optimum(integral: Expectation, domain: Domain, sign: int, diagnostics: Diagnostics) -> Optimum:
+def _marked(
+    function: RandomFunction, domain: Domain, answers: list[Answer], kind: str
+) -> Presentation:
+    """A plot can show a single answer."""
+    mark = None if answers[1:] else answers[0].mark(kind, domain, function.outputs.names[0])
+    return Presentation(mark=mark)
+
+
+def optimum(
+    function: RandomFunction, domain: Domain, sign: int, diagnostics: Diagnostics
+) -> Optimum:
     kind = "minimum" if sign > 0 else "maximum"
-    layout = integral.family.theta
     if domain.continuous.sum() > MAX_PARAMETERS:
         raise ValueError(f"{kind} takes up to {MAX_PARAMETERS} continuous parameters. Fix some.")
-    outputs = integral.model.outputs
-    columns = searched_columns(integral, kind)
-    answers = [Search(integral, domain, column, sign).answer() for column in columns]
-    shared = _estimate(integral, domain, answers, kind, diagnostics)
+    answers = [Search(each, domain, sign).answer() for each in single_outputs(function, kind)]
+    diagnostics = _checked(function, answers, diagnostics)
+    shown = _marked(function, domain, answers, kind)
+    layout = function.range.layout
+    outputs = function.outputs
     shape = shape_of(outputs)
-    mean, std, entries = stacked(answers, -1, shape)
-    limits = tuple(integral.model.bounds.reshape(2, *shape))
     names = outputs.names if outputs.form == "dict" else None
-    value = replace(shared, mean=mean, std=std, names=names, _range=limits, _entries=entries)
-
-    mean, std, entries = stacked(answers, slice(-1), (*shape, layout.dim))
-    assert mean is not None
-    theta = replace(shared, mean=mean, std=std, names=layout.names, _entries=entries)
-    theta = replace(
-        theta, _range=(np.minimum(domain.ends[0], mean), np.maximum(domain.ends[1], mean))
+    both = stack([answer.value for answer in answers])
+    height = both[:, -1].within(*function.bounds).reshape(shape)
+    place = both[:, :-1].reshape((*shape, layout.dim))
+    place = place.within(
+        np.minimum(domain.ends[0], place.mean), np.maximum(domain.ends[1], place.mean)
     )
+    choices = None
     if layout.labels:
-        cells = np.array(list(map(layout.cells, mean.reshape(-1, layout.dim))), object)
-        nominal = np.broadcast_to(domain.labelled, mean.shape)
-        theta = replace(theta, mean=cells.reshape(mean.shape), _nominal=nominal)
+        cells = np.array(list(map(layout.cells, place.mean.reshape(-1, layout.dim))), object)
+        choices = np.where(domain.labelled, cells, None).reshape(place.shape)  # type: ignore[call-overload]
+    theta = Estimate._of(place, diagnostics, layout.names, replace(shown, choices=choices))
     if layout.form == "scalar":
-        theta = replace(theta[..., 0] if shape else theta[0], names=names)
-    return Optimum(theta, value)
+        theta = theta[..., 0]._named(names)
+    probability = np.reshape([answer.probability for answer in answers], shape)
+    return Optimum(
+        theta,
+        Estimate._of(height, diagnostics, names, shown),
+        probability if shape else float(probability),
+        _notes=tuple(dict.fromkeys(note for answer in answers for note in answer.notes)),
+    )
 
 
 def _read_axis(along: Any, domain: Domain, layout: Layout) -> int:
@@ -99,7 +107,7 @@ def _read_rest(at: Any, axis: int, layout: Layout) -> tuple[Array, bool]:
 
 
 def crossing(
-    integral: Expectation,
+    function: RandomFunction,
     domain: Domain,
     diagnostics: Diagnostics,
     level: Any,
@@ -107,8 +115,8 @@ def crossing(
     at: Any,
     within: Any,
 ) -> Estimate:
-    layout = integral.family.theta
-    outputs = integral.model.outputs
+    layout = function.range.layout
+    outputs = function.outputs
     levels = as_floats(level, "level")
     axis = _read_axis(along, domain, layout)
     if not levels.size or not np.isfinite(levels).all():
@@ -123,14 +131,16 @@ def crossing(
             )
         domain.ends[:, axis] = ends
     answers = [
-        find_crossing(integral, domain, point, axis, column, height)
+        find_crossing(output, domain, point, axis, height)
         for point in points
         for height in levels.flat
-        for column in searched_columns(integral, "crossing")
+        for output in single_outputs(function, "crossing")
     ]
     shape = (() if single else (len(points),)) + levels.shape + shape_of(outputs)
-    mean, std, entries = stacked(answers, axis, shape)
-    found = _estimate(integral, domain, answers, "crossing", diagnostics)
-    names = outputs.names if outputs.form == "dict" else None
-    limits = tuple(domain.ends[:, axis])
-    return replace(found, mean=mean, std=std, names=names, _range=limits, _entries=entries)
+    value = stack([answer.value[axis] for answer in answers]).reshape(shape)
+    return Estimate._of(
+        value.within(*domain.ends[:, axis]),
+        _checked(function, answers, diagnostics),
+        outputs.names if outputs.form == "dict" else None,
+        _marked(function, domain, answers, "crossing"),
+    )

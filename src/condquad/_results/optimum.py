@@ -1,20 +1,23 @@
 """The θ at which I is least or greatest."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
 
+from .._errors import NoAnswerError
 from .._kernels.warp import apply_warps
 from .._measures.sobol import sobol_scores
+from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array
-from .answer import DRAWS, Answer, joint_draws
+from .._uncertainty.intervals import std_of_draws
+from .answer import Answer, located, opposite_pairs
 from .domain import Domain
-from .estimate import Estimate, spread_of
-from .expectation import Expectation
-from .tape import note_draws
+from .estimate import Estimate
 
 MAX_PARAMETERS = 30  # a curvature costs the square of them
 _STARTS = 5
@@ -23,12 +26,12 @@ _ANCHORS = 200
 _FINE = 1e-4
 _WIDE = 4e-3
 _REACH = 0.25  # how far a quadratic model is followed, and how near two starts may be
-_RIVAL = 0.1  # the chance of being the best from which another optimum is named
+_NAMED = 0.1  # the chance of being the best from which another optimum is named
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Optimum:
-    """Made by `Posterior.minimum` and `Posterior.maximum`.
+    """Made by `minimum` and `maximum`.
 
     Attributes
     ----------
@@ -36,15 +39,17 @@ class Optimum:
         Where it lies, with a last axis for θ if there are several.
     value : Estimate
         I there.
+    probability : float or array
+        The chance that no other label, and no other local optimum, is better.
     """
 
     theta: Estimate
     value: Estimate
+    probability: Any = 1.0
+    _notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __str__(self) -> str:
-        notes = self.theta.diagnostics.notes if self.theta.diagnostics else ()
-        edges = "".join(f"\n{note}" for note in notes if note.startswith("The optimum"))
-        return f"{self.value} at {self.theta}{edges}"
+        return "\n".join([f"{self.value} at {self.theta}", *self._notes])
 
     def __repr__(self) -> str:
         return f"Optimum({self})"
@@ -53,21 +58,22 @@ class Optimum:
 class Search:
     """For the least of `sign` times one output. Points are those of the domain's unit cube."""
 
-    def __init__(self, integral: Expectation, domain: Domain, column: int, sign: int) -> None:
-        self._integral = integral
+    def __init__(self, function: RandomFunction, domain: Domain, sign: int) -> None:
+        self._function = function
         self._domain = domain
-        self._column = column
         self._sign = sign
-        self._only = Expectation(integral.model.only(np.array([column])), integral.family)
         self._steps = np.eye(len(domain.continuous))[domain.continuous]
 
     def _mean(self, unit: Array) -> Array:
-        return self._sign * self._only.mean(self._domain(unit))[:, self._column]
+        """Where a ratio is undefined, it is no optimum."""
+        values = self._sign * self._function.mean(self._domain(unit))[:, 0]
+        return np.where(np.isnan(values), np.inf, values)
 
     def _candidates(self) -> Array:
         """Well spread, with some on the edges, then the best of them changed in a few axes."""
         dim = len(self._domain.continuous)
         count = min(128 * 2**dim, 2048) if self._domain.continuous.all() else 4096
+        count = min(count, max(self._function.most_points // 8, 16 * 2**dim))
         unit = np.clip(1.1 * special.ndtr(sobol_scores(dim, 0, count, 0)) - 0.05, 0, 1)
         if dim > 2:
             best = unit[np.argsort(self._mean(unit))[:8]].repeat(count // 16, axis=0)
@@ -114,9 +120,9 @@ class Search:
         gaps = np.abs(a[:, None] - b) / (np.ptp(ends, axis=0) + 1e-300)
         return np.asarray(np.where(domain.labelled, gaps > 0, gaps).max(axis=2))
 
-    def _basins(self, unit: Array, values: Array, hopeful: Array) -> Array:
+    def _basins(self, unit: Array, values: Array, contending: Array) -> Array:
         """Distinct local optima, best first."""
-        order = np.argsort(values)[: max(hopeful.sum(), len(unit) // 10)]
+        order = np.argsort(values)[: max(contending.sum(), len(unit) // 10)]
         starts = list[Array]()
         while len(order) and len(starts) < _STARTS:
             starts.append(start := unit[order[0]])
@@ -140,78 +146,93 @@ class Search:
         inside = (point[free] > 0) & (point[free] < 1)  # an axis at its edge moves alone
         return np.where(np.outer(inside, inside) | np.eye(len(steps), dtype=bool), matrix, 0)
 
-    def _nearby(self, point: Array, errors: Array) -> tuple[Array, Array]:
-        """Each draw's own optimum and its value, by a Newton step from that of the mean."""
+    def _newton(self, point: Array) -> Callable[[Array], tuple[Array, Array]]:
+        """From errors across this optimum of the mean, each draw's own optimum and its value."""
         value, slope = self._slope(point)
         if not len(slope):
-            return np.tile(point, (DRAWS, 1)), value + errors[:, 0]
+            return lambda errors: (np.tile(point, (len(errors), 1)), value + errors[:, 0])
         gaps = self._across(point, _WIDE)[1]
-        slopes = slope + np.subtract(*np.split(errors[:, 1:], 2, axis=1)) / gaps
-        bends, axes = np.linalg.eigh(self._curvature(point))
-        bends = np.maximum(bends, np.abs(slopes @ axes) / _REACH) + 1e-300
-        moved = np.clip(point - (slopes @ axes / bends) @ axes.T @ self._steps, 0, 1)
-        steps = (moved - point) @ self._steps.T
-        gains = (slopes * steps + bends * (steps @ axes) ** 2 / 2).sum(axis=1)
-        return moved, value + errors[:, 0] + np.minimum(gains, 0)
+        curvatures, axes = np.linalg.eigh(self._curvature(point))
+
+        def step(errors: Array) -> tuple[Array, Array]:
+            slopes = slope + np.subtract(*np.split(errors[:, 1:], 2, axis=1)) / gaps
+            bends = np.maximum(curvatures, np.abs(slopes @ axes) / _REACH) + 1e-300
+            moved = np.clip(point - (slopes @ axes / bends) @ axes.T @ self._steps, 0, 1)
+            steps = (moved - point) @ self._steps.T
+            gains = (slopes * steps + bends * (steps @ axes) ** 2 / 2).sum(axis=1)
+            return moved, value + errors[:, 0] + np.minimum(gains, 0)
+
+        return step
+
+    def _contenders(self) -> tuple[Array, Array]:
+        """The local optima, and anywhere else that a draw might favour, the likeliest first."""
+        unit = self._candidates()
+        value = self._function.predict(self._domain(unit))[:, 0]
+        if not (defined := np.isfinite(value.mean) & np.isfinite(value.std)).any():
+            raise NoAnswerError(
+                "The interval is open at every θ, so there is no optimum. Add runs."
+            )
+        unit = unit[defined]
+        values = self._sign * value.mean[defined]
+        std = value.std[defined]
+        margins = (values - (values + 2 * std).min()) / (std + np.spacing(np.abs(values)))
+        others = unit[np.argsort(margins)[: (margins < 3).sum()]]
+        most = min(_ANCHORS, self._function.most_points // 32)
+        picks = np.unique(np.geomspace(1, len(others), most).astype(int) - 1)
+        return self._basins(unit, values, margins < 3), others[picks]
 
     def answer(self) -> Answer:
         domain = self._domain
-        unit = self._candidates()
         sign = self._sign
-        values, std = (each[:, self._column] for each in self._only.marginals(domain(unit)))
-        values = sign * values
-        margins = (values - (values + 2 * std).min()) / (std + np.spacing(np.abs(values)))
-        basins = self._basins(unit, values, margins < 3)
-        # Anywhere else that a draw might favour, the likeliest places first.
-        others = unit[np.argsort(margins)[: (margins < 3).sum()]]
-        others = others[np.unique(np.geomspace(1, len(others), _ANCHORS).astype(int) - 1)]
+        basins, others = self._contenders()
         anchors = np.vstack([*(self._across(point, _WIDE)[0] for point in basins), others])
-        mean, errors = joint_draws(self._integral, domain(anchors), self._column)
+        value = self._function.predict(domain(anchors))[:, 0]
         size = 1 + 2 * len(self._steps)
-        rows = np.arange(DRAWS)
-        far = sign * (mean + errors)[:, size * len(basins) :]
-        options = [
-            self._nearby(p, sign * errors[:, j * size :][:, :size]) for j, p in enumerate(basins)
-        ]
-        options.append((others[far.argmin(axis=1)], far.min(axis=1)))
-        places, heights = (np.array(each) for each in zip(*options, strict=True))
-        places = places[heights.argmin(axis=0), rows]
-        heights = sign * heights.min(axis=0)
-
-        best = np.r_[domain(basins[:1])[0], mean[0]]
-        drawn = np.c_[domain(places), heights]
+        newtons = [self._newton(point) for point in basins]
+        best = np.r_[domain(basins[:1])[0], value.mean[0]]
         labelled = np.r_[domain.labelled, False]
-        ranges = np.ptp(domain.ends, axis=0)
-        changes = np.where(labelled, drawn != best, drawn - best)
-        floor = np.r_[1e-12 * ranges * domain.continuous, np.spacing(abs(mean[0]))]
-        std = np.where(labelled, changes.mean(axis=0), np.hypot(spread_of(changes), floor))
-        # Each θ counts by its share of its range.
-        shares = changes / np.where(labelled, 1, np.r_[ranges + 1e-300, 1])
-        noted = (domain(anchors), np.array([self._column]), errors[..., None], shares)
-        entries = note_draws(self._integral, *noted, drawn[: DRAWS // 4, :-1])
-        return Answer(
-            best, std, entries, mean[0], self._rivals(basins, places), self._edges(basins[0])
-        )
 
-    def _rivals(self, basins: Array, places: Array) -> list[str]:
-        chances = np.bincount(self._distances(places, basins).argmin(axis=1)) / DRAWS
-        layout = self._integral.family.theta
+        def optima(errors: Array) -> tuple[Array, Array]:
+            """Each draw's, in the unit cube, and as θ with its value."""
+            errors = sign * errors
+            options = [step(errors[:, j * size :][:, :size]) for j, step in enumerate(newtons)]
+            far = (sign * value.mean + errors)[:, size * len(basins) :]
+            options.append((others[far.argmin(axis=1)], far.min(axis=1)))
+            places, heights = (np.array(each) for each in zip(*options, strict=True))
+            places = places[heights.argmin(axis=0), np.arange(len(errors))]
+            return places, np.c_[domain(places), sign * heights.min(axis=0)]
+
+        def changes(drawn: Array) -> Array:
+            return np.asarray(np.where(labelled, drawn != best, drawn - best))
+
+        places, drawn = optima(opposite_pairs(value))
+        ranges = np.ptp(domain.ends, axis=0)
+        floor = np.r_[1e-12 * ranges * domain.continuous, np.spacing(abs(best[-1]))]
+        moved = changes(drawn)
+        std = np.where(labelled, moved.mean(axis=0), np.hypot(std_of_draws(moved), floor))
+        result = located(value, best, std, lambda e: changes(optima(e)[1]), drawn[:80, :-1])
+        nearest = self._distances(places, basins).argmin(axis=1)
+        probability = float(np.mean((nearest == 0) & ~moved[:, labelled].any(axis=1)))
+        concerns = self._alternatives(basins, np.bincount(nearest) / len(nearest))
+        return Answer(result, best[-1], concerns, self._edges(basins[0]), probability)
+
+    def _alternatives(self, basins: Array, chances: Array) -> list[str]:
+        layout = self._function.range.layout
         theta = self._domain(basins)
         return [
             f"There is another optimum, near {layout.describe(theta[j], 4)}, with a chance of "
             f"{chances[j]:.0%} of being the best. The result is the likelier one, at "
             f"{layout.describe(theta[0], 4)}, and its interval is widened to reach the other."
-            for j in 1 + np.flatnonzero(chances[1:] >= _RIVAL)[:2]
+            for j in 1 + np.flatnonzero(chances[1:] >= _NAMED)[:2]
         ]
 
     def _edges(self, point: Array) -> list[str]:
         domain = self._domain
-        names = np.array(self._integral.family.theta.names)
         stepped = ~domain.continuous & ~domain.labelled & (np.ptp(domain.ends, axis=0) > 0)
         at_end = stepped & (domain(point[None]) == domain.ends).any(axis=0)
         if not (edge := at_end | (domain.continuous & (point % 1 == 0))).any():
             return []
-        listed = printable(", ".join(names[edge]))
+        listed = printable(", ".join(np.array(self._function.range.layout.names)[edge]))
         return [
             f"The optimum lies on the edge of the range of {listed}, and may improve beyond it."
         ]

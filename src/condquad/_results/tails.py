@@ -6,9 +6,9 @@ The test is the slope of log size against log rarity, which is 1 for a tail that
 import numpy as np
 from scipy import special, stats
 
-from .._measures.measure import Target
-from .._models.model import Model
+from .._emulators.data import Data
 from .._types import Array
+from .view import View
 
 # Slopes below 1, to allow for the estimates' error.
 _BY_INPUT = 0.85
@@ -19,13 +19,13 @@ _FAR = np.array([5.0, 6.0])  # normal scores, past which no power of a normal in
 _EVEN = special.ndtri((np.arange(256) + 0.5) / 256)
 
 
-def has_heavy_tails(model: Model, column: int, left_out: Array) -> bool:
-    runs = model.table
+def has_heavy_tails(view: View, runs: Data, column: int, left_out: Array) -> bool:
+    """`runs` are the view's table."""
     y = runs.y[:, column]
     if not runs.x.size:
         return bool(np.mean(left_out**2) > 0.5) and _by_rank(np.abs(y - np.median(y)))
-    if not model.stages and np.abs(left_out).max() < _EXACT:
-        return _by_model(model, column)
+    if not view.answering.stages and np.abs(left_out).max() < _EXACT:
+        return _by_model(view, runs, column)
     some = runs.shuffle[:2048]
     span = np.ptp(y)
     for scores in runs.scores.T:
@@ -44,9 +44,8 @@ def _by_rank(offsets: Array) -> bool:
     return bool(sizes[-1] >= 20 * np.quantile(sizes, 0.25) and (top[1:] - top[0]).mean() > _BY_RANK)
 
 
-def _by_model(model: Model, column: int) -> bool:
+def _by_model(view: View, runs: Data, column: int) -> bool:
     """Far out along each input, and beyond the largest run."""
-    runs = model.table
     y = runs.y[:, column]
     free = runs.measure.free
     largest = int(np.abs(y - np.median(y)).argmax())
@@ -54,10 +53,11 @@ def _by_model(model: Model, column: int) -> bool:
     through = runs.scores[largest] * free
     rays = np.vstack([axes, -axes, through / (np.linalg.norm(through) or 1)])
     scores = np.vstack([far * rays for far in _FAR]) + 0.1  # off the axes, where products vanish
-    rows = np.full(len(scores), largest)
-    measure = runs.measure.take(runs.at[rows])
-    points = Target(runs.theta[rows], measure, np.ones(len(free), bool), measure.values(scores))
-    values = model.only(np.array([column])).mean(points)[:, column]
+    target = view.whole.targets.target(runs.theta[[largest]])
+    points = target.nodes(np.zeros(len(scores), np.intp), scores[:, np.argsort(target.averaged[1])])
+    joint = view.fit.emulated
+    terms = joint.terms.select(view.columns[[column]])
+    values = terms.in_own_units(joint.terms_at(points, terms.used))[:, 0]
     near, far = np.abs(values - np.median(y)).reshape(2, -1)
     growth = np.exp(_BY_INPUT * np.ptp(special.log_ndtr(-_FAR)))
     return bool((far > growth * np.maximum(near, np.median(np.abs(y - np.median(y))))).any())

@@ -1,20 +1,18 @@
-"""A study's finished runs as a model and a posterior, with the search kept in its file."""
+"""A study's finished runs as a fit and a posterior, with the search kept in its file."""
 
 import hashlib
 import json
 from dataclasses import replace
 
-from .._arrays.layout import Layout
-from .._models.candidates import FitCache
-from .._models.data import Data
-from .._models.fitting import apply_margin, check_size, fit_model
-from .._models.model import Model
-from .._models.reweighted import with_sampling_error
-from .._results.checks import diagnose, with_advice_on_noise
-from .._results.expectation import Expectation
-from .._results.goal import Goal, checked, linearise, sketch
-from .._results.posterior import Posterior
-from .._results.tape import Functional
+from .._emulators.candidates import FitCache
+from .._emulators.data import Data
+from .._emulators.search_space import SearchSpace
+from .._quadrature.fit import Fit
+from .._quadrature.fitting import FitOptions, check_size, fit_runs
+from .._results.checks import with_advice_on_noise
+from .._results.diagnostics import Concern
+from .._results.goal import Functional, Goal, ask_quietly, checked, linearise
+from .._results.posterior import Posterior, posterior_of
 from .plan import Plan
 from .saved_options import SavedOptions
 from .stopping import Question
@@ -28,97 +26,100 @@ class Fits:
         self._plan = options.plan
         self._family = self._plan.problem.family
         self._theta_measure = self._plan.problem.theta_measure
-        self._fitted: tuple[int, Model] | None = None
+        self._latest: Fit | None = None
         self.notes: list[str] = []  # on how the runs were made
         self.goal = goal and checked(goal)
         self.question = Question(self.goal, aimed=goal is not None)
 
     @property
     def plan(self) -> Plan:
-        """An answer that needs f everywhere is served best by Sobol points, unless it aims."""
+        """With the design that "auto" means for this question."""
         question = self.question
-        everywhere = question.conditional and not question.aimed and self._plan.design == "auto"
-        return replace(self._plan, design="sobol") if everywhere else self._plan
+        if self._plan.design == "auto" and question.conditional and not question.aimed:
+            return replace(self._plan, design="sobol")  # it needs f everywhere
+        if self._plan.design == "auto" and self.goal and self._plan.two_stage:
+            return replace(self._plan, design="active")
+        return self._plan
 
-    def _data(self, table: Table) -> tuple[Data, Layout]:
+    def _fitted(self, table: Table, choices: FitCache, draft: bool, method: str) -> Fit:
         check_size(len(table.ids), 1)
         y = table.y
         outputs = self._store.layout("y")
         assert outputs is not None
         if self.question.outputs:
             y, outputs = self.question.outputs(y, outputs)
-        runs = Data(table.theta, table.latent, y, *self._family.at_distinct(table.theta))
-        return replace(runs, theta_levels=self._family.theta.levels), outputs
+        measure, at = self._family.at_distinct(table.theta)
+        runs = Data(
+            table.theta, table.latent, y, measure, at, theta_levels=self._family.theta.levels
+        )
+        space = SearchSpace(self._plan.kernels, self.question.conditional, draft=draft)
+        options = FitOptions(method, space, self._plan.bounds, own_design=True)
+        return fit_runs(runs, outputs, self._family, options, choices)
 
-    def model(self, draft: bool = False) -> Model:
-        """The fit to the finished runs, rebuilt from stored choices if they are for these runs."""
-        if self._fitted and self._fitted[0] == self._store.count("finished"):
-            return self._fitted[1]
+    def fit(self, draft: bool = False) -> Fit:
+        """Of the finished runs. A `draft` only steers the design, and updates the last winners."""
+        latest = self._latest
+        serves = latest and (draft or not latest.space.draft)
+        if latest and serves and len(latest.table) == self._store.count("finished"):
+            return latest
         table = self._store.read("finished")
-        question = self.question
-        runs, outputs = self._data(table)
-        facts = [self._options.record, question.conditional, outputs.dim]
+        facts = [self._options.record, self.question.conditional, bool(self.question.outputs)]
         setting = json.dumps(facts, sort_keys=True)
         digest = hashlib.sha256(setting.encode() + table.ids.astype("<i8").tobytes()).hexdigest()
-        stamp = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
         stored = self._store.get("fit") or {}
-        alike = all(stored.get(key) == stamp[key] for key in ("version", "setting"))
-        known = alike and stored["digest"] == digest
-        choices = stored["choices"] if alike else None
-        cache = FitCache(choices) if known else FitCache(earlier=choices)
-        kernels = replace(self._plan.kernels, conditional=question.conditional)
-        bounds = self._plan.bounds
-        searched = len(cache.stored)
-        model = fit_model(runs, outputs, self._plan.method, kernels, cache, None, bounds, draft)
-        apply_margin(model)
-        if (not known or len(cache.stored) > searched) and self._store.writable:
-            self._store.set("fit", stamp | {"choices": cache.stored})
-        if not (draft and model.bases):
-            self._fitted = len(table.ids), model
-        return model
+        alike = (stored.get("version"), stored.get("setting")) == (FitCache.VERSION, setting)
+        known = alike and stored["digest"] == digest and (draft or not stored["draft"])
+        earlier = stored["choices"] if alike else None
+        choices = FitCache(earlier) if known else FitCache(earlier=earlier)
+        draft = stored["draft"] if known else draft
+        searched = len(choices.stored)
+        self._latest = self._fitted(table, choices, draft, self._plan.method)
+        if (not known or len(choices.stored) > searched) and self._store.writable:
+            stamp = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
+            self._store.set("fit", stamp | {"draft": draft, "choices": choices.stored})
+        return self._latest
 
     def posterior(self) -> Posterior:
-        model = with_sampling_error(self.model(), self._family)
-        count = self._store.count
         concerns = []
         notes = [*self._options.notes, *self.notes]
-        if failed := count("failed"):
-            concerns.append(
+        if failed := self._store.count("failed"):
+            text = (
                 f"{failed} failed run(s) are left out. That can bias the result, if runs fail "
                 "where f is unusual."
             )
-        if pending := count("pending"):
+            concerns.append(Concern.of(text, "runs", pressing=False))
+        if pending := self._store.count("pending"):
             notes.append(f"{pending} pending run(s) are not included.")
         options = self.question.conditional
-        diagnostics = diagnose(model, self._family.theta, concerns, notes, options)
+        posterior = posterior_of(self.fit(), self._theta_measure, concerns, notes, options)
         if not any(shape for _, shape in self._family.layout.random):
-            diagnostics = with_advice_on_noise(diagnostics)
-        return Posterior(Expectation(model, self._family), self._theta_measure, diagnostics)
+            posterior.diagnostics = with_advice_on_noise(posterior.diagnostics)
+        return posterior
 
     def final(self) -> Posterior:
         posterior = self.posterior()
         if self.goal:
-            posterior._goal = sketch(self.goal, posterior)[0]
+            posterior._goal = ask_quietly(self.goal, posterior)
             if posterior._goal is None:
                 concern = "The goal has no answer under this fit, so the runs were not aimed at it."
                 concerns = (*posterior.diagnostics.concerns, concern)
                 posterior.diagnostics = replace(posterior.diagnostics, concerns=concerns)
         return posterior
 
-    def aims(self, model: Model) -> list[Functional]:
-        if not (self.question.aimed and self.question.answer):
-            return []
-        if not self.goal and all(each.leader().candidate.exact for _, each in model.surrogates):
-            return []  # nothing is left to aim at
-        return linearise(self.question.answer, self.posterior())
+    def steering(self) -> tuple[Fit, list[Functional]]:
+        """A fit to choose the next runs by, and what they should be aimed at."""
+        question = self.question
+        fit = self.fit(draft=True)
+        if not (question.aimed and question.answer):
+            return fit, []
+        if len(fit.fitted) < len(fit.terms.sets):  # a goal may be about any part of a curve
+            fit = self.fit()
+        if not self.goal and all(each.base_gp.candidate.exact for each in fit.emulated.emulators):
+            return fit, []  # nothing is left to aim at
+        return fit, linearise(question.answer, posterior_of(fit, self._theta_measure))
 
     def try_goal(self) -> None:
         """On a fit that is thrown away, since its runs depend on which ended first."""
         assert self.goal is not None
-        runs, outputs = self._data(self._store.read("finished"))
-        model = fit_model(runs, outputs, "joint", self._plan.kernels, bounds=self._plan.bounds)
-        diagnostics = diagnose(model, self._family.theta, [], [])
-        sketch(
-            self.goal,
-            Posterior(Expectation(model, self._family), self._theta_measure, diagnostics),
-        )
+        fit = self._fitted(self._store.read("finished"), FitCache(), False, "joint")
+        ask_quietly(self.goal, posterior_of(fit, self._theta_measure))

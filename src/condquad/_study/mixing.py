@@ -5,7 +5,7 @@ shape for a chunk and still mix its runs. Until f has passed, it gets one run at
 """
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -23,6 +23,8 @@ _SINGLE_PRECISION = 1e-6
 # So that some run is neither first, last nor extreme.
 _TRIAL_RUNS = 6
 _MOST_TRIALS = 3
+_COPIES = 5
+_SAME_PATTERN = 0.98  # a correlation that five independent pairs reach one time in 300
 _STEPS = ("alone", "alone", "alone", "together", "alone", "together")
 _ROOM = 4 * _TRIAL_RUNS  # spare runs for the whole course of a check that fails
 _MOST_SINGLES = 4096  # runs from which one call each would cost more than a fit
@@ -154,20 +156,49 @@ class ChunkCheck:
                 continue
             if gap <= SOLVER_ERROR:
                 break
-            # Results with ties may repeat by luck, so they must do so twice.
-            if len(together) > 1 + (len(np.unique(y, axis=0)) < len(y)):
-                column = np.abs(alone[0] - together[0]).argmax()
-                self._refuse(
-                    ids,
-                    spent_before,
-                    f"f mixes its runs: run {ids[row]} gives {alone[0][column]:.6g} alone, and "
-                    f"{together[0][column]:.6g} in one call with {len(ids) - 1} others. Sum or "
-                    "take norms along the last axis only, and fix no seed inside f.",
-                )
+            # Results with ties may repeat by chance, so they must do so in a chunk too.
+            tied = len(np.unique(y, axis=0)) < len(y)
+            if tied and len(together) < 2:
+                continue
+            pattern = self._pattern_in_copies(chunk, row, tied)
+            if pattern == "random":
+                self._update(verdict="independent", trial=[])
+                return
+            if pattern == "unknown":
+                break
+            column = np.abs(alone[0] - together[0]).argmax()
+            self._refuse(
+                ids,
+                spent_before,
+                f"f mixes its runs: run {ids[row]} gives {alone[0][column]:.6g} alone, and "
+                f"{together[0][column]:.6g} in one call with {len(ids) - 1} others. Sum or "
+                "take norms along the last axis only, and fix no seed inside f.",
+            )
         if (self._insists or len(apart) > 1) and len(alone) < 2:
             self._update(verdict="independent", trial=[])
         else:
             self._discard(ids, "alone")
+
+    def _pattern_in_copies(
+        self, chunk: Chunk, row: int, tied: bool
+    ) -> Literal["random", "fixed", "unknown"]:
+        """How copies of one run differ within a call, for an f that repeats itself exactly.
+
+        Noise that is seeded from the inputs differs between the copies, and in another way for
+        another run. A sum over the chunk does not differ, and a fixed seed differs alike.
+        """
+        size = 2 * _COPIES if tied else _COPIES
+        while size in self._runner.widths:
+            size += 1
+        patterns: list[Any] = []
+        for copied in (row, row - 1):
+            result = self._call(chunk.take([copied] * size)) if self._pay(size) else None
+            if result is None or not np.ptp(result, axis=0).max() > 0:
+                return "unknown" if tied or patterns else "fixed"
+            if tied:
+                return "random"
+            patterns.append((result - result.mean(axis=0))[:, np.ptp(result, axis=0).argmax()])
+        return "fixed" if abs(np.corrcoef(patterns)[0, 1]) > _SAME_PATTERN else "random"
 
     def _pay(self, runs: int) -> bool:
         store = self._store

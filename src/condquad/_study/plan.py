@@ -10,15 +10,15 @@ from .._arguments import read_count
 from .._arrays.layout import Layout
 from .._design.fixed import DESIGNS, FixedDesign
 from .._design.schedule import Schedule
+from .._emulators.bounds import Bounds
+from .._emulators.search_space import Kernels
 from .._measures.description import describe
 from .._measures.family import Family, read_fixed
-from .._measures.measure import EMPTY, Ladder, Measure
-from .._models.bounds import Bounds
-from .._models.candidates import Kernels
-from .._models.fitting import METHODS, check_kernels, check_option
-from .._models.memory import check_memory
-from .._models.two_stage.stage_one import MIN_GROUP
-from .._models.two_stage.stage_two import MIN_GROUPS
+from .._measures.measure import EMPTY, FidelityLevels, Measure
+from .._quadrature.fitting import METHODS, check_kernels, check_option
+from .._quadrature.memory import check_memory
+from .._quadrature.two_stage.stage_one import MIN_GROUP
+from .._quadrature.two_stage.stage_two import MIN_GROUPS
 from .._types import Array, Distribution, Indices
 
 
@@ -83,7 +83,9 @@ class Plan:
                 f'method="two-stage" needs {MIN_GROUPS} values of θ, and theta_dist has fewer. Use '
                 'method="joint".'
             )
-        if self.ladder and (self.method == "two-stage" or self.design == "shared" or self.n_theta):
+        if self.fidelity and (
+            self.method == "two-stage" or self.design == "shared" or self.n_theta
+        ):
             raise ValueError(
                 'method="two-stage", design="shared" and n_theta do not apply with a Fidelity. '
                 "Leave them out."
@@ -98,8 +100,8 @@ class Plan:
             )
 
     @cached_property
-    def ladder(self) -> Ladder | None:
-        return self.problem.typical_measure.ladder
+    def fidelity(self) -> FidelityLevels | None:
+        return self.problem.typical_measure.fidelity
 
     @property
     def two_stage(self) -> bool:
@@ -136,7 +138,7 @@ class Plan:
         schedule = self.schedule
         if schedule.fixed.grouped:
             return replace(schedule, design="sobol").next_total(cells, budget, False)
-        if self.ladder:  # whose runs come in sets across its levels
+        if self.fidelity:  # whose runs come in sets across its levels
             return budget
         x = problem.typical_measure
         inputs = Measure(problem.theta_measure.blocks + x.blocks, problem.family.theta + x.layout)

@@ -8,12 +8,13 @@ import numpy as np
 from .._design.active import MAX_ACTIVE, ActiveDesign
 from .._design.distinct import without_repeats
 from .._design.fixed import Proposal
-from .._design.levels import allocate, at_level, first_needs, measured_needs
+from .._design.groups import GroupDesign
+from .._design.levels import allocate, first_needs, measured_needs
+from .._emulators.data import Data
+from .._emulators.multifidelity import FEWEST_AT_LEVEL
 from .._measures.sobol import sobol_scores
-from .._models.ladder import FEWEST_AT_LEVEL
-from .._models.model import Model
-from .._results.expectation import Expectation
-from .._results.tape import Functional
+from .._quadrature.fit import Fit
+from .._results.goal import Functional
 from .._types import Indices
 from .plan import Plan
 from .store import Table
@@ -23,8 +24,8 @@ def wants_model(plan: Plan, asked: Table) -> bool:
     """Whether there are results enough to choose runs by, and still a use in choosing."""
     finished = np.isfinite(asked.y).any(axis=1)
     schedule = plan.schedule
-    if ladder := plan.ladder:
-        return schedule.active and ladder.counts(asked.latent[finished])[-1] >= FEWEST_AT_LEVEL
+    if fidelity := plan.fidelity:
+        return schedule.active and fidelity.counts(asked.latent[finished])[-1] >= FEWEST_AT_LEVEL
     ready = finished.sum() >= schedule.runs_before_choosing
     return bool(schedule.active and ready and len(asked.ids) < MAX_ACTIVE)
 
@@ -33,16 +34,31 @@ def wants_model(plan: Plan, asked: Table) -> bool:
 class Proposer:
     plan: Plan
     asked: Proposal  # every run so far, finished or not
-    model: Model | None
+    fit: Fit | None
     aims: Sequence[Functional]
+    level: int | None = None  # of fidelity, if the runs are for one alone
 
     def propose(self, count: float, cost: float) -> Proposal:
         """Up to `count` runs, and with levels of fidelity up to `cost` runs of the last."""
         return (
             self._by_level(count, cost)
-            if self.plan.ladder
+            if self.plan.fidelity
             else self._singly(int(count), self.asked.cells)
         )
+
+    def _design(self, seed: list[int]) -> ActiveDesign | GroupDesign | None:
+        """None while there is nothing to choose by."""
+        if not (self.fit and self.fit.fitted):
+            return None
+        problem = self.plan.problem
+        setting = (problem.family, problem.theta_measure, seed, self.aims)
+        if self.plan.two_stage:
+            return GroupDesign(self.fit.stages, *setting)
+        joint = self.fit.emulated
+        emulators = dict(enumerate(joint.emulators))
+        if self.level is not None:
+            emulators = joint.emulators_at(self.level)
+        return ActiveDesign(emulators, *setting) if emulators else None
 
     def _singly(self, count: int, used: Indices) -> Proposal:
         """`used` holds the cells of all levels, which share one fixed sequence."""
@@ -53,11 +69,11 @@ class Proposer:
         done = len(asked.theta)
         proposal = asked.take(slice(0))
         chosen = min(count, MAX_ACTIVE - done)
-        if self.model and self.model.surrogates and chosen > 0:
-            design = ActiveDesign(self.model, family, measure, [plan.seed, 3, len(used)], self.aims)
-            proposal = design.propose(
-                asked.theta, asked.latent, count if plan.two_stage else chosen
+        if chosen > 0 and (design := self._design([plan.seed, 3, len(used)])):
+            runs = Data(
+                asked.theta, asked.latent, asked.latent[:, :0], *family.at_distinct(asked.theta)
             )
+            proposal = design.propose(runs, count if plan.two_stage else chosen)
         if rest := count - len(proposal.theta):
             proposal += plan.schedule.fixed.propose(rest, used)
         earlier = np.hstack([asked.theta, asked.latent])
@@ -65,29 +81,27 @@ class Proposer:
 
     def _by_level(self, count: float, cost: float) -> Proposal:
         """From the last level down, with each run repeated at the levels that predict its own."""
-        ladder = self.plan.ladder
+        fidelity = self.plan.fidelity
         problem = self.plan.problem
         every = self.asked
-        assert ladder is not None
-        counts = ladder.counts(every.latent)
-        model = self.model
-        needs = first_needs(ladder, counts, cost + float(counts @ ladder.shares))
-        if model and model.surrogates:
+        assert fidelity is not None
+        counts = fidelity.counts(every.latent)
+        needs = first_needs(fidelity, counts, cost + float(counts @ fidelity.shares))
+        if self.fit and self.fit.fitted:
             measure = problem.theta_measure
             theta = measure.values(sobol_scores(measure.dim, 0, 32 if measure.dim else 1, 0))
-            needs = measured_needs(Expectation(model, problem.family), self.aims, theta, ladder)
-        added = allocate(needs, ladder, counts, cost, count)
+            needs = measured_needs(self.fit.emulated, self.aims, theta, fidelity)
+        added = allocate(needs, fidelity, counts, cost, count)
         if count < np.inf:  # what no whole bundle fills
             added[np.flatnonzero(needs.bundles.sum(axis=1) == 1)[0]] += (
                 count - (added @ needs.bundles).sum()
             )
         for level in np.flatnonzero(added)[::-1].tolist():
-            own = every.take(ladder.levels(every.latent) == level)
-            own = replace(own, latent=ladder.moved(own.latent, ladder.top))  # as designs give them
-            part = replace(
-                self, asked=own, model=model and model.rung(level), aims=at_level(self.aims, level)
-            )
-            new = part._singly(int(added[level]), every.cells)
+            own = every.take(fidelity.levels(every.latent) == level)
+            own = replace(
+                own, latent=fidelity.moved(own.latent, fidelity.top)
+            )  # as designs give them
+            new = replace(self, asked=own, level=level)._singly(int(added[level]), every.cells)
             for other in np.flatnonzero(needs.bundles[level])[::-1].tolist():
-                every += replace(new, latent=ladder.moved(new.latent, other))
+                every += replace(new, latent=fidelity.moved(new.latent, other))
         return every.take(slice(len(self.asked.theta), None))

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs
-from .._models.fitting import MIN_RUNS
+from .._emulators.data import MIN_RUNS
 from .._types import Array
 from .results import conform, record
 from .simulator import Chunk, Outcome, vectorized_hint

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays.layout import Layout
+from .._emulators.data import MIN_RUNS
 from .._errors import StoreError
-from .._models.fitting import MIN_RUNS, regress
+from .._quadrature.fitting import regress
 from .._text import wording
 from .._types import Array, Indices, Mask
 from .mixing import SOLVER_ERROR
@@ -142,8 +143,8 @@ def _is_gross(table: Table, rows: Indices, change: Array, widest_gap: Array) -> 
     relative = excess / np.maximum(np.ptp(table.y, axis=0), np.finfo(float).tiny ** 0.25)
     if excess[column := relative.argmax()] <= 0 or len(fitted) < MIN_RUNS:
         return bool(excess[column] > 0)
-    model = regress(inputs, table.y[fitted][:, [column]], Layout.unnamed("y", None))
-    return bool(excess[column] > 2 * np.abs(model.left_out_errors()).max())
+    fit = regress(inputs, table.y[fitted][:, [column]], Layout.unnamed("y", None))
+    return bool(excess[column] > 2 * np.abs(fit.left_out_errors() * fit.terms.scale).max())
 
 
 def _p_value(triples: Array) -> float:

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._errors import StoreError
-from .._models.fitting import prepare_to_fit
 from .._processes import is_gone, new_name
+from .._quadrature.fitting import prepare_to_fit
 from .recorder import Recorder
 from .simulator import Chunk, Outcome, Simulator
 from .store import Store

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from .._emulators.bounds import Bounds
+from .._emulators.search_space import Kernels
 from .._kernels.kernels import RBF, Kernel, Matern
-from .._models.bounds import Bounds
-from .._models.candidates import Kernels
 from .plan import Plan, Problem
 from .store import Store
 

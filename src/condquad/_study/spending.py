@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._design.fixed import Proposal
+from .._results.diagnostics import as_concern
 from . import binding
 from .fits import Fits
 from .mixing import ChunkCheck
@@ -31,9 +32,9 @@ def add_runs(
     """Add runs, unless another process has added some since there were `expected`."""
     asked = store.read()
     family = plan.problem.family
-    model = fits.model(draft=True) if wants_model(plan, asked) else None
+    fit, aims = fits.steering() if wants_model(plan, asked) else (None, [])
     so_far = Proposal(asked.theta, asked.latent, asked.cells)
-    proposal = Proposer(plan, so_far, model, fits.aims(model) if model else []).propose(count, cost)
+    proposal = Proposer(plan, so_far, fit, aims).propose(count, cost)
     if not len(proposal.theta):
         return range(0)
     if not np.isfinite(proposal.latent).all():
@@ -73,7 +74,7 @@ class Spending:
         self._outputs_checked = False
         # A goal is otherwise first asked when runs are chosen for it.
         late = budget > 8 * _TRIAL_RUNS or not self._schedule.active
-        self._untried = bool(fits.goal and not self._plan.ladder) and late
+        self._untried = bool(fits.goal and not self._plan.fidelity) and late
 
     def spend(self, progress: bool | None, overlap: bool) -> bool:
         """Whether `tol` was reached."""
@@ -124,7 +125,7 @@ class Spending:
         store = self._store
         schedule = self._schedule
         stepwise = self._tol is not None
-        if self._plan.ladder:
+        if self._plan.fidelity:
             count = np.inf
             cost = schedule.next_cost(spent, self._available, stepwise) - spent
         else:
@@ -144,10 +145,10 @@ class Spending:
 
     def _standing(self) -> tuple[int, float, float]:
         """How many runs the budget covers, what all have cost, and the mean cost of one pending."""
-        if not (ladder := self._plan.ladder):
+        if not (fidelity := self._plan.fidelity):
             return min(count := self._store.count(), self._available), count, 1
         table = self._store.read()
-        costs = ladder.shares[ladder.levels(table.latent)]
+        costs = fidelity.shares[fidelity.levels(table.latent)]
         pending = self._store.read("pending").ids
         covered = int((costs.cumsum() <= self._available + 1e-6).sum())
         return (
@@ -173,9 +174,7 @@ class Spending:
         if not self._tol or self._store.count("finished") < self._schedule.fewest_runs:
             return False
         posterior = self._fits.posterior()
-        found = posterior.diagnostics
-        pressing = sum(found._doubts.get(concern, True) for concern in found.concerns)
-        if pressing > bool(self._store.count("failed")):
+        if any(as_concern(concern).pressing for concern in posterior.diagnostics.concerns):
             return False
         half, allowed = self._tol.worst(posterior)
         return half <= allowed

@@ -11,10 +11,12 @@ from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of, require_entry
 from .._measures.sobol import sobol_scores
 from .._results.diagnostics import Diagnostics
-from .._results.estimate import Estimate, half_width
+from .._results.estimate import Estimate
 from .._results.goal import ask_quietly
 from .._results.posterior import Posterior
 from .._types import Array
+from .._uncertainty.intervals import AT_95, half_width
+from .._uncertainty.uncertain import Uncertain
 
 GivenTolerance: TypeAlias = float | Mapping[str, float] | None
 
@@ -71,17 +73,18 @@ class Tolerance:
         if self.question.answer and not self.question.by_output:
             if (answer := ask_quietly(self.question.answer, posterior)) is None:
                 return np.inf, 0.0
-            size = np.abs(np.ravel(answer._numbers))
-            std = np.ravel(answer.std)
+            size = np.abs(answer._value.mean).ravel()
+            half = _half_width(answer._value).ravel()
             tol, rtol = self.by_columns(Layout.unnamed("y", None))
         else:
-            size, std = _averaged_over_theta(posterior)
-            tol, rtol = self.by_columns(posterior._model.outputs)
-        half = half_width(0.95) * std
+            size, half = _averaged_over_theta(posterior)
+            tol, rtol = self.by_columns(posterior._function.outputs)
         allowed = np.fmax(tol, rtol * size)
         allowed = np.where(np.isnan(allowed), np.inf, allowed)
         with np.errstate(divide="ignore", over="ignore"):
-            j = np.divide(half, allowed, out=np.zeros(len(half)), where=half > 0).argmax()
+            j = np.divide(
+                half, allowed, out=np.zeros(len(half)), where=(half > 0) & (allowed < np.inf)
+            ).argmax()
         return float(half[j]), float(allowed[j])
 
     def reported(self, posterior: Posterior, reached: bool, budget: int) -> Diagnostics:
@@ -100,15 +103,22 @@ class Tolerance:
         )
 
 
+def _half_width(value: Uncertain) -> Array:
+    """Before any bounds cut it."""
+    if value.reach is None:
+        return half_width(0.95) * value.std
+    return np.asarray(value.reach[:, AT_95].mean(axis=0))
+
+
 def _averaged_over_theta(posterior: Posterior) -> tuple[Array, Array]:
-    """The size and std of each output. A curve passes through zero, so it has one size for all."""
+    """Each output's size and half-width. A curve passes through zero, so it has one size."""
     measure = posterior._theta_measure
-    model = posterior._model
+    fit = posterior._fit
     assert measure is not None
     theta = measure.values(sobol_scores(measure.dim, 0, 64 if measure.dim else 1, 0))
-    mean, std = posterior._integral.marginals(theta)
-    size = np.abs(mean).mean(axis=0)
-    arrays = [own for _, _, own in arrays_of(model.outputs)] if model.outputs.nested else []
-    for columns in (*arrays, *(basis.columns for basis in model.bases)):
+    value = fit.expectation.predict(theta)
+    size = np.abs(value.mean).mean(axis=0)
+    arrays = [where for _, _, where in arrays_of(fit.outputs)] if fit.outputs.nested else []
+    for columns in (*arrays, *(basis.columns for basis in fit.terms.bases)):
         size[columns] = size[columns].max()
-    return size, std.mean(axis=0)
+    return size, _half_width(value).mean(axis=0)

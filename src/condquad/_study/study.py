@@ -16,10 +16,10 @@ from .._arrays.columns import check_same_order
 from .._arrays.outputs import read_outputs
 from .._arrays.reading import read_points
 from .._design.fixed import Proposal
+from .._emulators.bounds import GivenBounds
 from .._errors import RunError, StoreError
 from .._kernels.kernels import Kernel
 from .._measures.sobol import sobol_scores
-from .._models.bounds import GivenBounds
 from .._programs.program import Program
 from .._results.goal import Goal, check_goal
 from .._results.posterior import Posterior, warn_of_concerns
@@ -133,7 +133,7 @@ class Study:
         with self._options.noted():
             n = read_count(n, "n", 1)
             while ids is None:
-                ids = add_runs(store, self._plan, self._fits, store.count(), n)
+                ids = add_runs(store, self._fits.plan, self._fits, store.count(), n)
         self._options.accept()
         return self._present(store.read(ids=ids), "pending")
 

@@ -1,15 +1,16 @@
 """Each option's chance of being the best."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._results.estimate import Estimate
+from .._results.estimate import Estimate, Presentation
+from .._uncertainty.arithmetic import add
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain, concatenate
 from .value.decision import choices
 from .value.outcome_tables import Outcomes
-from .value.regression import sampling_error
 
 
 def acceptability(y: Any, *, costs: Any = None, wtp: ArrayLike | None = None) -> Estimate:
@@ -33,17 +34,17 @@ def acceptability(y: Any, *, costs: Any = None, wtp: ArrayLike | None = None) ->
 
 
 def chances_of(outcomes: Outcomes) -> Estimate:
-    (decision, y, _) = outcomes.differences
-    error = sampling_error(outcomes.in_order)
-    found = []
+    decision, y, _ = outcomes.differences
+    parts = []
     for loadings in decision.loadings(len(y)):
-        best = choices(loadings @ y.T)
+        chances = outcomes.mean_of(choices(loadings @ y.T))
         # An option that never won may yet have a chance of about one row in all.
-        std = np.hypot(error(best.reshape(-1, len(y))), 1.5 / len(y))
-        found.append([best.mean(axis=2), std.reshape(best.shape[:2])])
-    by_option = list(np.moveaxis(np.concatenate(found, axis=1), 2, 0))
+        unseen = np.full((1, *chances.shape), 1.5 / len(y))
+        key = key_of(*chances.keys, "unseen")
+        parts.append(add(chances, Uncertain.linear(0 * chances.mean, unseen, key, Source.UNSEEN)))
+    whole = concatenate(parts)
     names = outcomes.names
-    estimate = decision.estimate(
-        by_option, 1.0, outcomes.diagnostics({}), {"name": np.array(names, object)}
-    )
-    return replace(estimate, names=names, _range=(0.0, 1.0), _title="Chance of being best")
+    by_option = [whole[:, option] for option in range(len(names))]
+    value, labels = decision.by_price(by_option, {"name": np.array(names, object)})
+    shown = Presentation(labels, title="Chance of being best")
+    return Estimate._of(value.within(0.0, 1.0), outcomes.diagnostics({}), names, shown)

@@ -12,7 +12,7 @@ from .._types import Distribution
 from .options import Options, over_all_inputs, run_study
 from .value.decision import check_population, read_prices
 from .value.groups import InputGroups, separable
-from .value.modelled import decision_of, decision_question, values_given_model
+from .value.modelled import decision_question, perfect_information
 
 
 def evppi(
@@ -65,10 +65,10 @@ def evppi(
         Conditional(joint, known)  # which refuses a split that it cannot make
 
     def answer(posterior: Posterior) -> Estimate:
-        decision, model = decision_of(posterior._model, prices)
-        found = values_given_model(model, decision, joint, groups.columns)
+        decision, values = perfect_information(posterior._fit, prices, joint, groups.columns)
+        checks = posterior.diagnostics
         return groups.arranged(
-            decision.estimate(found, population, posterior.diagnostics, groups.column)
+            decision.value_of_information(values, population, checks, groups.column)
         )
 
     question = decision_question(answer, prices, options, aimed=True)

@@ -9,19 +9,20 @@ from numpy.typing import ArrayLike
 from .._arrays.columns import Columns
 from .._arrays.layout import NO_THETA, Layout
 from .._arrays.reading import read_columns
+from .._emulators.data import Data
+from .._emulators.search_space import SearchSpace
 from .._measures.family import Family
-from .._models.candidates import Kernels
-from .._models.data import Data
-from .._models.fitting import fit_model
+from .._quadrature.fitting import FitOptions, fit_runs
 from .._results.checks import diagnose
 from .._results.estimate import Estimate
+from .._results.view import View
 from .._types import Distribution
 from .value.controls import Controls
 from .value.decision import check_population
 from .value.groups import InputGroups, separable
-from .value.modelled import decision_of, values_given_model, with_differences
+from .value.modelled import perfect_information, with_differences
 from .value.outcome_tables import Outcomes
-from .value.regression import Regression, sampling_error, value_in_table
+from .value.regression import Regression, value_in_table
 
 
 def evppi_from_runs(
@@ -72,7 +73,6 @@ def evppi_from_runs(
         of, Layout.of_names("vector", inputs.layout.names), varying[:, None].tolist()
     )
     (decision, differences, layout) = outcomes.differences
-    error = sampling_error(outcomes.in_order)
     found = []
     checks = {}
     controls = Controls(inputs.values[:, : 0 if all(groups.everything) else None], differences)
@@ -80,11 +80,13 @@ def evppi_from_runs(
         known = inputs.select(columns)
         regression = None if all_ else Regression(known, differences, layout, controls)
         fitted = regression(known.values) if regression else differences
-        found.append(value_in_table(decision, differences, regression, [fitted], error))
+        found.append(value_in_table(decision, differences, regression, [fitted], outcomes.mean_of))
         if regression:
             checks["" if groups.single else f" given {label}"] = regression.diagnostics
     return groups.arranged(
-        decision.estimate(found, population, outcomes.diagnostics(checks), groups.column)
+        decision.value_of_information(
+            found, population, outcomes.diagnostics(checks), groups.column
+        )
     )
 
 
@@ -101,8 +103,9 @@ def _with_distribution(
     groups = groups.among(order, names) if order else groups
     y, layout = with_differences(outcomes.tables, outcomes.options, outcomes.prices)
     runs = replace(Data.at_inputs(y[:, :0], matched.values, joint), y=y)
-    model = fit_model(runs, layout, "joint", Kernels(conditional=True))
-    decision, used = decision_of(model, outcomes.prices)
-    found = values_given_model(used, decision, joint, groups.columns)
-    checks = outcomes.diagnostics({"": diagnose(model, NO_THETA, [], [], options=True)})
-    return groups.arranged(decision.estimate(found, population, checks, groups.column))
+    options = FitOptions("joint", SearchSpace(conditional=True))
+    fitted = fit_runs(runs, layout, family, options)
+    decision, values = perfect_information(fitted, outcomes.prices, joint, groups.columns)
+    checks = outcomes.diagnostics({"": diagnose(View.of(fitted), options=True)})
+    estimate = decision.value_of_information(values, population, checks, groups.column)
+    return groups.arranged(estimate)._detached()

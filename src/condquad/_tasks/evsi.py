@@ -11,14 +11,18 @@ from .._arrays.layout import Layout
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
-from .._results.estimate import Estimate, root_mean_square
-from .._results.expectation import Expectation
+from .._quadrature.expectation import Expectation
+from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._types import Array, Distribution
+from .._uncertainty.arithmetic import add
+from .._uncertainty.replicates import replicate_error
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain
 from .options import Options, over_all_inputs, run_study
 from .value.controls import Controls
 from .value.decision import Decision, check_population, choices, over_best, read_prices
-from .value.modelled import decision_of, decision_question
+from .value.modelled import decision_of, decision_question, given_inputs
 from .value.regression import Regression
 from .value.trials import Trials
 
@@ -32,7 +36,6 @@ _FEWEST_REPEATS = 2
 _MOST_REPEATS = 16
 _PRECISION = 1e-3
 _ANCHORS = 512
-_DRAWS = 128
 
 
 def evsi(
@@ -76,11 +79,13 @@ def evsi(
     trials = Trials.read(trial, size, joint.layout, probe, rng.spawn(1)[0])
 
     def answer(posterior: Posterior) -> Estimate:
-        decision, model = decision_of(posterior._model, prices)
-        f_itself = Expectation(model, Conditional(joint, np.arange(joint.dim)))
+        decision, used = decision_of(posterior._fit, prices)
+        f_itself = given_inputs(posterior._fit, used, Conditional(joint, np.arange(joint.dim)))
         simulation = _Simulation(f_itself, joint, decision, trials)
         found = list(map(simulation.value, trials.each))
-        estimate = decision.estimate(found, population, posterior.diagnostics, trials.column)
+        estimate = decision.value_of_information(
+            found, population, posterior.diagnostics, trials.column
+        )
         return trials.arranged(estimate)
 
     question = decision_question(answer, prices, options, aimed=False)
@@ -103,7 +108,7 @@ class _Simulation:
         tables = [self._y @ own.T for own in maps]
         self._between, self._differences = Decision.between(tables, decision.prices)
         self._anchors = np.arange(_ANCHORS) * _REPLICATES
-        self._errors = np.array(list(f.errors(self._x[self._anchors], _DRAWS, rng, False)[1]))
+        self._at_anchors = f.predict(self._x[self._anchors])
         self._controls: dict[int, Controls] = {}
 
     def _learn(self, size: float) -> Regression:
@@ -116,34 +121,41 @@ class _Simulation:
         layout = Layout.unnamed("difference ", y.shape[1])
         return Regression(self._trials.summaries(x, size, 0), y, layout, self._controls[rows])
 
-    def value(self, size: float) -> tuple[Array, Array]:
+    def value(self, size: float) -> Uncertain:
         regression = self._learn(size)
-        fits = list[Array]()
+        fits: list[Array] = []
         while True:
-            for turn in range(len(fits), max(2 * len(fits), _FEWEST_REPEATS)):
-                fitted = regression(self._trials.summaries(self._x, size, 1 + turn).values)
+            for repeat in range(len(fits), max(2 * len(fits), _FEWEST_REPEATS)):
+                fitted = regression(self._trials.summaries(self._x, size, 1 + repeat).values)
                 fits.append(np.ascontiguousarray(fitted.T))
-            value, sampling, rest = self._score(regression, fits)
-            if len(fits) >= _MOST_REPEATS or np.all(
-                sampling <= np.maximum(rest, _PRECISION * value.max())
-            ):
-                return np.maximum(value, 0), np.hypot(sampling, rest)
+            sampled, modelled = self._score(regression, fits)
+            precise = sampled.std <= np.maximum(modelled.std, _PRECISION * sampled.mean.max())
+            if len(fits) >= _MOST_REPEATS or precise.all():
+                return add(sampled, modelled)
 
-    def _score(self, regression: Regression, fits: list[Array]) -> Array:
-        """For each price: the gain, its error from sampling, and that from the two models."""
+    def _score(self, regression: Regression, fits: list[Array]) -> tuple[Uncertain, Uncertain]:
+        """For each price: the gain with its error from sampling, and the two models' error."""
         count = len(self._y)
-        found = []
+        replicates = []
+        pulls = []
+        regrets = []
         each = zip(self._between.loadings(count), self._decision.loadings(count), strict=True)
         for between, loadings in each:
             chosen = np.mean([choices(between @ fit) for fit in fits], axis=0)
-            own = over_best(loadings, self._y.mean(axis=0))
-            gains = (chosen * (own @ self._y.T)).sum(axis=1)
-            replicates = gains.reshape(len(own), _ROWS, _REPLICATES).mean(axis=1)
-            mean = replicates.mean(axis=1)
-            # The replicates estimate this error roughly, which the factor allows for.
-            spread = 1.3 * np.hypot.reduce(replicates.T - mean, axis=0) / (_REPLICATES - 1)
-            pulls = own.swapaxes(1, 2) @ chosen[..., self._anchors] / _ANCHORS
-            shifts = np.tensordot(self._errors, pulls, ([1, 2], [2, 1]))
-            rest = np.hypot(root_mean_square(shifts), regression.doubt(between))
-            found.append([mean, spread, rest])
-        return np.hstack(found)
+            advantage = over_best(loadings, self._y.mean(axis=0))
+            gains = (chosen * (advantage @ self._y.T)).sum(axis=1)
+            replicates.append(gains.reshape(len(gains), _ROWS, _REPLICATES).mean(axis=1))
+            pulls.append(advantage.swapaxes(1, 2) @ chosen[..., self._anchors] / _ANCHORS)
+            regrets.append(regression.expected_regret(between))
+        means = np.vstack(replicates).T
+        sampled = replicate_error(means.mean(axis=0), means, key_of(self._trials.seed))
+        weights = np.concatenate(pulls)
+        zero = np.zeros(len(weights))
+        from_f = self._at_anchors.through(
+            zero, lambda e: np.tensordot(e, weights, ([1, 2], [2, 1]))
+        )
+        key = key_of(self._trials.seed, "regression")
+        from_choices = Uncertain.linear(
+            zero, np.concatenate(regrets)[None], key, Source.INTEGRATION
+        )
+        return sampled, add(from_f, from_choices)

@@ -11,7 +11,7 @@ from .._types import RandomState
 from .value.controls import Controls
 from .value.decision import check_population
 from .value.outcome_tables import Outcomes
-from .value.regression import Regression, sampling_error, value_in_table
+from .value.regression import Regression, value_in_table
 from .value.trials import Trials
 
 _REPEATS = 8  # trials for each row, after which their noise is small beside that of the rows
@@ -53,7 +53,6 @@ def evsi_from_runs(
     check_population(population)
     trials = Trials.read(trial, size, inputs.layout, outcomes.x, rng)
     (decision, differences, layout) = outcomes.differences
-    error = sampling_error(outcomes.in_order)
     controls = Controls(outcomes.x, differences)
     found = []
     checks = {}
@@ -61,7 +60,7 @@ def evsi_from_runs(
         regression = Regression(trials.summaries(outcomes.x, own, 0), differences, layout, controls)
         fresh = (trials.summaries(outcomes.x, own, 1 + turn) for turn in range(_REPEATS))
         fits = [regression(summaries.values) for summaries in fresh]
-        found.append(value_in_table(decision, differences, regression, fits, error))
+        found.append(value_in_table(decision, differences, regression, fits, outcomes.mean_of))
         checks[f" at size {own}"] = regression.diagnostics
     checked = outcomes.diagnostics(checks)
-    return trials.arranged(decision.estimate(found, population, checked, trials.column))
+    return trials.arranged(decision.value_of_information(found, population, checked, trials.column))

@@ -11,9 +11,12 @@ from .._arrays.reading import as_floats
 from .._errors import warn
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
-from .._results.estimate import TAIL_DOF, Estimate, half_width
+from .._results.estimate import Estimate
 from .._threads import one_thread
 from .._types import Array
+from .._uncertainty.intervals import TAIL_DOF, half_width
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain
 
 _MOST_STEPS = 100
 _USUAL_ORDERS = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6])
@@ -84,7 +87,8 @@ def extrapolate(
             if concern := _unexplained(steps, column, noise, order, limit):
                 warn(concern)
                 break
-    return Estimate(*(column.reshape(values.shape[1:]) for column in limits.T))
+    mean, spread = (column.reshape(values.shape[1:]) for column in limits.T)
+    return Estimate._of(Uncertain.independent(mean, spread, key_of(steps, values), Source.MODEL))
 
 
 def _unexplained(
@@ -135,13 +139,13 @@ class _Sequence:
         y = np.broadcast_to(self.y[:, None], (batch, n, 1))
         kriging = Kriging(grams, np.tile(self.noise, (batch, 1)), y, np.ones((batch, n, 1)))
         none = np.zeros((batch, n, 1))
-        limit = kriging.weights(none, np.ones((batch, 1, 1)), none[:, 0])
-        energy = kriging.energy[:, 0]
+        limit = kriging.quadrature(none, np.ones((batch, 1, 1)), none[:, 0])
+        quadratic_form = kriging.quadratic_form[:, 0]
         variance = limit.variance[:, 0]
         if self.exact:  # the amplitude is integrated out, which gives Student-t tails
-            variance = variance * energy / max(n - 3, 0.5)
-            energy = (n - 1) * np.log(energy)
-        evidence = -(kriging.log_determinant + energy) / 2
+            variance = variance * quadratic_form / max(n - 3, 0.5)
+            quadratic_form = (n - 1) * np.log(quadratic_form)
+        evidence = -(kriging.log_determinant + quadratic_form) / 2
         return np.array([evidence, kriging.coefficients[:, 0, 0], variance])
 
 

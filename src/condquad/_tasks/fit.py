@@ -10,17 +10,21 @@ from .._arrays.containers import in_order_of
 from .._arrays.layout import NO_THETA, Layout, pair_labels
 from .._arrays.outputs import read_output_table
 from .._arrays.reading import read_columns
+from .._emulators.bounds import Bounds, GivenBounds
+from .._emulators.data import Data
+from .._emulators.search_space import Kernels, SearchSpace
 from .._kernels.kernels import Kernel
 from .._measures.family import Family, check_width, read_fixed
-from .._models.bounds import Bounds, GivenBounds
-from .._models.candidates import Kernels
-from .._models.data import Data
-from .._models.fitting import METHODS, check_kernels, check_option, check_size, fit_model
-from .._models.reweighted import with_sampling_error
-from .._models.two_stage.stein import WhitenedDraws, score_mismatch
-from .._results.checks import diagnose
-from .._results.expectation import Expectation
-from .._results.posterior import Posterior, warn_of_concerns
+from .._quadrature.fitting import (
+    METHODS,
+    FitOptions,
+    check_kernels,
+    check_option,
+    check_size,
+    fit_runs,
+)
+from .._quadrature.two_stage.stein import WhitenedDraws, score_mismatch
+from .._results.posterior import Posterior, posterior_of, warn_of_concerns
 from .._types import Distribution
 
 
@@ -108,10 +112,10 @@ def fit(
         draws, mismatch = _read_scores(runs, family, inputs, x, score)
     elif inputs:
         notes.append("x is not used, as neither x_dist nor score is given.")
-    model = fit_model(runs, outputs.layout, method, kernels, draws=draws, bounds=stated)
-    model = with_sampling_error(model, family)
-    diagnostics = diagnose(model, family.theta, [mismatch] if mismatch else [], notes)
-    return warn_of_concerns(Posterior(Expectation(model, family), theta_measure, diagnostics))
+    options = FitOptions(method, SearchSpace(kernels), stated)
+    fitted = fit_runs(runs, outputs.layout, family, options, draws=draws)
+    concerns = [mismatch] if mismatch else []
+    return warn_of_concerns(posterior_of(fitted, theta_measure, concerns, notes))
 
 
 def _read_scores(

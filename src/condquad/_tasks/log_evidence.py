@@ -6,16 +6,16 @@ from scipy import special, stats
 
 from .._arrays.layout import NO_THETA, Layout
 from .._arrays.reading import as_floats, check_finite
+from .._emulators.data import Data
 from .._errors import warn
 from .._measures.family import Family, check_width
-from .._models.candidates import Kernels
-from .._models.data import Data
-from .._models.fitting import check_size, fit_model
-from .._models.two_stage.averages import autocorrelation_times
-from .._models.two_stage.stein import WhitenedDraws, integrate_draws, score_mismatch
+from .._quadrature.fitting import FitOptions, check_size, fit_runs
+from .._quadrature.two_stage.stein import WhitenedDraws, integrate_draws, score_mismatch
 from .._results.estimate import Estimate
-from .._results.expectation import Expectation
 from .._types import Array
+from .._uncertainty.chains import autocorrelation_times
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain
 
 _FEWEST_DRAWS = 8
 _MOST_ENTRIES = 10**8
@@ -114,7 +114,7 @@ def _reweighted(t: Array, values: Array) -> Estimate:
     influence = (last @ shares[1:]).reshape(values.shape)
     times = autocorrelation_times(list(influence[..., None]))[:, 0]
     variance = size * influence.var(axis=1, ddof=1) * times * (1 + 6 * times / size)
-    return Estimate(offset + log_z[-1], np.sqrt(variance.sum()))
+    return _from_draws(offset + log_z[-1], np.sqrt(variance.sum()), values)
 
 
 def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
@@ -139,7 +139,7 @@ def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
     standard = (values - centre[:, None]) / scale[:, None]
     draws = WhitenedDraws.on_each_scale(x, score, groups)
     first = integrate_draws(np.arange(len(t), dtype=float)[:, None], draws, standard.reshape(-1, 1))
-    mean = centre + scale * first.mean[:, 0]
+    mean = centre + scale * first.estimate[:, 0]
     std = scale * np.sqrt(first.variance[:, 0])
     shifted = t + min(max(mean[-1] - mean[0], scale[0]) / scale[0] ** 2, 10)
     nodes = np.log(shifted)[:, None]
@@ -147,8 +147,13 @@ def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
     y = ((mean - mean[-1]) * shifted)[:, None]
     noise = ((std * shifted) ** 2)[:, None]
     runs = Data(nodes[:, :0], nodes, y, *family.at_distinct(nodes[:, :0]), known_noise=noise)
-    model = fit_model(runs, Layout.unnamed("y", None), "joint", Kernels())
-    integral, spread = np.ptp(nodes) * np.ravel(Expectation(model, family).marginals(nodes[:1, :0]))
+    fitted = fit_runs(runs, Layout.unnamed("y", None), family, FitOptions("joint"))
+    average = fitted.expectation.predict(nodes[:1, :0])[0, 0]
     # The control functionals' errors lean the same way at neighbouring temperatures.
     common = np.trapezoid(scale * first.loadings[0, :, 0], t)
-    return Estimate(mean[-1] + integral, np.hypot(spread, common))
+    error = np.hypot(np.ptp(nodes) * average.std, common)
+    return _from_draws(mean[-1] + np.ptp(nodes) * average.mean, error, values)
+
+
+def _from_draws(mean: Array, std: Array, values: Array) -> Estimate:
+    return Estimate._of(Uncertain.independent(mean, std, key_of(values), Source.ROWS))

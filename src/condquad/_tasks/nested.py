@@ -7,22 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.layout import NO_THETA, Layout
+from .._emulators.basis import MOST_APART
+from .._emulators.data import Data
+from .._emulators.search_space import Kernels, SearchSpace
 from .._measures.family import Family
-from .._models.basis import MOST_APART
-from .._models.candidates import Kernels
-from .._models.data import Data
-from .._models.fitting import fit_model
+from .._quadrature.fitting import FitOptions, fit_runs
 from .._results.estimate import Estimate
-from .._results.expectation import Expectation, symmetric_root
-from .._results.functionals import checked_outer
+from .._results.outer import checked_outer
 from .._results.posterior import Posterior
 from .._study.plan import Plan
 from .._study.stopping import Question
 from .._types import Array, Distribution
+from .._uncertainty.arithmetic import add
 from .options import Options, run_study
 from .outer_checks import check_blind, check_on_results
-
-_DRAWS = 256  # of the inner errors, which gives their std to about 5%
 
 
 def nested(
@@ -82,49 +80,27 @@ def _kernel_quadrature(
     kernels: Kernels,
 ) -> Estimate:
     """Apply `outer` to the stage I estimates, and integrate those by a second quadrature."""
-    apply = checked_outer(outer, posterior._model.outputs)
-    theta, mean, errors = _stage_one_draws(posterior._integral)
-    values = apply(mean)
-    bounds = posterior._model.bounds
-    family = Family(theta_dist, NO_THETA, theta[:1, :0])
-    none = theta[:1, :0]
+    apply = checked_outer(outer, posterior._function.outputs)
+    groups = posterior._groups()
+    assert groups is not None
+    theta, inner = groups
+    values = apply(inner.mean)
     y = values.reshape(len(theta), -1)
+    none = theta[:1, :0]
+    family = Family(theta_dist, NO_THETA, none)
     runs = Data(theta[:, :0], theta, y, *family.at_distinct(theta[:, :0]))
-    apart = Layout.of_names(
-        "dict", Layout.unnamed("y", y.shape[1]).names
-    )  # each needs its own weights
-    second = fit_model(runs, apart, "joint", kernels)
-    # The fit sorts its runs, so the inner errors are put in the same order.
-    order = np.lexsort(theta.T)
-    changes = np.array(
-        [apply(np.clip(mean + error, *bounds)).reshape(y.shape) - y for error in errors]
-    )[:, order]
+    # As a dict, each column gets its own weights.
+    apart = Layout.of_names("dict", Layout.unnamed("y", y.shape[1]).names)
+    second = fit_runs(runs, apart, family, FitOptions("joint", SearchSpace(kernels))).emulated
     weights = np.full(y.shape, 1 / len(y))
-    for columns, surrogate in second.surrogates:
-        weights[:, columns] = surrogate.leader().smooth(family.target(none), np.eye(len(y))).T
-    inner = np.sqrt((np.einsum("tk,stk->sk", weights, changes) ** 2).mean(axis=0))
-    (result, std) = Expectation(second, family).marginals(none)
-    shape = values.shape[1:]
-    std = np.hypot(std, inner)
-    return Estimate(result.reshape(shape), std.reshape(shape), None, posterior.diagnostics)
+    unsorted = np.eye(len(y))[np.lexsort(theta.T)]  # the fit sorts its runs
+    for terms, emulator in zip(second.terms.sets, second.emulators, strict=True):
+        columns = np.isin(second.terms.own_term, terms)
+        weights[:, columns] = emulator.base_gp.smooth(family.target(none), unsorted).T
 
+    def deviations(paths: Array) -> Array:
+        shifted = [apply(np.clip(inner.mean + path, *inner.bounds)) for path in paths]
+        return np.asarray(np.einsum("tk,stk->sk", weights, np.reshape(shifted, (-1, *y.shape)) - y))
 
-def _stage_one_draws(integral: Expectation) -> tuple[Array, Array, Array]:
-    """The groups' θ, their integrals (T, k), and draws of the errors in those, (draws, T, k)."""
-    model = integral.model
-    stages = integral.model.stages
-    theta = stages[0][1].theta
-    rng = np.random.default_rng(0)
-    mixing = np.eye(model.outputs.dim)
-    mixing[np.ix_(model.terms, model.terms)] = symmetric_root(integral.correlation)
-    common, own = (
-        rng.standard_normal((_DRAWS, size, len(mixing))) @ mixing
-        for size in (stages[0][1].loadings.shape[2], len(theta))
-    )
-    errors = np.zeros(own.shape)
-    for columns, first in stages:
-        errors[..., columns] = np.einsum("ktr,srk->stk", first.loadings, common[..., columns])
-        if not first.shared:
-            errors[..., columns] += own[..., columns] * np.sqrt(first.variance)
-    mean = model.group_moments()[0]
-    return theta, mean, model.scale * errors
+    total = add(second.expectation.predict(none)[0], inner.through(0 * y[0], deviations))
+    return Estimate._of(total.reshape(values.shape[1:]), posterior.diagnostics)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypedDict
 
+from .._emulators.bounds import GivenBounds
 from .._kernels.kernels import Kernel
 from .._measures.composition import as_transform
 from .._measures.family import read_fixed
 from .._measures.measure import Measure
 from .._measures.scipy_families import is_function
 from .._measures.transform import Transform
-from .._models.bounds import GivenBounds
 from .._results.estimate import Estimate
 from .._study.plan import Plan
 from .._study.stopping import GivenTolerance, Question
@@ -65,7 +65,7 @@ def run_study(
     question = study._fits.question = question(study._plan) if callable(question) else question
     assert question.answer is not None
     with study._guarding_runs():
-        return question.answer(study.run(f, budget=budget, **for_run))
+        return question.answer(study.run(f, budget=budget, **for_run))._detached()
 
 
 def over_all_inputs(x_dist: Distribution, options: Options) -> Measure:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._emulators.bounds import GivenBounds
 from .._kernels.kernels import Kernel
-from .._models.bounds import GivenBounds
 from .._results.goal import Goal
 from .._results.posterior import Posterior
 from .._study.saved_options import LEFT_OUT

@@ -1,25 +1,26 @@
 """I(θ) from one sample on which f is known, with weights that depend on θ."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._arrays.columns import check_same_order
 from .._arrays.containers import in_order_of, unwrapped
+from .._arrays.layout import Layout
 from .._arrays.outputs import read_output_table
 from .._arrays.reading import read
+from .._emulators.bounds import Bounds
+from .._emulators.data import Data
+from .._emulators.output_terms import unarranged
+from .._emulators.search_space import SearchSpace
 from .._measures.family import read_fixed
 from .._measures.importance import Importance, span_of
-from .._models.bounds import Bounds
-from .._models.data import Data
-from .._models.fitting import check_size
-from .._models.model import Model
-from .._models.reweighted import Reweighted
-from .._models.sharing import Arrangement
-from .._results.checks import diagnose
-from .._results.expectation import Expectation
-from .._results.posterior import Posterior, warn_of_concerns
+from .._quadrature.fit import DirectFit
+from .._quadrature.fitting import check_size
+from .._quadrature.importance import RowSampling
+from .._results.posterior import Posterior, posterior_of, warn_of_concerns
 from .._types import Array, Distribution
 
 
@@ -58,39 +59,54 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
     theta = measure.layout
     check_size(count, outputs.layout.dim)
 
-    def ratios(point: Array) -> Array:
-        where = f"at {theta.describe(point)}"
-        try:
-            given = log_weights(theta.present(point))
-        except Exception as error:
-            raise ValueError(
-                f"log_weights failed {where} with {type(error).__name__}: {error}. "
-                "It must take one θ."
-            ) from error
-        given = in_order_of(y, given, "The result of log_weights")
-        check_same_order({"y": y, "log_weights": given})
-        if (logs := read(given, "The result of log_weights")[0]).shape != (count,):
-            raise ValueError(
-                f"log_weights returned shape {logs.shape}, and y has {count:,} draws. Return one "
-                "number for each, with the chains one after another in both."
-            )
-        if not np.isfinite(largest := logs.max()):
-            cause = "-inf for every draw, so all weights are zero," if largest < 0 else largest
-            raise ValueError(f"log_weights is {cause} {where}. Mend it, or narrow theta_dist.")
-        return np.asarray(np.exp(logs - largest))
-
+    ratios = partial(_ratios, log_weights, y, theta, count)
     importance = Importance(ratios, count, theta, span_of(measure))
     runs = Data.without_x(outputs.values[:, :0], outputs.values)
-    standard, centre, scale = runs.standardised()
-    sets = [np.flatnonzero(scale)] if scale.any() else []
-
-    def build(part: Data, _: str) -> Reweighted:
-        return Reweighted(importance, lambda _: part.y, None)
-
-    terms = Arrangement(standard.y, centre, scale, [], sets)
-    limits = Bounds().limits(runs, outputs.layout)
-    model = Model(runs, outputs.layout, "reweighting", terms, limits, build)
-    model.importance = importance
-    return warn_of_concerns(
-        Posterior(Expectation(model, importance), measure, diagnose(model, theta, [], []))
+    terms = unarranged(runs)
+    rows = RowSampling(importance, partial(_at_any_theta, terms.runs.y), False, runs.key + 1)
+    description = "Pareto-smoothed importance sampling"
+    if (time := rows.autocorrelation_time) > 1:
+        description += f" of a chain with an autocorrelation time of {time:.1f}"
+    fitted = DirectFit(
+        method="reweighting",
+        table=runs,
+        runs=runs,
+        outputs=outputs.layout,
+        family=importance,
+        terms=terms,
+        stated_bounds=Bounds().limits(runs, outputs.layout),
+        space=SearchSpace(),
+        key=runs.key,
+        description=description,
+        estimators=[],
+        arrangement="dense",
+        rows=rows,
     )
+    return warn_of_concerns(posterior_of(fitted, measure))
+
+
+def _at_any_theta(values: Array, theta: Array) -> Array:
+    return values
+
+
+def _ratios(
+    log_weights: Callable[[Any], Any], y: Any, theta: Layout, count: int, point: Array
+) -> Array:
+    where = f"at {theta.describe(point)}"
+    try:
+        given = log_weights(theta.present(point))
+    except Exception as error:
+        raise ValueError(
+            f"log_weights failed {where} with {type(error).__name__}: {error}. It must take one θ."
+        ) from error
+    given = in_order_of(y, given, "The result of log_weights")
+    check_same_order({"y": y, "log_weights": given})
+    if (logs := read(given, "The result of log_weights")[0]).shape != (count,):
+        raise ValueError(
+            f"log_weights returned shape {logs.shape}, and y has {count:,} draws. Return one "
+            "number for each, with the chains one after another in both."
+        )
+    if not np.isfinite(largest := logs.max()):
+        cause = "-inf for every draw, so all weights are zero," if largest < 0 else largest
+        raise ValueError(f"log_weights is {cause} {where}. Mend it, or narrow theta_dist.")
+    return np.asarray(np.exp(logs - largest))

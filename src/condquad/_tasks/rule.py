@@ -7,20 +7,25 @@ import numpy as np
 from .._arguments import as_whole, read_rng
 from .._arrays.layout import NO_THETA
 from .._arrays.reading import as_floats, check_finite
-from .._gp.calibration import Calibration, overfit_factor
+from .._emulators.coordinates import Coordinates, InputScale
+from .._emulators.data import MIN_RUNS, Data
+from .._emulators.kernel_means import KernelMeans
+from .._emulators.search_space import Kernels
+from .._gp.cross_validation import CrossValidation
 from .._gp.kriging import Kriging
-from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, shape_of
+from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, kernel_shape
 from .._kernels.product import ProductKernel
 from .._measures.family import Family
-from .._measures.measure import Target
 from .._measures.sobol import sobol_scores, stretch
-from .._models.candidates import Kernels
-from .._models.coordinates import Coordinates, InputScale, KernelMeans
-from .._models.data import Data
-from .._models.fitting import MIN_RUNS, check_kernels
+from .._measures.target import Target
+from .._quadrature.fitting import check_kernels
 from .._results.estimate import Estimate
 from .._threads import one_thread
 from .._types import Array, Distribution, RandomState
+from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.paths import LazyPaths, PathsByKey, as_paths
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain
 
 MAX_NODES = 4096
 _NUGGET = 1e-9  # keeps the weights tame where two nodes nearly coincide
@@ -81,11 +86,12 @@ class Rule:
         coordinates = Coordinates(Data(theta, latent, theta, measure, at), scale)
         given = fixed_lengthscales(kernel, measure.dim) / coordinates.units
         lengthscales = np.where(kernels.x_in_own_units, given, 1.5 * np.sqrt(measure.dim))
-        shape = Shape.MATERN52 if kernel is None else shape_of(kernel)
+        shape = Shape.MATERN52 if kernel is None else kernel_shape(kernel)
         with one_thread():
             labelled = tuple(map(bool, measure.layout.levels))
             product = ProductKernel((shape,) * measure.dim, lengthscales, labelled)
             self.weights, self._spread = _solve(coordinates, product)
+        self._key = key_of(self.weights)
         self.weights.flags.writeable = False
         self.nodes = family.layout.present(family.inputs(latent, theta))
 
@@ -117,8 +123,18 @@ class Rule:
         mean = centre[..., 0] + offsets @ weights
         rounding = xp.finfo(values.dtype).eps * xp.max(xp.abs(values), axis=-1)
         size = xp.max(xp.abs(offsets), axis=-1) + xp.finfo(values.dtype).smallest_normal
-        std = size * xp.linalg.vector_norm((offsets / size[..., None]) @ spread, axis=-1)
-        return Estimate(mean, xp.hypot(std, rounding))
+        standard = offsets / size[..., None]
+        std = xp.hypot(size * xp.linalg.vector_norm(standard @ spread, axis=-1), rounding)
+        if not on_host:
+            return Estimate(mean, std)
+
+        def draw(block: slice) -> PathsByKey:
+            loadings = np.moveaxis(standard @ spread, -1, 0)
+            return {self._key: size * as_paths(loadings, self._key)[block]}
+
+        shares = {(self._key, Source.MODEL): np.ones(np.shape(mean))}
+        paths = LazyPaths(draw, np.size(mean))
+        return Estimate._of(Uncertain(np.asarray(mean), np.asarray(std), shares, paths))
 
     def __repr__(self) -> str:
         return f"<Rule of {len(self.weights)} nodes>"
@@ -137,12 +153,12 @@ def _solve(coordinates: Coordinates, kernel: ProductKernel) -> tuple[Array, Arra
     kriging = Kriging(gram, noise, np.eye(n)[None], np.ones((1, n, 1)))
     target = Target(np.empty((1, 0)), coordinates.runs.measure)
     integrals = KernelMeans(coordinates, kernel, distinct)(target)
-    prior = integrals.double_mean(pairs=False)[None]
+    prior = integrals.double_mean()[None]
     one = np.ones((1, 1, 1))
-    found = kriging.weights(integrals.mean(distinct).T[None], one, prior)
-    exact = kriging.weights(integrals.exact().mean(distinct).T[None], one, prior + 1)
-    terms = Calibration(kriging, (distinct**2).sum(axis=1)[None]).terms(found.values)
+    found = kriging.quadrature(integrals.mean(distinct).T[None], one, prior)
+    exact = kriging.weights(integrals.exact().mean(distinct).T[None], one)
+    terms = CrossValidation(kriging, (distinct**2).sum(axis=1)[None]).terms(found.values)
     spread = np.zeros((len(labels), len(terms)))
-    weights[first] = exact.values[0, :, 0]
-    spread[first] = terms.T * np.sqrt(found.variance * overfit_factor(2, n))
+    weights[first] = exact[0, :, 0]
+    spread[first] = terms.T * np.sqrt(found.variance * variance_inflation(n, hyperparameters=2))
     return weights / weights.sum(), spread

@@ -8,22 +8,24 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs
+from .._emulators.basis import MOST_APART
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
-from .._models.basis import MOST_APART
 from .._results.estimate import Estimate
-from .._results.expectation import Expectation
 from .._results.posterior import Posterior
 from .._study.stopping import Question
 from .._types import Array, Distribution
+from .._uncertainty.arithmetic import add
+from .._uncertainty.replicates import replicate_error
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain
 from .options import Options, over_all_inputs, run_study
 
 # Enough of each that their error is small beside the model's.
 _REPLICATES = 8
 _ROWS = 2048
 _JOINT_POINTS = 1600
-_DRAWS = 128
 # An effect worth about this many runs of left-out error can pass for noise, and be dismissed.
 _RUNS_TO_NOTICE = 16
 _ROUNDING = 64  # units in the last place that a short calculation can lose
@@ -91,16 +93,15 @@ def _check(_: Array, outputs: Layout) -> None:
 
 
 def _indices(posterior: Posterior, joint: Measure) -> Estimate:
-    model = posterior._model
-    outputs = posterior._model.outputs
-    y = model.runs.y
+    fit = posterior._fit
+    outputs = fit.outputs
+    y = fit.runs.y
     if (np.ptp(y, axis=0) <= _ROUNDING * np.spacing(np.abs(y).max(axis=0))).any():
         raise ValueError(
             "f is constant on the runs, but for rounding, so it has no variance to share out. "
             "Check f, or subtract its constant part."
         )
-    fitted = Expectation(model, Conditional(joint, np.arange(joint.dim)))
-    rng = np.random.default_rng(0)
+    fitted = fit.emulated.over(Conditional(joint, np.arange(joint.dim)))
 
     def design(rows: int, seed: int) -> Array:
         """Samples A and B, then A with each input in turn taken from B."""
@@ -108,28 +109,33 @@ def _indices(posterior: Posterior, joint: Measure) -> Estimate:
         return np.vstack([a, b, *(np.where(axis, b, a) for axis in np.eye(joint.dim, dtype=bool))])
 
     def shares(values: Array) -> Array:
-        standard = (values - values.mean(axis=0)) / model.scale
+        standard = (values - values.mean(axis=0)) / fit.terms.scale
         a, b, *mixed = standard.reshape(joint.dim + 2, -1, outputs.dim)
         changes = np.array(mixed) - a
         variances = [(b * changes).mean(axis=1), (changes**2).mean(axis=1) / 2]
         return np.asarray(variances / np.vstack([a, b]).var(axis=0)).swapaxes(1, 2)
 
     few = design(max(_JOINT_POINTS // (joint.dim + 2), 16), 0)
-    values, errors = fitted.errors(few, _DRAWS, rng, tails=False)
-    unshifted = shares(values)
-    inner = np.sqrt(np.mean([(shares(values + e) - unshifted) ** 2 for e in errors], axis=0))
+    value = fitted.predict(few)
+    unshifted = shares(value.mean)
+    zero = np.zeros(unshifted.shape)
+    inner = value.through(
+        zero, lambda paths: np.array([shares(value.mean + p) for p in paths]) - unshifted
+    )
     rows = _ROWS
     while True:  # until sampling the model adds little to its own error, or costs too much
         replicates = np.array([shares(fitted.mean(design(rows, s))) for s in range(_REPLICATES)])
-        outer = 1.5 * replicates.std(axis=0, ddof=1) / np.sqrt(_REPLICATES)
+        first, total = np.clip(replicates.mean(axis=0), 0, 1)
+        mean = np.array([np.minimum(first, total), total])
+        outer = replicate_error(mean, replicates, key_of(fit.key, "pick and freeze"))
         rows *= 4
-        if (outer <= np.maximum(inner, 1e-4)).all() or rows * (joint.dim + 2) * outputs.dim > 2**16:
+        precise = (outer.std <= np.maximum(inner.std, 1e-4)).all()
+        if precise or rows * (joint.dim + 2) * outputs.dim > 2**16:
             break
-    first, total = np.clip(replicates.mean(axis=0), 0, 1)
-    shape = (2, joint.dim) if outputs.form == "scalar" else inner.shape
-    unexplained = ((model.left_out_errors() / model.scale) ** 2).mean(axis=0)
-    noticed = 0 if model.exhaustive else min(_RUNS_TO_NOTICE / len(model.runs), 1)
-    hidden = unexplained[:, None] * noticed
-    mean = np.reshape([np.minimum(first, total), total], shape)
-    std = np.sqrt(inner**2 + outer**2 + hidden**2).reshape(shape)
-    return Estimate(mean, std, joint.layout.names, posterior.diagnostics, _range=(0.0, 1.0))
+    unexplained = (fit.left_out_errors() ** 2).mean(axis=0)
+    noticed = 0 if fit.exhaustive else min(_RUNS_TO_NOTICE / len(fit.runs), 1)
+    faint = zero + unexplained[:, None] * noticed
+    hidden = Uncertain.independent(zero, faint, key_of(fit.key, "faint effects"), Source.MODEL)
+    shape = (2, joint.dim) if outputs.form == "scalar" else zero.shape
+    indices = add(add(inner, outer), hidden).reshape(shape).within(0.0, 1.0)
+    return Estimate._of(indices, posterior.diagnostics, joint.layout.names)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special, stats
 from scipy.sparse.csgraph import connected_components
 
-from ..._models.trend import Basis, Trend, select_terms
+from ..._emulators.trend import Basis, Trend, select_terms
 from ..._threads import one_thread
 from ..._types import Array, Indices
 

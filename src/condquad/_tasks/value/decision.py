@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._arrays.reading import as_floats
 from ..._results.diagnostics import Diagnostics
-from ..._results.estimate import Estimate
+from ..._results.estimate import Estimate, Presentation
 from ..._results.labels import Labels
+from ..._results.statistics import Sample
 from ..._types import Array
+from ..._uncertainty.arithmetic import apply
+from ..._uncertainty.uncertain import Uncertain, stack
 
 MOST_PRICES = 10_000
 _BLOCK = 2**16  # net benefits at a time, so that they stay in cache
@@ -81,25 +83,31 @@ class Decision:
         for start in range(0, len(prices), step):
             yield prices[start : start + step, None, None] * self.effects - self.costs
 
-    def gain(self, values: Array, weights: Array) -> Array:
+    def gain(self, sample: Sample) -> Array:
         """For each price, what choosing in each row adds to choosing once for all rows."""
+        values, weights, _ = sample
         columns = np.ascontiguousarray(values.T)
         overall = weights @ values
         each = (over_best(own, overall) @ columns for own in self.loadings(len(values)))
         return np.concatenate([benefit.max(axis=1) @ weights for benefit in each])
 
-    def estimate(
-        self, found: Sequence[Any], population: float, checks: Diagnostics | None, labels: Labels
-    ) -> Estimate:
-        """`found` holds a value and its std, each (prices,), for each entry of the last axis."""
-        mean, std = population * np.moveaxis(np.array(found), 0, -1)
+    def by_price(self, entries: Sequence[Uncertain], labels: Labels) -> tuple[Uncertain, Labels]:
+        """Entries, each (prices,), along a last axis. A single price has no axis of its own."""
+        value = stack(entries).rearranged(np.transpose)
         if self.prices is None or not self.prices.ndim:
-            mean = mean[0]
-            std = std[0]
-        else:
-            labels = {"wtp": self.prices[:, None]} | labels
-        title = "Value of information"
-        return Estimate(mean, std, None, checks, _range=(0.0, np.inf), _labels=labels, _title=title)
+            return value[0], labels
+        return value, {"wtp": self.prices[:, None]} | labels
+
+    def value_of_information(
+        self,
+        entries: Sequence[Uncertain],
+        population: float,
+        checks: Diagnostics | None,
+        labels: Labels,
+    ) -> Estimate:
+        value, labels = self.by_price(entries, labels)
+        total = apply(np.multiply, [value, Uncertain.exact(population)]).within(0.0, np.inf)
+        return Estimate._of(total, checks, None, Presentation(labels, title="Value of information"))
 
 
 def over_best(loadings: Array, overall: Array) -> Array:
@@ -115,7 +123,7 @@ def choices(benefit: Array) -> Array:
     return np.asarray(best / best.sum(axis=1, keepdims=True) if ties else best)
 
 
-def cost_of_doubt(benefit: Array, variance: Array) -> Array:
+def regret_of_errors(benefit: Array, variance: Array) -> Array:
     """What errors in net benefits, (prices, k, n), do to a gain by turning close choices."""
     best = choices(benefit)
     spread = np.sqrt(variance + (best * variance).sum(axis=1, keepdims=True)) * (best == 0)

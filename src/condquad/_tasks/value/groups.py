@@ -66,7 +66,7 @@ class InputGroups:
         if self.single:
             return found[..., 0]
         order = most_valuable_first(found.mean) if self.ranked else np.arange(len(self.labels))
-        return replace(found[..., order], names=tuple(self.labels[j] for j in order))
+        return found[..., order]._named(tuple(self.labels[j] for j in order))
 
 
 def most_valuable_first(values: Array) -> Indices:

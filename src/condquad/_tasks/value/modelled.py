@@ -1,7 +1,6 @@
 """A decision whose options come from a model of f."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -9,13 +8,14 @@ from ..._arrays.layout import Layout
 from ..._arrays.outputs import arrays_of, describe_outputs
 from ..._measures.conditional import Conditional
 from ..._measures.measure import Measure
-from ..._models.model import Model
+from ..._quadrature.expectation import Expectation
+from ..._quadrature.fit import Fit
 from ..._results.estimate import Estimate
-from ..._results.expectation import Expectation
-from ..._results.functionals import over_theta
+from ..._results.over_theta import OverTheta
 from ..._results.posterior import Posterior
 from ..._study.stopping import Question
 from ..._types import Array, Indices
+from ..._uncertainty.uncertain import Uncertain
 from ..options import Options
 from .decision import Decision, advantages, favourite
 
@@ -72,15 +72,15 @@ def with_differences(
     return np.hstack(tables), options if len(names) == 1 else Layout.of_names("vector", names)
 
 
-def decision_of(model: Model, prices: Array | None) -> tuple[Decision, Model]:
-    """From a model of `with_differences`, of which it returns the part that is used.
+def decision_of(fit: Fit, prices: Array | None) -> tuple[Decision, Indices]:
+    """From a fit of `with_differences`, with the outputs that the decision is a function of.
 
     Options are used apart if they depend on different inputs, and as differences if they
     share most of their variation: whichever predicts the differences better.
     """
     count = 1 if prices is None else 2
-    options = (model.outputs.dim // count + 1) // 2
-    best = favourite([table[:, :options] for table in np.hsplit(model.table.y, count)], prices)
+    options = (fit.outputs.dim // count + 1) // 2
+    best = favourite([table[:, :options] for table in np.hsplit(fit.table.y, count)], prices)
 
     def loadings(errors: Array) -> Array:
         if options == 1:
@@ -91,12 +91,25 @@ def decision_of(model: Model, prices: Array | None) -> tuple[Decision, Model]:
             return np.hstack([unit, 0 * unit[:, 1:]])
         return np.hstack([0 * unit, np.delete(unit, best, axis=1)])
 
-    decision = Decision.of(list(map(loadings, np.hsplit(model.left_out_errors(), count))), prices)
-    return decision, model.only(np.flatnonzero((decision.effects + decision.costs).any(axis=0)))
+    errors = fit.left_out_errors() * fit.terms.scale
+    whole = Decision.of(list(map(loadings, np.hsplit(errors, count))), prices)
+    used = np.flatnonzero((whole.effects + whole.costs).any(axis=0))
+    return Decision(whole.effects[:, used], whole.costs[:, used], prices), used
 
 
-def values_given_model(
-    model: Model, decision: Decision, joint: Measure, groups: Sequence[Indices]
-) -> list[tuple[Array, Array]]:
-    families = map(partial(Conditional, joint), groups)
-    return [over_theta(Expectation(model, f), f.theta_measure, decision.gain)[:2] for f in families]
+def given_inputs(fit: Fit, used: Indices, targets: Conditional) -> Expectation:
+    """The mean of these outputs, as a function of the inputs that are known."""
+    return fit.emulated.over(targets).select(used).alone()
+
+
+def perfect_information(
+    fit: Fit, prices: Array | None, joint: Measure, groups: Sequence[Indices]
+) -> tuple[Decision, list[Uncertain]]:
+    """The value of each group at each price."""
+    decision, used = decision_of(fit, prices)
+    values = []
+    for known in groups:
+        targets = Conditional(joint, known)
+        over_known = OverTheta(given_inputs(fit, used, targets), decision.gain)
+        values.append(over_known(targets.theta_measure))
+    return decision, values

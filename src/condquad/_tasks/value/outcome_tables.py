@@ -14,13 +14,15 @@ from ..._arrays.containers import frame_columns, in_order_of
 from ..._arrays.layout import Layout, is_seed, name_key, pair_options
 from ..._arrays.long_tables import LongTable
 from ..._arrays.reading import read_columns
+from ..._emulators.data import Data
+from ..._emulators.repeats import without_copies
 from ..._errors import warn
-from ..._models.data import Data
-from ..._models.fitting import check_size
-from ..._models.repeats import without_copies
-from ..._models.two_stage.averages import is_sorted
+from ..._quadrature.fitting import check_size
 from ..._results.diagnostics import Diagnostics
 from ..._types import Array
+from ..._uncertainty.chains import is_sorted, sampling_error
+from ..._uncertainty.sources import key_of
+from ..._uncertainty.uncertain import Uncertain
 from .controls import association, beyond_chance, rank_curves
 from .decision import Decision, read_prices
 
@@ -85,6 +87,14 @@ class Outcomes:
         decision, y, _ = self.differences
         benefit = y @ next(decision.loadings(len(y)))[0].T
         return not is_sorted(np.hstack([t[:20_000] for t in (self.x, *self.tables, y, benefit)]))
+
+    @cached_property
+    def _key(self) -> int:
+        return key_of(*self.tables)
+
+    def mean_of(self, rows: Array) -> Uncertain:
+        """Along the last axis, which holds a number for each row, with their sampling error."""
+        return sampling_error(rows, self.in_order, self._key)
 
     def _are_unrelated(self) -> bool:
         """Whether no outcome's rank, or its size, follows any input's rank by more than chance."""

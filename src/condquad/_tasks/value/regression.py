@@ -1,24 +1,27 @@
 """The value of what is known in each row of a table, by regressing the outcomes on it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ..._arrays.columns import Columns
 from ..._arrays.layout import Layout
-from ..._measures.family import Family, check_width
-from ..._models.fitting import regress
-from ..._models.two_stage.averages import autocorrelation_times
+from ..._measures.family import check_width
+from ..._quadrature.fitting import regress
 from ..._results.checks import diagnose
 from ..._results.diagnostics import Diagnostics
-from ..._results.expectation import Expectation
+from ..._results.view import View
 from ..._threads import one_thread
 from ..._types import Array
+from ..._uncertainty.arithmetic import add
+from ..._uncertainty.sources import Source, key_of
+from ..._uncertainty.uncertain import Uncertain, concatenate
 from .controls import Controls
-from .decision import Decision, choices, cost_of_doubt, over_best, unseen_gain
+from .decision import Decision, choices, over_best, regret_of_errors, unseen_gain
 
-_DOUBTED_ROWS = 2048  # at which the regression's own error is looked up
+_REGRET_ROWS = 2048  # at which the regression's own error is looked up
 
 
 class Regression:
@@ -39,9 +42,9 @@ class Regression:
             flat = np.ptp(self.y, axis=0) < 1e-10 * np.ptp(y, axis=0)
             self.y = np.where(flat, y.mean(axis=0), self.y)
         if theta.layout.dim and np.ptp(self.y, axis=0).any():
-            model = regress(theta.values, self.y, outputs)
-            self._integral = Expectation(model, Family(None, theta.layout, theta.values[:1]))
-            self.diagnostics = diagnose(model, theta.layout, [], [], options=True)
+            view = View.of(regress(theta.values, self.y, outputs, theta.layout))
+            self._integral = view.expectation
+            self.diagnostics = diagnose(view, options=True)
 
     def __call__(self, known: Array) -> Array:
         if not self._integral:
@@ -55,28 +58,16 @@ class Regression:
     def _marginals(self) -> tuple[Array, Array]:
         if not self._integral:
             return self.y.mean(axis=0)[None], 0 * self.y[:1]
-        rows = np.random.default_rng(0).permutation(len(self._theta))[:_DOUBTED_ROWS]
-        return self._integral.marginals(self._theta[rows])
+        rows = np.random.default_rng(0).permutation(len(self._theta))[:_REGRET_ROWS]
+        fitted = self._integral.predict(self._theta[rows])
+        return fitted.mean, fitted.std
 
-    def doubt(self, loadings: Array) -> Array:
+    def expected_regret(self, loadings: Array) -> Array:
         """What its own error may do to a gain, for each price."""
         mean, std = self._marginals
         unit = np.abs(loadings).max() * std.max() or 1.0
         variance = (loadings * (std.max() / unit)) ** 2 @ (std.T / (std.max() or 1)) ** 2
-        return np.asarray(unit * cost_of_doubt(loadings @ mean.T / unit, variance))
-
-
-def sampling_error(in_order: bool) -> Callable[[Array], Array]:
-    """The std of the mean of each row. Unless they were sorted, draws may come from a chain."""
-
-    def std(draws: Array) -> Array:
-        unit = np.abs(draws).max(axis=1, keepdims=True) + np.finfo(float).tiny
-        time = autocorrelation_times([(draws / unit).T])[0] if in_order else 1.0
-        return np.asarray(
-            unit[:, 0] * (draws / unit).std(axis=1, ddof=1) * np.sqrt(time / draws.shape[1])
-        )
-
-    return std
+        return np.asarray(unit * regret_of_errors(loadings @ mean.T / unit, variance))
 
 
 def _covariance_root(table: Array) -> Array:
@@ -89,9 +80,9 @@ def value_in_table(
     y: Array,
     regression: Regression | None,
     fits: Sequence[Array],
-    error: Callable[[Array], Array],
-) -> tuple[Array, Array]:
-    """The value and its std at each price, where choices go by `fits`, each (n, m).
+    mean_of: Callable[[Array], Uncertain],
+) -> Uncertain:
+    """The value at each price, where choices go by `fits`, each (n, m).
 
     One fit is valued by its own gain. With several, from fresh trials, their choices are scored
     on y. The sampling error comes from each row's influence on that score.
@@ -107,15 +98,21 @@ def value_in_table(
         chosen = sum((choices(own @ fit) for fit in columns[1:]), choices(first)) / len(fits)
         gains = (chosen * (own @ actual)).sum(axis=1)
         value = np.maximum((gains if fits[1:] else first.max(axis=1)).mean(axis=1), 0)
-        doubt = unseen_gain(first)
+        regret = unseen_gain(first)
         if regression:
             gains += regression.noise.influence(own, chosen)
-            doubt = np.hypot(doubt, regression.doubt(loadings))
+            regret = np.hypot(regret, regression.expected_regret(loadings))
             # Were the options level after all, even a slight effect would have some value.
             level, slight = (np.hypot.reduce(own @ root, axis=2) for root in roots)
             unit = level.max() or 1.0
-            tie = cost_of_doubt((own @ overall / unit)[..., None], (level[..., None] / unit) ** 2)
-            doubt = np.hypot(doubt, np.minimum(unit * tie / 2, 0.4 * slight.max(axis=1)))
-        found.append([value, np.hypot(error(gains), doubt)])
-    value, std = np.hstack(found)
-    return value, std
+            tie = regret_of_errors(
+                (own @ overall / unit)[..., None], (level[..., None] / unit) ** 2
+            )
+            regret = np.hypot(regret, np.minimum(unit * tie / 2, 0.4 * slight.max(axis=1)))
+        from_rows = mean_of(gains)
+        key = key_of(*from_rows.keys, fits[0][:256])
+        from_fit = Uncertain.linear(
+            value, regret[None], key, Source.NOISE if regression else Source.UNSEEN
+        )
+        found.append(add(replace(from_rows, mean=0 * value), from_fit))
+    return concatenate(found)

@@ -1,0 +1,164 @@
+"""Finished runs in the one shape that every model takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._measures.measure import EMPTY, Measure
+from .._measures.target import Target
+from .._types import Array, Indices, Mask
+from .._uncertainty.sources import key_of
+from .clusters import Clusters
+from .noise_shape import NoiseShape
+
+MIN_RUNS = 4  # for any fit
+
+
+@dataclass(frozen=True)
+class Data:
+    """θ (n, dθ), x (n, dx) and y (n, k), with the distribution that each x belongs to."""
+
+    theta: Array
+    x: Array
+    y: Array
+    measure: Measure
+    at: Indices  # each run's row of `measure`
+    known_noise: Array | None = None  # variances, (n, k)
+    weights: Array | None = None  # (n,), where runs stand for unequal numbers of rows
+    theta_levels: tuple[int, ...] = ()  # how many labels each θ has, if any has
+    noise_shape: NoiseShape | None = None
+
+    @classmethod
+    def without_x(cls, theta: Array, y: Array, known_noise: Array | None = None) -> "Data":
+        return cls(theta, theta[:, :0], y, EMPTY, np.zeros(len(y), np.intp), known_noise)
+
+    @classmethod
+    def at_inputs(cls, theta: Array, x: Array, measure: Measure) -> "Data":
+        """Places where f has not been run, under one distribution or one for each."""
+        return cls(theta, x, x[:, :0], measure, np.arange(len(x)))
+
+    @classmethod
+    def of_points(cls, target: Target) -> "Data":
+        assert target.values is not None
+        points = cls.at_inputs(target.theta, target.values, target.measure)
+        if target.scores is not None:
+            vars(points)["scores"] = target.scores  # which are cached
+        return points
+
+    def as_points(self) -> Target:
+        return Target.points(self.theta, self.measure.take(self.at), self.x)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def key(self) -> int:
+        """A number that only these runs have."""
+        rows = slice(None, None, len(self) // 4096 + 1)
+        columns = slice(None, None, self.y.shape[1] // 64 + 1)
+        return key_of(self.theta[rows], self.x[rows], self.y[rows, columns], self.y.sum(axis=0))
+
+    @cached_property
+    def scores(self) -> Array:
+        return self.measure.scores(self.x, self.at)
+
+    @cached_property
+    def features(self) -> Array:
+        return self.measure.features(self.x, self.at)
+
+    def controls(self, draws: Mapping[int, Array] | None = None) -> Array:
+        """(n, c). `draws` holds, by their first column, any that x only summarises."""
+        each = (
+            block.controls(self.x[:, columns], (draws or {}).get(columns.start))
+            for block, columns in self.measure.parts()
+        )
+        return np.hstack([self.x[:, :0], *each])
+
+    @cached_property
+    def levels(self) -> tuple[int, ...]:
+        """How many labels each input has, in x and then in θ: 0 for a number."""
+        dim = self.theta.shape[1]
+        return self.measure.levels + (self.theta_levels[:dim] or (0,) * dim)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        numbers = np.array(self.levels[self.x.shape[1] :]) == 0
+        # Where π moves with θ, common random numbers show only in the scores.
+        moving = ~self.measure.by_value & (self.measure.varies and self.possible)
+        scores = self.scores[:, moving] if moving.any() else self.x[:, :0]
+        return Clusters.find(self.theta[:, numbers], self.x, scores, self.measure, self.at)
+
+    @cached_property
+    def needs_rbf(self) -> Mask:
+        return self.measure.needs_rbf
+
+    @cached_property
+    def possible(self) -> bool:
+        """Whether every x lies in the support. Others have no scores, but their values inform."""
+        return not self.measure.impossible(self.x, self.at).any()
+
+    def take(self, rows: Indices) -> "Data":
+        noise = None if self.known_noise is None else self.known_noise[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        theta = self.theta[rows]
+        x = self.x[rows]
+        y = self.y[rows]
+        at = self.at[rows]
+        return replace(self, theta=theta, x=x, y=y, at=at, known_noise=noise, weights=weights)
+
+    def __add__(self, other: "Data") -> "Data":
+        """Both sets of runs, which are rows of one table that has no weights."""
+        names = ("theta", "x", "y", "at")
+        joined: Any = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
+        return replace(self, **joined)
+
+    def outputs(self, columns: Indices) -> "Data":
+        noise = None if self.known_noise is None else self.known_noise[:, columns]
+        return replace(self, y=self.y[:, columns], known_noise=noise)
+
+    @cached_property
+    def shuffle(self) -> Indices:
+        """A fixed shuffle, led by each output's extremes so that no subset looks constant."""
+        extremes = np.r_[self.y.argmin(axis=0)[:2], self.y.argmax(axis=0)[:2]]
+        order: Indices = np.r_[extremes, np.random.default_rng(0).permutation(len(self))]
+        return order[np.sort(np.unique(order, return_index=True)[1])]
+
+    def typical_target(self) -> Target:
+        """The integrals at a few of the runs' own θ, on which models are compared."""
+        rows = self.shuffle[-16 if self.theta.size else -1 :]
+        return Target(self.theta[rows], self.measure.take(self.at[rows]))
+
+    @cached_property
+    def group_sizes(self) -> Indices:
+        """How many runs each distinct θ has, without listing them."""
+        if self.theta.shape[1] == 1:  # which sorts many times faster than rows do
+            return np.unique(self.theta, return_counts=True)[1]
+        return np.unique(self.theta, axis=0, return_counts=True)[1]
+
+    def groups(self) -> list[Indices]:
+        """The rows of each distinct θ."""
+        _, labels, counts = np.unique(self.theta, axis=0, return_inverse=True, return_counts=True)
+        return np.split(np.argsort(labels.ravel(), kind="stable"), np.cumsum(counts)[:-1])
+
+    @property
+    def spans_decades(self) -> Mask:
+        """Which outputs are positive, or underflow to zero, over two decades or more."""
+        least = np.where(self.y > 0, self.y, np.inf).min(axis=0)
+        most = self.y.max(axis=0)
+        lowest = self.y.min(axis=0)
+        return np.asarray((least < np.where(lowest > 0, 1e-2, 1e-100) * most) & (lowest >= 0))
+
+    def standardised(self) -> tuple["Data", Array, Array]:
+        """The same runs with outputs of unit spread, and each output's centre and scale."""
+        centre = np.where(self.spans_decades, 0, np.median(self.y, axis=0))  # to keep tiny values
+        offsets = self.y - centre
+        largest = np.abs(offsets).max(axis=0)
+        scale = largest * (offsets / np.where(largest > 0, largest, 1)).std(axis=0)
+        if self.known_noise is not None:
+            scale = np.hypot(scale, np.sqrt(np.median(self.known_noise, axis=0)))
+        divisor = np.where(scale > 0, scale, 1)
+        noise = None if self.known_noise is None else self.known_noise / divisor**2
+        return replace(self, y=offsets / divisor, known_noise=noise), centre, scale

@@ -1,0 +1,212 @@
+"""One candidate, conditioned on the runs: a Gaussian process over (x, θ)."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .._gp.lowrank import MAX_RANK, LowRankProcess
+from .._gp.optimise import NUGGET_FLOOR
+from .._gp.process import DenseProcess, Process
+from .._kernels.means import Integrals, Points
+from .._measures.target import Target
+from .._types import Array, Mask
+from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.paths import with_std
+from .._uncertainty.prediction import Prediction
+from .._uncertainty.sources import Source, key_of
+from .candidates import Candidate, training_set
+from .coordinates import Coordinates
+from .data import Data
+from .kernel_means import KernelMeans
+from .search_space import SearchSpace
+
+MAX_DENSE = 2048  # beyond this many runs an exact fit takes seconds and gigabytes
+_CHUNK = 1024  # points at a time, so that their kernel matrix stays in cache
+_AUDIBLE = 0.3  # the noise's std over the left-out error, from which it is noise and no nugget
+
+
+class GP:
+    def __init__(
+        self,
+        runs: Data,
+        candidate: Candidate,
+        space: SearchSpace,
+        dense: bool = True,
+        coordinates: Coordinates | None = None,
+    ) -> None:
+        """`coordinates` are those in which the candidate was tuned, if that was on other runs."""
+        self.runs = runs
+        self.candidate = candidate
+        self.dense = dense
+        self.coordinates = coordinates or candidate.coordinates(runs)
+        self.points = self.coordinates.locate(runs) if coordinates else self.coordinates.points
+        self.kernel = candidate.kernel(runs)
+        self.trend = candidate.trend(self.coordinates)
+        self.process = self._dense(space) if dense else self._low_rank()
+        self.kernel_means = KernelMeans(self.coordinates, self.kernel, self.process.centres)
+
+    def _radius(self, axes: int) -> Array | None:
+        """How far out each run lies along the first axes, as the kernel sees it."""
+        offsets = (self.points - np.median(self.points, axis=0)) * self.kernel.rates
+        return (offsets[:, :axes] ** 2).sum(axis=1) if axes else None
+
+    def _dense(self, space: SearchSpace) -> Process:
+        runs = self.runs
+        training = training_set(runs, self.points, self.trend, slice(None))
+        objective = self.candidate.objective(self.coordinates, space, [training])
+        parameters = np.clip(self.candidate.parameters, objective.low, objective.high)
+        radius = self._radius(runs.x.shape[1])
+        return DenseProcess(
+            objective, parameters, self.kernel, self.trend, radius, runs.clusters.checked
+        )
+
+    def _low_rank(self) -> Process:
+        runs = self.runs
+        nugget, *precision = np.exp(self.candidate.parameters[self.points.shape[1] :])
+        nugget = max(nugget, NUGGET_FLOOR * len(runs))  # it was tuned on fewer runs
+        noise = np.full(len(runs), nugget) / (1 if runs.weights is None else runs.weights)
+        if runs.known_noise is not None:
+            noise += precision[0] * runs.known_noise.mean(axis=1)
+        radius = np.asarray(self._radius(self.points.shape[1]))
+        size = MAX_RANK // 4 if self.candidate.binned else MAX_RANK
+        offered = np.union1d(runs.shuffle[: 3 * size // 2], np.argsort(-radius)[: size // 4])
+        along_x = self._radius(runs.x.shape[1])
+        groupings = runs.clusters.checked
+        return LowRankProcess(
+            self.kernel, self.points, runs.y, noise, offered, along_x, self.trend, groupings
+        )
+
+    @property
+    def amplitude(self) -> float:
+        return float(self.process.noise.mean()) / self.candidate.nugget(self.runs)
+
+    @cached_property
+    def left_out_error(self) -> Array:
+        """The root mean square of the left-out residuals, (k,)."""
+        return np.asarray(np.sqrt(np.mean(self.process.residuals**2, axis=0)))
+
+    def noise_shape(self, theta: Array) -> Array:
+        """The variance of the noise at each θ, over its mean."""
+        shape = self.runs.noise_shape
+        return shape(theta) if shape else np.ones(len(theta))
+
+    def _means(self, integrals: Integrals) -> Array:
+        return np.vstack([integrals.mean(self.process.centres).T, self.trend.means(integrals)])
+
+    @cached_property
+    def _slopes(self) -> Array:
+        """The trend's coefficients, (q, k)."""
+        centres = len(self.process.centres)
+        terms = len(self.candidate.terms) + 1
+        return self.process.mean(np.eye(centres + terms, terms, -centres))
+
+    def at(self, points: Array) -> Array:
+        """The fitted f, (m, k), at points in its coordinates."""
+        values = np.empty((len(points), self.runs.y.shape[1]))
+        for start in range(0, len(points), _CHUNK):
+            chunk = points[start : start + _CHUNK]
+            if self.candidate.exact and self.dense:  # the kernel's part is rounding error
+                values[start : start + _CHUNK] = self.trend(chunk).T @ self._slopes
+            else:
+                means = np.vstack([self.kernel(self.process.centres, chunk), self.trend(chunk)])
+                values[start : start + _CHUNK] = self.process.mean(means)
+        return values
+
+    def mean(self, target: Target) -> Array:
+        if target.pointwise:
+            return summed(self.at(self.coordinates.locate(Data.of_points(target))), target.weights)
+        integrals = self.kernel_means(target).exact()
+        if self.candidate.exact and self.dense:
+            return np.asarray(self.trend.means(integrals).T @ self._slopes)
+        return self.process.mean(self._means(integrals))
+
+    def predict(self, target: Target) -> Prediction:
+        integrals = self.kernel_means(target)
+        means = self._means(integrals)
+        exact = integrals.exact()
+        mean = self.process.mean(means if exact is integrals else self._means(exact))
+        unit, amplitude, noise_share = self.process.variance(means, integrals.double_mean())
+        variance = unit[:, None] * amplitude * self._selection_inflation
+        from_noise = variance * noise_share[:, None] * self._is_noisy
+
+        def paths() -> Array:
+            return with_std(self.process.sample_paths(means, integrals)[..., None], variance**0.5)
+
+        variances = {Source.MODEL: variance - from_noise, Source.NOISE: from_noise}
+        prediction = Prediction(mean, variances, paths)
+        if not self.candidate.terms:
+            return prediction
+        source = Source.INTEGRATION if self.candidate.exact else Source.MODEL
+        bias = self._trend_bias(integrals, means[len(self.process.centres) :])
+        return prediction + Prediction.linear(source, bias[None], self.key)
+
+    @cached_property
+    def key(self) -> int:
+        return key_of(self.runs.y[:256], repr(self.kernel.shapes))
+
+    @cached_property
+    def _is_noisy(self) -> Mask:
+        told = self.runs.known_noise is not None
+        audible = self.process.noise > (_AUDIBLE * self.left_out_error) ** 2
+        return np.asarray(told | audible & (not self.candidate.exact))
+
+    @cached_property
+    def _selection_inflation(self) -> float:
+        """Picked terms flatter every check, and so do lengthscales that rest on few rows."""
+        if self.candidate.exact:
+            return 1.0
+        runs = self.runs
+        distinct = (
+            (runs.measure.free.sum(), runs.clusters.x_rows),
+            (runs.theta.shape[1], runs.clusters.theta_rows),
+        )
+        few_rows = max(
+            variance_inflation(rows, hyperparameters=inputs)
+            / variance_inflation(len(runs), hyperparameters=inputs)
+            for inputs, rows in distinct
+        )
+        picked = variance_inflation(self.candidate.evidence, picked_terms=len(self.candidate.terms))
+        return float(few_rows * picked)
+
+    def _trend_bias(self, integrals: Integrals, term_means: Array) -> Array:
+        """(m, k). For an exact polynomial, it is the error of the moments."""
+        if self.candidate.exact:
+            return np.asarray(self.trend.moment_errors(integrals).T @ np.abs(self._slopes))
+        # A term whose mean far exceeds its unit size on the runs grows beyond them. So will the
+        # first term left out, whose size on the runs is that of the left-out errors.
+        growth = np.maximum(np.abs(term_means).max(axis=0) - 4 * np.abs(term_means[0]), 0)
+        return np.outer(growth, self.left_out_error)
+
+    def pointwise_std(self, points: Target) -> Array:
+        """(m, k), from the likelihood's amplitude alone, which is quick."""
+        at = self.coordinates.locate(Data.of_points(points))
+        parts = [
+            self.process.unit_variance(self._means(Integrals([Points(self.kernel, c)], len(c))))
+            for c in np.array_split(at, len(at) // _CHUNK + 1)
+        ]
+        return np.sqrt(np.concatenate(parts)[:, None] * self.amplitude)
+
+    def smooth(self, target: Target, columns: Array) -> Array:
+        """The integrals, (m, r), had the runs returned `columns`, (n, r)."""
+        return self.process.smooth(self._means(self.kernel_means(target).exact()), columns)
+
+    def influence(self, target: Target) -> Array:
+        return self.process.influence(self._means(self.kernel_means(target).exact()))
+
+    def relevance(self) -> Array:
+        """Half the mean squared change in the fitted f when each input of x is shuffled, (d, k)."""
+        points = self.coordinates.unrotated(self.runs.take(self.runs.shuffle[:256]))
+        others = np.roll(points, 1, axis=0)
+        fitted = self.at(self.coordinates.rotate(points))
+        changes = np.zeros((self.runs.x.shape[1], fitted.shape[1]))
+        for axis in np.flatnonzero(np.ptp(points[:, : len(changes)], axis=0)):
+            swapped = np.where(np.arange(points.shape[1]) == axis, others, points)
+            changes[axis] = np.mean((self.at(self.coordinates.rotate(swapped)) - fitted) ** 2, 0)
+        return changes / 2
+
+
+def summed(values: Array, weights: Array | None) -> Array:
+    """Values at points, (m·N, k), added up as a Target's weights say."""
+    if weights is None:
+        return values
+    return np.asarray(np.einsum("mn,mnk->mk", weights, values.reshape(*weights.shape, -1)))

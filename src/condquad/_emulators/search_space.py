@@ -1,0 +1,85 @@
+"""What a search may try, and when each kind of proposal applies."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from .._kernels.kernels import Kernel
+from .data import Data
+
+_FEWEST_TO_TRANSFORM = 16  # runs
+_FEWEST_THETA = 6  # distinct values, between which a sampled integral is interpolated
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """What the user fixed. None leaves the choice to the runs."""
+
+    x: Kernel | None = None
+    theta: Kernel | None = None
+
+    @property
+    def x_in_own_units(self) -> bool:
+        return self.x is not None and self.x.lengthscale is not None
+
+    @property
+    def theta_in_own_units(self) -> bool:
+        return self.theta is not None and self.theta.lengthscale is not None
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    kernels: Kernels = Kernels()
+    conditional: bool = False  # whether the model must have closed forms with some inputs held
+    latent: bool = False  # whether it is integrated by sampling, which takes any coordinates
+    noiseless: bool = False  # whether repeats have shown that f has no noise
+    draft: bool = False  # whether it only steers a design
+
+
+class Proposer(StrEnum):
+    """Beside the scales and the kernels, which are always tried."""
+
+    TREND = "a polynomial trend"
+    ROTATION = "a rotation"
+    TRANSFORM = "a transform of f"
+
+
+def obstacle(proposer: Proposer, runs: Data, space: SearchSpace) -> str | None:
+    """Why this proposer does not apply, if it does not."""
+    measure = runs.measure
+    kernels = space.kernels
+    kernel_set = bool(kernels.x or kernels.theta)
+    noise_told = runs.known_noise is not None
+    rules: dict[str, object]
+    if proposer is Proposer.TREND:
+        rules = {"a kernel was set": kernel_set, "the noise is given": noise_told}
+    elif proposer is Proposer.ROTATION:
+        rules = {
+            "x does not vary": not measure.free.any(),
+            "x has labels": any(measure.levels),
+            "x has no normal scores": measure.by_value.any() and not space.latent,
+            "a lengthscale was set": kernels.theta_in_own_units or kernels.x_in_own_units,
+            "inputs are held fixed": space.conditional,
+        }
+    else:
+        fewest_theta = max(_FEWEST_THETA, 4 * sum(runs.theta_levels))
+        rules = {
+            "x is not known": not runs.x.size,
+            "a kernel was set": kernel_set,
+            "the noise is given": noise_told,
+            "inputs are held fixed": space.conditional,
+            "repeats showed f to be exact": space.noiseless,
+            "outputs share the model": runs.y.shape[1] > 1,
+            "the runs are few": len(runs) < _FEWEST_TO_TRANSFORM,
+            "runs share their seeds": any(block.levels for block in measure.blocks),
+            # A transform is judged by leaving out single runs.
+            "runs share their inputs": runs.clusters.by_x,
+            "θ has few values": runs.theta.size and len(runs.group_sizes) < fewest_theta,
+        }
+    return next((reason for reason, holds in rules.items() if holds), None)
+
+
+def skipped_proposers(runs: Data, space: SearchSpace) -> dict[str, str]:
+    if not runs.x.size:
+        return {}
+    reasons = {proposer.value: obstacle(proposer, runs, space) for proposer in Proposer}
+    return {name: reason for name, reason in reasons.items() if reason}

@@ -1,1 +1,0 @@
-"""Models in which f is a known function of smooth processes, integrated by sampling."""

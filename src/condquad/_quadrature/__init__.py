@@ -1,0 +1,1 @@
+"""From an emulator, or from groups of runs, to I(θ) and its error budget."""

@@ -1,0 +1,192 @@
+"""I(θ) in the units of f: the terms' integrals, joined into outputs with one error budget."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from .._arrays.layout import Layout
+from .._emulators.output_terms import OutputTerms
+from .._measures.target import Targets
+from .._threads import one_thread
+from .._types import Array, Indices
+from .._uncertainty.arithmetic import add
+from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.paths import PATHS, LazyPaths, PathsByKey, as_paths, decorrelated, with_std
+from .._uncertainty.prediction import Prediction
+from .._uncertainty.sources import Source
+from .._uncertainty.uncertain import Uncertain, concatenate
+from .importance import RowSampling
+from .integral import Integral
+from .random_function import RandomFunction, in_chunks
+
+_HELD_CHUNKS = 4  # whose kernel means are kept for their paths; any more are computed again
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Where an expectation was read."""
+
+    expectation: "Expectation"
+    theta: Array
+    focus: Array | None = None  # where the answer may lie, if that is a θ
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Expectation(RandomFunction):
+    """The terms' errors are a linear model of coregionalisation, with correlation mixing²."""
+
+    targets: Targets
+    terms: OutputTerms
+    integrals: Mapping[int, Integral]  # by their number among `terms.sets`
+    mixing: Callable[[], Array]  # (t, t)
+    inflation: float = 1.0  # on the variance of the integrals
+    rows: RowSampling | None = None
+
+    def select(self, columns: Indices, outputs: Layout | None = None) -> "Expectation":
+        return replace(self, terms=self.terms.select(columns), **self._selected(columns, outputs))
+
+    def alone(self) -> "Expectation":
+        """Without the terms that only other outputs need, which makes its paths quicker."""
+        return replace(self, integrals=self._needed)
+
+    def concerns(self, theta: Array, tolerated: float = 0.0) -> list[str]:
+        if self.rows and (concern := self.rows.importance.concern(theta, tolerated)):
+            return [concern]
+        return super().concerns(theta, tolerated)
+
+    @cached_property
+    def _needed(self) -> dict[int, Integral]:
+        used = self.terms.used
+        sets = self.terms.sets
+        return {j: each for j, each in self.integrals.items() if np.isin(sets[j], used).any()}
+
+    @one_thread()
+    def mean(self, theta: Array) -> Array:
+        parts = [np.empty((0, self.outputs.dim))]
+        for chunk in in_chunks(theta):
+            means = {j: integral.mean(chunk) for j, integral in self._needed.items()}
+            values = self.terms.gathered(means, len(chunk))
+            if self.rows:
+                values += self.rows.shift(chunk)
+            parts.append(self.terms.in_own_units(values))
+        return np.asarray(np.clip(np.vstack(parts), *self.bounds))
+
+    @one_thread()
+    def predict(self, theta: Array) -> Uncertain:
+        if not len(theta):
+            return Uncertain.exact(self.mean(theta))
+        chunks = in_chunks(theta)
+        value = concatenate([self._at(chunk, len(chunks) <= _HELD_CHUNKS) for chunk in chunks])
+        return replace(value, sites=(Site(self, theta),)).within(*self.bounds)
+
+    def _at(self, theta: Array, hold: bool) -> Uncertain:
+        known = {j: integral.predict(theta) for j, integral in self._needed.items()}
+        mean, variances = self._moments(known, len(theta))
+        distance = np.linalg.norm(self.range.beyond(theta), axis=1, keepdims=True)
+        widening = variance_inflation(len(self.range.seen), distance=distance)
+        if distance.any():
+            beyond = (widening - 1) * sum(variances.values(), 0 * mean)
+            variances[Source.UNSEEN] = variances.get(Source.UNSEEN, 0) + beyond
+        if not hold:
+            known = {}
+
+        @cache
+        @one_thread()
+        def term_paths() -> Array:
+            paths = self._paths(theta, known) * np.sqrt(widening)
+            known.clear()
+            return np.asarray(paths)
+
+        value = self._joined(mean, variances, term_paths)
+        if not self.rows:
+            return value
+        shift, loadings = self.rows.predict(theta)
+        return add(value, self._from_rows(shift, loadings))
+
+    def _moments(
+        self, predictions: Mapping[int, Prediction], count: int
+    ) -> tuple[Array, dict[Source, Array]]:
+        """Of the terms, each (m, t)."""
+        mean = np.zeros((count, self.terms.count))
+        variances: dict[Source, Array] = {Source.MODEL: np.zeros(mean.shape)}
+        for j, prediction in predictions.items():
+            terms = self.terms.sets[j]
+            mean[:, terms] = prediction.mean
+            for source, variance in prediction.variances.items():
+                variances.setdefault(source, np.zeros(mean.shape))[:, terms] = variance
+        # What a basis leaves out is taken to have integrals as large as its last terms have.
+        for basis in self.terms.bases:
+            squares = sum(variances.values(), mean**2)[:, basis.last_terms]
+            variances[Source.MODEL][:, basis.terms[-1]] = squares.mean(axis=1)
+        return mean, {source: self.inflation * v for source, v in variances.items()}
+
+    def _paths(self, theta: Array, known: Mapping[int, Prediction]) -> Array:
+        """Of the terms, (PATHS, m, t). Every term's are mixed into those that it moves with."""
+        predictions = {j: known.get(j) or each.predict(theta) for j, each in self.integrals.items()}
+        mean, variances = self._moments(predictions, len(theta))
+        paths = np.zeros((PATHS, *mean.shape))
+        for j, prediction in predictions.items():
+            drawn = prediction.paths()
+            for column, term in enumerate(self.terms.sets[j].tolist()):
+                paths[..., term] = decorrelated(drawn[..., column], term)
+        for basis in self.terms.bases:
+            last = basis.last_terms
+            rest = paths[..., last].sum(axis=2) + as_paths(mean[:, last].T, int(basis.terms[-1]))
+            paths[..., basis.terms[-1]] = decorrelated(rest, int(basis.terms[-1]))
+        if self.terms.count > 1:
+            paths = with_std(paths, np.ones(1)) @ self.mixing()
+        return with_std(paths, np.sqrt(sum(variances.values(), 0 * mean)))
+
+    def _joined(
+        self, mean: Array, variances: Mapping[Source, Array], term_paths: Callable[[], Array]
+    ) -> Uncertain:
+        terms = self.terms
+        term_std = np.sqrt(sum(variances.values(), 0 * mean))
+        std = terms.expand(term_std)
+        for basis in terms.bases:
+            mixing = self.mixing()[:, basis.terms]
+            for row, stds in zip(std, term_std[:, basis.terms], strict=True):
+                row[basis.columns] = np.linalg.norm(mixing * stds @ basis.loadings, axis=0)
+        value = terms.in_own_units(mean)
+        total = np.hypot(std * terms.scale, np.spacing(value) * (terms.scale > 0))
+        stretch = np.divide(total, std, out=np.zeros(std.shape), where=std > 0)
+        parts = {source: terms.expand(variance, 2) for source, variance in variances.items()}
+        whole = sum(parts.values(), np.finfo(float).tiny)
+        modelled = (
+            np.divide(std * terms.scale, total, out=np.zeros(std.shape), where=total > 0) ** 2
+        )
+        shares = {(self.key, source): modelled * part / whole for source, part in parts.items()}
+        rounding = (self.key, Source.INTEGRATION)
+        shares[rounding] = shares.get(rounding, 0) + 1 - modelled
+
+        def draw(block: slice) -> PathsByKey:
+            return {self.key: terms.expand(term_paths()[block]) * stretch}
+
+        return Uncertain(value, total, shares, LazyPaths(draw, value.size))
+
+    def _from_rows(self, shift: Array, loadings: Array) -> Uncertain:
+        """From the terms' shift, (m, t), and its linear form, (q, m, t)."""
+        assert self.rows is not None
+        terms = self.terms
+        key = self.rows.key
+        squares = sum(terms.expand(each) ** 2 for each in loadings)
+        paths = cache(lambda: as_paths(loadings, key))
+
+        def draw(block: slice) -> PathsByKey:
+            return {key: terms.scale * terms.expand(paths()[block])}
+
+        mean = terms.scale * terms.expand(shift)
+        shares = {(key, Source.ROWS): np.ones(mean.shape)}
+        return Uncertain(mean, terms.scale * np.sqrt(squares), shares, LazyPaths(draw, mean.size))
+
+
+def correlation_root(influence: Array) -> Array:
+    """The symmetric root of the correlation between columns. One of zeros is independent."""
+    unit = influence / (np.linalg.norm(influence, axis=0) + np.finfo(float).tiny)
+    correlation = unit.T @ unit
+    np.fill_diagonal(correlation, 1)
+    values, vectors = np.linalg.eigh(correlation)
+    root = vectors * np.sqrt(np.where(values > 1e-14, values, 0)) @ vectors.T
+    return np.asarray(root / np.linalg.norm(root, axis=0))

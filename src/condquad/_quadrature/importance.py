@@ -1,0 +1,156 @@
+"""Means over reweighted draws, with the draws' own Monte Carlo error."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from .._measures.importance import Importance, Weights
+from .._measures.sobol import sobol_scores
+from .._measures.target import Target, Targets
+from .._types import Array, Indices
+from .._uncertainty.chains import autocorrelation_times, is_sorted
+from .._uncertainty.paths import PATHS
+from .._uncertainty.sources import key_of
+
+_FEWEST_BATCHES = 20
+_BATCH = 6  # autocorrelation times, at which batch means miss under a tenth of the variance
+_SMOOTHED_FROM = 0.5  # the tail's shape at which a sum over all rows loses its variance
+_FITTED_ROWS = 2**15  # over all the θ at which an emulator is looked up
+_OTHER_NODES = 8  # over which the other inputs are averaged, at each row
+
+
+class RowSampling:
+    """`values(θ)` holds the terms at each draw, (n, t).
+
+    If `summed`, an emulator already gives their mean under the raw weights, and this adds to it.
+    """
+
+    def __init__(
+        self, importance: Importance, values: Callable[[Array], Array], summed: bool, key: int
+    ) -> None:
+        self.importance = importance
+        self.key = key
+        self._values = values
+        self._summed = summed
+
+    @cached_property
+    def autocorrelation_time(self) -> float:
+        """The longest, of f and of the weights at a few θ."""
+        span = self.importance.span
+        some = span[:: len(span) // 4 + 1]
+        logs = np.transpose([np.log(self.importance(point).raw + 1e-300) for point in some])
+        chain = np.hstack([self._values(some[0])[:, :16], logs])[:100_000]
+        if is_sorted(chain):
+            return 1.0
+        return float(autocorrelation_times([chain[:, np.ptp(chain, axis=0) > 0]]).max(initial=1))
+
+    @cached_property
+    def _batches(self) -> tuple[Indices, Indices]:
+        """An order of the draws, and the start of each batch in it."""
+        count = self.importance.count
+        time = self.autocorrelation_time
+        batches = min(max(int(count / _BATCH / time), _FEWEST_BATCHES), PATHS - 1, count)
+        order = np.arange(count) if time > 1 else np.random.default_rng(0).permutation(count)
+        return order, np.arange(batches) * count // batches
+
+    def _weights(self, weights: Weights) -> Array:
+        """A sum over all rows is kept as it is, for as long as it is sound."""
+        share = np.clip((weights.shape - _SMOOTHED_FROM) / 0.1, 0, 1) if self._summed else 1
+        return np.asarray(share * weights.smooth + (1 - share) * weights.raw)
+
+    def _shift(self, theta: Array) -> Array:
+        weights = self.importance(theta)
+        counted = weights.raw if self._summed else 0
+        return np.asarray((self._weights(weights) - counted) @ self._values(theta))
+
+    def _loadings(self, theta: Array) -> Array:
+        """(batches + 1, t): the effect of each batch, then a guess at what no draw shows."""
+        tail = self.importance(theta)
+        weights = self._weights(tail)
+        values = self._values(theta)
+        order, starts = self._batches
+        mean = weights @ values
+        pulls = np.add.reduceat((weights[:, None] * (values - mean))[order], starts)
+        left = np.maximum(1 - np.add.reduceat(weights[order], starts), 0.1)
+        # A heavy tail has weight that the draws have not reached: more of the shift so far.
+        moved = np.abs(mean - values.mean(axis=0))
+        effective = 1 / (weights @ weights * self.autocorrelation_time)
+        heavy = np.clip(tail.shape, 0, 1) ** 2 * moved / np.sqrt(effective)
+        degenerate = tail.trouble * (moved + values.std(axis=0)) / 2
+        return np.vstack([pulls / left[:, None], heavy + degenerate])
+
+    def shift(self, theta: Array) -> Array:
+        """(m, t)."""
+        return np.array([self._shift(point) for point in theta])
+
+    def predict(self, theta: Array) -> tuple[Array, Array]:
+        """That shift, and its error as a linear form, (q, m, t)."""
+        both = [(self._shift(point), self._loadings(point)) for point in theta]
+        return np.array([shift for shift, _ in both]), np.stack([e for _, e in both], axis=1)
+
+
+def sampled_rows(
+    targets: Targets, seen: Array, evaluate: Callable[[Target], Array]
+) -> RowSampling | None:
+    """If x_dist gives the same rows with weights that depend on θ, those rows are a sample.
+
+    `evaluate` gives the terms at points.
+    """
+    if not targets.varies:
+        return None
+    span = np.unique(seen, axis=0)
+    span = span[:: len(span) // 256 + 1]
+    measure, where = targets.target(span).averaged
+    for position, (block, columns) in enumerate(measure.parts()):
+        if (rows := block.reweighted_rows()) is not None:
+            ratios = partial(_row_weights, targets, position, len(rows))
+            importance = Importance(ratios, len(rows), targets.theta, span)
+            values = _EmulatedRows(targets, span, evaluate, rows, where[columns])
+            return RowSampling(importance, values, True, key_of(rows))
+    return None
+
+
+def _row_weights(targets: Targets, position: int, count: int, theta: Array) -> Array:
+    return targets.target(theta[None]).averaged[0].blocks[position].row_weights(count)
+
+
+class _EmulatedRows:
+    """The mean of f given each row. Errors change slowly with f, so f at a few θ serves for all."""
+
+    def __init__(
+        self,
+        targets: Targets,
+        span: Array,
+        evaluate: Callable[[Target], Array],
+        rows: Array,
+        columns: Indices,
+    ) -> None:
+        self._targets = targets
+        self._evaluate = evaluate
+        self._rows = rows
+        self._columns = columns
+        count = int(np.clip(_FITTED_ROWS // len(rows), 1, 8))
+        self._stations = span[np.linspace(0, len(span) - 1, 2 * count + 1).astype(int)[1::2]]
+        self._spans = np.maximum(np.ptp(span, axis=0), 1e-300)
+        self._values: dict[int, Array] = {}
+
+    def __call__(self, theta: Array) -> Array:
+        station = int((((self._stations - theta) / self._spans) ** 2).sum(axis=1).argmin())
+        if station not in self._values:
+            self._values[station] = self._at(self._stations[[station]])
+        return self._values[station]
+
+    def _at(self, theta: Array) -> Array:
+        target = self._targets.target(theta)
+        dim = target.measure.dim
+        count = _OTHER_NODES if dim > len(self._columns) else 1
+        others = target.nodes(np.zeros(count, np.intp), sobol_scores(dim, 0, count, 0)).values
+        assert others is not None
+        where = theta.repeat(len(self._rows), axis=0)
+        each = []
+        for other in others:
+            x = np.tile(other, (len(self._rows), 1))
+            x[:, self._columns] = self._rows
+            each.append(self._evaluate(Target.points(where, target.measure, x)))
+        return np.asarray(np.mean(each, axis=0))

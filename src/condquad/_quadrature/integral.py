@@ -1,0 +1,78 @@
+"""I(θ) for some standardised terms, and the ways to it from an emulator."""
+
+import operator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol
+
+import numpy as np
+
+from .._emulators.emulator import Component, Emulator
+from .._measures.target import Targets
+from .._types import Array
+from .._uncertainty.prediction import Prediction
+from .qmc import SampledIntegral
+
+
+class Integral(Protocol):
+    """θ is (m, d), and results are (m, k)."""
+
+    def mean(self, theta: Array) -> Array:
+        """The estimate."""
+
+    def predict(self, theta: Array) -> Prediction:
+        """The estimate and its error."""
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    """By kernel means, which include sums over a table's rows, and values at points."""
+
+    emulator: Emulator
+    targets: Targets
+
+    def mean(self, theta: Array) -> Array:
+        return self.emulator.mean(self.targets.target(theta))
+
+    def predict(self, theta: Array) -> Prediction:
+        return self.emulator.predict(self.targets.target(theta))
+
+
+@dataclass(frozen=True)
+class LinearCombination:
+    parts: list[tuple[Component, Integral]]
+
+    def mean(self, theta: Array) -> Array:
+        return np.asarray(sum(part.mean(integral.mean(theta)) for part, integral in self.parts))
+
+    def predict(self, theta: Array) -> Prediction:
+        each = (part.prediction(integral.predict(theta)) for part, integral in self.parts)
+        return reduce(operator.add, each)
+
+
+def integrate(
+    emulator: Emulator, targets: Targets, seen: Array, done: dict[Emulator, Integral]
+) -> Integral:
+    """In closed form if there is one, and otherwise by randomised QMC.
+
+    `seen` holds the values of θ that the runs tell about. `done` keeps the components' integrals
+    over these targets.
+    """
+    typical = seen[np.random.default_rng(0).permutation(len(seen))[: 16 if seen.size else 1]]
+    target = targets.target(typical)
+    if target.pointwise:
+        return ClosedForm(emulator, targets)
+
+    def best(part: Emulator) -> Integral:
+        if part.integrates(target):
+            return ClosedForm(part, targets)
+        sampled = SampledIntegral(part, targets, seen)
+        if not part.untransformed.integrates(target):
+            return sampled
+        # A transform predicts the runs better, but its integral is worth having only if surer.
+        options: list[Integral] = [ClosedForm(part.untransformed, targets), sampled]
+        return min(options, key=lambda each: np.log(each.predict(typical).variance + 1e-300).mean())
+
+    parts = emulator.components()
+    done |= {part.emulator: best(part.emulator) for part in parts if part.emulator not in done}
+    return LinearCombination([(part, done[part.emulator]) for part in parts])

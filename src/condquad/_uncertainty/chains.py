@@ -1,0 +1,67 @@
+"""The error of a mean of draws that may come from Markov chains."""
+
+import numpy as np
+
+from .._types import Array
+from .paths import PATHS, with_std
+from .sources import Source
+from .uncertain import Uncertain
+
+
+def autocorrelation_time(chain: Array) -> Array:
+    """How many draws of each column, (n, k), are worth one independent draw; at least 1.
+
+    The initial monotone sequence estimator, with a correction for the chain's own mean.
+    """
+    n = len(chain)
+    if n < 8:
+        return np.ones(chain.shape[1])
+    centred = (chain - chain.mean(axis=0)) / (np.ptp(chain, axis=0) + np.finfo(float).tiny)
+    covariance = np.fft.irfft(np.abs(np.fft.rfft(centred, 2 * n, axis=0)) ** 2, axis=0)[: n - n % 2]
+    correlation = covariance / (covariance[0] + np.finfo(float).tiny)
+    pairs = np.maximum(np.minimum.accumulate(correlation[::2] + correlation[1::2]), 0)
+    time = 2 * pairs.sum(axis=0) - 1
+    window = 4 * np.count_nonzero(pairs, axis=0)
+    return np.asarray(np.clip(time * (1 + np.minimum(window / n, 1)), 1, n))
+
+
+def is_sorted(table: Array) -> bool:
+    """Whether some column only rises or only falls, so that the rows are no chain."""
+    steps = np.diff(table, axis=0)
+    return bool(((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)).any())
+
+
+def is_serial(chains: list[Array]) -> bool:
+    """Whether, in any column, neighbouring draws are more alike than chance allows."""
+    centred = [(c - c.mean(axis=0)) / (c.std(axis=0) + np.finfo(float).tiny) for c in chains]
+    products = np.concatenate([c[1:] * c[:-1] + 1 / len(c) for c in centred])
+    return bool(len(products) and (products.mean(axis=0) > 3 / np.sqrt(len(products))).any())
+
+
+def autocorrelation_times(chains: list[Array]) -> Array:
+    """(T, k). Each chain's estimate is noisy, so it is drawn towards the average."""
+    if not is_serial(chains):
+        return np.ones((len(chains), chains[0].shape[1]))
+    times = np.array([autocorrelation_time(chain) for chain in chains])
+    return np.asarray((times + times.mean(axis=0)) / 2)
+
+
+def sampling_error(draws: Array, in_order: bool, key: int) -> Uncertain:
+    """The mean of `draws` along their last axis, with the error of having sampled them.
+
+    Draws that are `in_order` may be a chain. Sums over batches of them give the linear form, so
+    means over the same rows keep their correlation.
+    """
+    count = draws.shape[-1]
+    mean = draws.mean(axis=-1)
+    deviations = (draws - mean[..., None]).reshape(-1, count)
+    unit = np.abs(deviations).max(axis=1) + np.finfo(float).tiny
+    standard = deviations / unit[:, None]
+    time = autocorrelation_times([standard.T])[0] if in_order else 1.0
+    std = unit * np.sqrt(np.einsum("kn,kn->k", standard, standard) / (count - 1) * time / count)
+    batches = min(count, PATHS)
+    if not in_order:  # neighbours in a sorted table are alike, though they were drawn apart
+        deviations = deviations[:, np.random.default_rng(0).permutation(count)]
+    sums = np.add.reduceat(deviations, np.arange(batches) * count // batches, axis=1)
+    loadings = with_std(sums.T, std / np.sqrt(batches)).reshape(batches, *mean.shape)
+    return Uncertain.linear(mean, loadings, key, Source.ROWS)
