@@ -15,13 +15,15 @@ from rich.progress import track
 from scipy import stats
 
 import condquad as cq
-from benchmarks.problems import awkward, reference
+from benchmarks.problems import applied, awkward, published, reference
 
 DATA = Path(os.environ.get("CONDQUAD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SETS = {
     "reference": reference.PARAMETRIC,
     "development": awkward.DEVELOPMENT,
     "reporting": awkward.REPORTING,
+    "applied": applied.PROBLEMS,
+    "published": published.PROBLEMS,
 }
 PROBLEMS = {name: problem for group in SETS.values() for name, problem in group.items()}
 

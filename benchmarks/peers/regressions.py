@@ -52,17 +52,45 @@ def _rows(values):
     return np.reshape(values, (len(values), -1))
 
 
-def gaussian_process(points, y, noise=1e-2):
+def _fitted_process(points, y, noise):
     """Matérn 5/2 with a lengthscale for each input, and white noise that starts at `noise`."""
-    points = _rows(points)
     kernel = kernels.ConstantKernel(1.0, (1e-3, 1e7)) * kernels.Matern(
         np.ones(points.shape[1]), nu=2.5
     )
     model = GaussianProcessRegressor(
         kernel + kernels.WhiteKernel(noise, (1e-10, 10)), normalize_y=True
     )
-    fitted = make_pipeline(StandardScaler(), model).fit(points, y)
+    return make_pipeline(StandardScaler(), model).fit(points, y)
+
+
+def gaussian_process(points, y, noise=1e-2):
+    fitted = _fitted_process(_rows(points), y, noise)
     return lambda at: fitted.predict(_rows(at))
+
+
+def process_on_logarithms(points, y):
+    """On the logarithms of f, of its positive inputs or of both, whichever is likeliest."""
+    positive = (points > 0).all(axis=0)
+    sign = np.sign(y[0])
+    options = []
+    for of_inputs, of_f in ((True, False), (False, True), (True, True)):
+        if (of_f and not (sign * y > 0).all()) or (of_inputs and not positive.any()):
+            continue
+
+        def inputs(at, logged=positive & of_inputs):
+            return np.where(logged, np.log(np.maximum(at, 1e-300)), at)
+
+        values = np.log(sign * y) if of_f else y
+        fitted = _fitted_process(inputs(points), values, 1e-2)
+        jacobian = len(y) * np.log(values.std()) + of_f * values.sum()
+        likelihood = fitted[-1].log_marginal_likelihood_value_ - jacobian
+        options.append((likelihood, fitted, inputs, of_f))
+    if not options:
+        return gaussian_process(points, y)
+    _, fitted, inputs, of_f = max(options, key=lambda option: option[0])
+    if of_f:
+        return lambda at: sign * np.exp(fitted.predict(inputs(at)))
+    return lambda at: fitted.predict(inputs(at))
 
 
 def monte_carlo(problem, budget, thetas, rng):
@@ -128,13 +156,17 @@ def chaos(problem, budget, thetas, rng):
     return sparse_chaos(points, y, probabilities(problem.theta_dist, thetas))
 
 
-def emulator(problem, budget, thetas, rng):
+def emulator(problem, budget, thetas, rng, model=gaussian_process):
     """One Gaussian process over (x, θ), averaged over 4,096 Sobol points at each θ."""
     theta, x, y = sobol_runs(problem, budget, rng)
-    predict = gaussian_process(np.column_stack([x, theta]), y)
+    predict = model(np.column_stack([x, theta]), y)
     points = uniforms(4096, _rows(x).shape[1], rng, quasi=True)
     draws = ((quantiles(law(problem, t), points), np.repeat([t], 4096, axis=0)) for t in thetas)
     return np.array([predict(np.column_stack(pair)).mean() for pair in draws])
+
+
+def log_emulator(problem, budget, thetas, rng):
+    return emulator(problem, budget, thetas, rng, process_on_logarithms)
 
 
 def nested_sampling(problem, outer, budget, rng, quasi):

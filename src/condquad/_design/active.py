@@ -1,7 +1,7 @@
 """Choosing θ and x, one run at a time, to shrink the variance of I averaged over θ."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -29,7 +29,6 @@ _POOL = 2048
 POOL_THETA = 256
 _TARGETS = 64
 MOST_EMULATORS = 4
-_NODES = 256  # that stand for an integral which has no closed form
 # Which picks in turn serve a goal. The others go on learning all of I, so that a wrong first guess
 # is corrected.
 _FOR_GOAL = (1, 1, 1, 1, 0)
@@ -104,9 +103,9 @@ class ActiveDesign:
         """Weights on the candidates, which the picks take in turn. `turns` switches some off."""
         gp = emulator.base_gp
         weights: list[Array | float] = [1.0, 1.0, 1.0 if self._seeds else _roughness(gp, pool)]
-        if (std := emulator.predictive_std(pool.as_points())) is not None and std.any():
-            unsure = std**2 / np.mean(std**2) + 1e-6
-            weights = [1.0, unsure, unsure, unsure]
+        if (worth := emulator.emphasis(pool.as_points())) is not None and worth.any():
+            worth = worth / np.mean(worth) + 1e-6
+            weights = [1.0, worth, worth, worth]
         # Runs then fall in proportion to the noise's std, without trusting the kernel to carry
         # what quiet regions show into noisy ones.
         noise = gp.noise_shape(pool.theta)
@@ -123,14 +122,9 @@ def _reduction(
     emphasis: Sequence[Array],
     weights: Array | None = None,
 ) -> VarianceReduction:
-    if not gp.kernel_means.exist(target):
-        rows = np.arange(len(target.theta)).repeat(_NODES)
-        scores = np.tile(sobol_scores(target.measure.dim, 0, _NODES, 0), (len(target.theta), 1))
-        shares = np.full((len(target.theta), _NODES), 1 / _NODES)
-        target = replace(target.nodes(rows, scores), weights=shares)
     nugget = max(gp.candidate.nugget(asked), NUGGET_FLOOR * (len(asked) + count))
     known, offered = ((gp.coordinates.locate(r), np.full(len(r), nugget)) for r in (asked, pool))
-    integrals = gp.kernel_means(target)
+    integrals = gp.integrals(target)
     return VarianceReduction(
         gp.kernel, known, offered, integrals, gp.amplitude, emphasis, gp.trend, weights
     )

@@ -37,7 +37,7 @@ class Bounds:
         most = runs.y.max(axis=0)
         binary = ((runs.y == 0) | (runs.y == 1)).all(axis=0) & (most > least)
         # Over three decades, a sign is no accident.
-        positive = binary | runs.spans_decades & (1e3 * least < most)
+        positive = binary | runs.spans_decades & (1e3 * least < most) & (least >= 0)
         limits = np.where([positive, binary], [[0], [1]], [[-np.inf], [np.inf]])
         for columns, (low, high) in self.by_columns(outputs):
             limits[0, columns] = -np.inf if low is None else low

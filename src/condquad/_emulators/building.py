@@ -10,13 +10,13 @@ from .coefficients import model_coefficients
 from .data import Data
 from .emulator import Emulator
 from .hidden_inputs import fullest_form, likeliest_form
+from .limits import with_limits
 from .multifidelity import AutoregressiveGP
 from .noise import with_noise
 from .output_terms import OutputTerms
+from .search.selection import select_candidates
 from .search_space import SearchSpace
-from .selection import select_candidates
 from .stack import Stack
-from .transform_selection import with_transform
 
 _DRAFTED = 4  # as many emulators as the active design heeds
 
@@ -52,10 +52,10 @@ class _Builder:
         seen = likeliest_form(part, space)
         label = name if seen is part else f"{name}, seeing {seen.measure.free.sum()}"
         candidates = self.cache.recall(label, partial(select_candidates, seen, space))
-        plain = Stack(seen, candidates, space)
+        plain = Stack.of(seen, candidates, space)
         part = fullest_form(part)
         for basis in self.terms.bases:
             if self.chosen[0] in basis.terms:
                 first = int(self.chosen[0] - basis.terms[0])
                 return model_coefficients(plain, part, self.runs, basis, first, space, self.cache)
-        return with_transform(with_noise(plain, seen, space), part, space, self.cache, name)
+        return with_limits(with_noise(plain, seen, space), part, space, self.cache, name)

@@ -1,5 +1,6 @@
 """The model of some of a curve's coefficients. No link is tried, as they change sign."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from .basis import CurveBasis
 from .candidates import FitCache
 from .data import Data
+from .search.selection import select_candidates
 from .search_space import SearchSpace
-from .selection import select_candidates
 from .stack import Stack
 
 _UNRESOLVED = 0.25  # the share of their variance that is left unexplained
@@ -30,12 +31,13 @@ def model_coefficients(
     """
 
     def unexplained(model: Stack) -> float:
-        squares = np.mean(model.base_gp.process.residuals**2, axis=0)
+        squares = np.mean(model.residuals**2, axis=0)
         return float(np.average(squares, weights=basis.sizes[first : first + len(squares)] ** 2))
 
     if unexplained(plain) < _UNRESOLVED:
         return plain
     probes = runs.outputs(basis.columns[:: len(basis.columns) // _PROBES]).standardised()[0]
+    probes = replace(probes, origin=None)
     found = cache.recall(f"curve {basis.columns[0]}", partial(select_candidates, probes, space))
     found = [candidate for candidate in found if not (candidate.terms or candidate.jackknife)]
-    return min(plain, Stack(part, found, space), key=unexplained) if found else plain
+    return min(plain, Stack.of(part, found, space), key=unexplained) if found else plain

@@ -3,20 +3,19 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._kernels.powers import PowerWarp
 from .._kernels.warp import Warp, apply_warps
 from .._measures.marginal import as_quantile
-from .._types import Array, Mask
+from .._measures.target import Target
+from .._types import Array, Indices, Mask
 from .data import Data
 from .trend import Basis
 
 Directions: TypeAlias = tuple[tuple[float, ...], ...]
-
-_THETA_WARPS = (Warp.linear, Warp.compressing, Warp.logarithm)
-LOG_THETA = 2
 
 
 class InputScale(StrEnum):
@@ -25,7 +24,15 @@ class InputScale(StrEnum):
     SCORES = "normal scores"
     VALUES = "values"
     QUANTILES = "quantiles"
-    WARPED = "log-like values"
+
+
+class Product(NamedTuple):
+    """Every row paired with every node, where each coordinate comes from one of the two."""
+
+    by_row: Indices
+    rows: Array
+    by_node: Indices
+    nodes: Array
 
 
 @dataclass(frozen=True)
@@ -39,20 +46,30 @@ class Coordinates:
 
     runs: Data
     scale: InputScale
-    theta_warped: int = 0  # one of _THETA_WARPS
+    powers: tuple[float, ...] = ()  # one for each axis, unless all are 1
     directions: Directions = ()
 
     @cached_property
     def by_value(self) -> Mask:
-        return self.runs.measure.by_value | (self.scale in (InputScale.VALUES, InputScale.WARPED))
+        return self.runs.measure.by_value | (self.scale is InputScale.VALUES)
 
     @cached_property
+    def power_warps(self) -> dict[int, PowerWarp]:
+        """For each axis that may be raised to a power."""
+        by_value = np.r_[self.by_value, np.ones(self.runs.theta.shape[1], bool)]
+        return {j: warp for j, warp in enumerate(self.runs.power_warps) if warp and by_value[j]}
+
+    @cached_property
+    def warps(self) -> list[Warp]:
+        warps = list(self.runs.linear_warps)
+        for axis, warp in self.power_warps.items() if self.powers else ():
+            if self.powers[axis] != 1:
+                warps[axis] = replace(warp, power=self.powers[axis])
+        return warps
+
+    @property
     def x_warps(self) -> list[Warp]:
-        return [
-            block.log_like_warp(column) if self.scale is InputScale.WARPED else Warp.linear(column)
-            for block, columns in self.runs.measure.parts()
-            for column in self._seen(self.runs.features)[:, columns].T
-        ]
+        return self.warps[: self.runs.x.shape[1]]
 
     @cached_property
     def axis_warps(self) -> list[Warp | None]:
@@ -69,14 +86,14 @@ class Coordinates:
                 warps += [None] * block.dim
         return warps
 
-    @cached_property
+    @property
     def theta_warps(self) -> list[Warp]:
-        return [_THETA_WARPS[self.theta_warped](column) for column in self.runs.theta.T]
+        return self.warps[self.runs.x.shape[1] :]
 
     @property
     def units(self) -> Array:
         """One unit of each coordinate in the user's units, where that is linear."""
-        return np.array([warp.width for warp in self.x_warps + self.theta_warps])
+        return np.array([warp.width for warp in self.warps])
 
     @cached_property
     def points(self) -> Array:
@@ -93,9 +110,31 @@ class Coordinates:
     def locate(self, runs: Data) -> Array:
         return self.rotate(self.unrotated(runs))
 
+    def of_points(self, target: Target) -> Array:
+        """(count, d)."""
+        if not (product := self._unrotated_product(target)):
+            return self.locate(Data.of_points(target))
+        points = np.empty((len(product.rows), len(product.nodes), len(self.warps)))
+        points[..., product.by_row] = product.rows[:, None]
+        points[..., product.by_node] = product.nodes
+        return self.rotate(points.reshape(target.count, -1))
+
+    def as_product(self, target: Target) -> Product | None:
+        """If a product kernel at these points splits into two small matrices."""
+        return None if self.directions else self._unrotated_product(target)
+
+    def _unrotated_product(self, target: Target) -> Product | None:
+        if not (rows := target.crossed) or rows.known is None:
+            return None
+        held = np.r_[rows.known, np.ones(rows.theta.shape[1], bool)]
+        at_rows, at_nodes = (self.unrotated(Data.of_points(each)) for each in (rows, target))
+        by_row = np.flatnonzero(held)
+        by_node = np.flatnonzero(~held)
+        return Product(by_row, at_rows[:, by_row], by_node, at_nodes[:, by_node])
+
     def rotated(self, directions: Directions) -> "Coordinates":
         other = replace(self, directions=directions)
-        vars(other).update(x_warps=self.x_warps, theta_warps=self.theta_warps)  # which are cached
+        vars(other).update(warps=self.warps)  # which are cached
         return other
 
     @cached_property
@@ -152,14 +191,14 @@ def distinct_coordinates(runs: Data) -> list[Coordinates]:
     # Where π depends on θ, a small difference between scales can still decide the fit.
     tolerance = 1e-9 if runs.measure.varies else 1e-2
     systems: list[Coordinates] = []
-    for scale in InputScale if runs.possible else (InputScale.VALUES, InputScale.WARPED):
+    for scale in InputScale if runs.possible else (InputScale.VALUES,):
         coordinates = Coordinates(runs, scale)
-        if not any(_alike(coordinates.points, other.points, tolerance) for other in systems):
+        if not any(are_alike(coordinates.points, other.points, tolerance) for other in systems):
             systems.append(coordinates)
     return systems
 
 
-def _alike(first: Array, second: Array, tolerance: float) -> bool:
+def are_alike(first: Array, second: Array, tolerance: float) -> bool:
     centred = (points - points.mean(axis=0) for points in (first, second))
     one, other = (c / np.maximum(np.linalg.norm(c, axis=0), 1e-300) for c in centred)
     return bool((np.linalg.norm(one - other, axis=0) < tolerance).all())

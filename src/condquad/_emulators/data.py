@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.powers import PowerWarp
+from .._kernels.warp import Warp
+from .._measures.block import MAX_SCORE
 from .._measures.measure import EMPTY, Measure
 from .._measures.target import Target
 from .._types import Array, Indices, Mask
@@ -30,6 +33,7 @@ class Data:
     weights: Array | None = None  # (n,), where runs stand for unequal numbers of rows
     theta_levels: tuple[int, ...] = ()  # how many labels each θ has, if any has
     noise_shape: NoiseShape | None = None
+    origin: Array | None = None  # (k,): where f's own zero lies, once y is standardised
 
     @classmethod
     def without_x(cls, theta: Array, y: Array, known_noise: Array | None = None) -> "Data":
@@ -42,8 +46,8 @@ class Data:
 
     @classmethod
     def of_points(cls, target: Target) -> "Data":
-        assert target.values is not None
-        points = cls.at_inputs(target.theta, target.values, target.measure)
+        x = target.theta[:, :0] if target.values is None else target.values
+        points = cls.at_inputs(target.theta, x, target.measure)
         if target.scores is not None:
             vars(points)["scores"] = target.scores  # which are cached
         return points
@@ -117,7 +121,8 @@ class Data:
 
     def outputs(self, columns: Indices) -> "Data":
         noise = None if self.known_noise is None else self.known_noise[:, columns]
-        return replace(self, y=self.y[:, columns], known_noise=noise)
+        origin = None if self.origin is None else self.origin[columns]
+        return replace(self, y=self.y[:, columns], known_noise=noise, origin=origin)
 
     @cached_property
     def shuffle(self) -> Indices:
@@ -143,13 +148,48 @@ class Data:
         _, labels, counts = np.unique(self.theta, axis=0, return_inverse=True, return_counts=True)
         return np.split(np.argsort(labels.ravel(), kind="stable"), np.cumsum(counts)[:-1])
 
+    @cached_property
+    def linear_warps(self) -> list[Warp]:
+        """To unit spread, for what a kernel sees of x by value, and then for θ."""
+        return Warp.each_linear(self.by_value)
+
+    @cached_property
+    def by_value(self) -> Array:
+        """Those values, (n, dx + dθ)."""
+        return np.hstack([np.where(self.measure.hidden, 0, self.features), self.theta])
+
+    @cached_property
+    def power_warps(self) -> list[PowerWarp | None]:
+        """For each of those columns that may be raised to a power."""
+        measure = self.measure
+        takes = [block.takes_powers for block in measure.blocks for _ in range(block.dim)]
+        rows = self.at[:: len(self) // 16 + 1]
+        lowest = measure.values(np.full((len(rows), measure.dim), -MAX_SCORE), rows)
+        positive = np.r_[(lowest >= 0).all(axis=0), np.zeros(self.theta.shape[1], bool)]
+        takes += [True] * self.theta.shape[1]
+        columns = zip(self.by_value.T, takes, self.levels, positive, strict=True)
+        return [
+            PowerWarp.fitted(column, stays_positive) if taken and not labels else None
+            for column, taken, labels, stays_positive in columns
+        ]
+
+    @cached_property
+    def log_sizes(self) -> Array | None:
+        """log |f|, (n,), in the units of y, if y is one standardised output of one sign."""
+        if self.origin is None or self.y.shape[1] > 1:
+            return None
+        values = self.y[:, 0] - self.origin[0]
+        one_sign = (values > 0).all() or (values < 0).all()
+        return np.log(np.abs(values)) if one_sign and np.ptp(values) else None
+
     @property
     def spans_decades(self) -> Mask:
-        """Which outputs are positive, or underflow to zero, over two decades or more."""
-        least = np.where(self.y > 0, self.y, np.inf).min(axis=0)
-        most = self.y.max(axis=0)
-        lowest = self.y.min(axis=0)
-        return np.asarray((least < np.where(lowest > 0, 1e-2, 1e-100) * most) & (lowest >= 0))
+        """Which outputs have one sign, or underflow to zero, over two decades or more."""
+        sizes = np.abs(self.y)
+        least = np.where(sizes > 0, sizes, np.inf).min(axis=0)
+        one_sign = (self.y >= 0).all(axis=0) | (self.y <= 0).all(axis=0)
+        ratio = np.where(sizes.min(axis=0) > 0, 1e-2, 1e-100)
+        return np.asarray((least < ratio * sizes.max(axis=0)) & one_sign)
 
     def standardised(self) -> tuple["Data", Array, Array]:
         """The same runs with outputs of unit spread, and each output's centre and scale."""
@@ -161,4 +201,5 @@ class Data:
             scale = np.hypot(scale, np.sqrt(np.median(self.known_noise, axis=0)))
         divisor = np.where(scale > 0, scale, 1)
         noise = None if self.known_noise is None else self.known_noise / divisor**2
-        return replace(self, y=offsets / divisor, known_noise=noise), centre, scale
+        origin = ((0 if self.origin is None else self.origin) - centre) / divisor
+        return replace(self, y=offsets / divisor, known_noise=noise, origin=origin), centre, scale

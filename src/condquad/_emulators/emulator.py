@@ -1,7 +1,7 @@
 """What every model of f offers, so that nothing outside asks which kind it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,9 @@ from .._measures.target import Target
 from .._types import Array
 from .._uncertainty.prediction import Prediction
 from .gp import GP
+from .search_space import SearchSpace, skipped_proposers
 from .summary import FitSummary
+from .weighing import Weighing
 
 
 class Emulator(ABC):
@@ -19,7 +21,12 @@ class Emulator(ABC):
     @property
     @abstractmethod
     def base_gp(self) -> GP:
-        """The best process on f's own scale. A design shrinks its variance."""
+        """The process behind its best part. A design shrinks that one's variance."""
+
+    @property
+    @abstractmethod
+    def residuals(self) -> Array:
+        """Each run less its prediction from the others, (runs, k)."""
 
     @abstractmethod
     def mean(self, target: Target) -> Array:
@@ -38,14 +45,22 @@ class Emulator(ABC):
         return target.pointwise
 
     @property
-    def untransformed(self) -> "Emulator":
-        """A model of the same runs that has closed forms wherever its kernel does."""
-        return self
+    def separable(self) -> bool:
+        """Whether it is quick to evaluate at many nodes that are crossed with many θ."""
+        return not self.base_gp.candidate.directions
 
     @property
-    def logarithmic(self) -> bool:
-        """Whether it models the logarithm of f, whose integrals may then span decades."""
-        return False
+    def origin(self) -> float | None:
+        """f's own zero, if this is a model of an f that stays on one side of it."""
+        return None
+
+    def members(self) -> "Sequence[Emulator]":
+        """The models that it is an average of, each of which is integrated apart."""
+        return [self]
+
+    def weighing(self, variances: Array | None = None) -> Weighing:
+        """How those are averaged, given the variances of some of their integrals, (members, m)."""
+        return Weighing(np.ones(1), np.ones(1), 0)
 
     def components(self) -> list["Component"]:
         """f as a sum of independent parts, each of which is integrated apart."""
@@ -53,7 +68,7 @@ class Emulator(ABC):
 
     def influence(self, target: Target) -> Array:
         """(runs, k): the runs' signed pulls on these integrals, which correlate as errors do."""
-        return self.base_gp.influence(target)
+        return np.asarray(self.base_gp.leverage(target)[:, None] * self.residuals)
 
     def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
         """The part of f at these points that is a regression on control variates, (m, k) or (1, 1).
@@ -62,8 +77,8 @@ class Emulator(ABC):
         """
         return np.zeros((1, 1))
 
-    def predictive_std(self, points: Target) -> Array | None:
-        """The std of f at these points, (m,), if it is known better than `base_gp` knows it."""
+    def emphasis(self, points: Target) -> Array | None:
+        """(m,): how much more a run is worth at each of these than `base_gp` alone would say."""
         return None
 
     def at_level(self, level: int) -> "Emulator | None":
@@ -89,3 +104,34 @@ class Component:
 
     def prediction(self, prediction: Prediction) -> Prediction:
         return prediction.affine(self.weight, self.offset).scaled(np.sqrt(self.inflation))
+
+
+class PlainGP(Emulator):
+    """A process on f's own scale."""
+
+    def __init__(self, gp: GP, space: SearchSpace) -> None:
+        self._gp = gp
+        self._space = space
+
+    @property
+    def base_gp(self) -> GP:
+        return self._gp
+
+    @property
+    def residuals(self) -> Array:
+        return self._gp.process.residuals
+
+    def integrates(self, target: Target) -> bool:
+        return self._gp.kernel_means.exist(target)
+
+    def mean(self, target: Target) -> Array:
+        return self._gp.mean(target)
+
+    def predict(self, target: Target) -> Prediction:
+        return self._gp.predict(target)
+
+    def summary(self) -> FitSummary:
+        gp = self._gp
+        skipped = {} if gp.candidate.exact else skipped_proposers(gp.runs, self._space)
+        model = gp.candidate.describe(gp.runs)
+        return FitSummary(model, gp.relevance(), gp.process.noise, self.residuals, skipped)

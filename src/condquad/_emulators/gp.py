@@ -1,5 +1,7 @@
 """One candidate, conditioned on the runs: a Gaussian process over (x, θ)."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,20 +10,22 @@ from .._gp.lowrank import MAX_RANK, LowRankProcess
 from .._gp.optimise import NUGGET_FLOOR
 from .._gp.process import DenseProcess, Process
 from .._kernels.means import Integrals, Points
+from .._measures.sobol import sobol_scores
 from .._measures.target import Target
-from .._types import Array, Mask
+from .._types import Array, Indices, Mask
 from .._uncertainty.calibration import variance_inflation
 from .._uncertainty.paths import with_std
 from .._uncertainty.prediction import Prediction
 from .._uncertainty.sources import Source, key_of
 from .candidates import Candidate, training_set
-from .coordinates import Coordinates
+from .coordinates import Coordinates, Product
 from .data import Data
 from .kernel_means import KernelMeans
 from .search_space import SearchSpace
 
 MAX_DENSE = 2048  # beyond this many runs an exact fit takes seconds and gigabytes
 _CHUNK = 1024  # points at a time, so that their kernel matrix stays in cache
+_STAND_IN_NODES = 4096  # in all
 _AUDIBLE = 0.3  # the noise's std over the left-out error, from which it is noise and no nugget
 
 
@@ -94,8 +98,13 @@ class GP:
         return np.vstack([integrals.mean(self.process.centres).T, self.trend.means(integrals)])
 
     @cached_property
+    def _coefficients(self) -> Array:
+        """Of each centre's kernel, and then of the trend, (n + q, k)."""
+        return self.process.mean(np.eye(len(self.process.centres) + len(self.candidate.terms) + 1))
+
+    @cached_property
     def _slopes(self) -> Array:
-        """The trend's coefficients, (q, k)."""
+        """The trend's alone."""
         centres = len(self.process.centres)
         terms = len(self.candidate.terms) + 1
         return self.process.mean(np.eye(centres + terms, terms, -centres))
@@ -112,9 +121,27 @@ class GP:
                 values[start : start + _CHUNK] = self.process.mean(means)
         return values
 
+    def _on_product(self, product: Product) -> Array:
+        """(rows × nodes, k). The kernel and the trend's terms both split into two factors."""
+        centres = self.process.centres[: 0 if self.candidate.exact and self.dense else None]
+
+        def factor(axes: Indices, values: Array) -> Array:
+            kernels = self.kernel[axes](centres[:, axes], values)
+            return np.vstack([kernels, self.trend.factor(axes, values)])
+
+        by_row = factor(product.by_row, product.rows)
+        coefficients = self._coefficients[-len(by_row) :]
+        weighted = (by_row[..., None] * coefficients[:, None]).reshape(len(by_row), -1).T
+        chunks = np.array_split(product.nodes, len(product.nodes) // _CHUNK + 1)
+        values = np.hstack([weighted @ factor(product.by_node, chunk) for chunk in chunks])
+        outputs = coefficients.shape[1]
+        return values.reshape(len(product.rows), outputs, -1).swapaxes(1, 2).reshape(-1, outputs)
+
     def mean(self, target: Target) -> Array:
+        if product := self.coordinates.as_product(target):
+            return summed(self._on_product(product), target.weights)
         if target.pointwise:
-            return summed(self.at(self.coordinates.locate(Data.of_points(target))), target.weights)
+            return summed(self.at(self.coordinates.of_points(target)), target.weights)
         integrals = self.kernel_means(target).exact()
         if self.candidate.exact and self.dense:
             return np.asarray(self.trend.means(integrals).T @ self._slopes)
@@ -179,7 +206,7 @@ class GP:
 
     def pointwise_std(self, points: Target) -> Array:
         """(m, k), from the likelihood's amplitude alone, which is quick."""
-        at = self.coordinates.locate(Data.of_points(points))
+        at = self.coordinates.of_points(points)
         parts = [
             self.process.unit_variance(self._means(Integrals([Points(self.kernel, c)], len(c))))
             for c in np.array_split(at, len(at) // _CHUNK + 1)
@@ -190,18 +217,26 @@ class GP:
         """The integrals, (m, r), had the runs returned `columns`, (n, r)."""
         return self.process.smooth(self._means(self.kernel_means(target).exact()), columns)
 
-    def influence(self, target: Target) -> Array:
-        return self.process.influence(self._means(self.kernel_means(target).exact()))
+    def integrals(self, target: Target) -> Integrals:
+        """In closed form, or else as sums over a few nodes, which is enough to steer by."""
+        if not self.kernel_means.exist(target):
+            target = _with_nodes(target)
+        return self.kernel_means(target)
 
-    def relevance(self) -> Array:
+    def leverage(self, target: Target) -> Array:
+        """The size of each run's weight in these integrals, (runs,)."""
+        return self.process.leverage(self._means(self.integrals(target).exact()))
+
+    def relevance(self, link: Callable[[Array], Array] = np.asarray) -> Array:
         """Half the mean squared change in the fitted f when each input of x is shuffled, (d, k)."""
         points = self.coordinates.unrotated(self.runs.take(self.runs.shuffle[:256]))
         others = np.roll(points, 1, axis=0)
-        fitted = self.at(self.coordinates.rotate(points))
+        fitted = link(self.at(self.coordinates.rotate(points)))
         changes = np.zeros((self.runs.x.shape[1], fitted.shape[1]))
         for axis in np.flatnonzero(np.ptp(points[:, : len(changes)], axis=0)):
             swapped = np.where(np.arange(points.shape[1]) == axis, others, points)
-            changes[axis] = np.mean((self.at(self.coordinates.rotate(swapped)) - fitted) ** 2, 0)
+            moved = link(self.at(self.coordinates.rotate(swapped)))
+            changes[axis] = np.mean((moved - fitted) ** 2, axis=0)
         return changes / 2
 
 
@@ -210,3 +245,12 @@ def summed(values: Array, weights: Array | None) -> Array:
     if weights is None:
         return values
     return np.asarray(np.einsum("mn,mnk->mk", weights, values.reshape(*weights.shape, -1)))
+
+
+def _with_nodes(target: Target) -> Target:
+    """Each integral as an average over Sobol points of its own."""
+    count = len(target.theta)
+    size = max(_STAND_IN_NODES // count, 8)
+    scores = sobol_scores(target.measure.dim, 0, count * size, 0)
+    nodes = target.nodes(np.arange(count).repeat(size), scores)
+    return replace(nodes, weights=np.full((count, size), 1 / size))

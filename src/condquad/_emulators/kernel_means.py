@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.means import Box, Cubatures, Factor, Integrals, Normal, Points
+from .._kernels.means import Box, Cubatures, Factor, Integrals, Normal, Points, SharedCubature
 from .._kernels.product import ProductKernel
 from .._kernels.warp import Warp, apply_warps
 from .._measures.block import UNIT_BOX, Axes, Block
@@ -27,7 +27,13 @@ class KernelMeans:
         ]
 
     def exist(self, target: Target) -> bool:
-        """Under another distribution, a kernel may have no closed form."""
+        """A rotation has a closed form only in normal scores, and with no input held or changed."""
+        coordinates = self._coordinates
+        if target.pointwise:
+            return True
+        if coordinates.directions:
+            by_value = coordinates.by_value.any() or coordinates.scale is not InputScale.SCORES
+            return not (by_value or target.substitute or target.known is not None)
         return target.substitute is None or self._substituted(target) is not None
 
     def __call__(self, target: Target) -> Integrals:
@@ -53,11 +59,19 @@ class KernelMeans:
         return Integrals(factors, len(theta), np.r_[order, inputs + np.arange(theta.shape[1])])
 
     def _at_points(self, target: Target) -> Integrals:
-        points = self._coordinates.locate(Data.of_points(target))
-        if (weights := target.weights) is None:
+        weights = target.weights
+        if weights is not None and (product := self._coordinates.as_product(target)):
+            kernel = self._kernel
+            factors = [
+                SharedCubature(kernel[product.by_node], product.nodes, weights),
+                Points(kernel[product.by_row], product.rows),
+            ]
+            return Integrals(factors, len(weights), np.r_[product.by_node, product.by_row])
+        points = self._coordinates.of_points(target)
+        if weights is None:
             return Integrals([Points(self._kernel, points)], len(points))
         rules = list(zip(np.split(points, len(weights)), weights, strict=True))
-        return Integrals([Cubatures(self._kernel, rules)], len(weights), mass=weights.sum(axis=1))
+        return Integrals([Cubatures(self._kernel, rules)], len(weights))
 
     def _rotated(self, theta: Array) -> list[Factor]:
         """Given θ, the rotated scores are still independent normals."""
@@ -115,8 +129,6 @@ class KernelMeans:
         coordinates = self._coordinates
         substitute = target.substitute
         assert substitute is not None
-        if coordinates.directions:
-            return None
         old_blocks = {
             tuple(range(columns.start, columns.stop)): (block, axes)
             for (block, columns), axes in zip(target.measure.parts(), self._axes, strict=True)

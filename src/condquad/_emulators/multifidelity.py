@@ -152,8 +152,12 @@ class AutoregressiveGP(Emulator):
     def base_gp(self) -> GP:
         return self.components()[-1].emulator.base_gp
 
-    def predictive_std(self, points: Target) -> Array | None:
-        return self.components()[-1].emulator.predictive_std(points)
+    def emphasis(self, points: Target) -> Array | None:
+        return self.components()[-1].emulator.emphasis(points)
+
+    @property
+    def residuals(self) -> Array:
+        return self.summary().residuals
 
     def influence(self, target: Target) -> Array:
         pulls = np.zeros(self._runs.y.shape)

@@ -39,7 +39,8 @@ def with_noise(plain: Stack, runs: Data, space: SearchSpace) -> Stack:
     """`plain` again, with control variates taken off and each run weighed by its precision."""
     best = plain.base_gp
     told = runs.known_noise is not None or runs.weights is not None
-    if told or len(runs) < _FEWEST or runs.y.shape[1] > 1 or best.candidate.exact:
+    quiet = best.candidate.exact or best.candidate.output_power is not None
+    if told or quiet or len(runs) < _FEWEST or runs.y.shape[1] > 1:
         return plain
     noise = float(best.process.noise[0])
     hides = runs.measure.hidden.any()
@@ -69,5 +70,6 @@ def with_noise(plain: Stack, runs: Data, space: SearchSpace) -> Stack:
         with one_thread():
             return candidate.tuned(candidate.objective(coordinates, space, [training]), 8)
 
-    candidates = ranked([retuned(member.candidate) for member in plain.members])
-    return Stack(quieter, candidates, space, control_slopes)
+    candidates = [member.base_gp.candidate for member in plain.members()]
+    candidates = ranked([retuned(each) for each in candidates if each.output_power is None])
+    return Stack.of(quieter, candidates, space, control_slopes)

@@ -128,11 +128,15 @@ def arrange(runs: Data, outputs: Layout, fewest_in_curve: int = 0) -> OutputTerm
             ranked_sets += enumerate(own_term[rest[s]] for s in output_sets(runs.outputs(rest)))
     sets = [terms for _, terms in sorted(ranked_sets, key=lambda pair: pair[0])]
     y = np.hstack(values)
+    direct = own_term >= 0
     noise = None
     if standard.known_noise is not None:
         noise = np.zeros(y.shape)
-        noise[:, own_term[own_term >= 0]] = standard.known_noise[:, own_term >= 0]
-    return OutputTerms(replace(runs, y=y, known_noise=noise), sets, centre, scale, own_term, bases)
+        noise[:, own_term[direct]] = standard.known_noise[:, direct]
+    origin = np.zeros(y.shape[1])
+    origin[own_term[direct]] = -centre[direct] / scale[direct]
+    modelled = replace(runs, y=y, known_noise=noise, origin=origin)
+    return OutputTerms(modelled, sets, centre, scale, own_term, bases)
 
 
 def unarranged(runs: Data) -> OutputTerms:

@@ -14,11 +14,12 @@ from .._uncertainty.calibration import variance_inflation
 from .._uncertainty.prediction import Prediction
 from .._uncertainty.sources import Source, key_of
 from .candidates import Candidate, ranked
-from .coordinates import Coordinates, InputScale, distinct_coordinates
+from .coordinates import Coordinates, distinct_coordinates
 from .data import Data
 from .emulator import Emulator
-from .gp import summed
-from .transforms import LatentGP, Transformed, weighted_error
+from .gp import GP, summed
+from .summary import FitSummary
+from .transforms import LatentGP, weighted_error, with_other_rows
 
 _PATHS = 16  # of the boundary: enough for a std to about a quarter, at little cost
 _TUNING_RUNS = 320
@@ -43,7 +44,7 @@ class Boundary:
     def sample_paths(self, target: Target) -> Array:
         """The chance of a 1 at each of these points, under each path: (m, paths)."""
         fit = self._fit
-        points = self._coordinates.locate(Data.of_points(target))
+        points = self._coordinates.of_points(target)
         chunks = np.array_split(points, len(points) // _CHUNK + 1)
         latent = np.vstack([fit.kernel(chunk, fit.points) @ self._coefficients for chunk in chunks])
         latent += self._coefficients.sum(axis=0)
@@ -53,7 +54,7 @@ class Boundary:
         return chances
 
 
-class ProbitGP(Transformed):
+class ProbitGP(Emulator):
     """f is `level` on one side of a boundary, and a constant or a latent process beyond it."""
 
     def __init__(
@@ -71,12 +72,29 @@ class ProbitGP(Transformed):
             predicted[~held] = y[~held] - beyond.residuals
             description += f", to {beyond.description}"
         residuals = y - self._level - boundary.left_out_chances * (predicted - self._level)
-        super().__init__(plain, residuals, description)
+        self._plain = plain
+        self._residuals = with_other_rows(plain, residuals)[:, None]
+        self._description = description
+
+    @property
+    def base_gp(self) -> GP:
+        return self._plain.base_gp
+
+    @property
+    def residuals(self) -> Array:
+        return self._residuals
+
+    @property
+    def separable(self) -> bool:
+        return False
+
+    def summary(self) -> FitSummary:
+        return self._plain.summary().refitted(self._description, self.residuals)
 
     def _far_side(self, points: Target) -> Array:
         if self._beyond:
             return self._beyond.mean(replace(points, weights=None))
-        return np.full((len(points.theta), 1), self._other)
+        return np.full((points.count, 1), self._other)
 
     def _sample_paths(self, points: Target) -> tuple[Array, Array]:
         """The chances under each path of the boundary, and f under each."""
@@ -100,13 +118,13 @@ class ProbitGP(Transformed):
                 error += weighted_error(self._beyond, target, chance.reshape(target.weights.shape))
         return error.with_mean(mean)
 
-    def predictive_std(self, points: Target) -> Array:
+    def emphasis(self, points: Target) -> Array:
+        """The variance of f."""
         chances, values = self._sample_paths(points)
-        std = values.std(axis=1)
         if not self._beyond:
-            return np.asarray(std)
+            return np.asarray(values.var(axis=1))
         beyond = self._beyond.scale * self._beyond.gp.pointwise_std(points)[:, 0]
-        return np.asarray(np.hypot(std, chances.mean(axis=1) * beyond))
+        return np.asarray(values.var(axis=1) + (chances.mean(axis=1) * beyond) ** 2)
 
 
 def select_boundary(runs: Data, earlier: list[Candidate]) -> list[Candidate]:
@@ -123,7 +141,6 @@ def select_boundary(runs: Data, earlier: list[Candidate]) -> list[Candidate]:
     if earlier and earlier[0].evidence >= 128:
         return [tuned(earlier[0], earlier[0].coordinates(runs), 4)]
     systems = {coordinates.scale: coordinates for coordinates in distinct_coordinates(runs)}
-    systems.pop(InputScale.WARPED, None)
     smooth = [tuned(Candidate(s, Shape.RBF, Shape.RBF), c, 6) for s, c in systems.items()]
     best = ranked(smooth)[0]
     rough = replace(best, x_shape=Shape.MATERN32, theta_shape=Shape.MATERN32)

@@ -30,7 +30,8 @@ class Kernels:
 class SearchSpace:
     kernels: Kernels = Kernels()
     conditional: bool = False  # whether the model must have closed forms with some inputs held
-    latent: bool = False  # whether it is integrated by sampling, which takes any coordinates
+    closed_form: bool = False  # whether it may not be integrated by sampling
+    latent: bool = False  # whether it will be so in any case, which allows any coordinates
     noiseless: bool = False  # whether repeats have shown that f has no noise
     draft: bool = False  # whether it only steers a design
 
@@ -38,9 +39,11 @@ class SearchSpace:
 class Proposer(StrEnum):
     """Beside the scales and the kernels, which are always tried."""
 
+    INPUT_POWERS = "powers of the inputs"
+    OUTPUT_POWER = "a power of f"
     TREND = "a polynomial trend"
     ROTATION = "a rotation"
-    TRANSFORM = "a transform of f"
+    LIMIT = "a floor or a jump in f"
 
 
 def obstacle(proposer: Proposer, runs: Data, space: SearchSpace) -> str | None:
@@ -49,24 +52,26 @@ def obstacle(proposer: Proposer, runs: Data, space: SearchSpace) -> str | None:
     kernels = space.kernels
     kernel_set = bool(kernels.x or kernels.theta)
     noise_told = runs.known_noise is not None
+    lengthscale_set = kernels.theta_in_own_units or kernels.x_in_own_units
     rules: dict[str, object]
-    if proposer is Proposer.TREND:
+    if proposer is Proposer.INPUT_POWERS:
+        rules = {"a lengthscale was set": lengthscale_set}
+    elif proposer is Proposer.TREND:
         rules = {"a kernel was set": kernel_set, "the noise is given": noise_told}
     elif proposer is Proposer.ROTATION:
         rules = {
             "x does not vary": not measure.free.any(),
             "x has labels": any(measure.levels),
-            "x has no normal scores": measure.by_value.any() and not space.latent,
-            "a lengthscale was set": kernels.theta_in_own_units or kernels.x_in_own_units,
+            "x has no normal scores": measure.by_value.any() and space.closed_form,
+            "a lengthscale was set": lengthscale_set,
             "inputs are held fixed": space.conditional,
         }
     else:
         fewest_theta = max(_FEWEST_THETA, 4 * sum(runs.theta_levels))
         rules = {
             "x is not known": not runs.x.size,
-            "a kernel was set": kernel_set,
-            "the noise is given": noise_told,
-            "inputs are held fixed": space.conditional,
+            "a kernel was set": kernel_set or space.closed_form,
+            "the noise is given": noise_told or runs.weights is not None,
             "repeats showed f to be exact": space.noiseless,
             "outputs share the model": runs.y.shape[1] > 1,
             "the runs are few": len(runs) < _FEWEST_TO_TRANSFORM,
@@ -75,6 +80,10 @@ def obstacle(proposer: Proposer, runs: Data, space: SearchSpace) -> str | None:
             "runs share their inputs": runs.clusters.by_x,
             "θ has few values": runs.theta.size and len(runs.group_sizes) < fewest_theta,
         }
+        if proposer is Proposer.LIMIT:
+            rules["inputs are held fixed"] = space.conditional
+        else:
+            rules = {"f is not of one sign": space.latent or runs.log_sizes is None} | rules
     return next((reason for reason, holds in rules.items() if holds), None)
 
 
@@ -82,4 +91,6 @@ def skipped_proposers(runs: Data, space: SearchSpace) -> dict[str, str]:
     if not runs.x.size:
         return {}
     reasons = {proposer.value: obstacle(proposer, runs, space) for proposer in Proposer}
+    if runs.log_sizes is None:  # which is no restriction, and not worth a line
+        del reasons[Proposer.OUTPUT_POWER]
     return {name: reason for name, reason in reasons.items() if reason}

@@ -1,114 +1,122 @@
-"""A weighted average of the few best Gaussian processes."""
+"""A weighted average of the few best models."""
 
-import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
 from .._measures.target import Target
 from .._types import Array
 from .._uncertainty.prediction import Prediction
-from .._uncertainty.sources import Source
 from .candidates import Candidate
 from .data import Data
-from .emulator import Emulator
+from .emulator import Emulator, PlainGP
 from .gp import GP, MAX_DENSE
-from .search_space import SearchSpace, skipped_proposers
+from .search_space import SearchSpace
 from .summary import FitSummary
+from .transforms import PowerGP
+from .weighing import Weighing, weigh
 
-# No candidate is the true model, so likelihood ratios overstate the case for the best. They are
-# tempered as if there were this many runs: a little for the mean, more for the spread.
-_RUNS_FOR_MEAN = 64
-_RUNS_FOR_SPREAD = 4
+_MANY_RUNS = 512
 
 
 class Stack(Emulator):
-    def __init__(
-        self,
+    def __init__(self, members: Sequence[Emulator], control_slopes: Array | None = None) -> None:
+        """`control_slopes`, (c, k), are those of the control variates taken off the runs."""
+        self._members = members
+        self._control_slopes = control_slopes
+        weighing = self.weighing()
+        self._best = members[int(weighing.for_mean.argmax())]
+        self._weighing, self._weighed = weighing.kept(members)
+
+    @classmethod
+    def of(
+        cls,
         runs: Data,
         candidates: list[Candidate],
         space: SearchSpace,
         control_slopes: Array | None = None,
-    ) -> None:
-        """`control_slopes`, (c, k), are those of the control variates taken off `runs`."""
-        self._space = space
-        self._control_slopes = control_slopes
+    ) -> "Stack":
         dense = len(runs) <= MAX_DENSE and not candidates[0].binned
-        if len(runs) > MAX_DENSE and not candidates[0].binned:
-            candidates = _best_and_one_alternative(candidates)
-        jackknives = [candidate for candidate in candidates if candidate.jackknife]
-        candidates = [candidate for candidate in candidates if not candidate.jackknife][:3]
-        for_mean = _tempered(candidates, _RUNS_FOR_MEAN)
-        for_spread = _tempered(candidates, _RUNS_FOR_SPREAD)
-        kept = for_spread > (1e-3 if len(runs) <= 512 else 0.1)  # a large one is costly
-        chosen = candidates[: kept.sum()] + jackknives
-        self.members = [GP(runs, candidate, space, dense) for candidate in chosen]
-        self.weights = np.r_[for_mean[kept] / for_mean[kept].sum(), [0.0] * len(jackknives)]
-        halves = np.full(len(jackknives), 0.5)
-        self._spread_weights = np.r_[for_spread[kept] / for_spread[kept].sum(), halves]
+        if space.draft:
+            candidates = candidates[:1]
+        elif len(runs) > _MANY_RUNS and not candidates[0].binned:
+            candidates = _best_and_one_alternative(candidates, dense)
+        return cls([conditioned(runs, each, space, dense) for each in candidates], control_slopes)
+
+    def members(self) -> Sequence[Emulator]:
+        return self._members
+
+    def weighing(self, variances: Array | None = None) -> Weighing:
+        if len(self._members) == 1:
+            return super().weighing()
+        return weigh(self._members, variances, self._members[0].base_gp.key + 1)
 
     @property
     def base_gp(self) -> GP:
-        return self.members[0]
+        return self._best.base_gp
+
+    @property
+    def origin(self) -> float | None:
+        return self._best.origin
+
+    @property
+    def separable(self) -> bool:
+        return all(member.separable for member in self._weighed)
+
+    @cached_property
+    def residuals(self) -> Array:
+        each = [member.residuals for member in self._weighed]
+        return np.tensordot(self._weighing.for_mean, each, 1)
+
+    def emphasis(self, points: Target) -> Array | None:
+        return self._best.emphasis(points)
+
+    def influence(self, target: Target) -> Array:
+        return self._best.influence(target)
 
     def integrates(self, target: Target) -> bool:
-        return all(member.kernel_means.exist(target) for member in self.members)
+        return all(member.integrates(target) for member in self._weighed)
 
     def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
         if self._control_slopes is None:
-            return np.zeros((1, 1))
+            pairs = zip(self._weighing.for_mean, self._weighed, strict=True)
+            return np.asarray(sum(w * each.control_effect(points, draws) for w, each in pairs))
         runs = replace(Data.of_points(points), measure=self.base_gp.runs.measure)
         std = np.sqrt(self.base_gp.noise_shape(points.theta))
         return np.asarray(std[:, None] * (runs.controls(draws) @ self._control_slopes))
 
     def mean(self, target: Target) -> Array:
-        pairs = zip(self.weights, self.members, strict=True)
-        means = [weight * member.mean(target) for weight, member in pairs if weight > 1e-16]
-        return np.asarray(np.sum(means, axis=0))
+        return self._weighing.mean(self._weighed, target)
 
     def predict(self, target: Target) -> Prediction:
-        each = [member.predict(target) for member in self.members]
-        means = np.array([prediction.mean for prediction in each])
-        mean = np.tensordot(self.weights, means, 1)
-        parts = []
-        for weight, prediction in zip(self.weights, each, strict=True):
-            part = prediction.scaled(np.sqrt(weight))
-            # A slight member's paths would cost as much as the best's, and change nothing.
-            parts.append(part if weight > 1e-3 else replace(part, paths=lambda: np.zeros(1)))
-        within = reduce(operator.add, parts)
-        if len(each) > 1:
-            # A member that is much less sure than the average says little by differing from it.
-            variances = np.array([prediction.variance for prediction in each])
-            precision_weight = np.minimum(2 * within.variance / (variances + 1e-300), 1)
-            weights = precision_weight * self._spread_weights[:, None, None]
-            between = (means - mean) * np.sqrt(weights)
-            within += Prediction.linear(Source.DISAGREEMENT, between, self.base_gp.key + 1)
-        return within.with_mean(mean)
+        return self._weighing.average([member.predict(target) for member in self._weighed])
 
     @cached_property
     def _summary(self) -> FitSummary:
-        best = self.base_gp
-        model = best.candidate.describe(best.runs)
-        if self.weights[0] < 0.99:
-            model += f", with weight {self.weights[0]:.2f} in an average of models"
-        skipped = {} if best.candidate.exact else skipped_proposers(best.runs, self._space)
-        process = best.process
-        return FitSummary(model, best.relevance(), process.noise, process.residuals, skipped)
+        summary = replace(self._best.summary(), residuals=self.residuals)
+        if (weight := self._weighing.for_mean.max()) > 0.99:
+            return summary
+        model = f"{summary.model}, with weight {weight:.2f} in an average of models"
+        return replace(summary, model=model)
 
     def summary(self) -> FitSummary:
         return self._summary
 
 
-def _tempered(candidates: list[Candidate], runs: int) -> Array:
+def conditioned(
+    runs: Data, candidate: Candidate, space: SearchSpace, dense: bool = True
+) -> Emulator:
+    if candidate.output_power is None:
+        return PlainGP(GP(runs, candidate, space, dense), space)
+    return PowerGP(runs, candidate, space, dense)
+
+
+def _best_and_one_alternative(candidates: list[Candidate], dense: bool) -> list[Candidate]:
+    """Each costs a pass over the runs, so the least like the best stands for all the others."""
     best = candidates[0]
-    deficits = np.array([candidate.value - best.value for candidate in candidates])
-    return np.asarray(np.exp(-deficits / (1 + best.evidence / runs)))
-
-
-def _best_and_one_alternative(candidates: list[Candidate]) -> list[Candidate]:
-    """Each candidate costs a pass over the runs, so one stands for all the others."""
     others = [candidate for candidate in candidates[1:] if not candidate.jackknife]
-    unlike = [candidate for candidate in others if candidate.scale != candidates[0].scale]
-    return candidates[:1] + (unlike or others)[:1]
+    unlike = [candidate for candidate in others if candidate.family != best.family]
+    jackknives = [candidate for candidate in candidates if candidate.jackknife and dense]
+    return [best, *(unlike or others)[:1], *jackknives]

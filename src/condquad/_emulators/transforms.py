@@ -1,5 +1,6 @@
 """Output transforms for a GP: f as a known function of a smoother, latent process."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -8,10 +9,11 @@ from scipy import special
 
 from .._gp.kriging import Kriging
 from .._gp.optimise import NUGGET_FLOOR
+from .._kernels.powers import box_cox
 from .._measures.target import Target
 from .._types import Array, Indices
 from .._uncertainty.prediction import Prediction
-from .candidates import training_set
+from .candidates import Candidate, centred_logs, training_set
 from .data import Data
 from .emulator import Emulator
 from .gp import GP, summed
@@ -45,107 +47,170 @@ class LatentGP:
         return self.gp.predict(points).affine(self.scale, self.centre)
 
 
-class Transformed(Emulator):
-    """A model of one output that has no kernel means. `plain` models f itself."""
-
-    def __init__(self, plain: Emulator, residuals: Array, description: str) -> None:
-        """`residuals` are the left-out errors of the runs that it was fitted to."""
-        self._plain = plain
-        self._residuals = residuals
-        self._description = description
-
-    @property
-    def base_gp(self) -> GP:
-        return self._plain.base_gp
-
-    @property
-    def untransformed(self) -> Emulator:
-        return self._plain
-
-    @property
-    def left_out_error(self) -> float:
-        return float(np.sqrt(np.mean(self._residuals**2)))
-
-    def summary(self) -> FitSummary:
-        plain = self._plain.summary()
-        residuals = plain.residuals.copy()
-        residuals[latent_rows(self.base_gp.runs), 0] = self._residuals
-        noise = np.minimum(plain.noise, self.left_out_error**2)
-        return replace(plain, model=self._description, noise=noise, residuals=residuals)
-
-
-def latent_rows(runs: Data) -> Indices:
-    """The runs that a latent process sees. Beyond 1,024 the error of sampling is the larger."""
-    return np.sort(runs.shuffle[:1024])
-
-
 class Link(Protocol):
     def __call__(self, latent: Array) -> Array:
-        """The mean of f, given the latent value."""
+        """f, given the latent value."""
 
 
 @dataclass(frozen=True)
-class Exponential:
-    ceiling: float  # of the exponent, against overflow far from the runs
-    noise: float  # its variance
+class InverseBoxCox:
+    """f = origin + unit × (1 + λh)^(1/λ). Far beyond the runs, log |f| goes on straight in h."""
+
+    power: float
+    origin: float
+    unit: float
+    logs: tuple[float, float]  # of the least and the greatest |f| / unit in the runs
 
     def __call__(self, latent: Array) -> Array:
-        return np.exp(np.minimum(latent, self.ceiling) + self.noise / 2)
+        logs = latent
+        if power := self.power:
+            inside = np.clip(latent, *box_cox(_curved(power, self.logs), power))
+            base = 1 + power * inside
+            logs = np.log(base) / power + (latent - inside) / base
+        return np.asarray(self.origin + self.unit * np.exp(np.minimum(logs, self.logs[1] + 20)))
+
+
+def _curved(power: float, logs: tuple[float, float]) -> Array:
+    """The logarithms between which a power holds. A negative one has a pole above the runs."""
+    if power < 0:
+        return np.array([logs[0] - 50, min(logs[1] - 0.5 / power, -30 / power)])
+    return np.array([max(logs[0] - 5 / power, -30 / power), logs[1] + 50])
 
 
 @dataclass(frozen=True)
 class Censoring:
-    """A Tobit model. With both ends open it changes nothing."""
-
-    low: float = -np.inf
-    high: float = np.inf
+    low: float
+    high: float
 
     def __call__(self, latent: Array) -> Array:
         return np.clip(latent, self.low, self.high)
 
 
-class WarpedGP(Transformed):
+class WarpedGP(Emulator):
     """f = link(latent). Its error is the latent's, times the link's slope."""
 
-    def __init__(
-        self, plain: Emulator, latent: LatentGP, link: Link, residuals: Array, description: str
-    ) -> None:
-        super().__init__(plain, residuals, description)
+    def __init__(self, latent: LatentGP, link: Link, residuals: Array) -> None:
+        """`residuals` are those of f, (runs,)."""
         self._latent = latent
         self._link = link
+        self._residuals = residuals
 
     @property
-    def logarithmic(self) -> bool:
-        return isinstance(self._link, Exponential)
+    def residuals(self) -> Array:
+        return self._residuals[:, None]
+
+    @property
+    def separable(self) -> bool:
+        return not self._latent.gp.candidate.directions
 
     def mean(self, target: Target) -> Array:
         values = self._link(self._latent.mean(replace(target, weights=None)))
         return summed(values, target.weights)
 
-    def _secants(self, mean: Array, std: Array) -> Array:
+    @abstractmethod
+    def _latent_std(self, points: Target) -> Array | float:
+        """Roughly, (count, 1). It only sets how far a secant reaches."""
+
+    def _secants(self, mean: Array, std: Array | float) -> Array:
         """The link's slopes below and above the mean. A secant sees a limit that is near."""
-        step = _SECANT * std + 1e-9 * self._latent.scale
+        step = _SECANT * std + 1e-6 * self._latent.scale
         values = [self._link(mean + side * step) for side in (-1, 0, 1)]
         return np.asarray(np.diff(values, axis=0) / step)
-
-    def _rough_moments(self, points: Target) -> tuple[Array, Array]:
-        latent = self._latent
-        return latent.mean(points), latent.scale * latent.gp.pointwise_std(points)
 
     def predict(self, target: Target) -> Prediction:
         if (weights := target.weights) is None:
             latent = self._latent.predict(target)
-            slopes = self._secants(latent.mean, np.sqrt(latent.variance)).max(axis=0)
-            return latent.scaled(slopes).with_mean(self._link(latent.mean))
-        mean, std = self._rough_moments(replace(target, weights=None))
-        slopes = self._secants(mean, std).mean(axis=0).reshape(weights.shape)
-        return weighted_error(self._latent, target, slopes).with_mean(
-            summed(self._link(mean), weights)
+            secants = self._secants(latent.mean, np.sqrt(latent.variance))
+            steeper = np.where(np.abs(secants[0]) > np.abs(secants[1]), secants[0], secants[1])
+            return latent.scaled(steeper).with_mean(self._link(latent.mean))
+        points = replace(target, weights=None)
+        mean = self._latent.mean(points)
+        slopes = self._secants(mean, self._latent_std(points)).mean(axis=0)
+        error = weighted_error(self._latent, target, slopes.reshape(weights.shape))
+        return error.with_mean(summed(self._link(mean), weights))
+
+
+class PowerGP(WarpedGP):
+    """A process on a Box–Cox power of |f| (Snelson, Rasmussen and Ghahramani, 2004)."""
+
+    def __init__(self, runs: Data, candidate: Candidate, space: SearchSpace, dense: bool) -> None:
+        assert runs.origin is not None
+        assert runs.log_sizes is not None
+        assert candidate.output_power is not None
+        raised = candidate.results(runs, slice(None))
+        standard, centre, scale = replace(runs, y=raised, origin=None).standardised()
+        latent = LatentGP(GP(standard, candidate, space, dense), centre[0], scale[0])
+        self._origin = float(runs.origin[0])
+        unit = np.sign(runs.y[0, 0] - self._origin) * np.exp(runs.log_sizes.mean())
+        logs = centred_logs(runs, slice(None))
+        link = InverseBoxCox(candidate.output_power, self._origin, unit, (logs.min(), logs.max()))
+        super().__init__(latent, link, runs.y[:, 0] - link(raised[:, 0] - latent.residuals))
+
+    @property
+    def base_gp(self) -> GP:
+        return self._latent.gp
+
+    @property
+    def origin(self) -> float:
+        return self._origin
+
+    def summary(self) -> FitSummary:
+        latent = self._latent
+        gp = latent.gp
+        relevance = gp.relevance(lambda values: self._link(latent.centre + latent.scale * values))
+        share = min(gp.process.noise[0] / (gp.left_out_error[0] ** 2 + 1e-300), 1)
+        noise = share * np.mean(self.residuals**2, axis=0)
+        return FitSummary(latent.description, relevance, noise, self.residuals)
+
+    def _latent_std(self, points: Target) -> float:
+        return float(np.median(np.abs(self._latent.residuals)))
+
+    def emphasis(self, points: Target) -> Array:
+        """The link's slope, so that errors in f count and not those in its power."""
+        return np.abs(self._secants(self._latent.mean(points), 0.0)[0, :, 0])
+
+
+class CensoredGP(WarpedGP):
+    """A Tobit model: f is smooth until it meets a floor or a ceiling, as a payoff does."""
+
+    def __init__(
+        self, plain: Emulator, latent: LatentGP, link: Censoring, residuals: Array
+    ) -> None:
+        """`plain` models f itself. `residuals` are those of `latent_rows`."""
+        super().__init__(latent, link, with_other_rows(plain, residuals))
+        self._plain = plain
+
+    @property
+    def base_gp(self) -> GP:
+        return self._plain.base_gp
+
+    def summary(self) -> FitSummary:
+        return self._plain.summary().refitted(
+            f"{self._latent.description}, cut off at a limit", self.residuals
         )
 
-    def predictive_std(self, points: Target) -> Array:
-        mean, std = self._rough_moments(points)
-        return np.asarray((std * self._secants(mean, std).mean(axis=0))[:, 0])
+    def _latent_std(self, points: Target) -> Array:
+        return self._latent.scale * self._latent.gp.pointwise_std(points)
+
+    def emphasis(self, points: Target) -> Array:
+        """The variance of f."""
+        std = self._latent_std(points)
+        return np.asarray(
+            (std * self._secants(self._latent.mean(points), std).mean(axis=0))[:, 0] ** 2
+        )
+
+
+def latent_rows(runs: Data) -> Indices:
+    """The runs that a model with a limit sees. Beyond 1,024 the error of sampling is the larger."""
+    return np.sort(runs.shuffle[:1024])
+
+
+def with_other_rows(plain: Emulator, residuals: Array) -> Array:
+    """From residuals at `latent_rows` to all runs, whose others are those of `plain` to scale."""
+    rows = latent_rows(plain.base_gp.runs)
+    whole = plain.residuals[:, 0] * (residuals.std() / (plain.residuals[rows].std() + 1e-300))
+    whole[rows] = residuals
+    return np.asarray(whole)
 
 
 def weighted_error(latent: LatentGP, target: Target, slopes: Array) -> Prediction:

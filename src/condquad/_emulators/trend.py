@@ -95,6 +95,16 @@ class Trend:
         terms = np.array([[0] * points.shape[1], *self.terms])
         return _evaluate(self.basis.table(points, terms.max()), terms)
 
+    def factor(self, axes: Indices, values: Array) -> Array:
+        """(q, n): each term's factors along these axes alone."""
+        if not self.basis:
+            return np.ones((1, len(values)))
+        terms = np.array([[0] * len(self.terms[0]), *self.terms])
+        points = np.zeros((len(values), terms.shape[1]))
+        points[:, axes] = values
+        terms *= np.isin(np.arange(terms.shape[1]), axes)
+        return _evaluate(self.basis.table(points, terms.max()), terms)
+
     @cached_property
     def _as_monomials(self) -> tuple[list[Term], Array]:
         assert self.basis is not None

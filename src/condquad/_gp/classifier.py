@@ -80,7 +80,8 @@ class Classifier:
     def gradient(self) -> Array:
         weights = self._solve(np.eye(len(self.alpha))) - np.outer(self.alpha, self.alpha)
         each = (self.points, self._gram - 1, weights, self.alpha)
-        traces, _ = self.kernel.slopes(*(np.ascontiguousarray(array[None]) for array in each))
+        points, gram, weights, probe = (np.ascontiguousarray(array[None]) for array in each)
+        traces, _ = self.kernel.slopes(points, gram, weights, probe)
         return np.append(traces[0] / 2, self._noise_slope)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:

@@ -1,7 +1,8 @@
 """The restricted likelihood of a Gaussian process, with its gradient and curvature.
 
-The parameters are the log lengthscales, the log nugget and, where the runs come with known
-noise variances, the log of one over the amplitude. Otherwise the amplitude is integrated out.
+The parameters are the log lengthscales, any powers of the inputs and of y, the log nugget and,
+where the runs come with known noise variances, the log of one over the amplitude. Otherwise the
+amplitude is integrated out.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .._kernels.product import Moves
 from .._types import Array
 from .kriging import Kriging
 
@@ -19,7 +21,7 @@ class Covariance(Protocol):
     def gram(self, points: Array) -> Array: ...
 
     def slopes(
-        self, points: Array, gram: Array, weights: Array, probe: Array
+        self, points: Array, gram: Array, weights: Array, probe: Array, moves: Moves | None = None
     ) -> tuple[Array, Array]: ...
 
 
@@ -32,6 +34,7 @@ class TrainingSet:
     trend: Array
     known_noise: Array | None = None
     repeats: Array | float = 1.0  # how many equal runs each one stands for
+    log_unit: float = 0.0  # of y, in those of the sets whose likelihoods are compared with its own
 
     @classmethod
     def around_constant(
@@ -45,6 +48,20 @@ class TrainingSet:
         varies = np.ptp(self.y, axis=1) > 0
         shares: Array = varies / np.maximum(varies.sum(axis=1, keepdims=True), 1)
         return shares
+
+
+class Powers(Protocol):
+    """Parameters that change the one training set itself, at a Jacobian of one."""
+
+    @property
+    def reach(self) -> Array:
+        """For each, the largest logarithm that it multiplies."""
+
+    def training(self, powers: Array) -> TrainingSet:
+        """The set at these powers."""
+
+    def slopes(self, powers: Array) -> tuple[Moves, Array | None]:
+        """Of its points in the first of them, and of its y, (n,), in the last if that is y's."""
 
 
 class Evaluation:
@@ -68,8 +85,10 @@ class Evaluation:
         terms = kriging.dof * np.log(self.amplitude) + kriging.quadratic_form / self.amplitude
         self.value = float((training.shares * (terms + kriging.log_determinant[:, None])).sum() / 2)
 
-    def derivatives(self) -> tuple[Array, Array]:
-        """The gradient and the average information matrix.
+    def derivatives(
+        self, moves: Moves | None = None, y_slopes: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The gradient and the average information matrix, given any `Powers.slopes`.
 
         The average of observed and expected information needs no more than the gradient's
         own pass over the matrix.
@@ -83,10 +102,16 @@ class Evaluation:
         groups = np.arange(len(used))
         typical = training.shares.argmax(axis=1)
         probe = scaled[groups, :, typical]
-        traces, pushed = self._kernel.slopes(training.points, self._gram, weights, probe)
+        traces, pushed = self._kernel.slopes(training.points, self._gram, weights, probe, moves)
+        slopes = [traces]
+        directions = [pushed]
+        if y_slopes is not None:
+            change = y_slopes / np.sqrt(self.amplitude)
+            slopes.append(2 * (probe * change).sum(axis=1, keepdims=True))
+            directions.append(-np.sqrt(2) * change[..., None])  # as Gauss–Newton has it
         diagonal = np.diagonal(weights, axis1=1, axis2=2)
-        slopes = [traces, (self._nuggets * diagonal).sum(axis=1, keepdims=True)]
-        directions = [pushed, (self._nuggets * probe)[..., None]]
+        slopes.append((self._nuggets * diagonal).sum(axis=1, keepdims=True))
+        directions.append((self._nuggets * probe)[..., None])
         if self._known is not None:
             misfit = (
                 training.shares * (kriging.quadratic_form / self.amplitude - kriging.dof)
@@ -111,11 +136,26 @@ class Likelihood:
     training_sets: Sequence[TrainingSet]
     kernel: Callable[[Array], Covariance]
     axes: int
+    powers: Powers | None = None
 
     @property
     def has_known_noise(self) -> bool:
         return self.training_sets[0].known_noise is not None
 
+    @cached_property
+    def power_entries(self) -> slice:
+        return slice(self.axes, self.axes + (len(self.powers.reach) if self.powers else 0))
+
     def at(self, parameters: Array) -> list[Evaluation]:
         kernel = self.kernel(np.exp(parameters[: self.axes]))
-        return [Evaluation(training, kernel, parameters) for training in self.training_sets]
+        sets = self.training_sets
+        if self.powers:
+            sets = [self.powers.training(parameters[self.power_entries])]
+        return [Evaluation(training, kernel, parameters) for training in sets]
+
+    def derivatives(self, parameters: Array, evaluations: list[Evaluation]) -> tuple[Array, Array]:
+        """The gradient and the information, from what `at` gave for these parameters."""
+        if self.powers:
+            return evaluations[0].derivatives(*self.powers.slopes(parameters[self.power_entries]))
+        gradients, informations = zip(*(each.derivatives() for each in evaluations), strict=True)
+        return np.sum(gradients, axis=0), np.sum(informations, axis=0)

@@ -213,10 +213,10 @@ class LowRankProcess:
         pull = sum(features @ weighted[rows] for rows, features in self._chunks())
         return self._features(means).T @ self._fit.solve(np.asarray(pull))
 
-    def influence(self, means: Array) -> Array:
+    def leverage(self, means: Array) -> Array:
         directions = self._fit.solve(self._features(means))
         weights = [np.linalg.norm(directions.T @ each, axis=0) for _, each in self._chunks()]
-        return np.asarray((np.concatenate(weights) / self._noise)[:, None] * self.residuals)
+        return np.asarray(np.concatenate(weights) / self._noise)
 
 
 def _add_outer(upper: Array, columns: Array) -> None:

@@ -1,6 +1,8 @@
 """The one place that optimises hyperparameters: damped Newton steps inside a box."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +20,21 @@ _VAGUE = 15.0
 _LONGEST_STEP = 2.5  # in log lengthscale, beyond which the quadratic model misleads
 
 
+# Powers lie about a common one, between the logarithm and the plain value.
+_POWER_CENTRE = 0.6
+_BETWEEN_POWERS = 0.7
+_COMMON_POWER = 0.7
+_LARGEST_POWER = 3.0
+_DEAREST_POWER = 4.0  # in log density: one that is pinned down more sharply is a round number
+_LARGEST_EXPONENT = 12.0  # of a power times a logarithm, beyond which one run outweighs all
+
+
 @dataclass(frozen=True)
 class Minimum:
     parameters: Array
     value: float  # the negative log posterior density
+    noise: float  # its variance, for the first output
+    information: Array  # the likelihood's curvature in each parameter, a step or less away
 
 
 class Objective:
@@ -33,16 +46,27 @@ class Objective:
         """`fixed` holds lengthscales that the user set, and NaN for those to be learned."""
         self.likelihood = likelihood
         axes = likelihood.axes
+        reach = likelihood.powers.reach if likelihood.powers else np.empty(0)
         extra = int(likelihood.has_known_noise)
         runs = max(training.y.shape[1] for training in likelihood.training_sets)
         runs *= int(max(1, *(np.max(training.repeats) for training in likelihood.training_sets)))
+
+        def joined(lengths: Any, powers: Any, nugget: float, precision: float) -> Array:
+            parts = (np.full(axes, lengths), np.full(len(reach), powers))
+            return np.concatenate([*parts, [nugget] + [precision] * extra])
+
         learned = np.isnan(fixed)
         low, high = (np.log(np.where(learned, end, fixed)) for end in (_SHORTEST, longest))
-        self.low = np.r_[low, np.log(NUGGET_FLOOR * max(runs, 16)), [-40.0] * extra]
-        self.high = np.r_[high, self.low[axes] if noiseless else np.log(1e4), [20.0] * extra]
-        self.centre = np.r_[np.full(axes, np.log(2 * np.sqrt(axes))), np.log(1e-4), [0.0] * extra]
-        covariance = np.diag(np.r_[np.full(axes, _BETWEEN_INPUTS), [_VAGUE] * (1 + extra)] ** 2)
+        power = np.minimum(_LARGEST_POWER, _LARGEST_EXPONENT / reach)
+        floor = np.log(NUGGET_FLOOR * max(runs, 16))
+        self.low = joined(low, -power, floor, -40.0)
+        self.high = joined(high, np.maximum(power, 1), floor if noiseless else np.log(1e4), 20.0)
+        self.centre = joined(np.log(2 * np.sqrt(axes)), _POWER_CENTRE, np.log(1e-4), 0.0)
+        # Variances go as lengths squared.
+        self._longest = joined(1.0, np.minimum(1 / reach, 0.5), 2.0, 2.0) * _LONGEST_STEP
+        covariance = np.diag(joined(_BETWEEN_INPUTS, _BETWEEN_POWERS, _VAGUE, _VAGUE) ** 2)
         covariance[:axes, :axes] += _COMMON**2
+        covariance[likelihood.power_entries, likelihood.power_entries] += _COMMON_POWER**2
         free = np.ix_(self.low < self.high, self.low < self.high)
         self.prior_precision = np.zeros_like(covariance)
         self.prior_precision[free] = np.linalg.inv(covariance[free])
@@ -54,10 +78,37 @@ class Objective:
         return sum(each.value for each in evaluations) + float(penalty), evaluations
 
     def derivatives(self, parameters: Array, evaluations: list[Evaluation]) -> tuple[Array, Array]:
-        parts = [each.derivatives() for each in evaluations]
-        gradient = np.sum([part[0] for part in parts], axis=0)
+        gradient, information = self.likelihood.derivatives(parameters, evaluations)
         gradient += self.prior_precision @ (parameters - self.centre)
-        return gradient, np.sum([part[1] for part in parts], axis=0) + self.prior_precision
+        return gradient, information + self.prior_precision
+
+    def with_round_powers(self, best: Minimum) -> tuple[Minimum, float]:
+        """Powers are rounded, to 1 if possible, where the likelihood does not mind.
+
+        Their prior is then taken out of the value, and returned as their price, with the Occam
+        factor of Laplace's approximation.
+        """
+        entries = self.likelihood.power_entries
+        information = np.maximum(best.information[entries], 0)
+
+        def prior(parameters: Array) -> float:
+            offset = (parameters - self.centre)[entries]
+            return float(offset @ self.prior_precision[entries, entries] @ offset / 2)
+
+        powers = best.parameters[entries]
+        rounded = best.parameters.copy()
+        for target in (np.round(2 * powers) / 2, 1.0):
+            gaps = np.abs(powers - target)
+            near = (information * gaps**2 < 1) | (gaps < 0.003)
+            rounded[entries] = np.where(near, target, rounded[entries])
+        rounded = np.clip(rounded, self.low, self.high)
+        price = np.minimum(np.log1p(information * _BETWEEN_POWERS**2) / 2, _DEAREST_POWER)
+        best = replace(best, value=best.value - prior(best.parameters))
+        if changed := np.count_nonzero(rounded != best.parameters):
+            with suppress(np.linalg.LinAlgError):
+                if (value := self.evaluate(rounded)[0] - prior(rounded)) < best.value + changed:
+                    best = replace(best, parameters=rounded, value=value)
+        return best, float(price @ (best.parameters[entries] != 1))
 
     def effective_parameters(self, parameters: Array) -> float:
         """How many hyperparameters the runs, and not the prior, decide."""
@@ -72,43 +123,45 @@ class Objective:
         """Stop when a step promises to gain less than `tolerance` in log density."""
         point = np.clip(self.centre if start is None else start, self.low, self.high)
         value, evaluations = self.evaluate(point)
+        curvature = self.prior_precision
         damping = 0.5
         for _ in range(steps):
             gradient, curvature = self.derivatives(point, evaluations)
+            trial = np.inf
             for _ in range(5):
                 step = self._step(point, gradient, curvature, damping)
                 promised = -step @ (gradient + curvature @ step / 2)
                 if promised < tolerance:
-                    return Minimum(point, value)
-                try:
-                    trial, evaluations = self.evaluate(point + step)
-                except np.linalg.LinAlgError:
-                    trial = np.inf  # a step too far, which more damping shortens
+                    break
+                with suppress(np.linalg.LinAlgError):  # a step too far, which damping shortens
+                    trial, tried = self.evaluate(point + step)
                 if trial < value:
                     break
-                damping = max(4 * damping, float(-(gradient @ step) / (step @ step)))
-            else:
+                length = np.sum((step * _LONGEST_STEP / self._longest) ** 2)
+                damping = max(4 * damping, float(-(gradient @ step) / length))
+            if not trial < value:
                 break
             damping *= 0.25 if value - trial > 0.6 * promised else 1.0
             damping *= 3.0 if value - trial < 0.25 * promised else 1.0
             point = point + step
             value = trial
-        return Minimum(point, value)
+            evaluations = tried
+        noise = evaluations[0].nugget * float(evaluations[0].amplitude[0, 0])
+        return Minimum(point, value, noise, np.diagonal(curvature - self.prior_precision))
 
     def _step(self, point: Array, gradient: Array, curvature: Array, damping: float) -> Array:
         """A damped Newton step in which coordinates that reach a limit are held there."""
-        longest = np.full(len(point), _LONGEST_STEP)
-        longest[self.likelihood.axes :] *= 2  # variances, which go as lengths squared
-        low = np.maximum(self.low - point, -longest)
-        high = np.minimum(self.high - point, longest)
-        matrix = curvature + damping * np.diag((_LONGEST_STEP / longest) ** 2)
+        low = np.maximum(self.low - point, -self._longest)
+        high = np.minimum(self.high - point, self._longest)
+        matrix = curvature + np.diag(damping * (_LONGEST_STEP / self._longest) ** 2)
         step = np.zeros(len(point))
         pressed = ((low > -1e-9) & (gradient > 0)) | ((high < 1e-9) & (gradient < 0))
         free = ~pressed & (low != high)
         while free.any():
             target = step.copy()
-            pull = gradient[free] + matrix[np.ix_(free, ~free)] @ step[~free]
-            target[free] = np.linalg.solve(matrix[np.ix_(free, free)], -pull)
+            rows = matrix[free]
+            pull = gradient[free] + rows @ (step * ~free)
+            target[free] = np.linalg.solve(rows[:, free], -pull)
             blocked = np.flatnonzero(free & ((target < low) | (target > high)))
             if not len(blocked):
                 return target

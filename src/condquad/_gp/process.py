@@ -60,8 +60,8 @@ class Process(Protocol):
     def smooth(self, means: Array, columns: Array) -> Array:
         """The integrals, (m, r), had the runs returned `columns`, (runs, r)."""
 
-    def influence(self, means: Array) -> Array:
-        """For each run, (runs, k), in proportion to its pull on these integrals."""
+    def leverage(self, means: Array) -> Array:
+        """The size of each run's weight in these integrals, (runs,)."""
 
 
 class DenseProcess:
@@ -150,5 +150,5 @@ class DenseProcess:
     def smooth(self, means: Array, columns: Array) -> Array:
         return np.asarray(self._weights(means).T @ columns)
 
-    def influence(self, means: Array) -> Array:
-        return np.asarray(np.linalg.norm(self._weights(means), axis=1)[:, None] * self.residuals)
+    def leverage(self, means: Array) -> Array:
+        return np.asarray(np.linalg.norm(self._weights(means), axis=1))

@@ -112,53 +112,65 @@ def contract_slopes(
     points: Array,
     shapes: Indices,
     rates: Array,
+    rows: Indices,
+    moves: Array,
     gram: Array,
     weights: Array,
     probe: Array,
     pushed: Array,
 ) -> Array:
-    """With D_j = ∂K/∂log ℓ_j: return Σ weights∘D_j and add D_j·probe to pushed[j].
+    """For each derivative D of K: return Σ weights∘D, and add D·probe to its row of `pushed`.
 
-    Only the upper triangles of `gram` and `weights` are read.
+    Row j is for log ℓ_j. Where rows[j] ≥ 0, that row is for moving the points along axis j at
+    the speeds moves[j]. Only the upper triangles of `gram` and `weights` are read.
     """
     dim, n = points.shape
-    traces = np.zeros(dim)
+    traces = np.zeros(len(pushed))
     scratch = np.empty(n)
     for i in range(n - 1):
         row = gram[i, i + 1 :]
         weight = weights[i, i + 1 :]
         tail = probe[i + 1 :]
-        slope = scratch[i + 1 :]
+        decline = scratch[i + 1 :]  # minus the slope of K in the gap between two points
         own = probe[i]
         for axis in range(dim):
             here = points[axis, i]
             others = points[axis, i + 1 :]
-            target = pushed[axis, i + 1 :]
             if shapes[axis] == 3:
                 for k in range(len(row)):
-                    slope[k] = row[k] * 2.0 * (others[k] - here) ** 2
+                    decline[k] = row[k] * 2.0 * (others[k] - here)
             elif shapes[axis] == 4:
                 for k in range(len(row)):
-                    slope[k] = row[k] * rates[axis] if others[k] != here else 0.0
+                    gap = others[k] - here
+                    decline[k] = row[k] * rates[axis] / gap if gap != 0.0 else 0.0
             elif shapes[axis] == 2:
                 for k in range(len(row)):
-                    r = abs(others[k] - here)
-                    slope[k] = row[k] * r * r * (1.0 + r) / (3.0 + r * (3.0 + r))
+                    gap = others[k] - here
+                    r = abs(gap)
+                    decline[k] = row[k] * gap * (1.0 + r) / (3.0 + r * (3.0 + r))
             elif shapes[axis] == 1:
                 for k in range(len(row)):
-                    r = abs(others[k] - here)
-                    slope[k] = row[k] * r * r / (1.0 + r)
+                    gap = others[k] - here
+                    decline[k] = row[k] * gap / (1.0 + abs(gap))
             else:
                 for k in range(len(row)):
-                    slope[k] = row[k] * abs(others[k] - here)
-            trace = 0.0
-            inner = 0.0
-            for k in range(len(row)):
-                trace += slope[k] * weight[k]
-                inner += slope[k] * tail[k]
-                target[k] += slope[k] * own
-            traces[axis] += 2.0 * trace
-            pushed[axis, i] += inner
+                    decline[k] = row[k] * np.sign(others[k] - here)
+            for turn in range(2 if rows[axis] >= 0 else 1):
+                at = rows[axis] if turn else axis
+                shrinking = moves[axis] if turn else points[axis]
+                sign = -1.0 if turn else 1.0
+                first = shrinking[i]
+                rest = shrinking[i + 1 :]
+                target = pushed[at, i + 1 :]
+                trace = 0.0
+                inner = 0.0
+                for k in range(len(row)):
+                    slope = sign * decline[k] * (rest[k] - first)
+                    trace += slope * weight[k]
+                    inner += slope * tail[k]
+                    target[k] += slope * own
+                traces[at] += 2.0 * trace
+                pushed[at, i] += inner
     return traces
 
 

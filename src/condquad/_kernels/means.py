@@ -46,6 +46,11 @@ class Factor(ABC):
     def moments(self) -> Moments:
         """The means of monomials in X."""
 
+    @property
+    def mass(self) -> Array | float:
+        """The integral of a constant, (m,). A cubature's weights need not sum to one."""
+        return 1.0
+
     def moment_error(self, power: int) -> Array | float:
         """About how far a moment of this power may be out."""
         return 0.0
@@ -239,6 +244,10 @@ class Cubatures(Factor):
 
     rules: Sequence[tuple[Array, Array]]
 
+    @property
+    def mass(self) -> Array:
+        return np.array([weights.sum() for _, weights in self.rules])
+
     def _sum(self, nodes: Array, weights: Array, points: Array) -> Array:
         total = np.zeros(len(points))
         for start in range(0, len(nodes), 4 * _BLOCK):
@@ -264,17 +273,47 @@ class Cubatures(Factor):
 
 
 @dataclass(frozen=True)
+class SharedCubature(Factor):
+    """m weighted sums, (m, N), over the same nodes, (N, d)."""
+
+    nodes: Array
+    weights: Array
+
+    @property
+    def mass(self) -> Array:
+        return np.asarray(self.weights.sum(axis=1))
+
+    def mean(self, points: Array) -> Array:
+        return np.asarray(self.weights @ self.kernel(self.nodes, points))
+
+    def double_mean(self) -> Array:
+        return np.asarray((self.mean(self.nodes) * self.weights).sum(axis=1))
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        return weighted_waves(self.weights, self.nodes, frequencies)
+
+    def moments(self) -> Moments:
+        def moment(powers: tuple[int, ...]) -> Array:
+            axes = [axis for axis, power in enumerate(powers) for _ in range(power)]
+            return np.asarray(self.weights @ prod(self.nodes[:, axis] for axis in axes))
+
+        return moment
+
+
+@dataclass(frozen=True)
 class Integrals:
     """m integrals of one function, each against a product of factors.
 
     The factors take the axes in turn: those listed in `order`, or else all in their own order.
-    `mass` multiplies the constant, where a cubature's weights do not sum to one.
     """
 
     factors: Sequence[Factor]
     count: int
     order: Indices | None = None
-    mass: Array | float = 1.0
+
+    @property
+    def mass(self) -> Array | float:
+        return prod(factor.mass for factor in self.factors)
 
     def _parts(self) -> Iterator[tuple[Factor, Indices]]:
         start = 0
@@ -316,9 +355,10 @@ class Integrals:
         powers = np.array(monomials)
         for factor, axes in self._parts():
             moment = cache(factor.moments())
-            for row in np.flatnonzero(powers[:, axes].any(axis=1)):
+            involved = powers[:, axes].any(axis=1)
+            for row in np.flatnonzero(involved):
                 result[row] *= moment(tuple(powers[row, axes].tolist()))
-        result[~powers.any(axis=1)] = self.mass
+            result[~involved] *= factor.mass
         return result
 
     def moment_errors(self, monomials: Sequence[tuple[int, ...]]) -> Array:

@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._types import Array, Complex, Indices
 from .kernels import Shape
+
+
+class Moves(NamedTuple):
+    """How fast each of n points moves along some axes, as a parameter of each axis grows."""
+
+    axes: Indices
+    speeds: Array  # (n, axes)
 
 
 @dataclass(frozen=True)
@@ -50,15 +58,25 @@ class ProductKernel:
         return out
 
     def slopes(
-        self, points: Array, gram: Array, weights: Array, probe: Array
+        self, points: Array, gram: Array, weights: Array, probe: Array, moves: Moves | None = None
     ) -> tuple[Array, Array]:
-        """With D_j = ∂K/∂log ℓ_j: Σ weights∘D_j as (B, d), and D_j·probe as (B, n, d)."""
+        """For each derivative D of K: Σ weights∘D as (B, p), and D·probe as (B, n, p).
+
+        They are in each log lengthscale, and then in each of `moves`.
+        """
         from .loops import contract_slopes
 
         scaled = self._scaled(points)
-        pushed = np.zeros_like(scaled)
+        batch, dim, count = scaled.shape
+        rows = np.full(dim, -1, np.intp)
+        speeds = np.zeros((dim, count))
+        if moves:
+            rows[moves.axes] = dim + np.arange(len(moves.axes))
+            speeds[moves.axes] = (moves.speeds * self.rates[moves.axes]).T
+        pushed = np.zeros((batch, dim + int((rows >= 0).sum()), count))
+        fixed = (self._codes, self.rates, rows, speeds)
         groups = zip(scaled, gram, weights, np.ascontiguousarray(probe), pushed, strict=True)
-        traces = [contract_slopes(group, self._codes, self.rates, *rest) for group, *rest in groups]
+        traces = [contract_slopes(group, *fixed, *rest) for group, *rest in groups]
         return np.array(traces), pushed.swapaxes(1, 2)
 
 

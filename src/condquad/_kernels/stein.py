@@ -46,7 +46,7 @@ class SteinKernel:
         return np.asarray(gram / np.einsum("bii->b", gram)[:, None, None] * gram.shape[1])
 
     def slopes(
-        self, points: Array, gram: Array, weights: Array, probe: Array
+        self, points: Array, gram: Array, weights: Array, probe: Array, moves: object = None
     ) -> tuple[Array, Array]:
         """As for ProductKernel. With a single lengthscale, a difference costs no more."""
         lengths = self.lengthscale * np.exp([_STEP, -_STEP])

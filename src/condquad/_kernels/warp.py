@@ -23,6 +23,13 @@ class Warp:
         return cls(*_location_and_spread(sample))
 
     @classmethod
+    def each_linear(cls, table: Array) -> list["Warp"]:
+        """One for each column."""
+        low, middle, high = np.quantile(table, [0.16, 0.5, 0.84], axis=0)
+        each = zip(table.T, middle.tolist(), ((high - low) / 2).tolist(), strict=True)
+        return [cls(centre, width) if width else cls.linear(own) for own, centre, width in each]
+
+    @classmethod
     def compressing(cls, sample: Array) -> "Warp":
         """Like a logarithm for an input of one sign; otherwise it draws in both tails."""
         sizes = np.abs(sample[sample != 0])
@@ -42,14 +49,8 @@ class Warp:
 
         The mass down there then lies far from the runs, and counts as unknown.
         """
-        warp = cls.compressing(sample)
-        return cls.logarithm(sample) if warp.bent and sample.min() > 0 else warp
-
-    @classmethod
-    def logarithm(cls, sample: Array) -> "Warp":
-        """Exactly that, if the sample is positive and varies."""
-        if sample.min() <= 0 or not np.ptp(sample):
-            return cls.linear(sample)
+        if not (warp := cls.compressing(sample)).bent or sample.min() <= 0:
+            return warp
         width = max(1e-30 * sample.min(), 1e-250 * sample.max(), 1e-305)
         return cls(0.0, width, True, *_location_and_spread(np.arcsinh(sample / width)))
 

@@ -196,8 +196,10 @@ class Block(ABC):
         """Each value, (G, d), and its probability, if there are no more than `most`."""
         return None
 
-    def log_like_warp(self, sample: Array) -> Warp:
-        return Warp.linear(sample)
+    @property
+    def takes_powers(self) -> bool:
+        """Whether `kernel_means` allows a power of each of its features."""
+        return False
 
     def select(self, columns: Indices) -> "Block":
         """The distribution of some inputs."""

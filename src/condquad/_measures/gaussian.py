@@ -126,9 +126,13 @@ class Gaussian(Block):
             return [self._marginal(axis).score_warps(True)[0] for axis in range(self.dim)]
         return list(map(Warp, self.mean[0], self.std[0]))
 
+    @property
+    def takes_powers(self) -> bool:
+        return self.dim == 1 and bool(self.free.all())
+
     def has_kernel_means(self, axes: Axes) -> bool:
         if any(warp.bent for warp in axes.warps):
-            return self.dim == 1 and bool(self.free.all())
+            return self.takes_powers
         return not self.correlated or set(axes.kernel.shapes) == {Shape.RBF}
 
     def kernel_means(self, axes: Axes) -> list[Factor]:

@@ -10,7 +10,6 @@ from scipy import stats
 
 from .._arrays.layout import Layout
 from .._kernels.means import Factor
-from .._kernels.warp import Warp
 from .._types import Array, Indices, Mask
 from .block import Axes, Block
 from .gaussian import Gaussian
@@ -71,8 +70,9 @@ class Mapped(Block):
     def impossible(self, values: Array) -> Mask:
         return self.outer.impossible(values)
 
-    def log_like_warp(self, sample: Array) -> Warp:
-        return self.inner.blocks[0].log_like_warp(sample)
+    @property
+    def takes_powers(self) -> bool:
+        return not self.inner.correlated.any()
 
     def kernel_means(self, axes: Axes) -> list[Factor]:
         factors = []

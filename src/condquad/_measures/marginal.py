@@ -129,10 +129,9 @@ class Marginal(Block):
             invalid |= ~np.isfinite(self.parameters[:, -1 if self.discrete else -2 :]).all(1)
         return invalid
 
-    def log_like_warp(self, sample: Array) -> Warp:
-        if np.isfinite(self.support()).all():
-            return Warp.linear(sample)
-        return Warp.compressing(sample) if self.discrete else Warp.logarithmic(sample)
+    @property
+    def takes_powers(self) -> bool:
+        return True
 
     def score_warps(self, as_quantiles: bool) -> Sequence[Warp | None]:
         return [ScoreWarp(0.0, 1.0, True, marginal=self, as_quantiles=as_quantiles)]

@@ -159,6 +159,16 @@ class Measure:
     def values(self, scores: Array, at: Indices | None = None) -> Array:
         return self._map("values", scores, at)
 
+    def values_given(self, scores: Array, known: Mask, held: Array) -> Array:
+        """Draws at one θ, in which the inputs `known` have the values in the rows of `held`."""
+        values = self.values(scores)
+        for block, columns in self.parts():
+            given = np.flatnonzero(known[columns])
+            if block.correlated and 0 < len(given) < block.dim:
+                rest = block.given(given, block.features(held[:, columns])[:, given], True)
+                values[:, columns] = block.values(rest.values(scores[:, columns]))
+        return np.where(known, held, values)
+
     def scores(self, values: Array, at: Indices | None = None) -> Array:
         return self._map("scores", values, at)
 

@@ -187,8 +187,9 @@ class Rows(Block):
             raise ValueError("x_dist gives other rows here than at the runs. Change only weights.")
         return given[1]
 
-    def log_like_warp(self, sample: Array) -> Warp:
-        return Warp.linear(sample) if self.discrete else Warp.compressing(sample)
+    @property
+    def takes_powers(self) -> bool:
+        return not self.discrete
 
     def has_kernel_means(self, axes: Axes) -> bool:
         return True

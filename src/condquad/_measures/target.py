@@ -1,6 +1,6 @@
 """What to integrate f over."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -36,6 +36,9 @@ class Target:
     scores: Array | None = None  # those of `values`, if they are at hand
     # (sums, N): if the rows are points, add them up with these weights, N at a time.
     weights: Array | None = None
+    # Further points: then each of those is paired with all of these, and gives θ and the inputs
+    # that it holds.
+    crossed: "Target | None" = None
 
     @classmethod
     def points(
@@ -47,7 +50,7 @@ class Target:
     @property
     def pointwise(self) -> bool:
         """Whether every input is held, so that nothing is left to average."""
-        return self.known is not None and bool(self.known.all())
+        return not self.measure.dim or (self.known is not None and bool(self.known.all()))
 
     @property
     def averaged(self) -> tuple[Measure, Indices]:
@@ -55,6 +58,28 @@ class Target:
         if self.substitute:
             return self.substitute.measure, self.substitute.columns
         return self.measure, np.arange(self.measure.dim)
+
+    @property
+    def is_product(self) -> bool:
+        """Whether the inputs that are averaged over have one distribution in every integral."""
+        if self.measure.varies or self.averaged[0].varies:
+            return False
+        return self.known is None or not any(
+            block.correlated and 0 < self.known[columns].sum() < block.dim
+            for block, columns in self.measure.parts()
+        )
+
+    def take(self, rows: Indices) -> "Target":
+        """Some of the integrals."""
+        substitute = self.substitute
+        return replace(
+            self,
+            theta=self.theta[rows],
+            measure=self.measure.take(rows),
+            values=None if self.values is None else self.values[rows],
+            scores=None if self.scores is None else self.scores[rows],
+            substitute=substitute and replace(substitute, measure=substitute.measure.take(rows)),
+        )
 
     def nodes(self, rows: Indices, scores: Array) -> "Target":
         """Points that are drawn, by these standard normals, for the integrals in these rows."""
@@ -64,8 +89,26 @@ class Target:
             columns = self.substitute.columns
             x[:, columns] = self.substitute.measure.values(scores[:, columns], rows)
             return Target.points(self.theta[rows], measure, x)
+        if self.known is not None and self.values is not None:
+            x = self.measure.values_given(scores, self.known, self.values[rows])
+            return Target.points(self.theta[rows], measure, x)
         x = self.measure.values(scores, rows)
         return Target.points(self.theta[rows], measure, x, scores if measure.free.all() else None)
+
+    def grid(self, scores: Array) -> "Target":
+        """The same nodes for each integral in turn."""
+        rows = np.arange(len(self.theta))
+        if not self.is_product:
+            return self.nodes(rows.repeat(len(scores)), np.tile(scores, (len(rows), 1)))
+        firsts = self.nodes(rows, np.zeros((len(rows), scores.shape[1])))
+        held = np.zeros(scores.shape[1], bool) if self.known is None else self.known
+        nodes = self.nodes(np.zeros(len(scores), np.intp), scores)
+        return replace(nodes, crossed=replace(firsts, known=held))
+
+    @property
+    def count(self) -> int:
+        """Of its points, or of its integrals if it has no weights."""
+        return len(self.theta) * (len(self.crossed.theta) if self.crossed else 1)
 
 
 class Targets(Protocol):

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from .._emulators.emulator import Component, Emulator
+from .._emulators.weighing import Weighing
 from .._measures.target import Targets
 from .._types import Array
 from .._uncertainty.prediction import Prediction
@@ -50,6 +51,18 @@ class LinearCombination:
         return reduce(operator.add, each)
 
 
+@dataclass(frozen=True)
+class Average:
+    weighing: Weighing
+    members: list[Integral]
+
+    def mean(self, theta: Array) -> Array:
+        return self.weighing.mean(self.members, theta)
+
+    def predict(self, theta: Array) -> Prediction:
+        return self.weighing.average([member.predict(theta) for member in self.members])
+
+
 def integrate(
     emulator: Emulator, targets: Targets, seen: Array, done: dict[Emulator, Integral]
 ) -> Integral:
@@ -64,14 +77,13 @@ def integrate(
         return ClosedForm(emulator, targets)
 
     def best(part: Emulator) -> Integral:
-        if part.integrates(target):
-            return ClosedForm(part, targets)
-        sampled = SampledIntegral(part, targets, seen)
-        if not part.untransformed.integrates(target):
-            return sampled
-        # A transform predicts the runs better, but its integral is worth having only if surer.
-        options: list[Integral] = [ClosedForm(part.untransformed, targets), sampled]
-        return min(options, key=lambda each: np.log(each.predict(typical).variance + 1e-300).mean())
+        if len(members := part.members()) > 1:
+            integrals = [best(member) for member in members]
+            variances = np.array([each.predict(typical).variance.ravel() for each in integrals])
+            return Average(*part.weighing(variances).kept(integrals))
+        if members[0].integrates(target):
+            return ClosedForm(members[0], targets)
+        return SampledIntegral(members[0], targets, seen)
 
     parts = emulator.components()
     done |= {part.emulator: best(part.emulator) for part in parts if part.emulator not in done}

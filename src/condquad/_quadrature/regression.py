@@ -2,8 +2,8 @@
 
 from .._emulators.candidates import FitCache
 from .._emulators.data import Data
+from .._emulators.search.selection import select_candidates
 from .._emulators.search_space import SearchSpace
-from .._emulators.selection import select_candidates
 from .._emulators.stack import Stack
 from .._measures.target import Target
 from .._types import Array
@@ -15,7 +15,7 @@ class ThetaRegression:
         """`anchors` has θ, the integrals as its y, and any variances that are known for them."""
         runs, self._centre, self.scale = anchors.standardised()
         candidates = cache.recall(name, lambda _: select_candidates(runs, space, []))
-        self.stack = Stack(runs, candidates, space)
+        self.stack = Stack.of(runs, candidates, space)
 
     def mean(self, theta: Array) -> Array:
         return self._centre + self.scale * self.stack.mean(Target(theta))

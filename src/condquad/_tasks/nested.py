@@ -91,7 +91,9 @@ def _kernel_quadrature(
     runs = Data(theta[:, :0], theta, y, *family.at_distinct(theta[:, :0]))
     # As a dict, each column gets its own weights.
     apart = Layout.of_names("dict", Layout.unnamed("y", y.shape[1]).names)
-    second = fit_runs(runs, apart, family, FitOptions("joint", SearchSpace(kernels))).emulated
+    second = fit_runs(
+        runs, apart, family, FitOptions("joint", SearchSpace(kernels, closed_form=True))
+    ).emulated
     weights = np.full(y.shape, 1 / len(y))
     unsorted = np.eye(len(y))[np.lexsort(theta.T)]  # the fit sorts its runs
     for terms, emulator in zip(second.terms.sets, second.emulators, strict=True):

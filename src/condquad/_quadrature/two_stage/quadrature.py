@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._emulators.candidates import Candidate, FitCache, first_candidates, ranked
+from ..._emulators.candidates import Candidate, FitCache, first_candidates, on_logarithms, ranked
 from ..._emulators.coordinates import Coordinates, InputScale
 from ..._emulators.data import Data
 from ..._emulators.kernel_means import KernelMeans
@@ -99,7 +99,11 @@ def integrate_groups(runs: Data, kernels: Kernels, cache: FitCache, name: str) -
 
     def search(_: list[Candidate]) -> list[Candidate]:
         tuned = []
-        for candidate, coordinates in first_candidates(x_only, SearchSpace(kernels)):
+        starts = dict(first_candidates(x_only, SearchSpace(kernels)))
+        for candidate, coordinates in {} if kernels.x_in_own_units else starts.copy().items():
+            if (logged := on_logarithms(candidate, coordinates, wide=True)).powers:
+                starts[logged] = logged.coordinates(x_only)
+        for candidate, coordinates in starts.items():
             if table is None or not moves or candidate.scale in _FOLLOW_THETA:
                 quadrature = KernelQuadrature(candidate, coordinates, kernels)
                 with one_thread():

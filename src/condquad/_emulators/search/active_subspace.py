@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._gp.kriging import Kriging
-from .._gp.optimise import Objective
-from .._types import Array, Indices
-from .candidates import Candidate, ranked
-from .coordinates import Coordinates
-from .search_space import SearchSpace
+from ..._gp.kriging import Kriging
+from ..._gp.optimise import Objective
+from ..._types import Array, Indices
+from ..candidates import Candidate, ranked
+from ..coordinates import Coordinates
+from ..search_space import SearchSpace
 
 _MOST_DIRECTIONS = 3
 _DOMINANT = 0.6  # the share of the squared gradient that the directions must carry

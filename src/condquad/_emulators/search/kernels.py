@@ -1,0 +1,85 @@
+"""Proposing a scale, a smoothness and powers, each from the best that has been found so far."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._kernels.kernels import Shape
+from ..candidates import Candidate, on_logarithms, ranked
+from ..coordinates import InputScale
+from ..search_space import Proposer
+from .tuner import Tuner, best_of_each, in_contention
+
+_STEPS = 25
+_ENDS = (Shape.RBF, Shape.MATERN32)  # between which the likelihood has one peak, as a rule
+
+
+def first_round(tuner: Tuner, size: int) -> list[Candidate]:
+    starts = [each for each in tuner.starts if each.x_shape in _ENDS] or tuner.starts
+    tuned = tuner.tune(starts, size, _STEPS)
+    tuned = ranked(tuned + with_powers(tuner, tuned, size))
+    tuned = ranked(tuned + tuner.tune(_other_shapes(tuner, tuned), size, _STEPS))
+    return ranked(tuned + tuner.tune(theta_apart(tuner, tuned[0]), size, _STEPS))
+
+
+def with_powers(tuner: Tuner, plain: list[Candidate], size: int) -> list[Candidate]:
+    """From two starts, the values and their logarithms, since the way between may be long."""
+    best = plain[0]
+    by_value = replace(best, scale=InputScale.VALUES, parameters=())
+    by_value = next((each for each in plain if each.scale is InputScale.VALUES), by_value)
+    if not tuner.applies(Proposer.INPUT_POWERS):
+        return []
+    if len(tuner.coordinates(by_value).power_warps) == len(tuner.coordinates(best).power_warps):
+        by_value = best
+    logarithmic = on_logarithms(by_value, tuner.coordinates(by_value))
+    if tuner.space.kernels.x is None and best.x_shape is not Shape.RBF:
+        logarithmic = replace(logarithmic, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52)
+        logarithmic = (
+            logarithmic
+            if _offered(tuner, logarithmic)
+            else on_logarithms(by_value, tuner.coordinates(by_value))
+        )
+    tuned = []
+    if tuner.applies(Proposer.OUTPUT_POWER):
+        starts = [replace(logarithmic, output_power=0.0), replace(best, output_power=1.0)]
+        tuned = [tuner.with_powers(each, size, _STEPS) for each in starts]
+        tuned = [each for each in tuned if each.value < np.inf]
+        if (
+            best is not by_value
+            and logarithmic.powers
+            and best.value - ranked(tuned + plain)[0].value < size / 4
+        ):
+            tuned.append(tuner.with_powers(by_value, size, _STEPS))
+    if logarithmic.powers and not tuned:
+        tuned = [tuner.with_powers(each, size, _STEPS) for each in (logarithmic, by_value)]
+    return tuned
+
+
+def _offered(tuner: Tuner, candidate: Candidate) -> bool:
+    if candidate.x_shape is Shape.RBF or candidate.rbf_if_correlated or tuner.space.latent:
+        return True
+    return not tuner.coordinates(candidate).needs_rbf
+
+
+def _other_shapes(tuner: Tuner, tuned: list[Candidate]) -> list[Candidate]:
+    """For the two best sets of coordinates, the smoothnesses next to their best."""
+    kernels = tuner.space.kernels
+    if kernels.x if tuner.runs.x.shape[1] else kernels.theta:
+        return []
+    tried = {(each.family, each.x_shape) for each in tuned}
+    others = []
+    for leader in in_contention(best_of_each(tuned, lambda each: each.family))[:2]:
+        for shape in Shape:
+            if abs(shape - leader.x_shape) == 1 and (leader.family, shape) not in tried:
+                on_theta = leader.theta_shape if kernels.theta else shape
+                others.append(replace(leader, x_shape=shape, theta_shape=on_theta, parameters=()))
+    return [each for each in others if _offered(tuner, each)]
+
+
+def theta_apart(tuner: Tuner, best: Candidate) -> list[Candidate]:
+    """f is often smoother in θ than in x, or the other way round."""
+    if tuner.space.kernels.theta or not (tuner.runs.x.size and tuner.runs.theta.size):
+        return []
+    return [
+        replace(best, theta_shape=Shape.MATERN32 if best.theta_shape is Shape.RBF else Shape.RBF)
+    ]

@@ -1,0 +1,87 @@
+"""Proposing models that are rotated to the directions in which f varies."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._kernels.kernels import Shape
+from ..._types import Indices
+from ..candidates import Candidate, ranked
+from ..coordinates import InputScale
+from ..search_space import Proposer
+from .active_subspace import ActiveSubspace
+from .tuner import Tuner, best_of_each, in_contention
+
+
+def _subspace(tuner: Tuner, candidate: Candidate, rows: Indices) -> ActiveSubspace:
+    return ActiveSubspace(tuner.coordinates(replace(candidate, directions=())), tuner.space, rows)
+
+
+def refined(tuner: Tuner, candidate: Candidate, size: int, rounds: int) -> Candidate:
+    if not candidate.directions:
+        return candidate
+    return _subspace(tuner, candidate, tuner.rows(size)).refine(candidate, rounds)
+
+
+def rotations(tuner: Tuner, leaders: list[Candidate], size: int, search: bool) -> list[Candidate]:
+    """The best rotated model refined on these runs, and any new one that a search finds.
+
+    A sum of inputs is straight in their values, and only one of normal scores has a closed form.
+    """
+    if not tuner.applies(Proposer.ROTATION):
+        return []
+    usable = [each for each in in_contention(leaders) if each.scale is not InputScale.QUANTILES]
+    if tuner.runs.x.shape[1] < 2 or tuner.space.closed_form:
+        usable = [each for each in usable if each.scale is InputScale.SCORES or tuner.space.latent]
+    starts = best_of_each(usable, lambda each: each.scale)
+    refinements = [refined(tuner, start, size, 3) for start in starts]
+    if not search:
+        return refinements
+    return refinements + [new for start in refinements for new in _searched(tuner, start, size)]
+
+
+def _searched(tuner: Tuner, start: Candidate, size: int) -> list[Candidate]:
+    rows = tuner.rows(size)
+    best = _on_log_theta(tuner, _subspace(tuner, start, rows).find(start), rows)
+    if best is start:
+        return []
+    if tuner.space.kernels.x:
+        return [best]
+    shapes = [shape for shape in Shape if shape != best.x_shape]
+    other = tuner.tune([replace(best, x_shape=shape, parameters=()) for shape in shapes], size, 12)[
+        0
+    ]
+    return [best, refined(tuner, other, size, 4) if other.value < best.value else other]
+
+
+def _on_log_theta(tuner: Tuner, rotated: Candidate, rows: Indices) -> Candidate:
+    """Where θ multiplies an input, the direction is straight only in its logarithm."""
+    inputs = tuner.runs.x.shape[1]
+    coordinates = tuner.coordinates(rotated)
+    powers = np.array(rotated.powers or np.ones(len(coordinates.warps)))
+    slanted = [
+        axis
+        for axis in coordinates.power_warps
+        if axis >= inputs
+        and powers[axis]
+        and any(abs(each[axis]) > 0.1 for each in rotated.directions)
+    ]
+    if not slanted:
+        return rotated
+    trials = [rotated]
+    for power in (0.0, 1.0):
+        if ((powers[slanted] != power).any() and rotated.powers) or not power:
+            changed = powers.copy()
+            changed[slanted] = power
+            trial = replace(rotated, powers=tuple(changed.tolist()) if (changed != 1).any() else ())
+            subspace = _subspace(tuner, trial, rows)
+            trials.append(subspace.refine(subspace.retuned(trial, 4), 6, rotated.value))
+    return ranked(trials)[0]
+
+
+def jackknife_rotations(tuner: Tuner, best: Candidate) -> list[Candidate]:
+    """Its directions, found again without some of the runs."""
+    rows = tuner.rows(min(best.evidence, 256))
+    subspaces = (_subspace(tuner, best, np.delete(rows, np.s_[fold::3])) for fold in (0, 1))
+    again = [each.refine(each.retuned(best, 3), 3) for each in subspaces]
+    return tuner.tune([replace(each, jackknife=True) for each in again], len(rows), 3)

@@ -1,0 +1,89 @@
+"""The search for the few best models of some runs, by successive halving."""
+
+from dataclasses import replace
+
+from ..._threads import one_thread
+from ..candidates import Candidate, ranked
+from ..coordinates import InputScale
+from ..data import Data
+from ..search_space import SearchSpace
+from .binning import by_binning, is_noisy
+from .kernels import first_round
+from .rotations import jackknife_rotations, refined, rotations
+from .trends import exactly, jackknife_trends, polynomials, with_trend
+from .tuner import Tuner, best_of_each, in_contention
+
+# Each round's runs, the candidates that go on from it, and the Newton steps that they get.
+_ROUNDS = ((128, 4, 25), (256, 3, 12), (512, 3, 6), (1024, 3, 3))
+_STALE = 1.9  # times the runs of the last search, from which even a draft searches again
+_RESUMABLE = 100  # runs, from which an earlier search stands in for the first round
+
+
+@one_thread()
+def select_candidates(runs: Data, space: SearchSpace, earlier: list[Candidate]) -> list[Candidate]:
+    """The best few models of standardised runs, best first. `earlier` were so on fewer runs."""
+    tuner = Tuner(runs, space)
+    earlier = [each for each in earlier if tuner.allows(each) and not each.jackknife]
+    if earlier and earlier[0].exact and (exact := exactly(tuner, earlier[0])):
+        return [exact]
+    if space.draft and earlier and not (earlier[0].exact or earlier[0].binned):
+        searched = earlier[0].searched
+        if searched >= _RESUMABLE or len(runs) < _STALE * searched:
+            size = min(len(runs), _ROUNDS[2][0])
+            return [refined(tuner, tuner.tune(earlier[:1], size, 6)[0], size, 2), *earlier[1:]]
+    return [replace(each, searched=len(runs)) for each in _searched(tuner, earlier)]
+
+
+def _searched(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
+    runs = tuner.runs
+    plain = {each.scale: each for each in tuner.starts if each.scale is not InputScale.QUANTILES}
+    fits = polynomials(tuner, list(plain.values()))
+    if fits and fits[0].exact:
+        return [fits[0].candidate]
+    if is_noisy(tuner):
+        return by_binning(tuner)
+    leaders = _race(tuner, [each for each in earlier if not (each.terms or each.binned)])
+    best = leaders[0]
+    unrotated = next((each for each in leaders if not each.directions), best)
+    if not unrotated.directions and (unrotated.has_powers or unrotated.scale not in plain):
+        fits = sorted(fits + polynomials(tuner, [unrotated]), key=lambda fit: fit.error)
+        if fits and fits[0].exact:
+            return [fits[0].candidate]
+    # Where several inputs recur together, a few picked terms can fit all their rows by chance.
+    if fits and min(runs.clusters.x_rows, runs.clusters.theta_rows) == len(runs):
+        leaders = ranked(with_trend(tuner, best, fits[0]) + leaders)
+    best = leaders[0]
+    if tuner.space.latent or tuner.space.draft or not (best.terms or best.directions):
+        return leaders
+    return leaders + (jackknife_trends if best.terms else jackknife_rotations)(tuner, best)
+
+
+def _race(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
+    """The winner on fewer runs joins it, and a search on enough of them saves its first round."""
+    total = len(tuner.runs)
+    resumed = bool(earlier) and earlier[0].searched >= _RESUMABLE
+    candidates = earlier + _fresh_starts(earlier)[:1] if resumed else []
+    for number, (size, keep, steps) in list(enumerate(_ROUNDS))[resumed:]:
+        size = total if total < 1.3 * size else size
+        if number:
+            candidates = tuner.tune(candidates, size, steps)
+        else:
+            candidates = ranked(first_round(tuner, size) + tuner.tune(earlier[:1], size, steps))
+        candidates += rotations(tuner, candidates, size, search=number < 2)
+        candidates = _survivors(best_of_each(candidates, lambda each: each.kind), keep)
+        if size == total:
+            break
+        candidates += [] if number else _fresh_starts(candidates)[:1]
+    return candidates
+
+
+def _survivors(candidates: list[Candidate], keep: int) -> list[Candidate]:
+    """The best, and always one plain model, since a better fit may yet integrate worse."""
+    best = in_contention(candidates)[:keep]
+    plain = [each for each in candidates if not (each.has_powers or each.directions)][:1]
+    return best + [each for each in plain if each not in best]
+
+
+def _fresh_starts(candidates: list[Candidate]) -> list[Candidate]:
+    """Untuned, since an input that was dismissed on few runs is hard to win back."""
+    return [replace(each, parameters=()) for each in candidates if not each.directions]

@@ -1,0 +1,100 @@
+"""Proposing a sparse polynomial: alone if it is exact, and otherwise as a process's trend."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._gp.cross_validation import CrossValidation
+from ..._kernels.kernels import Shape
+from ..._types import Indices
+from ..candidates import Candidate
+from ..search_space import Proposer
+from ..trend import Selection, select_terms
+from .tuner import Tuner
+
+_GAIN = 0.1  # in log density per run, since a polynomial extrapolates worse than a kernel
+_MOST_RUNS = 1024  # beyond this, choosing terms costs more than it gains
+_PILOT = 448  # runs on which rivals are tuned first: over twice the most terms
+
+
+class Polynomial(NamedTuple):
+    candidate: Candidate
+    error: float  # to be expected on new runs, in the units of y at its geometric mean
+    exact: bool
+
+
+def _selected(
+    tuner: Tuner, candidate: Candidate, rows: Indices, most: int = _MOST_RUNS
+) -> Selection:
+    coordinates = tuner.coordinates(candidate)
+    y = candidate.results(tuner.runs, rows)
+    return select_terms(coordinates.basis, coordinates.points[rows], y, most)
+
+
+def polynomials(tuner: Tuner, starts: list[Candidate], most: int = _MOST_RUNS) -> list[Polynomial]:
+    """The best in each one's coordinates, best first. The first that is exact ends the list."""
+    rows = tuner.rows(_MOST_RUNS)
+    fits = []
+    for start in starts if tuner.applies(Proposer.TREND) else ():
+        selection = _selected(tuner, start, rows, most)
+        candidate = replace(start, terms=selection.terms, parameters=())
+        training = candidate.training(tuner.coordinates(candidate), rows)
+        if not tuner.runs.clusters.determine(training.trend[0], rows):
+            continue
+        if selection.exact and (exact := exactly(tuner, candidate)):
+            return [Polynomial(exact, 0.0, True)]
+        fits.append(Polynomial(candidate, selection.error * np.exp(training.log_unit), False))
+    return sorted(fits, key=lambda fit: fit.error)
+
+
+def exactly(tuner: Tuner, candidate: Candidate) -> Candidate | None:
+    """The polynomial alone, if it also fits the runs that did not choose it."""
+    coordinates = tuner.coordinates(candidate)
+    y = candidate.results(tuner.runs, slice(None))
+    trend = candidate.trend(coordinates)
+    first = tuner.rows(_MOST_RUNS)
+    slopes = np.linalg.lstsq(trend(coordinates.points[first]).T, y[first])[0]
+    for rows in np.array_split(np.arange(len(y)), len(y) // 4096 + 1):
+        if np.abs(y[rows] - trend(coordinates.points[rows]).T @ slopes).max() > 1e-9 * y.std():
+            return None
+    # Long lengthscales and much noise leave plain least squares.
+    parameters = (*[10.0] * coordinates.points.shape[1], 9.0)
+    return replace(candidate, exact=True, parameters=parameters, value=0.0, evidence=len(first))
+
+
+def with_trend(tuner: Tuner, best: Candidate, polynomial: Polynomial) -> list[Candidate]:
+    """Processes on what a polynomial leaves, if one is likelier than `best`."""
+    start = polynomial.candidate
+    size = best.evidence
+    if not start.terms or polynomial.error > 2 * _left_out_error(tuner, best):
+        return []
+    must_be_rbf = tuner.coordinates(start).needs_rbf
+    shape = Shape.RBF if must_be_rbf else best.x_shape
+    start = replace(start, x_shape=shape, theta_shape=best.theta_shape)
+    trials = [start, replace(start, terms=start.terms[: (len(start.terms) + 2) // 3])]
+    if shape is Shape.RBF and not must_be_rbf:
+        # What a polynomial leaves is often rougher than f.
+        trials.append(replace(start, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52))
+    if large := size > _PILOT * 1.5:
+        trials = tuner.tune(trials, _PILOT, 8)[:1]
+    tuned = tuner.tune(trials, size, 2 if large else 8)
+    return tuned[:2] if tuned[0].value < best.value - _GAIN * size else []
+
+
+def _left_out_error(tuner: Tuner, candidate: Candidate) -> float:
+    coordinates = tuner.coordinates(candidate)
+    training = candidate.training(coordinates, tuner.rows(candidate.evidence))
+    likelihood = candidate.objective(coordinates, tuner.space, [training]).likelihood
+    residuals = CrossValidation(likelihood.at(np.array(candidate.parameters))[0].kriging).residuals
+    return float(np.sqrt(np.mean(residuals**2)) * np.exp(training.log_unit))
+
+
+def jackknife_trends(tuner: Tuner, best: Candidate) -> list[Candidate]:
+    """Its terms, chosen again without some of the runs."""
+    rows = tuner.rows(best.evidence)
+    kept = (np.delete(rows, np.s_[fold::8]) for fold in (0, 1))
+    again = [
+        replace(best, terms=_selected(tuner, best, each, len(best.terms)).terms) for each in kept
+    ]
+    return tuner.tune([replace(each, jackknife=True) for each in again], len(rows), 3)

@@ -1,0 +1,109 @@
+"""Box–Cox powers of an input (Box and Cox, 1964), which a likelihood can learn."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._types import Array
+from .warp import Warp
+
+_FAR = 1e6  # times beyond the runs, from where a power goes on as a straight line
+_FEWEST_VALUES = 6  # through fewer, a kernel bends as it needs to
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerWarp(Warp):
+    """t = (x^λ − 1) / λ between `floor` and `ceiling`, at unit spread. At λ = 1 it is linear.
+
+    An input of either sign takes sinh(λ·asinh z) / λ instead, which draws in both tails. Fields
+    may be arrays, with an entry for each column of the values.
+    """
+
+    power: Any
+    signed: Any
+    floor: Any
+    ceiling: Any
+    bulk: Array  # the values one std below and above the centre, (2, ...)
+    bent: bool = True
+
+    @classmethod
+    def fitted(cls, sample: Array, stays_positive: bool) -> "PowerWarp | None":
+        """None if no power suits this sample. `stays_positive` is said of its distribution."""
+        low, middle, high = np.quantile(sample, [0.16, 0.5, 0.84])
+        if not low < high or len(np.unique(sample[:256])) < _FEWEST_VALUES:
+            return None
+        signed = sample.min() < 0 or middle == 0
+        if signed and not Warp.compressing(sample).bent:
+            return None
+        floor = -np.inf
+        if not signed:
+            exact = stays_positive and sample.min() > 0
+            floor = max(sample[sample > 0].min() / (_FAR if exact else 4), 1e-100 * middle)
+        return cls(
+            middle,
+            (high - low) / 2,
+            power=1.0,
+            signed=signed,
+            floor=floor,
+            ceiling=np.inf if signed else sample.max() * _FAR,
+            bulk=np.array([low, high]),
+        )
+
+    @classmethod
+    def side_by_side(cls, warps: "list[PowerWarp]") -> "PowerWarp":
+        names = [each.name for each in fields(cls) if each.name != "bent"]
+        columns: Any = {name: np.stack([getattr(w, name) for w in warps], -1) for name in names}
+        return cls(**columns)
+
+    def logs(self, values: Array) -> Array:
+        """What a power of 0 gives, before any scaling."""
+        ratios = np.clip(values, self.floor, self.ceiling) / np.where(self.signed, 1, self.centre)
+        if not np.any(self.signed):
+            return np.asarray(np.log(ratios))
+        inner = np.arcsinh((values - self.centre) / self.width)
+        return np.where(self.signed, inner, np.log(np.where(self.signed, 1, ratios)))
+
+    def _unscaled(self, values: Array) -> Array:
+        logs = self.logs(values)
+        raised = box_cox(logs, self.power)
+        if np.any(self.signed):
+            raised = np.where(self.signed, (raised + box_cox(logs, -self.power)) / 2, raised)
+        inside = np.clip(values, self.floor, self.ceiling)
+        if (beyond := np.asarray(inside != values)).any():
+            gaps = np.subtract(values, inside, out=np.zeros(beyond.shape), where=beyond)
+            raised = raised + gaps * np.exp(self.power * logs) / np.where(beyond, inside, 1)
+        return raised
+
+    @property
+    def _spread(self) -> Array:
+        low, high = self._unscaled(self.bulk)
+        return np.asarray((high - low) / 2)
+
+    def __call__(self, values: Array) -> Array:
+        return np.asarray(self._unscaled(values) / self._spread)
+
+    def slopes_in_power(self, values: Array) -> Array:
+        """∂t/∂λ."""
+        above, below = (replace(self, power=self.power + step)(values) for step in (1e-5, -1e-5))
+        return np.asarray((above - below) / 2e-5)
+
+    def invert(self, points: Array) -> tuple[Array, Array]:
+        raised = points * self._spread
+        if self.signed:
+            logs = np.arcsinh(self.power * raised) / self.power if self.power else raised
+            logs = np.clip(logs, -300, 300)
+            slopes = self.width * np.cosh(logs) / np.cosh(self.power * logs)
+            return self.centre + self.width * np.sinh(logs), slopes * self._spread
+        inside = np.clip(raised, *self._unscaled(np.array([self.floor, self.ceiling])))
+        values = np.clip(
+            self.centre * special.inv_boxcox(inside, self.power), self.floor, self.ceiling
+        )
+        slopes = values * (values / self.centre) ** -self.power
+        return values + (raised - inside) * slopes, slopes * self._spread
+
+
+def box_cox(logs: Array, power: Any) -> Array:
+    """(exp(λ·logs) − 1) / λ."""
+    return np.asarray(logs * special.exprel(np.minimum(power * logs, 300)))
