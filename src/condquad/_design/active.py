@@ -29,6 +29,7 @@ _POOL = 2048
 POOL_THETA = 256
 _TARGETS = 64
 MOST_EMULATORS = 4
+_UNEXPLAINED = 0.15  # a share of the variance
 # Which picks in turn serve a goal. The others go on learning all of I, so that a wrong first guess
 # is corrected.
 _FOR_GOAL = (1, 1, 1, 1, 0)
@@ -46,6 +47,13 @@ class ActiveDesign:
     theta_measure: Measure
     seed: list[int]
     aims: Sequence[Functional] = ()
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether so much of f is unexplained that Sobol points average it out better."""
+        first = list(self.emulators.values())[:MOST_EMULATORS]
+        unexplained = all(np.mean(each.residuals**2) > _UNEXPLAINED for each in first)
+        return unexplained and not self.aims and not any(each.has_limit for each in first)
 
     @one_thread()
     def propose(self, asked: Data, count: int) -> Proposal:

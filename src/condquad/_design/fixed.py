@@ -7,7 +7,7 @@ import numpy as np
 
 from .._measures.family import Family
 from .._measures.measure import Measure
-from .._measures.sobol import design_scores
+from .._measures.sobol import sobol_scores, stretch
 from .._types import Array, Indices, Mask
 
 DESIGNS = ("auto", "sobol", "iid", "shared", "active")
@@ -55,11 +55,13 @@ class FixedDesign:
     seed: int
     grouped: bool
     n_theta: int | None
+    widened: bool = True  # which helps a model, and harms a plain average
 
     def _scores(self, dim: int, stop: int, *stream: int) -> Array:
         if self.kind == "iid":
             return np.random.default_rng([self.seed, *stream]).standard_normal((stop, dim))
-        return design_scores(dim, stop, [self.seed, *stream])
+        widening = stretch(dim) if self.widened else 1
+        return widening * sobol_scores(dim, 0, stop, [self.seed, *stream])
 
     def propose(self, count: int, used: Indices) -> Proposal:
         """The next `count` runs after the cells `used`."""

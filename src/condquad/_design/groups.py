@@ -29,6 +29,7 @@ class GroupDesign:
     theta_measure: Measure
     seed: list[int]
     aims: Sequence[Functional] = ()
+    is_blind = False
 
     @one_thread()
     def propose(self, asked: Data, count: int) -> Proposal:

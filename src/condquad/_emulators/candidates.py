@@ -39,10 +39,11 @@ class Candidate:
     exact: bool = False  # whether that trend leaves only rounding error
     rbf_if_correlated: bool = False  # only that kernel has a mean given some of such inputs
     binned: bool = False  # whether the hyperparameters come from averages of noisy runs
-    jackknife: bool = False  # a model that only shows, by differing, how uncertain a choice is
     parameters: tuple[float, ...] = field(default=(), compare=False)
     value: float = field(default=np.inf, compare=False)  # negative log posterior density
     price: float = field(default=0.0, compare=False)  # the part of it that pays for the powers
+    # How many times larger its errors are on runs that did not choose its terms or directions.
+    optimism: float = field(default=1.0, compare=False)
     evidence: int = field(default=0, compare=False)  # the number of runs behind `value`
     searched: int = field(default=0, compare=False)  # and behind the search that chose it
 

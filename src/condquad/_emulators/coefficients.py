@@ -39,5 +39,5 @@ def model_coefficients(
     probes = runs.outputs(basis.columns[:: len(basis.columns) // _PROBES]).standardised()[0]
     probes = replace(probes, origin=None)
     found = cache.recall(f"curve {basis.columns[0]}", partial(select_candidates, probes, space))
-    found = [candidate for candidate in found if not (candidate.terms or candidate.jackknife)]
+    found = [candidate for candidate in found if not candidate.terms]
     return min(plain, Stack.of(part, found, space), key=unexplained) if found else plain

@@ -1,7 +1,7 @@
 """What every model of f offers, so that nothing outside asks which kind it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,6 @@ from .._uncertainty.prediction import Prediction
 from .gp import GP
 from .search_space import SearchSpace, skipped_proposers
 from .summary import FitSummary
-from .weighing import Weighing
 
 
 class Emulator(ABC):
@@ -54,13 +53,14 @@ class Emulator(ABC):
         """f's own zero, if this is a model of an f that stays on one side of it."""
         return None
 
-    def members(self) -> "Sequence[Emulator]":
-        """The models that it is an average of, each of which is integrated apart."""
-        return [self]
+    @property
+    def has_limit(self) -> bool:
+        """Whether it has found a floor or a jump, along which its errors then lie."""
+        return False
 
-    def weighing(self, variances: Array | None = None) -> Weighing:
-        """How those are averaged, given the variances of some of their integrals, (members, m)."""
-        return Weighing(np.ones(1), np.ones(1), 0)
+    def for_integrals(self, target: Target) -> "Emulator":
+        """The form of it that serves integrals like these best."""
+        return self
 
     def components(self) -> list["Component"]:
         """f as a sum of independent parts, each of which is integrated apart."""

@@ -193,7 +193,7 @@ class GP:
             for inputs, rows in distinct
         )
         picked = variance_inflation(self.candidate.evidence, picked_terms=len(self.candidate.terms))
-        return float(few_rows * picked)
+        return float(few_rows * max(picked, self.candidate.optimism**2))
 
     def _trend_bias(self, integrals: Integrals, term_means: Array) -> Array:
         """(m, k). For an exact polynomial, it is the error of the moments."""

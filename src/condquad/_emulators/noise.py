@@ -70,6 +70,6 @@ def with_noise(plain: Stack, runs: Data, space: SearchSpace) -> Stack:
         with one_thread():
             return candidate.tuned(candidate.objective(coordinates, space, [training]), 8)
 
-    candidates = [member.base_gp.candidate for member in plain.members()]
+    candidates = [member.base_gp.candidate for member in plain.members]
     candidates = ranked([retuned(each) for each in candidates if each.output_power is None])
     return Stack.of(quieter, candidates, space, control_slopes)

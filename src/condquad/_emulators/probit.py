@@ -85,6 +85,10 @@ class ProbitGP(Emulator):
         return self._residuals
 
     @property
+    def has_limit(self) -> bool:
+        return True
+
+    @property
     def separable(self) -> bool:
         return False
 

@@ -1,14 +1,16 @@
 """A weighted average of the few best models."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
-from .._measures.target import Target
+from .._measures.target import Target, on_few_nodes
 from .._types import Array
 from .._uncertainty.prediction import Prediction
+from .._uncertainty.sources import Source
 from .candidates import Candidate
 from .data import Data
 from .emulator import Emulator, PlainGP
@@ -16,19 +18,30 @@ from .gp import GP, MAX_DENSE
 from .search_space import SearchSpace
 from .summary import FitSummary
 from .transforms import PowerGP
-from .weighing import Weighing, weigh
+from .weighing import weigh
 
 _MANY_RUNS = 512
 
 
 class Stack(Emulator):
-    def __init__(self, members: Sequence[Emulator], control_slopes: Array | None = None) -> None:
-        """`control_slopes`, (c, k), are those of the control variates taken off the runs."""
-        self._members = members
+    def __init__(
+        self,
+        members: Sequence[Emulator],
+        control_slopes: Array | None = None,
+        variances: Array | None = None,
+    ) -> None:
+        """`control_slopes`, (c, k), are those of the control variates taken off the runs.
+
+        `variances`, (members, m), are those of some integrals, if it is integrals that are wanted.
+        """
+        self.members = members
         self._control_slopes = control_slopes
-        weighing = self.weighing()
-        self._best = members[int(weighing.for_mean.argmax())]
-        self._weighing, self._weighed = weighing.kept(members)
+        weights = weigh(members, variances)
+        self._best = members[int(weights.for_mean.argmax())]
+        self._in_mean, self._in_spread = (
+            {member: weight for member, weight in zip(members, each, strict=True) if weight}
+            for each in weights
+        )
 
     @classmethod
     def of(
@@ -42,16 +55,18 @@ class Stack(Emulator):
         if space.draft:
             candidates = candidates[:1]
         elif len(runs) > _MANY_RUNS and not candidates[0].binned:
-            candidates = _best_and_one_alternative(candidates, dense)
+            candidates = _best_and_one_alternative(candidates)
         return cls([conditioned(runs, each, space, dense) for each in candidates], control_slopes)
 
-    def members(self) -> Sequence[Emulator]:
-        return self._members
-
-    def weighing(self, variances: Array | None = None) -> Weighing:
-        if len(self._members) == 1:
-            return super().weighing()
-        return weigh(self._members, variances, self._members[0].base_gp.key + 1)
+    def for_integrals(self, target: Target) -> Emulator:
+        """A model may predict the runs better and yet be less sure of an integral."""
+        members = [member.for_integrals(target) for member in self.members]
+        variances = None
+        if members[1:]:
+            closed = all(member.integrates(target) for member in members)
+            where = target if closed else on_few_nodes(target)
+            variances = np.array([member.predict(where).variance.ravel() for member in members])
+        return Stack(members, self._control_slopes, variances)
 
     @property
     def base_gp(self) -> GP:
@@ -62,13 +77,16 @@ class Stack(Emulator):
         return self._best.origin
 
     @property
+    def has_limit(self) -> bool:
+        return any(member.has_limit for member in self.members)
+
+    @property
     def separable(self) -> bool:
-        return all(member.separable for member in self._weighed)
+        return all(member.separable for member in self._in_mean)
 
     @cached_property
     def residuals(self) -> Array:
-        each = [member.residuals for member in self._weighed]
-        return np.tensordot(self._weighing.for_mean, each, 1)
+        return np.asarray(sum(weight * each.residuals for each, weight in self._in_mean.items()))
 
     def emphasis(self, points: Target) -> Array | None:
         return self._best.emphasis(points)
@@ -77,26 +95,42 @@ class Stack(Emulator):
         return self._best.influence(target)
 
     def integrates(self, target: Target) -> bool:
-        return all(member.integrates(target) for member in self._weighed)
+        return all(member.integrates(target) for member in self._in_mean | self._in_spread)
 
     def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
         if self._control_slopes is None:
-            pairs = zip(self._weighing.for_mean, self._weighed, strict=True)
-            return np.asarray(sum(w * each.control_effect(points, draws) for w, each in pairs))
+            pairs = self._in_mean.items()
+            return np.asarray(sum(w * each.control_effect(points, draws) for each, w in pairs))
         runs = replace(Data.of_points(points), measure=self.base_gp.runs.measure)
         std = np.sqrt(self.base_gp.noise_shape(points.theta))
         return np.asarray(std[:, None] * (runs.controls(draws) @ self._control_slopes))
 
     def mean(self, target: Target) -> Array:
-        return self._weighing.mean(self._weighed, target)
+        return np.asarray(sum(weight * each.mean(target) for each, weight in self._in_mean.items()))
 
     def predict(self, target: Target) -> Prediction:
-        return self._weighing.average([member.predict(target) for member in self._weighed])
+        each = {member: member.predict(target) for member in self._in_mean | self._in_spread}
+        if len(each) == 1:
+            return each[self._best]
+        mean = np.asarray(
+            sum(weight * each[member].mean for member, weight in self._in_mean.items())
+        )
+        parts = (each[member].scaled(np.sqrt(weight)) for member, weight in self._in_mean.items())
+        within = reduce(operator.add, parts)
+        between = []
+        for member, weight in self._in_spread.items():
+            # A member that is much less sure than the average says little by differing from it.
+            precision_weight = np.minimum(2 * within.variance / (each[member].variance + 1e-300), 1)
+            between.append((each[member].mean - mean) * np.sqrt(weight * precision_weight))
+        key = self.members[0].base_gp.key + 1
+        return (within + Prediction.linear(Source.DISAGREEMENT, np.array(between), key)).with_mean(
+            mean
+        )
 
     @cached_property
     def _summary(self) -> FitSummary:
         summary = replace(self._best.summary(), residuals=self.residuals)
-        if (weight := self._weighing.for_mean.max()) > 0.99:
+        if (weight := self._in_mean[self._best]) > 0.99:
             return summary
         model = f"{summary.model}, with weight {weight:.2f} in an average of models"
         return replace(summary, model=model)
@@ -113,10 +147,8 @@ def conditioned(
     return PowerGP(runs, candidate, space, dense)
 
 
-def _best_and_one_alternative(candidates: list[Candidate], dense: bool) -> list[Candidate]:
+def _best_and_one_alternative(candidates: list[Candidate]) -> list[Candidate]:
     """Each costs a pass over the runs, so the least like the best stands for all the others."""
-    best = candidates[0]
-    others = [candidate for candidate in candidates[1:] if not candidate.jackknife]
+    best, *others = candidates
     unlike = [candidate for candidate in others if candidate.family != best.family]
-    jackknives = [candidate for candidate in candidates if candidate.jackknife and dense]
-    return [best, *(unlike or others)[:1], *jackknives]
+    return [best, *(unlike or others)[:1]]

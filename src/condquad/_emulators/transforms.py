@@ -184,6 +184,10 @@ class CensoredGP(WarpedGP):
     def base_gp(self) -> GP:
         return self._plain.base_gp
 
+    @property
+    def has_limit(self) -> bool:
+        return True
+
     def summary(self) -> FitSummary:
         return self._plain.summary().refitted(
             f"{self._latent.description}, cut off at a limit", self.residuals

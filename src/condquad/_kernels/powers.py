@@ -1,7 +1,8 @@
 """Box–Cox powers of an input (Box and Cox, 1964), which a likelihood can learn."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,6 +11,7 @@ from .._types import Array
 from .warp import Warp
 
 _FAR = 1e6  # times beyond the runs, from where a power goes on as a straight line
+_HEAVY = 7.0  # stds from the centre, which no design reaches in a normal input
 _FEWEST_VALUES = 6  # through fewer, a kernel bends as it needs to
 
 
@@ -35,7 +37,7 @@ class PowerWarp(Warp):
         if not low < high or len(np.unique(sample[:256])) < _FEWEST_VALUES:
             return None
         signed = sample.min() < 0 or middle == 0
-        if signed and not Warp.compressing(sample).bent:
+        if signed and np.abs(sample - middle).max() < _HEAVY * (high - low) / 2:
             return None
         floor = -np.inf
         if not signed:
@@ -57,37 +59,27 @@ class PowerWarp(Warp):
         columns: Any = {name: np.stack([getattr(w, name) for w in warps], -1) for name in names}
         return cls(**columns)
 
-    def logs(self, values: Array) -> Array:
-        """What a power of 0 gives, before any scaling."""
-        ratios = np.clip(values, self.floor, self.ceiling) / np.where(self.signed, 1, self.centre)
+    def logarithms(self, values: Array) -> "Logarithms":
+        inside = np.clip(values, self.floor, self.ceiling)
+        excess: Any = 0.0
+        if (beyond := np.asarray(inside != values)).any():
+            excess = np.divide(values, inside, out=np.ones(beyond.shape), where=beyond) - 1
         if not np.any(self.signed):
-            return np.asarray(np.log(ratios))
+            return Logarithms(np.log(inside / self.centre), excess, False)
+        logs = np.log(np.where(self.signed, 1, inside) / np.where(self.signed, 1, self.centre))
         inner = np.arcsinh((values - self.centre) / self.width)
-        return np.where(self.signed, inner, np.log(np.where(self.signed, 1, ratios)))
+        return Logarithms(np.where(self.signed, inner, logs), excess, self.signed)
 
     def _unscaled(self, values: Array) -> Array:
-        logs = self.logs(values)
-        raised = box_cox(logs, self.power)
-        if np.any(self.signed):
-            raised = np.where(self.signed, (raised + box_cox(logs, -self.power)) / 2, raised)
-        inside = np.clip(values, self.floor, self.ceiling)
-        if (beyond := np.asarray(inside != values)).any():
-            gaps = np.subtract(values, inside, out=np.zeros(beyond.shape), where=beyond)
-            raised = raised + gaps * np.exp(self.power * logs) / np.where(beyond, inside, 1)
-        return raised
+        return self.logarithms(values).raised(self.power)
 
-    @property
+    @cached_property
     def _spread(self) -> Array:
         low, high = self._unscaled(self.bulk)
         return np.asarray((high - low) / 2)
 
     def __call__(self, values: Array) -> Array:
         return np.asarray(self._unscaled(values) / self._spread)
-
-    def slopes_in_power(self, values: Array) -> Array:
-        """∂t/∂λ."""
-        above, below = (replace(self, power=self.power + step)(values) for step in (1e-5, -1e-5))
-        return np.asarray((above - below) / 2e-5)
 
     def invert(self, points: Array) -> tuple[Array, Array]:
         raised = points * self._spread
@@ -104,6 +96,23 @@ class PowerWarp(Warp):
         return values + (raised - inside) * slopes, slopes * self._spread
 
 
+class Logarithms(NamedTuple):
+    """Values in the form from which any power of them is quick to take."""
+
+    logs: Array
+    excess: Any  # how far each lies beyond the floor or the ceiling, in units of that
+    signed: Any
+
+    def raised(self, power: Any) -> Array:
+        raised = box_cox(self.logs, power)
+        if self.signed is not False:
+            raised = np.where(self.signed, (raised + box_cox(self.logs, -power)) / 2, raised)
+        if np.ndim(self.excess):
+            raised = raised + self.excess * np.exp(power * self.logs)
+        return raised
+
+
 def box_cox(logs: Array, power: Any) -> Array:
     """(exp(λ·logs) − 1) / λ."""
-    return np.asarray(logs * special.exprel(np.minimum(power * logs, 300)))
+    power = power + 1e-100  # at which expm1 is its argument
+    return np.asarray(np.expm1(np.minimum(power * logs, 300)) / power)

@@ -4,10 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import special
 
 from .._arrays.layout import Layout
 from .._types import Array, Indices, Mask
+from .block import MAX_SCORE
 from .measure import EMPTY, Measure
+from .sobol import sobol_scores
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,19 @@ class Target:
     def count(self) -> int:
         """Of its points, or of its integrals if it has no weights."""
         return len(self.theta) * (len(self.crossed.theta) if self.crossed else 1)
+
+
+def on_few_nodes(target: Target) -> Target:
+    """Its first few integrals as sums that reach into the tails: enough to compare models on."""
+    target = target.take(np.arange(min(len(target.theta), 8)))
+    dim = target.measure.dim
+    normals = sobol_scores(dim, 0, 512 if target.is_product else 256, 0)
+    # A quarter of them come from a normal twice as wide, and all are weighted as from the mixture.
+    scores = np.where(np.arange(len(normals))[:, None] < 0.75 * len(normals), 1, 2) * normals
+    log_ratio = 0.375 * (scores**2).sum(axis=1) - dim * np.log(2)
+    weights = special.softmax(-np.logaddexp(np.log(3), log_ratio))
+    scores = np.clip(scores, -MAX_SCORE, MAX_SCORE)
+    return replace(target.grid(scores), weights=np.tile(weights, (len(target.theta), 1)))
 
 
 class Targets(Protocol):

@@ -8,7 +8,6 @@ from typing import Protocol
 import numpy as np
 
 from .._emulators.emulator import Component, Emulator
-from .._emulators.weighing import Weighing
 from .._measures.target import Targets
 from .._types import Array
 from .._uncertainty.prediction import Prediction
@@ -51,18 +50,6 @@ class LinearCombination:
         return reduce(operator.add, each)
 
 
-@dataclass(frozen=True)
-class Average:
-    weighing: Weighing
-    members: list[Integral]
-
-    def mean(self, theta: Array) -> Array:
-        return self.weighing.mean(self.members, theta)
-
-    def predict(self, theta: Array) -> Prediction:
-        return self.weighing.average([member.predict(theta) for member in self.members])
-
-
 def integrate(
     emulator: Emulator, targets: Targets, seen: Array, done: dict[Emulator, Integral]
 ) -> Integral:
@@ -77,13 +64,10 @@ def integrate(
         return ClosedForm(emulator, targets)
 
     def best(part: Emulator) -> Integral:
-        if len(members := part.members()) > 1:
-            integrals = [best(member) for member in members]
-            variances = np.array([each.predict(typical).variance.ravel() for each in integrals])
-            return Average(*part.weighing(variances).kept(integrals))
-        if members[0].integrates(target):
-            return ClosedForm(members[0], targets)
-        return SampledIntegral(members[0], targets, seen)
+        part = part.for_integrals(target)
+        if part.integrates(target):
+            return ClosedForm(part, targets)
+        return SampledIntegral(part, targets, seen)
 
     parts = emulator.components()
     done |= {part.emulator: best(part.emulator) for part in parts if part.emulator not in done}

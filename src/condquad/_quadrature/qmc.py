@@ -21,10 +21,9 @@ from .._uncertainty.sources import Source, key_of
 from .regression import ThetaRegression
 from .variance_reduction import ImportanceDensity, with_product_control
 
-# Where every θ has the same nodes, each costs little more than a product of two matrices.
-_COMMON_NODES = 2**13
-_OWN_NODES = 2**16  # in all, where each θ needs its own
-_ERROR_NODES = 2**13  # in all, on which the emulator's error is summed
+_NODES = 2**16  # over all θ, which costs about as much as a search
+_SPLIT_NODES = 2**18  # the same, where the kernel splits into two small matrices
+_ERROR_NODES = 2**13  # on which the emulator's error is summed
 _REPLICATES = 8
 
 
@@ -35,7 +34,7 @@ class SampledIntegral:
     def __init__(self, emulator: Emulator, targets: Targets, seen: Array) -> None:
         anchors = _anchors(seen, targets.theta) if seen.size else seen[:1]
         target = targets.target(anchors)
-        common = not seen.size or (target.is_product and emulator.separable)
+        common = not seen.size or emulator.origin is not None or _splits(emulator, target)
         totals, sampling, error = (_on_common_nodes if common else _on_own_nodes)(emulator, target)
         self._key = key_of(totals)
         error += Prediction.linear(Source.INTEGRATION, sampling, self._key)
@@ -101,39 +100,42 @@ def _anchors(seen: Array, layout: Layout) -> Array:
     return np.asarray(offered[np.tile(picks, -(-16 // len(picks)))])
 
 
+def _splits(emulator: Emulator, target: Target) -> bool:
+    return target.is_product and emulator.separable
+
+
+def _nodes_each(total: float, target: Target, fewest: int, most: int) -> int:
+    return int(np.clip(2 ** int(np.log2(total / len(target.theta))), fewest, most))
+
+
 def _on_common_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, Prediction]:
     """The integrals, (m, k), the linear form of their sampling error, and the emulator's error."""
     count = len(target.theta)
-    size = _COMMON_NODES * (8 if count == 1 else 1) // (4 if count > 64 else 1)
+    splits = _splits(emulator, target)
+    size = _nodes_each(_SPLIT_NODES if splits else _NODES, target, 512, _NODES)
     normals = sobol_scores(target.measure.dim, 0, size, 0)
     scores, weights = ImportanceDensity.fitted(emulator, target, normals).rule(normals)
     values = emulator.mean(target.grid(scores)).reshape(count, size, -1)
     terms = with_product_control(values, scores, weights, emulator.origin)
     replicates = terms.reshape(count, _REPLICATES, -1, terms.shape[2]).sum(axis=2) * _REPLICATES
-    few = 512 if count > 1 else 2048
+    few = _nodes_each(_ERROR_NODES * (1 + splits), target, 512 if splits else 64, 1024)
     shares = np.tile(weights[:few] * weights.sum() / weights[:few].sum(), (count, 1))
     error = emulator.predict(replace(target.grid(scores[:few]), weights=shares))
     return terms.sum(axis=1), replicate_loadings(replicates.swapaxes(0, 1)), error
 
 
 def _on_own_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, Prediction]:
-    """The same. Here the sampling error is independent at each θ, so a regression finds it."""
+    """The same. Here the sampling error is independent at each θ, so the regression finds it."""
     count = len(target.theta)
-    budget = _OWN_NODES * np.clip(len(emulator.base_gp.runs) / 256, 1, 4)
-    size = 2 ** int(np.log2(budget / count))
-    few = min(max(2 ** int(np.log2(_ERROR_NODES / count)), 64), size)
-    totals = []
-    rules = []
-    for row, normals in enumerate(
-        np.split(sobol_scores(target.measure.dim, 0, size * count, 0), count)
-    ):
-        one = target.take(np.array([row]))
-        scores, weights = ImportanceDensity.fitted(emulator, one, normals).rule(normals)
-        values = emulator.mean(one.nodes(np.zeros(size, np.intp), scores))
-        totals.append(
-            with_product_control(values[None], scores, weights, emulator.origin).sum(axis=1)
-        )
-        rules.append((scores[:few], weights[:few] * weights.sum() / weights[:few].sum()))
-    nodes = target.nodes(np.arange(count).repeat(few), np.vstack([scores for scores, _ in rules]))
-    error = emulator.predict(replace(nodes, weights=np.array([weights for _, weights in rules])))
-    return np.vstack(totals), np.zeros((0, *error.mean.shape)), error
+    dim = target.measure.dim
+    size = _nodes_each(_NODES * np.clip(len(emulator.residuals) / 128, 1, 8), target, 256, _NODES)
+    scores, weights = ImportanceDensity.widened(dim).rule(sobol_scores(dim, 0, size * count, 0))
+
+    def sums(nodes: int) -> Target:
+        first = scores.reshape(count, size, dim)[:, :nodes].reshape(-1, dim)
+        shares = weights.reshape(count, size)[:, :nodes]
+        points = target.nodes(np.arange(count).repeat(nodes), first)
+        return replace(points, weights=shares / shares.sum(axis=1, keepdims=True))
+
+    error = emulator.predict(sums(_nodes_each(_ERROR_NODES, target, 64, 1024)))
+    return emulator.mean(sums(size)), np.zeros((0, *error.mean.shape)), error

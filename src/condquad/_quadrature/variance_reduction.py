@@ -27,10 +27,16 @@ class ImportanceDensity:
     focused: bool = False  # whether it follows f, so that its weights should not be normalised
 
     @classmethod
+    def widened(cls, dim: int) -> "ImportanceDensity":
+        """Which tames the tails."""
+        return cls(np.zeros(dim), np.full(dim, 1 + 1 / dim**2))
+
+    @classmethod
     def fitted(cls, emulator: Emulator, target: Target, normals: Array) -> "ImportanceDensity":
-        """A wider distribution tames the tails. Where a few points hold most of f, go to them."""
+        """Where a few points hold most of f, it goes to them."""
         dim = normals.shape[1]
-        proposal = cls(np.zeros(dim), np.full(dim, 1 + 1 / dim**2))
+        target = target.take(np.arange(min(len(target.theta), 8)))
+        proposal = cls.widened(dim)
         if (origin := emulator.origin) is None:
             return proposal
         for _ in range(2):

@@ -69,13 +69,17 @@ class Proposer:
         done = len(asked.theta)
         proposal = asked.take(slice(0))
         chosen = min(count, MAX_ACTIVE - done)
-        if chosen > 0 and (design := self._design([plan.seed, 3, len(used)])):
+        fixed = plan.schedule.fixed
+        design = self._design([plan.seed, 3, len(used)]) if chosen > 0 else None
+        if design and design.is_blind and plan.design == "auto":
+            fixed = replace(fixed, widened=False)
+        elif design:
             runs = Data(
                 asked.theta, asked.latent, asked.latent[:, :0], *family.at_distinct(asked.theta)
             )
             proposal = design.propose(runs, count if plan.two_stage else chosen)
         if rest := count - len(proposal.theta):
-            proposal += plan.schedule.fixed.propose(rest, used)
+            proposal += fixed.propose(rest, used)
         earlier = np.hstack([asked.theta, asked.latent])
         return without_repeats(proposal, earlier, family, measure, [plan.seed, 4, len(used)])
 

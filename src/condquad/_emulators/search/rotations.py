@@ -79,9 +79,11 @@ def _on_log_theta(tuner: Tuner, rotated: Candidate, rows: Indices) -> Candidate:
     return ranked(trials)[0]
 
 
-def jackknife_rotations(tuner: Tuner, best: Candidate) -> list[Candidate]:
-    """Its directions, found again without some of the runs."""
-    rows = tuner.rows(min(best.evidence, 256))
-    subspaces = (_subspace(tuner, best, np.delete(rows, np.s_[fold::3])) for fold in (0, 1))
-    again = [each.refine(each.retuned(best, 3), 3) for each in subspaces]
-    return tuner.tune([replace(each, jackknife=True) for each in again], len(rows), 3)
+def with_rotation_checked(tuner: Tuner, candidate: Candidate) -> Candidate:
+    """Its directions are found again without some of the runs, and judged on those."""
+    rows = tuner.rows(min(candidate.evidence, 256))
+    blind = []
+    for fold in (slice(4, None, 5), slice(5, None, 5)):
+        subspace = _subspace(tuner, candidate, np.delete(rows, fold))
+        blind.append((fold, subspace.refine(subspace.retuned(candidate, 2), 3)))
+    return tuner.with_optimism(candidate, len(rows), blind)

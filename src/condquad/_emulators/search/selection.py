@@ -9,8 +9,8 @@ from ..data import Data
 from ..search_space import SearchSpace
 from .binning import by_binning, is_noisy
 from .kernels import first_round
-from .rotations import jackknife_rotations, refined, rotations
-from .trends import exactly, jackknife_trends, polynomials, with_trend
+from .rotations import refined, rotations, with_rotation_checked
+from .trends import exactly, polynomials, with_trend
 from .tuner import Tuner, best_of_each, in_contention
 
 # Each round's runs, the candidates that go on from it, and the Newton steps that they get.
@@ -23,7 +23,7 @@ _RESUMABLE = 100  # runs, from which an earlier search stands in for the first r
 def select_candidates(runs: Data, space: SearchSpace, earlier: list[Candidate]) -> list[Candidate]:
     """The best few models of standardised runs, best first. `earlier` were so on fewer runs."""
     tuner = Tuner(runs, space)
-    earlier = [each for each in earlier if tuner.allows(each) and not each.jackknife]
+    earlier = [each for each in earlier if tuner.allows(each)]
     if earlier and earlier[0].exact and (exact := exactly(tuner, earlier[0])):
         return [exact]
     if space.draft and earlier and not (earlier[0].exact or earlier[0].binned):
@@ -51,11 +51,12 @@ def _searched(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
             return [fits[0].candidate]
     # Where several inputs recur together, a few picked terms can fit all their rows by chance.
     if fits and min(runs.clusters.x_rows, runs.clusters.theta_rows) == len(runs):
-        leaders = ranked(with_trend(tuner, best, fits[0]) + leaders)
-    best = leaders[0]
-    if tuner.space.latent or tuner.space.draft or not (best.terms or best.directions):
+        leaders = _survivors(ranked(with_trend(tuner, best, fits[0]) + leaders), 5)
+    rotated = [each for each in leaders if each.directions]
+    if tuner.space.draft or not rotated:
         return leaders
-    return leaders + (jackknife_trends if best.terms else jackknife_rotations)(tuner, best)
+    optimism = with_rotation_checked(tuner, rotated[0]).optimism
+    return [replace(each, optimism=optimism) if each.directions else each for each in leaders]
 
 
 def _race(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
@@ -79,8 +80,13 @@ def _race(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
 
 def _survivors(candidates: list[Candidate], keep: int) -> list[Candidate]:
     """The best, and always one plain model, since a better fit may yet integrate worse."""
-    best = in_contention(candidates)[:keep]
-    plain = [each for each in candidates if not (each.has_powers or each.directions)][:1]
+    unlike = best_of_each(
+        candidates, lambda each: (each.family, each.x_shape, len(each.directions), each.terms)
+    )
+    best = in_contention(unlike)[:keep]
+    plain = [each for each in candidates if not (each.has_powers or each.directions or each.terms)][
+        :1
+    ]
     return best + [each for each in plain if each not in best]
 
 

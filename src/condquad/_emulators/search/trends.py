@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._gp.cross_validation import CrossValidation
 from ..._kernels.kernels import Shape
 from ..._types import Indices
 from ..candidates import Candidate
@@ -67,7 +66,7 @@ def with_trend(tuner: Tuner, best: Candidate, polynomial: Polynomial) -> list[Ca
     """Processes on what a polynomial leaves, if one is likelier than `best`."""
     start = polynomial.candidate
     size = best.evidence
-    if not start.terms or polynomial.error > 2 * _left_out_error(tuner, best):
+    if not start.terms or polynomial.error > 2 * np.sqrt(np.mean(tuner.residuals(best, size) ** 2)):
         return []
     must_be_rbf = tuner.coordinates(start).needs_rbf
     shape = Shape.RBF if must_be_rbf else best.x_shape
@@ -79,22 +78,23 @@ def with_trend(tuner: Tuner, best: Candidate, polynomial: Polynomial) -> list[Ca
     if large := size > _PILOT * 1.5:
         trials = tuner.tune(trials, _PILOT, 8)[:1]
     tuned = tuner.tune(trials, size, 2 if large else 8)
-    return tuned[:2] if tuned[0].value < best.value - _GAIN * size else []
+    tuned = [each for each in tuned[:2] if each.value < best.value - _GAIN * size]
+    return tuned if tuner.space.draft or not tuned else _checked(tuner, tuned)
 
 
-def _left_out_error(tuner: Tuner, candidate: Candidate) -> float:
-    coordinates = tuner.coordinates(candidate)
-    training = candidate.training(coordinates, tuner.rows(candidate.evidence))
-    likelihood = candidate.objective(coordinates, tuner.space, [training]).likelihood
-    residuals = CrossValidation(likelihood.at(np.array(candidate.parameters))[0].kriging).residuals
-    return float(np.sqrt(np.mean(residuals**2)) * np.exp(training.log_unit))
-
-
-def jackknife_trends(tuner: Tuner, best: Candidate) -> list[Candidate]:
-    """Its terms, chosen again without some of the runs."""
-    rows = tuner.rows(best.evidence)
-    kept = (np.delete(rows, np.s_[fold::8]) for fold in (0, 1))
-    again = [
-        replace(best, terms=_selected(tuner, best, each, len(best.terms)).terms) for each in kept
+def _checked(tuner: Tuner, tuned: list[Candidate]) -> list[Candidate]:
+    """Their terms are chosen again without some of the runs, and judged on those."""
+    rows = tuner.rows(tuned[0].evidence)
+    most = max(len(each.terms) for each in tuned)
+    folds = (slice(4, None, 8), slice(5, None, 8))  # the first four runs are the extremes
+    chosen = [
+        (fold, _selected(tuner, tuned[0], np.delete(rows, fold), most).terms) for fold in folds
     ]
-    return tuner.tune([replace(each, jackknife=True) for each in again], len(rows), 3)
+    return [
+        tuner.with_optimism(
+            each,
+            len(rows),
+            [(fold, replace(each, terms=terms[: len(each.terms)])) for fold, terms in chosen],
+        )
+        for each in tuned
+    ]

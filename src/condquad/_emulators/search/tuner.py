@@ -1,11 +1,12 @@
 """Tuning candidates on some of the runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..._types import Indices
+from ..._gp.cross_validation import CrossValidation
+from ..._types import Array, Indices
 from ..candidates import Candidate, first_candidates, ranked
 from ..coordinates import Coordinates, InputScale, are_alike
 from ..data import Data
@@ -62,6 +63,23 @@ class Tuner:
         return self._simplest(
             replace(tuned, output_power=None) if tuned.output_power == 1 else tuned
         )
+
+    def residuals(self, candidate: Candidate, size: int) -> Array:
+        """Left-out errors, (size, k), in the units of y at its geometric mean."""
+        coordinates = self.coordinates(candidate)
+        training = candidate.training(coordinates, self.rows(size))
+        likelihood = candidate.objective(coordinates, self.space, [training]).likelihood
+        kriging = likelihood.at(np.array(candidate.parameters))[0].kriging
+        return np.asarray(CrossValidation(kriging).residuals[0] * np.exp(training.log_unit))
+
+    def with_optimism(
+        self, candidate: Candidate, size: int, blind: Sequence[tuple[slice, Candidate]]
+    ) -> Candidate:
+        """`blind` pairs some of the runs with the same model, as it was found without them."""
+        own = np.abs(self.residuals(candidate, size))
+        honest = sum(np.abs(self.residuals(each, size)[fold]).sum() for fold, each in blind)
+        flattered = sum(own[fold].sum() for fold, _ in blind)
+        return replace(candidate, optimism=max(float(honest / (flattered + 1e-300)), 1.0))
 
     def _simplest(self, candidate: Candidate) -> Candidate:
         """On normal scores, which have closed forms, if its own coordinates come to the same."""
