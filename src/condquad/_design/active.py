@@ -53,7 +53,8 @@ class ActiveDesign:
         """Whether so much of f is unexplained that Sobol points average it out better."""
         first = list(self.emulators.values())[:MOST_EMULATORS]
         unexplained = all(np.mean(each.residuals**2) > _UNEXPLAINED for each in first)
-        return unexplained and not self.aims and not any(each.has_limit for each in first)
+        uneven = any(each.has_limit or each.base_gp.runs.noise_shape for each in first)
+        return unexplained and not (self.aims or uneven or self.family.latent.random)
 
     @one_thread()
     def propose(self, asked: Data, count: int) -> Proposal:

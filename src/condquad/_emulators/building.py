@@ -12,7 +12,6 @@ from .emulator import Emulator
 from .hidden_inputs import fullest_form, likeliest_form
 from .limits import with_limits
 from .multifidelity import AutoregressiveGP
-from .noise import with_noise
 from .output_terms import OutputTerms
 from .search.selection import select_candidates
 from .search_space import SearchSpace
@@ -58,4 +57,4 @@ class _Builder:
             if self.chosen[0] in basis.terms:
                 first = int(self.chosen[0] - basis.terms[0])
                 return model_coefficients(plain, part, self.runs, basis, first, space, self.cache)
-        return with_limits(with_noise(plain, seen, space), part, space, self.cache, name)
+        return with_limits(plain, part, space, self.cache, name)

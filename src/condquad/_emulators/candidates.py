@@ -20,8 +20,6 @@ from .learned_powers import LearnedPowers
 from .search_space import SearchSpace
 from .trend import CONSTANT, Term, Trend
 
-# A variance in log f, beyond which the mean would rest on the shape of the noise.
-_MOST_LATENT_NOISE = 0.01
 _TERM_CHOICES = 1000  # about 100 terms that could come next, in any of 10 orders of magnitude
 
 
@@ -88,8 +86,9 @@ class Candidate:
     def training(self, coordinates: Coordinates, rows: Indices | slice) -> TrainingSet:
         runs = coordinates.runs
         training = training_set(runs, coordinates.points, self.trend(coordinates), rows)
-        if self.output_power is None or runs.log_sizes is None:
+        if self.output_power is None:
             return training
+        assert runs.log_sizes is not None
         log_unit = float(runs.log_sizes[rows].mean())
         return replace(training, y=self.results(runs, rows)[None], log_unit=log_unit)
 
@@ -157,8 +156,6 @@ class Candidate:
             sizes = np.sqrt((fitted.coefficients[0, 1:] ** 2).mean(axis=1))
             typical = np.sqrt(np.mean(fitted.residual**2) * np.exp(best.parameters[-1]) / runs)
             value += np.log(_TERM_CHOICES * np.hypot(sizes, typical) + 1e-300).sum()
-        if self.output_power is not None and best.noise > _MOST_LATENT_NOISE:
-            value = np.inf
         parameters = tuple(best.parameters.tolist())
         return replace(self, parameters=parameters, value=value, evidence=runs)
 

@@ -33,6 +33,7 @@ class Data:
     weights: Array | None = None  # (n,), where runs stand for unequal numbers of rows
     theta_levels: tuple[int, ...] = ()  # how many labels each θ has, if any has
     noise_shape: NoiseShape | None = None
+    control_slopes: Array | None = None  # (c, k), of control variates that were taken off y
     origin: Array | None = None  # (k,): where f's own zero lies, once y is standardised
 
     @classmethod

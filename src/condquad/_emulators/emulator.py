@@ -39,6 +39,10 @@ class Emulator(ABC):
     def summary(self) -> FitSummary:
         """What was fitted, its noise and its left-out residuals."""
 
+    def noise(self, points: Target) -> Array:
+        """The variance of one run about the mean at these points, (m, k)."""
+        return np.outer(self.base_gp.noise_shape(points.theta), self.summary().noise)
+
     def integrates(self, target: Target) -> bool:
         """Whether it has a closed form for this target. Every emulator takes points."""
         return target.pointwise
@@ -129,6 +133,12 @@ class PlainGP(Emulator):
 
     def predict(self, target: Target) -> Prediction:
         return self._gp.predict(target)
+
+    def noise(self, points: Target) -> Array:
+        return self._gp.noise(points.theta)
+
+    def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
+        return self._gp.control_effect(points, draws)
 
     def summary(self) -> FitSummary:
         gp = self._gp

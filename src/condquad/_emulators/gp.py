@@ -1,6 +1,6 @@
 """One candidate, conditioned on the runs: a Gaussian process over (x, θ)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -93,6 +93,17 @@ class GP:
         """The variance of the noise at each θ, over its mean."""
         shape = self.runs.noise_shape
         return shape(theta) if shape else np.ones(len(theta))
+
+    def noise(self, theta: Array) -> Array:
+        """That variance itself, (m, k)."""
+        return np.outer(self.noise_shape(theta), self.process.noise)
+
+    def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
+        """As in `Emulator`."""
+        if (slopes := self.runs.control_slopes) is None:
+            return np.zeros((1, 1))
+        controls = replace(Data.of_points(points), measure=self.runs.measure).controls(draws)
+        return np.asarray(np.sqrt(self.noise_shape(points.theta))[:, None] * (controls @ slopes))
 
     def _means(self, integrals: Integrals) -> Array:
         return np.vstack([integrals.mean(self.process.centres).T, self.trend.means(integrals)])

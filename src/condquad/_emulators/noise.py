@@ -6,11 +6,11 @@ import numpy as np
 
 from .._threads import one_thread
 from .._types import Array
-from .candidates import Candidate, ranked
+from .candidates import Candidate
 from .data import Data
+from .gp import GP
 from .noise_shape import fit_shape
 from .search_space import SearchSpace
-from .stack import Stack
 
 _FEWEST = 48  # runs whose squared errors can show a trend
 _AUDIBLE = 1e-4  # the share of the variance below which noise may be only unresolved detail
@@ -35,41 +35,38 @@ def _explained(controls: Array, errors: Array, std: Array) -> tuple[Array, Array
     return fitted * std, slopes
 
 
-def with_noise(plain: Stack, runs: Data, space: SearchSpace) -> Stack:
-    """`plain` again, with control variates taken off and each run weighed by its precision."""
-    best = plain.base_gp
+def is_noisy(gp: GP) -> bool:
+    return not gp.candidate.exact and float(gp.process.noise.mean()) > _AUDIBLE
+
+
+def quietened(best: GP) -> Data | None:
+    """Its runs, less control variates and each weighed by its precision, if either can help."""
+    runs = best.runs
     told = runs.known_noise is not None or runs.weights is not None
-    quiet = best.candidate.exact or best.candidate.output_power is not None
-    if told or quiet or len(runs) < _FEWEST or runs.y.shape[1] > 1:
-        return plain
-    noise = float(best.process.noise[0])
-    hides = runs.measure.hidden.any()
-    if not (hides or noise > _AUDIBLE):
-        return plain
+    if told or len(runs) < _FEWEST or runs.y.shape[1] > 1 or best.candidate.exact:
+        return None
+    if not (runs.measure.hidden.any() or is_noisy(best)):
+        return None
     errors = best.process.residuals[:, 0]
-    y = runs.y
     controls = runs.controls()
     shape = None
-    if noise > max(0.4 * np.mean(errors**2), _AUDIBLE):  # the errors are mostly noise
+    if is_noisy(best) and best.process.noise[0] > 0.4 * np.mean(errors**2):  # mostly noise
         shape = fit_shape(runs.theta, runs.levels[runs.x.shape[1] :], errors)
     if not (shape or controls.size):
-        return plain
+        return None
     variance = shape(runs.theta) if shape else np.ones(len(runs))
-    control_slopes = None
-    if controls.size:
-        explained, slopes = _explained(controls, errors, np.sqrt(variance))
-        y = y - explained[:, None]
-        control_slopes = slopes[:, None]
-    quieter = replace(runs, y=y, weights=1 / variance, noise_shape=shape)
+    quieter = replace(runs, weights=1 / variance, noise_shape=shape)
+    if not controls.size:
+        return quieter
+    explained, slopes = _explained(controls, errors, np.sqrt(variance))
+    return replace(quieter, y=runs.y - explained[:, None], control_slopes=slopes[:, None])
 
-    def retuned(candidate: Candidate) -> Candidate:
-        if candidate.binned:
-            return candidate
-        coordinates = candidate.coordinates(quieter)
-        training = candidate.training(coordinates, runs.shuffle[: candidate.evidence])
-        with one_thread():
-            return candidate.tuned(candidate.objective(coordinates, space, [training]), 8)
 
-    candidates = [member.base_gp.candidate for member in plain.members]
-    candidates = ranked([retuned(each) for each in candidates if each.output_power is None])
-    return Stack.of(quieter, candidates, space, control_slopes)
+@one_thread()
+def retuned(candidate: Candidate, runs: Data, space: SearchSpace) -> Candidate:
+    """For runs whose results or weights have changed since it was tuned."""
+    if candidate.binned:
+        return candidate
+    coordinates = candidate.coordinates(runs)
+    training = candidate.training(coordinates, runs.shuffle[: candidate.evidence])
+    return candidate.tuned(candidate.objective(coordinates, space, [training]), 8)

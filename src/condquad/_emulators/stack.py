@@ -15,6 +15,7 @@ from .candidates import Candidate
 from .data import Data
 from .emulator import Emulator, PlainGP
 from .gp import GP, MAX_DENSE
+from .noise import is_noisy, quietened, retuned
 from .search_space import SearchSpace
 from .summary import FitSummary
 from .transforms import PowerGP
@@ -24,18 +25,9 @@ _MANY_RUNS = 512
 
 
 class Stack(Emulator):
-    def __init__(
-        self,
-        members: Sequence[Emulator],
-        control_slopes: Array | None = None,
-        variances: Array | None = None,
-    ) -> None:
-        """`control_slopes`, (c, k), are those of the control variates taken off the runs.
-
-        `variances`, (members, m), are those of some integrals, if it is integrals that are wanted.
-        """
+    def __init__(self, members: Sequence[Emulator], variances: Array | None = None) -> None:
+        """`variances`, (members, m), are those of some integrals, if those are what is wanted."""
         self.members = members
-        self._control_slopes = control_slopes
         weights = weigh(members, variances)
         self._best = members[int(weights.for_mean.argmax())]
         self._in_mean, self._in_spread = (
@@ -44,19 +36,24 @@ class Stack(Emulator):
         )
 
     @classmethod
-    def of(
-        cls,
-        runs: Data,
-        candidates: list[Candidate],
-        space: SearchSpace,
-        control_slopes: Array | None = None,
-    ) -> "Stack":
+    def of(cls, runs: Data, candidates: list[Candidate], space: SearchSpace) -> "Stack":
         dense = len(runs) <= MAX_DENSE and not candidates[0].binned
         if space.draft:
             candidates = candidates[:1]
         elif len(runs) > _MANY_RUNS and not candidates[0].binned:
             candidates = _best_and_one_alternative(candidates)
-        return cls([conditioned(runs, each, space, dense) for each in candidates], control_slopes)
+        members: list[Emulator] = []
+        for candidate in (each for each in candidates if each.output_power is not None):
+            members.append(PowerGP(runs, candidate, space, dense))
+            if is_noisy(members[-1].base_gp):  # then they differ little, and each is costly
+                break
+        plain = [each for each in candidates if each.output_power is None]
+        gps = [GP(runs, each, space, dense) for each in plain[:1]]
+        if gps and (quieter := quietened(gps[0])):
+            gps = [GP(quieter, retuned(each, quieter, space), space, dense) for each in plain]
+        else:
+            gps += [GP(runs, each, space, dense) for each in plain[1:]]
+        return cls(members + [PlainGP(gp, space) for gp in gps])
 
     def for_integrals(self, target: Target) -> Emulator:
         """A model may predict the runs better and yet be less sure of an integral."""
@@ -66,7 +63,7 @@ class Stack(Emulator):
             closed = all(member.integrates(target) for member in members)
             where = target if closed else on_few_nodes(target)
             variances = np.array([member.predict(where).variance.ravel() for member in members])
-        return Stack(members, self._control_slopes, variances)
+        return Stack(members, variances)
 
     @property
     def base_gp(self) -> GP:
@@ -98,12 +95,10 @@ class Stack(Emulator):
         return all(member.integrates(target) for member in self._in_mean | self._in_spread)
 
     def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
-        if self._control_slopes is None:
-            pairs = self._in_mean.items()
-            return np.asarray(sum(w * each.control_effect(points, draws) for each, w in pairs))
-        runs = replace(Data.of_points(points), measure=self.base_gp.runs.measure)
-        std = np.sqrt(self.base_gp.noise_shape(points.theta))
-        return np.asarray(std[:, None] * (runs.controls(draws) @ self._control_slopes))
+        return self._best.control_effect(points, draws)
+
+    def noise(self, points: Target) -> Array:
+        return self._best.noise(points)
 
     def mean(self, target: Target) -> Array:
         return np.asarray(sum(weight * each.mean(target) for each, weight in self._in_mean.items()))
@@ -137,14 +132,6 @@ class Stack(Emulator):
 
     def summary(self) -> FitSummary:
         return self._summary
-
-
-def conditioned(
-    runs: Data, candidate: Candidate, space: SearchSpace, dense: bool = True
-) -> Emulator:
-    if candidate.output_power is None:
-        return PlainGP(GP(runs, candidate, space, dense), space)
-    return PowerGP(runs, candidate, space, dense)
 
 
 def _best_and_one_alternative(candidates: list[Candidate]) -> list[Candidate]:

@@ -1,6 +1,7 @@
 """Output transforms for a GP: f as a known function of a smoother, latent process."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -17,9 +18,11 @@ from .candidates import Candidate, centred_logs, training_set
 from .data import Data
 from .emulator import Emulator
 from .gp import GP, summed
+from .noise import is_noisy, quietened, retuned
 from .search_space import SearchSpace
 from .summary import FitSummary
 
+_SCORING_STEPS = 2
 _SECANT = 2.0  # stds either side of the mean, over which a transform's slope is taken
 
 
@@ -61,13 +64,22 @@ class InverseBoxCox:
     unit: float
     logs: tuple[float, float]  # of the least and the greatest |f| / unit in the runs
 
-    def __call__(self, latent: Array) -> Array:
+    def _logs(self, latent: Array) -> tuple[Array, Array | float]:
+        """log |f / unit|, and one over its slope."""
         logs = latent
+        base: Array | float = 1.0
         if power := self.power:
             inside = np.clip(latent, *box_cox(_curved(power, self.logs), power))
             base = 1 + power * inside
             logs = np.log(base) / power + (latent - inside) / base
-        return np.asarray(self.origin + self.unit * np.exp(np.minimum(logs, self.logs[1] + 20)))
+        return np.clip(logs, self.logs[0] - 100, self.logs[1] + 20), base
+
+    def __call__(self, latent: Array) -> Array:
+        return np.asarray(self.origin + self.unit * np.exp(self._logs(latent)[0]))
+
+    def slope(self, latent: Array) -> Array:
+        logs, base = self._logs(latent)
+        return np.asarray(self.unit * np.exp(logs) / base)
 
 
 def _curved(power: float, logs: tuple[float, float]) -> Array:
@@ -131,20 +143,52 @@ class WarpedGP(Emulator):
 
 
 class PowerGP(WarpedGP):
-    """A process on a Box–Cox power of |f| (Snelson, Rasmussen and Ghahramani, 2004)."""
+    """A process on a Box–Cox power of |f| (Snelson, Rasmussen and Ghahramani, 2004).
+
+    Under noise the mean of a power is not the power of the mean. The process is then fitted to
+    working responses, as in quasi-likelihood (Wedderburn, 1974), which holds for any noise.
+    """
 
     def __init__(self, runs: Data, candidate: Candidate, space: SearchSpace, dense: bool) -> None:
         assert runs.origin is not None
         assert runs.log_sizes is not None
         assert candidate.output_power is not None
-        raised = candidate.results(runs, slice(None))
-        standard, centre, scale = replace(runs, y=raised, origin=None).standardised()
-        latent = LatentGP(GP(standard, candidate, space, dense), centre[0], scale[0])
+        self._candidate = candidate
         self._origin = float(runs.origin[0])
         unit = np.sign(runs.y[0, 0] - self._origin) * np.exp(runs.log_sizes.mean())
         logs = centred_logs(runs, slice(None))
         link = InverseBoxCox(candidate.output_power, self._origin, unit, (logs.min(), logs.max()))
-        super().__init__(latent, link, runs.y[:, 0] - link(raised[:, 0] - latent.residuals))
+        standard, centre, scale = replace(
+            runs, y=candidate.results(runs, slice(None))
+        ).standardised()
+        gp = GP(standard, replace(candidate, output_power=None), space, dense)
+        # Any slope gives the same fit in the end, and one near zero would overshoot on the way.
+        least_slope = np.abs(link.slope(np.quantile(centre + scale * standard.y, [0.1, 0.9]))).min()
+        for _ in range(_SCORING_STEPS if is_noisy(gp) else 0):
+            fitted = centre + scale * gp.at(gp.points)
+            slopes = np.sign(unit) * np.maximum(np.abs(link.slope(fitted)), least_slope)
+            working = fitted + (runs.y - link(fitted)) / slopes
+            standard = replace(standard, y=(working - centre) / scale)
+            gp = GP(standard, retuned(gp.candidate, standard, space), space, dense)
+        if quieter := quietened(gp):
+            gp = GP(quieter, retuned(gp.candidate, quieter, space), space, dense)
+        latent = LatentGP(gp, centre[0], scale[0])
+        predicted = centre + scale * (gp.runs.y - gp.process.residuals)
+        residuals = runs.y - link(predicted)
+        if quieter:
+            residuals -= link.slope(predicted) * scale * (standard.y - quieter.y)
+        self._slope = link.slope
+        super().__init__(latent, link, residuals[:, 0])
+
+    def _slopes(self, points: Target) -> Array:
+        """Of f, in the standardised latent process."""
+        return self._latent.scale * self._slope(self._latent.mean(points))
+
+    def noise(self, points: Target) -> Array:
+        return self._slopes(points) ** 2 * self.base_gp.noise(points.theta)
+
+    def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
+        return self._slopes(points) * self.base_gp.control_effect(points, draws)
 
     @property
     def base_gp(self) -> GP:
@@ -160,14 +204,14 @@ class PowerGP(WarpedGP):
         relevance = gp.relevance(lambda values: self._link(latent.centre + latent.scale * values))
         share = min(gp.process.noise[0] / (gp.left_out_error[0] ** 2 + 1e-300), 1)
         noise = share * np.mean(self.residuals**2, axis=0)
-        return FitSummary(latent.description, relevance, noise, self.residuals)
+        return FitSummary(self._candidate.describe(gp.runs), relevance, noise, self.residuals)
 
     def _latent_std(self, points: Target) -> float:
         return float(np.median(np.abs(self._latent.residuals)))
 
     def emphasis(self, points: Target) -> Array:
         """The link's slope, so that errors in f count and not those in its power."""
-        return np.abs(self._secants(self._latent.mean(points), 0.0)[0, :, 0])
+        return np.abs(self._slopes(points)[:, 0])
 
 
 class CensoredGP(WarpedGP):

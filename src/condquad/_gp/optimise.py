@@ -33,7 +33,6 @@ _LARGEST_EXPONENT = 12.0  # of a power times a logarithm, beyond which one run o
 class Minimum:
     parameters: Array
     value: float  # the negative log posterior density
-    noise: float  # its variance, for the first output
     information: Array  # the likelihood's curvature in each parameter, a step or less away
 
 
@@ -146,8 +145,7 @@ class Objective:
             point = point + step
             value = trial
             evaluations = tried
-        noise = evaluations[0].nugget * float(evaluations[0].amplitude[0, 0])
-        return Minimum(point, value, noise, np.diagonal(curvature - self.prior_precision))
+        return Minimum(point, value, np.diagonal(curvature - self.prior_precision))
 
     def _step(self, point: Array, gradient: Array, curvature: Array, damping: float) -> Array:
         """A damped Newton step in which coordinates that reach a limit are held there."""

@@ -240,11 +240,10 @@ class JointFit(Fit):
         }
         return self.terms.gathered(means, len(points.theta))
 
-    def noise(self, theta: Array) -> Array:
-        """The std of one run's noise at each θ, (m, k)."""
-        pairs = enumerate(zip(self.emulators, self.summaries, strict=True))
-        variances = {j: np.outer(e.base_gp.noise_shape(theta), s.noise) for j, (e, s) in pairs}
-        variance = self.terms.expand(self.terms.gathered(variances, len(theta)), 2)
+    def noise(self, points: Target) -> Array:
+        """The std of one run's noise at these points, (m, k)."""
+        variances = {j: emulator.noise(points) for j, emulator in enumerate(self.emulators)}
+        variance = self.terms.expand(self.terms.gathered(variances, points.count), 2)
         return np.asarray(np.sqrt(variance) * self.terms.scale)
 
     @cached_property

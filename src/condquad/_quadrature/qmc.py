@@ -22,7 +22,7 @@ from .regression import ThetaRegression
 from .variance_reduction import ImportanceDensity, with_product_control
 
 _NODES = 2**16  # over all θ, which costs about as much as a search
-_SPLIT_NODES = 2**18  # the same, where the kernel splits into two small matrices
+_SPLIT_NODES = 2**17  # at first, where the kernel splits into two small matrices
 _ERROR_NODES = 2**13  # on which the emulator's error is summed
 _REPLICATES = 8
 
@@ -112,16 +112,25 @@ def _on_common_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, 
     """The integrals, (m, k), the linear form of their sampling error, and the emulator's error."""
     count = len(target.theta)
     splits = _splits(emulator, target)
-    size = _nodes_each(_SPLIT_NODES if splits else _NODES, target, 512, _NODES)
-    normals = sobol_scores(target.measure.dim, 0, size, 0)
-    scores, weights = ImportanceDensity.fitted(emulator, target, normals).rule(normals)
-    values = emulator.mean(target.grid(scores)).reshape(count, size, -1)
-    terms = with_product_control(values, scores, weights, emulator.origin)
-    replicates = terms.reshape(count, _REPLICATES, -1, terms.shape[2]).sum(axis=2) * _REPLICATES
+    dim = target.measure.dim
+    size = _nodes_each(_SPLIT_NODES if splits else _NODES, target, 512, _NODES // 2)
+    normals = sobol_scores(dim, 0, size, 0)
+    density = ImportanceDensity.fitted(emulator, target, normals)
     few = _nodes_each(_ERROR_NODES * (1 + splits), target, 512 if splits else 64, 1024)
-    shares = np.tile(weights[:few] * weights.sum() / weights[:few].sum(), (count, 1))
-    error = emulator.predict(replace(target.grid(scores[:few]), weights=shares))
-    return terms.sum(axis=1), replicate_loadings(replicates.swapaxes(0, 1)), error
+    scores, weights = density.rule(normals[:few])
+    error = emulator.predict(replace(target.grid(scores), weights=np.tile(weights, (count, 1))))
+
+    def sampled(normals: Array) -> tuple[Array, Array]:
+        scores, weights = density.rule(normals)
+        values = emulator.mean(target.grid(scores)).reshape(count, len(scores), -1)
+        terms = with_product_control(values, scores, weights, emulator.origin)
+        blocks = terms.reshape(count, _REPLICATES, -1, terms.shape[2]).sum(axis=2) * _REPLICATES
+        return terms.sum(axis=1), replicate_loadings(blocks.swapaxes(0, 1))
+
+    totals, loadings = sampled(normals)
+    if splits and np.median((loadings**2).sum(axis=0) / (error.variance + 1e-300)) > 1:
+        totals, loadings = sampled(sobol_scores(dim, 0, 8 * size, 0))
+    return totals, loadings, error
 
 
 def _on_own_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, Prediction]:

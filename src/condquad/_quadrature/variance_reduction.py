@@ -14,7 +14,7 @@ from .._types import Array
 _PILOT = 256  # nodes that find where an f of one sign has its mass
 _DEGREE = 6
 _MOST_INPUTS = 12  # that get a curve each. Others get a straight line
-_SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 151)
+_SCORES = np.linspace(-14, 14, 225)
 _MASS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
 
 

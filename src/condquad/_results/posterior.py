@@ -95,12 +95,13 @@ class Posterior(Response):
         joint = self._fit.emulated
         function = view.selected(joint.pointwise)
         diagnostics = self.diagnostics._warned(function.concerns(points))
-        std = joint.noise(where)[:, view.columns]
+        target = function.targets.target(points)
+        std = joint.noise(target)[:, view.columns]
         draws = {
             column: np.broadcast_to(given, (count, *given.shape[1:]))
             for column, given in read_draws(x, family.layout).items()
         }
-        explained = joint.control_effect(function.targets.target(points), draws)[:, view.columns]
+        explained = joint.control_effect(target, draws)[:, view.columns]
         noise = Uncertain.independent(explained, std, key_of(points), Source.NOISE)
         value = add(function.predict(points), noise).within(*function.bounds)
         return self._estimate(value, where, lead if single else (count,), diagnostics)

@@ -16,7 +16,7 @@ _MOST_INPUTS = 6
 _LEAST_NOISE = 0.1  # as a share of the variance
 
 
-def is_noisy(tuner: Tuner) -> bool:
+def should_bin(tuner: Tuner) -> bool:
     runs = tuner.runs
     inputs = runs.x.shape[1] + runs.theta.shape[1]
     told = runs.known_noise is not None or tuner.space.noiseless

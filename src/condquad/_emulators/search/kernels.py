@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ..._kernels.kernels import Shape
 from ..candidates import Candidate, on_logarithms, ranked
 from ..coordinates import InputScale
@@ -43,7 +41,6 @@ def with_powers(tuner: Tuner, plain: list[Candidate], size: int) -> list[Candida
     if tuner.applies(Proposer.OUTPUT_POWER):
         starts = [replace(logarithmic, output_power=0.0), replace(best, output_power=1.0)]
         tuned = [tuner.with_powers(each, size, _STEPS) for each in starts]
-        tuned = [each for each in tuned if each.value < np.inf]
         if (
             best is not by_value
             and logarithmic.powers

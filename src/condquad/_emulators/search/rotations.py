@@ -33,7 +33,8 @@ def rotations(tuner: Tuner, leaders: list[Candidate], size: int, search: bool) -
     usable = [each for each in in_contention(leaders) if each.scale is not InputScale.QUANTILES]
     if tuner.runs.x.shape[1] < 2 or tuner.space.closed_form:
         usable = [each for each in usable if each.scale is InputScale.SCORES or tuner.space.latent]
-    starts = best_of_each(usable, lambda each: each.scale)
+    plain = best_of_each([each for each in usable if not each.has_powers], lambda each: each.scale)
+    starts = list(dict.fromkeys(usable[:1] + plain))[:2]
     refinements = [refined(tuner, start, size, 3) for start in starts]
     if not search:
         return refinements

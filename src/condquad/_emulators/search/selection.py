@@ -7,7 +7,7 @@ from ..candidates import Candidate, ranked
 from ..coordinates import InputScale
 from ..data import Data
 from ..search_space import SearchSpace
-from .binning import by_binning, is_noisy
+from .binning import by_binning, should_bin
 from .kernels import first_round
 from .rotations import refined, rotations, with_rotation_checked
 from .trends import exactly, polynomials, with_trend
@@ -40,7 +40,7 @@ def _searched(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
     fits = polynomials(tuner, list(plain.values()))
     if fits and fits[0].exact:
         return [fits[0].candidate]
-    if is_noisy(tuner):
+    if should_bin(tuner):
         return by_binning(tuner)
     leaders = _race(tuner, [each for each in earlier if not (each.terms or each.binned)])
     best = leaders[0]
@@ -79,15 +79,14 @@ def _race(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
 
 
 def _survivors(candidates: list[Candidate], keep: int) -> list[Candidate]:
-    """The best, and always one plain model, since a better fit may yet integrate worse."""
+    """The best, and one without each kind of change, since a better fit may integrate worse."""
     unlike = best_of_each(
         candidates, lambda each: (each.family, each.x_shape, len(each.directions), each.terms)
     )
     best = in_contention(unlike)[:keep]
-    plain = [each for each in candidates if not (each.has_powers or each.directions or each.terms)][
-        :1
-    ]
-    return best + [each for each in plain if each not in best]
+    direct = [each for each in candidates if each.output_power is None]
+    plain = [each for each in direct if not (each.powers or each.directions or each.terms)]
+    return ranked(list(dict.fromkeys(best + direct[:1] + plain[:1])))
 
 
 def _fresh_starts(candidates: list[Candidate]) -> list[Candidate]:
