@@ -83,6 +83,7 @@ def test_page_runs_without_warnings_and_prints_what_it_shows(page, workspace, ca
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if p.parent.name == "gallery"], ids=lambda p: p.name
 )
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Please import `shift`:DeprecationWarning")  # by EoN
 @pytest.mark.filterwarnings("ignore:.*invalid escape sequence")  # as EoN is first compiled
 def test_gallery_page_shows_its_script_and_what_that_prints(page, workspace, capsys):

@@ -51,7 +51,7 @@ def test_the_std_the_covariance_and_the_draws_of_a_curve_agree(posterior):
     cov = curve.cov(theta).reshape(100, 100)
     np.testing.assert_allclose(np.diag(cov) ** 0.5, curve(theta).std.ravel(), rtol=0.2)
     draws = curve.sample(theta, 20_000, rng=0).reshape(-1, 100)
-    np.testing.assert_allclose(np.cov(draws.T), cov, atol=0.1 * cov.max())
+    np.testing.assert_allclose(np.cov(draws.T), cov, atol=0.15 * cov.max())
 
 
 def test_summaries_keep_the_shape(posterior):

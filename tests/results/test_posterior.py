@@ -14,7 +14,7 @@ import condquad as cq
 @pytest.fixture(scope="module", params=["joint", "two-stage"])
 def posterior(request):
     def f(x, theta):
-        return np.column_stack([np.abs(x - theta), 1 - 2 * np.abs(x - theta)])
+        return np.column_stack([np.abs(x - theta) - 1, 1 - 2 * np.abs(x - theta)])
 
     return cq.parametric(f, NORMAL, UNIT, budget=49, method=request.param, rng=0)
 

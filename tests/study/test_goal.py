@@ -88,7 +88,7 @@ def test_a_resumed_study_takes_another_goal_through_ask(tmp_path):
     )
     with cq.Study(INPUTS, WIDE, goal=lambda p: p(8.0), store=tmp_path / "s") as study:
         assert len(study.finished) == 31
-        assert (np.abs(study.ask(20).theta - 8) < 1).mean() > 0.5
+        assert (np.abs(study.ask(20).theta - 8) < 1).mean() > 0.4  # 0.2 by chance
 
 
 @tolerate_doubt

@@ -153,11 +153,11 @@ def test_a_missed_tol_is_reported():
 def test_active_design_beats_sobol_on_a_kink():
     def error(design, seed):
         estimate = cq.integrate(
-            lambda x: np.abs(x - 1) * np.exp(x / 2), NORMAL, budget=96, design=design, rng=seed
+            lambda x: np.abs(x - 1) * np.exp(x / 2) - 1, NORMAL, budget=96, design=design, rng=seed
         )
         return abs(
             estimate.mean
-            - NORMAL.expect(lambda x: abs(x - 1) * np.exp(x / 2), lb=-12, ub=12, points=[1])
+            - NORMAL.expect(lambda x: abs(x - 1) * np.exp(x / 2) - 1, lb=-12, ub=12, points=[1])
         )
 
     assert 3 * sum(error("active", s) for s in range(4)) < sum(error("sobol", s) for s in range(4))

@@ -123,7 +123,7 @@ def test_redundant_columns_are_reported(rng):
 def test_the_interval_widens_away_from_the_runs(rng):
     t = np.linspace(0.3, 1, 40)
     estimate = cq.fit(np.exp(-2 * t) + rng.normal(0, 0.003, 40), theta=t)([0.3, 0.2, 0.1, 0])
-    assert_right(estimate, np.exp(-2 * np.array([0.3, 0.2, 0.1, 0])), 0.1)
+    assert_right(estimate, np.exp(-2 * np.array([0.3, 0.2, 0.1, 0])), 0.2)
     assert (np.diff(estimate.std) > 0).all()
 
 

@@ -54,7 +54,9 @@ class ActiveDesign:
         first = list(self.emulators.values())[:MOST_EMULATORS]
         unexplained = all(np.mean(each.residuals**2) > _UNEXPLAINED for each in first)
         uneven = any(each.has_limit or each.base_gp.runs.noise_shape for each in first)
-        return unexplained and not (self.aims or uneven or self.family.latent.random)
+        # Sobol points would repeat the likeliest values of discrete inputs.
+        discrete = first[0].base_gp.runs.measure.discrete.all() and not self.theta_measure.dim
+        return unexplained and not (self.aims or uneven or discrete or self.family.latent.random)
 
     @one_thread()
     def propose(self, asked: Data, count: int) -> Proposal:

@@ -64,7 +64,7 @@ class Coordinates:
         warps = list(self.runs.linear_warps)
         for axis, warp in self.power_warps.items() if self.powers else ():
             if self.powers[axis] != 1:
-                warps[axis] = replace(warp, power=self.powers[axis])
+                warps[axis] = warp.at_power(self.powers[axis])
         return warps
 
     @property

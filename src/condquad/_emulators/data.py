@@ -180,8 +180,13 @@ class Data:
         if self.origin is None or self.y.shape[1] > 1:
             return None
         values = self.y[:, 0] - self.origin[0]
+        if self.spans_decades[0] and not self.origin[0]:  # so any zeros have underflowed
+            least = values[np.where(values != 0, np.abs(values), np.inf).argmin()]
+            values = np.where(values != 0, values, least)
         one_sign = (values > 0).all() or (values < 0).all()
-        return np.log(np.abs(values)) if one_sign and np.ptp(values) else None
+        # Over a narrower range, every power is a straight line.
+        varies = np.ptp(values) > 1e-6 * np.abs(values).max()
+        return np.log(np.abs(values)) if one_sign and varies else None
 
     @property
     def spans_decades(self) -> Mask:

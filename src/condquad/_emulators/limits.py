@@ -20,7 +20,9 @@ from .search.selection import select_candidates
 from .search_space import Proposer, SearchSpace, obstacle
 from .stack import Stack
 from .transforms import CensoredGP, Censoring, LatentGP, latent_rows, with_censored
+from .weighing import left_out_error
 
+_CONTENDING = 1.5  # times the plain model's left-out error, up to which the stack decides
 _FEWEST = 8  # runs that a latent process needs
 
 
@@ -28,17 +30,15 @@ _FEWEST = 8  # runs that a latent process needs
 def with_limits(
     plain: Emulator, runs: Data, space: SearchSpace, cache: FitCache, name: str
 ) -> Emulator:
-    """`plain`, stacked with any such model that predicts the runs better."""
+    """`plain`, stacked with any such model that predicts the runs about as well, or better."""
     if obstacle(Proposer.LIMIT, runs, space) or plain.base_gp.candidate.exact or not np.ptp(runs.y):
         return plain
     latent_space = SearchSpace(latent=True, draft=space.draft)
     offers = _Limits(plain, runs.take(latent_rows(runs)), latent_space, cache, name).offers()
-    best = min([plain, *offers], key=_left_out_error)
-    return plain if best is plain else Stack([best, plain])
-
-
-def _left_out_error(emulator: Emulator) -> float:
-    return float(np.sqrt(np.mean(emulator.residuals**2)))
+    best = min(offers, key=left_out_error, default=None)
+    if best is None or left_out_error(best) > _CONTENDING * left_out_error(plain):
+        return plain
+    return Stack([best, plain])
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _Limits:
             latent = self._latent(np.flatnonzero(free))
             censored = self._censored(latent, free, low)
             yield censored
-            unexplained = _left_out_error(censored) > 0.3 * _left_out_error(self.plain)
+            unexplained = left_out_error(censored) > 0.3 * left_out_error(self.plain)
             if unexplained and low.any() != high.any():
                 yield self._jump(~free, latent)
 

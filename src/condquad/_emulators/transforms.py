@@ -155,7 +155,7 @@ class PowerGP(WarpedGP):
         assert candidate.output_power is not None
         self._candidate = candidate
         self._origin = float(runs.origin[0])
-        unit = np.sign(runs.y[0, 0] - self._origin) * np.exp(runs.log_sizes.mean())
+        unit = np.sign(runs.y.mean() - self._origin) * np.exp(runs.log_sizes.mean())
         logs = centred_logs(runs, slice(None))
         link = InverseBoxCox(candidate.output_power, self._origin, unit, (logs.min(), logs.max()))
         standard, centre, scale = replace(

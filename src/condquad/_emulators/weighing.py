@@ -21,6 +21,12 @@ class Weighing(NamedTuple):
     for_spread: Array
 
 
+def left_out_error(emulator: Emulator) -> float:
+    """A root mean square without the worst run in fifty, which lies far out for every model."""
+    squares = np.sort(np.mean(emulator.residuals**2, axis=1))
+    return float(np.sqrt(np.mean(squares[: len(squares) - len(squares) // 50])))
+
+
 def weigh(members: Sequence[Emulator], variances: Array | None = None) -> Weighing:
     """By the variance that each has earned for what is asked of it, on runs that were left out.
 
@@ -28,9 +34,7 @@ def weigh(members: Sequence[Emulator], variances: Array | None = None) -> Weighi
     count as much as a large one. Without them it is f itself that is asked for.
     """
     if variances is None:
-        errors = [
-            np.abs(each.residuals).mean() * each.base_gp.candidate.optimism for each in members
-        ]
+        errors = [left_out_error(each) * each.base_gp.candidate.optimism for each in members]
         variances = np.square(errors)[:, None]
     logs = np.log(variances + 1e-300).mean(axis=1)
 

@@ -367,5 +367,6 @@ class Integrals:
         for factor, axes in self._parts():
             error = cache(factor.moment_error)
             for row, powers in zip(result, monomials, strict=True):
-                row += error(powers[axes[0]]) if powers[axes[0]] else 0
+                if power := sum(powers[axis] for axis in axes):
+                    row += error(power)
         return result

@@ -1,6 +1,6 @@
 """Box–Cox powers of an input (Box and Cox, 1964), which a likelihood can learn."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ class PowerWarp(Warp):
     power: Any
     signed: Any
     floor: Any
+    deep_floor: Any  # for the logarithm, which grows too slowly near 0 to do harm
     ceiling: Any
     bulk: Array  # the values one std below and above the centre, (2, ...)
     bent: bool = True
@@ -34,21 +35,25 @@ class PowerWarp(Warp):
     def fitted(cls, sample: Array, stays_positive: bool) -> "PowerWarp | None":
         """None if no power suits this sample. `stays_positive` is said of its distribution."""
         low, middle, high = np.quantile(sample, [0.16, 0.5, 0.84])
-        if not low < high or len(np.unique(sample[:256])) < _FEWEST_VALUES:
+        if len(distinct := np.unique(sample[:256])) < _FEWEST_VALUES:
             return None
+        if low == high:  # as in counts that are mostly 1
+            low, middle, high = np.quantile(distinct, [0.16, 0.5, 0.84])
         signed = sample.min() < 0 or middle == 0
         if signed and np.abs(sample - middle).max() < _HEAVY * (high - low) / 2:
             return None
-        floor = -np.inf
+        floor = deep_floor = -np.inf
         if not signed:
             exact = stays_positive and sample.min() > 0
             floor = max(sample[sample > 0].min() / (_FAR if exact else 4), 1e-100 * middle)
+            deep_floor = max(floor * 1e-60, 1e-100 * middle) if exact else floor
         return cls(
             middle,
             (high - low) / 2,
             power=1.0,
             signed=signed,
             floor=floor,
+            deep_floor=deep_floor,
             ceiling=np.inf if signed else sample.max() * _FAR,
             bulk=np.array([low, high]),
         )
@@ -58,6 +63,9 @@ class PowerWarp(Warp):
         names = [each.name for each in fields(cls) if each.name != "bent"]
         columns: Any = {name: np.stack([getattr(w, name) for w in warps], -1) for name in names}
         return cls(**columns)
+
+    def at_power(self, power: float) -> "PowerWarp":
+        return replace(self, power=power, floor=self.floor if power else self.deep_floor)
 
     def logarithms(self, values: Array) -> "Logarithms":
         inside = np.clip(values, self.floor, self.ceiling)

@@ -103,10 +103,23 @@ class Target:
         rows = np.arange(len(self.theta))
         if not self.is_product:
             return self.nodes(rows.repeat(len(scores)), np.tile(scores, (len(rows), 1)))
-        firsts = self.nodes(rows, np.zeros((len(rows), scores.shape[1])))
-        held = np.zeros(scores.shape[1], bool) if self.known is None else self.known
-        nodes = self.nodes(np.zeros(len(scores), np.intp), scores)
+        return self._crossed_with(self.nodes(np.zeros(len(scores), np.intp), scores))
+
+    def _crossed_with(self, nodes: "Target") -> "Target":
+        dim = self.measure.dim
+        firsts = self.nodes(np.arange(len(self.theta)), np.zeros((len(self.theta), dim)))
+        held = np.zeros(dim, bool) if self.known is None else self.known
         return replace(nodes, crossed=replace(firsts, known=held))
+
+    def as_sums(self, most: int) -> "Target | None":
+        """The same integrals exactly, if x has no more than `most` values."""
+        measure, columns = self.averaged
+        if not (self.is_product and self.known is None and (listed := measure.all_values(most))):
+            return None
+        values, mass = listed
+        theta = self.theta[:1].repeat(len(mass), axis=0)
+        nodes = Target.points(theta, self.measure, values[:, np.argsort(columns)])
+        return replace(self._crossed_with(nodes), weights=np.tile(mass, (len(self.theta), 1)))
 
     @property
     def count(self) -> int:

@@ -21,6 +21,7 @@ from .importance import RowSampling
 from .integral import Integral
 from .random_function import RandomFunction, in_chunks
 
+_INSIDE = 0.05  # stds from a bound, at the least
 _HELD_CHUNKS = 4  # whose kernel means are kept for their paths; any more are computed again
 
 
@@ -79,7 +80,10 @@ class Expectation(RandomFunction):
             return Uncertain.exact(self.mean(theta))
         chunks = in_chunks(theta)
         value = concatenate([self._at(chunk, len(chunks) <= _HELD_CHUNKS) for chunk in chunks])
-        return replace(value, sites=(Site(self, theta),)).within(*self.bounds)
+        # f leaves its bound in some runs, so its mean is not on it.
+        margin = np.minimum(_INSIDE * value.std, np.diff(self.bounds, axis=0) / 4)
+        mean = np.clip(value.mean, self.bounds[0] + margin, self.bounds[1] - margin)
+        return replace(value, mean=mean, sites=(Site(self, theta),)).within(*self.bounds)
 
     def _at(self, theta: Array, hold: bool) -> Uncertain:
         known = {j: integral.predict(theta) for j, integral in self._needed.items()}

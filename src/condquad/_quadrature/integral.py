@@ -12,6 +12,7 @@ from .._measures.target import Targets
 from .._types import Array
 from .._uncertainty.prediction import Prediction
 from .qmc import SampledIntegral
+from .theta_range import typical_rows
 
 
 class Integral(Protocol):
@@ -58,8 +59,7 @@ def integrate(
     `seen` holds the values of θ that the runs tell about. `done` keeps the components' integrals
     over these targets.
     """
-    typical = seen[np.random.default_rng(0).permutation(len(seen))[: 16 if seen.size else 1]]
-    target = targets.target(typical)
+    target = targets.target(typical_rows(seen, 16))
     if target.pointwise:
         return ClosedForm(emulator, targets)
 

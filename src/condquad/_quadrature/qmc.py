@@ -35,6 +35,7 @@ class SampledIntegral:
         anchors = _anchors(seen, targets.theta) if seen.size else seen[:1]
         target = targets.target(anchors)
         common = not seen.size or emulator.origin is not None or _splits(emulator, target)
+        common = common or bool(target.as_sums(512))
         totals, sampling, error = (_on_common_nodes if common else _on_own_nodes)(emulator, target)
         self._key = key_of(totals)
         error += Prediction.linear(Source.INTEGRATION, sampling, self._key)
@@ -118,7 +119,10 @@ def _on_common_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, 
     density = ImportanceDensity.fitted(emulator, target, normals)
     few = _nodes_each(_ERROR_NODES * (1 + splits), target, 512 if splits else 64, 1024)
     scores, weights = density.rule(normals[:few])
-    error = emulator.predict(replace(target.grid(scores), weights=np.tile(weights, (count, 1))))
+    rough = replace(target.grid(scores), weights=np.tile(weights, (count, 1)))
+    error = emulator.predict(target.as_sums(1024) or rough)
+    if sums := target.as_sums(8 * size):
+        return emulator.mean(sums), np.zeros((0, *error.mean.shape)), error
 
     def sampled(normals: Array) -> tuple[Array, Array]:
         scores, weights = density.rule(normals)

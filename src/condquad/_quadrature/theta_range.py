@@ -61,3 +61,12 @@ class ThetaRange:
             f"{subject} lies far outside the runs, which span {low[axis]:.6g} to {high[axis]:.6g}. "
             "The interval assumes that I goes on behaving as it did there. Add runs nearer to it."
         )
+
+
+def typical_rows(seen: Array, count: int) -> Array:
+    """Some of these θ, which do not depend on the order of a table."""
+    seen = seen[:: len(seen) // 4096 + 1]
+    if not seen.size:
+        return seen[:1]
+    ordered = seen[np.lexsort(seen.T)]
+    return ordered[np.random.default_rng(0).permutation(len(ordered))[:count]]

@@ -14,7 +14,7 @@ from .._types import Array
 _PILOT = 256  # nodes that find where an f of one sign has its mass
 _DEGREE = 6
 _MOST_INPUTS = 12  # that get a curve each. Others get a straight line
-_SCORES = np.linspace(-14, 14, 225)
+_SCORES = np.linspace(-14, 14, 897)
 _MASS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
 
 
@@ -92,7 +92,7 @@ def _curves(scores: Array) -> Array:
 
 def _additive_fit(scores: Array, logs: Array) -> tuple[Array, Array]:
     """The fit to each column of `logs` by a sum of curves, and the mean of its exponential."""
-    some = slice(0, 2048)
+    some = slice(0, min(len(scores) // 2, 2048))  # the others show its error
     pulls = np.linalg.norm((scores[some] - scores[some].mean(axis=0)).T @ logs[some], axis=1)
     curved, straight = np.split(np.argsort(-pulls), [_MOST_INPUTS])
     curves = _curves(scores[:, curved])

@@ -7,7 +7,7 @@ import numpy as np
 from .._emulators.trend import CONSTANT, Basis, Trend, select_terms
 from .._kernels.warp import Warp, apply_warps
 from .._quadrature.expectation import Expectation
-from .._quadrature.theta_range import ThetaRange
+from .._quadrature.theta_range import ThetaRange, typical_rows
 from .._types import Array
 from .._uncertainty.uncertain import Uncertain
 from .diagnostics import OutputDiagnostics
@@ -17,13 +17,7 @@ _POINTS = 64  # values of θ at which I and its error are looked up
 
 
 def typical_theta(within: ThetaRange) -> Array:
-    """Some of the runs' own θ, in an order that does not follow the table's."""
-    seen = within.seen[:: len(within.seen) // 4096 + 1]
-    if not seen.size:
-        return seen[:1]
-    ordered = seen[np.lexsort(seen.T)]
-    count = _POINTS * min(seen.shape[1], 2)
-    return ordered[np.random.default_rng(0).permutation(len(ordered))[:count]]
+    return typical_rows(within.seen, _POINTS * min(within.layout.dim, 2))
 
 
 def find_outputs(view: View, theta: Array, value: Uncertain) -> dict[str, OutputDiagnostics]:

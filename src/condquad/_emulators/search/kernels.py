@@ -22,34 +22,37 @@ def first_round(tuner: Tuner, size: int) -> list[Candidate]:
 
 def with_powers(tuner: Tuner, plain: list[Candidate], size: int) -> list[Candidate]:
     """From two starts, the values and their logarithms, since the way between may be long."""
-    best = plain[0]
-    by_value = replace(best, scale=InputScale.VALUES, parameters=())
-    by_value = next((each for each in plain if each.scale is InputScale.VALUES), by_value)
     if not tuner.applies(Proposer.INPUT_POWERS):
         return []
-    if len(tuner.coordinates(by_value).power_warps) == len(tuner.coordinates(best).power_warps):
-        by_value = best
-    logarithmic = on_logarithms(by_value, tuner.coordinates(by_value))
-    if tuner.space.kernels.x is None and best.x_shape is not Shape.RBF:
-        logarithmic = replace(logarithmic, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52)
-        logarithmic = (
-            logarithmic
-            if _offered(tuner, logarithmic)
-            else on_logarithms(by_value, tuner.coordinates(by_value))
-        )
-    tuned = []
-    if tuner.applies(Proposer.OUTPUT_POWER):
-        starts = [replace(logarithmic, output_power=0.0), replace(best, output_power=1.0)]
-        tuned = [tuner.with_powers(each, size, _STEPS) for each in starts]
-        if (
-            best is not by_value
-            and logarithmic.powers
-            and best.value - ranked(tuned + plain)[0].value < size / 4
-        ):
-            tuned.append(tuner.with_powers(by_value, size, _STEPS))
-    if logarithmic.powers and not tuned:
-        tuned = [tuner.with_powers(each, size, _STEPS) for each in (logarithmic, by_value)]
-    return tuned
+    best = plain[0]
+    by_value = _by_value(tuner, plain)
+    logarithmic = _logarithmic(tuner, by_value, best.x_shape)
+    if not tuner.applies(Proposer.OUTPUT_POWER):
+        starts = [logarithmic, by_value] if logarithmic.powers else []
+        return [tuner.with_powers(each, size, _STEPS) for each in starts]
+    starts = [replace(logarithmic, output_power=0.0), replace(best, output_power=1.0)]
+    tuned = [tuner.with_powers(each, size, _STEPS) for each in starts]
+    decisive = best.value - ranked(tuned)[0].value > size / 4
+    if best is by_value or decisive or not logarithmic.powers:
+        return tuned
+    return [*tuned, tuner.with_powers(by_value, size, _STEPS)]
+
+
+def _by_value(tuner: Tuner, plain: list[Candidate]) -> Candidate:
+    """The best of them in which every input that takes a power is seen by its value."""
+    best = plain[0]
+    untuned = replace(best, scale=InputScale.VALUES, parameters=())
+    other = next((each for each in plain if each.scale is InputScale.VALUES), untuned)
+    gains = len(tuner.coordinates(other).power_warps) > len(tuner.coordinates(best).power_warps)
+    return other if gains else best
+
+
+def _logarithmic(tuner: Tuner, by_value: Candidate, best_shape: Shape) -> Candidate:
+    """An f that looks rough is often only steep, and smoother in the logarithms."""
+    start = on_logarithms(by_value, tuner.coordinates(by_value))
+    smoother = replace(start, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52)
+    free = not (tuner.space.kernels.x or tuner.space.kernels.theta)
+    return smoother if free and best_shape is not Shape.RBF and _offered(tuner, smoother) else start
 
 
 def _offered(tuner: Tuner, candidate: Candidate) -> bool:

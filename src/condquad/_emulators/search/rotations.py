@@ -49,31 +49,26 @@ def _searched(tuner: Tuner, start: Candidate, size: int) -> list[Candidate]:
     if tuner.space.kernels.x:
         return [best]
     shapes = [shape for shape in Shape if shape != best.x_shape]
-    other = tuner.tune([replace(best, x_shape=shape, parameters=()) for shape in shapes], size, 12)[
-        0
-    ]
+    others = [replace(best, x_shape=shape, parameters=()) for shape in shapes]
+    other = tuner.tune(others, size, 12)[0]
     return [best, refined(tuner, other, size, 4) if other.value < best.value else other]
 
 
 def _on_log_theta(tuner: Tuner, rotated: Candidate, rows: Indices) -> Candidate:
-    """Where θ multiplies an input, the direction is straight only in its logarithm."""
-    inputs = tuner.runs.x.shape[1]
+    """Where θ multiplies an input, the direction is straight only in its logarithm.
+
+    A power that was learned before the rotation may also have been standing in for it.
+    """
+    if not rotated.directions:
+        return rotated
     coordinates = tuner.coordinates(rotated)
     powers = np.array(rotated.powers or np.ones(len(coordinates.warps)))
-    slanted = [
-        axis
-        for axis in coordinates.power_warps
-        if axis >= inputs
-        and powers[axis]
-        and any(abs(each[axis]) > 0.1 for each in rotated.directions)
-    ]
-    if not slanted:
-        return rotated
+    axes = np.arange(len(powers))
+    slanted = (np.abs(rotated.directions).max(axis=0) > 0.1) & (powers != 0)
+    slanted &= np.isin(axes, list(coordinates.power_warps)) & (axes >= tuner.runs.x.shape[1])
     trials = [rotated]
-    for power in (0.0, 1.0):
-        if ((powers[slanted] != power).any() and rotated.powers) or not power:
-            changed = powers.copy()
-            changed[slanted] = power
+    for changed in (np.where(slanted, power, powers) for power in (0.0, 1.0)):
+        if (changed != powers).any():
             trial = replace(rotated, powers=tuple(changed.tolist()) if (changed != 1).any() else ())
             subspace = _subspace(tuner, trial, rows)
             trials.append(subspace.refine(subspace.retuned(trial, 4), 6, rotated.value))

@@ -10,7 +10,7 @@ from ..search_space import SearchSpace
 from .binning import by_binning, should_bin
 from .kernels import first_round
 from .rotations import refined, rotations, with_rotation_checked
-from .trends import exactly, polynomials, with_trend
+from .trends import exact_law, exactly, polynomials, with_trend
 from .tuner import Tuner, best_of_each, in_contention
 
 # Each round's runs, the candidates that go on from it, and the Newton steps that they get.
@@ -40,6 +40,8 @@ def _searched(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
     fits = polynomials(tuner, list(plain.values()))
     if fits and fits[0].exact:
         return [fits[0].candidate]
+    if law := exact_law(tuner, list(plain.values())):
+        return [law]
     if should_bin(tuner):
         return by_binning(tuner)
     leaders = _race(tuner, [each for each in earlier if not (each.terms or each.binned)])

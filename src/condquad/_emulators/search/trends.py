@@ -7,7 +7,8 @@ import numpy as np
 
 from ..._kernels.kernels import Shape
 from ..._types import Indices
-from ..candidates import Candidate
+from ..candidates import Candidate, on_logarithms
+from ..coordinates import InputScale
 from ..search_space import Proposer
 from ..trend import Selection, select_terms
 from .tuner import Tuner
@@ -45,6 +46,16 @@ def polynomials(tuner: Tuner, starts: list[Candidate], most: int = _MOST_RUNS) -
             return [Polynomial(exact, 0.0, True)]
         fits.append(Polynomial(candidate, selection.error * np.exp(training.log_unit), False))
     return sorted(fits, key=lambda fit: fit.error)
+
+
+def exact_law(tuner: Tuner, plain: list[Candidate]) -> Candidate | None:
+    """An exponential, or a product of powers, which a search for powers may only come near."""
+    if not tuner.applies(Proposer.OUTPUT_POWER):
+        return None
+    by_value = replace(plain[-1], scale=InputScale.VALUES, output_power=0.0)
+    starts = [by_value, on_logarithms(by_value, tuner.coordinates(by_value))]
+    fits = polynomials(tuner, list(dict.fromkeys(starts)), most=1)
+    return fits[0].candidate if fits and fits[0].exact else None
 
 
 def exactly(tuner: Tuner, candidate: Candidate) -> Candidate | None:
