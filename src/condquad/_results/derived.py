@@ -13,7 +13,7 @@ from .._arrays.rowwise import mixes_rows
 from .._quadrature.random_function import RandomFunction
 from .._quadrature.theta_range import ThetaRange
 from .._types import Array
-from .._uncertainty.arithmetic import apply, evaluate
+from .._uncertainty.arithmetic import apply, evaluate, outside_domain
 from .._uncertainty.uncertain import Mixing, Uncertain
 from .operators import check_names
 
@@ -124,10 +124,15 @@ class Derived(RandomFunction):
         missing = len(shape_of(self.outputs)) - len(operand.shape)
         return lead + (1,) * missing + operand.shape
 
-    def _evaluated(self, values: Sequence[Array], lead: tuple[int, ...]) -> Array:
+    def _evaluated(
+        self,
+        values: Sequence[Array],
+        lead: tuple[int, ...],
+        by: Callable[[np.ufunc, Sequence[Array]], Any] = evaluate,
+    ) -> Array:
         pairs = zip(self.operands, values, strict=True)
         aligned = [v.reshape(self._aligned(each, v.shape[: len(lead)])) for each, v in pairs]
-        result = evaluate(self.function, aligned)
+        result = by(self.function, aligned)
         return np.broadcast_to(result, lead + shape_of(self.outputs)).reshape(*lead, -1)
 
     def mean(self, theta: Array) -> Array:
@@ -141,7 +146,12 @@ class Derived(RandomFunction):
 
     def draw(self, theta: Array, size: int, mixing: Mixing) -> Array:
         draws = [each.draw(theta, size, mixing) for each in self.operands]
-        return self._evaluated(draws, (size, len(theta)))
+        lead = (size, len(theta))
+        outside = self._evaluated(draws, lead, outside_domain)
+        doubtful = np.asarray(outside.all(axis=0)).any(axis=1)
+        if doubtful.any():
+            self.predict(theta[doubtful])  # which refuses where the function is surely undefined
+        return self._evaluated(draws, lead)
 
     def concerns(self, theta: Array, tolerated: float = 0.0) -> list[str]:
         return [concern for parent in self.parents for concern in parent.concerns(theta, tolerated)]

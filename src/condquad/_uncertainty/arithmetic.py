@@ -48,6 +48,12 @@ def evaluate(function: np.ufunc, values: Sequence[Array]) -> Array:
         return np.asarray(function(first, *values[1:]))
 
 
+def outside_domain(function: np.ufunc, values: Sequence[Array]) -> Mask:
+    """Where `evaluate` has to move the first value."""
+    least, most = _domain(function, values)
+    return np.asarray((values[0] < least) | (values[0] > most))
+
+
 def _domain(function: np.ufunc, values: Sequence[Array]) -> Ends:
     if function in (np.power, np.float_power):
         return np.where(values[1] % 1 == 0, -np.inf, 0), np.inf
@@ -153,9 +159,8 @@ def _mixed(operands: Sequence[Uncertain], effects: Sequence[Array]) -> Shares:
 
 
 def _nonlinear(function: np.ufunc, operands: Sequence[Uncertain]) -> Uncertain:
-    means = [operand.mean for operand in operands]
     _check_domain(function, operands)
-    mean = evaluate(function, means)
+    mean = _centre(function, operands)
     reach = _reach(function, operands, mean)
     # Near a pole a few paths would outweigh all the others.
     furthest = np.where(np.isfinite(reach), reach, 0).max(axis=1)
@@ -187,6 +192,23 @@ def _nonlinear(function: np.ufunc, operands: Sequence[Uncertain]) -> Uncertain:
     std = np.where(agrees[:, AT_95].all(axis=0), std, reach[:, AT_95].mean(axis=0) / RADII[AT_95])
     table = None if agrees.all() else reach
     return Uncertain(mean, std, shares, paths, UNBOUNDED, table, merged_sites(operands))
+
+
+def _centre(function: np.ufunc, operands: Sequence[Uncertain]) -> Array:
+    """The function of the means or, where that is not finite, of a point inside their intervals.
+
+    An interval is held as distances from the centre, and none can be measured from 1/0 or log 0.
+    """
+    means = [operand.mean for operand in operands]
+    centre = evaluate(function, means)
+    if np.isfinite(centre).all():
+        return centre
+    ends = [np.array(operand.interval(0.95)) for operand in operands]
+    ends[0] = np.clip(ends[0], *_domain(function, means))
+    with np.errstate(invalid="ignore"):  # an operand may be open itself
+        # Off the middle, which is where a symmetric interval has the pole.
+        inside = evaluate(function, [0.4 * low + 0.6 * high for low, high in ends])
+    return np.where(np.isfinite(centre) | ~np.isfinite(inside), centre, inside)
 
 
 def _check_domain(function: np.ufunc, operands: Sequence[Uncertain]) -> None:
