@@ -43,6 +43,7 @@ experiments: .venv/.peers
 
 benchmarks: .venv/.peers
 	$(PEERS)/python -m benchmarks.reports.accuracy
+	$(PEERS)/python -m benchmarks.reports.ablation
 	$(PEERS)/python -m benchmarks.reports.existing_runs
 	$(PEERS)/python -m benchmarks.reports.decisions
 	$(PEERS)/python -m benchmarks.reports.value

@@ -1,5 +1,7 @@
 """What the benchmarks share: scoring through the public interface, and parallel jobs."""
 
+import hashlib
+import inspect
 import multiprocessing
 import os
 import time
@@ -15,7 +17,7 @@ from rich.progress import track
 from scipy import stats
 
 import condquad as cq
-from benchmarks.problems import applied, awkward, published, reference
+from benchmarks.problems import applied, awkward, processes, published, reference
 
 DATA = Path(os.environ.get("CONDQUAD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SETS = {
@@ -24,6 +26,8 @@ SETS = {
     "reporting": awkward.REPORTING,
     "applied": applied.PROBLEMS,
     "published": published.PROBLEMS,
+    "stochastic": processes.STOCHASTIC,
+    "curves": processes.CURVES,
 }
 PROBLEMS = {name: problem for group in SETS.values() for name, problem in group.items()}
 
@@ -31,6 +35,8 @@ PROBLEMS = {name: problem for group in SETS.values() for name, problem in group.
 def run_all(function, jobs, label):
     """function(*job) for each job, with one single-threaded process for each core."""
     jobs, before = list(jobs), os.environ.copy()
+    if not jobs:
+        return []
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
     quiet = {"initializer": warnings.simplefilter, "initargs": ("ignore",)}
     try:
@@ -80,8 +86,30 @@ def questions(problem):
 
 
 @cache
+def _truths_folder():
+    """A new one whenever a problem changes, or the way in which θ is drawn."""
+    here = Path(__file__).parent
+    sources = [path.read_bytes() for path in sorted(here.glob("problems/*.py"))]
+    sources += [inspect.getsource(each).encode() for each in (questions, quantiles)]
+    return here / "results" / f"truths-{hashlib.sha256(b''.join(sources)).hexdigest()[:12]}"
+
+
+@cache
 def named_questions(name):
-    return questions(PROBLEMS[name])
+    """Kept on disk, since many a truth takes longer than a fit."""
+    path = _truths_folder() / f"{name}.npz"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f"{os.getpid()}.npz")  # another worker may be reading
+        np.savez(draft, *questions(PROBLEMS[name]))
+        draft.replace(path)
+    with np.load(path) as kept:
+        return tuple(kept.values())
+
+
+def error_floor(name):
+    """Errors below this count as equal."""
+    return 1e-9 * named_questions(name)[1].std()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 import condquad as cq
 from benchmarks.harness import PROBLEMS, Score, Trial, by_case, named_questions, rms
 from benchmarks.publishing import panels, publish, save, table
-from condquad._emulators import stack
+from benchmarks.switches import SWITCHES
 from condquad._quadrature.two_stage import stage_one
 from condquad._uncertainty import calibration as factors_of
 
@@ -24,13 +24,15 @@ SETTINGS = {
 @contextmanager
 def uncorrected():
     """The plain posterior of the same model, with every correction switched off."""
-    factors = {"_MISSPECIFICATION": 1, "_PER_HYPERPARAMETER": 0, "DESIGN_MARGIN": 1}
+    factors = {"_MISSPECIFICATION": 1, "DESIGN_MARGIN": 1}
+    factors |= {"_PER_HYPERPARAMETER": 0, "_PER_PICKED_TERM": 0}
     with (
         mock.patch.multiple(factors_of, **factors, CHECK_WEIGHTS=(0, 0, 0, 1)),
         mock.patch.multiple(
             stage_one, COMMON_SHARE=0, pool_with_neighbours=lambda _, amplitude, __: amplitude
         ),
-        mock.patch.multiple(stack, _RUNS_FOR_MEAN=np.inf, _RUNS_FOR_SPREAD=np.inf),
+        SWITCHES["Stacking"].off(),
+        SWITCHES["Optimism check"].off(),
     ):
         yield
 
@@ -43,9 +45,9 @@ def _coverage(setting, name, seed):
     with uncorrected():
         posterior = cq.fit(runs.y, theta=runs.theta, x=runs.x, x_dist=problem.x_dist, method=method)
         plain = posterior(thetas)
+        mean, std = plain.mean, plain.std
     intervals = [
-        [ours.interval(level), stats.norm.interval(level, plain.mean, plain.std + 1e-300)]
-        for level in LEVELS
+        [ours.interval(level), stats.norm.interval(level, mean, std + 1e-300)] for level in LEVELS
     ]
     low, high = np.moveaxis(intervals, 2, 0)
     return ((low <= truth) & (truth <= high)).mean(axis=2)
