@@ -98,7 +98,7 @@ class ActiveDesign:
         theta = focused(self.aims, self.theta_measure.values(scores), self.theta_measure, seed)
         theta = theta[np.arange(size) * POOL_THETA // size]
         measure, at = self.family.at_distinct(theta)
-        latent = measure.values(_wide_scores(measure, size, [*seed, 2]), at)
+        latent = measure.values(wide_scores(measure, size, [*seed, 2]), at)
         for j in self._seeds:  # few enough that each is on offer at many θ
             offered = np.r_[latent[:count, j], asked.x[-count:, j]]
             latent[:, j] = np.random.default_rng(seed).choice(offered, size)
@@ -141,9 +141,9 @@ def _reduction(
     )
 
 
-def _wide_scores(measure: Measure, count: int, seed: list[int]) -> Array:
+def wide_scores(measure: Measure, count: int, seed: list[int]) -> Array:
     """Candidates that reach well into the tails, less so in many dimensions. Tables have none."""
-    reach = 1 + np.random.default_rng(seed).random((count, 1)) / measure.dim**0.25
+    reach = 1 + np.random.default_rng(seed).random((count, 1)) / max(measure.dim, 1) ** 0.25
     listed = measure.by_value & ~measure.discrete
     return np.asarray(np.where(listed, 1, reach) * sobol_scores(measure.dim, 0, count, seed))
 

@@ -10,13 +10,14 @@ from .._arrays.layout import Layout
 from .._emulators.output_terms import OutputTerms
 from .._measures.target import Targets
 from .._threads import one_thread
-from .._types import Array, Indices
+from .._types import Array, Indices, Mask
 from .._uncertainty.arithmetic import add
 from .._uncertainty.calibration import variance_inflation
 from .._uncertainty.paths import PATHS, LazyPaths, PathsByKey, as_paths, decorrelated, with_std
 from .._uncertainty.prediction import Prediction
-from .._uncertainty.sources import Source
+from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, concatenate
+from .allowance import Allowance
 from .importance import RowSampling
 from .integral import Integral
 from .random_function import RandomFunction, in_chunks
@@ -44,9 +45,18 @@ class Expectation(RandomFunction):
     mixing: Callable[[], Array]  # (t, t)
     inflation: float = 1.0  # on the variance of the integrals
     rows: RowSampling | None = None
+    unseen: Callable[[Array], Array] | None = None  # its price at each θ, in spreads of f
+    relative: Mask  # (k,): outputs that span decades, whose spread is near their size at each θ
+    allowance: Allowance
 
     def select(self, columns: Indices, outputs: Layout | None = None) -> "Expectation":
-        return replace(self, terms=self.terms.select(columns), **self._selected(columns, outputs))
+        return replace(
+            self,
+            terms=self.terms.select(columns),
+            relative=self.relative[columns],
+            allowance=self.allowance.select(columns),
+            **self._selected(columns, outputs),
+        )
 
     def alone(self) -> "Expectation":
         """Without the terms that only other outputs need, which makes its paths quicker."""
@@ -83,7 +93,30 @@ class Expectation(RandomFunction):
         # f leaves its bound in some runs, so its mean is not on it.
         margin = np.minimum(_INSIDE * value.std, np.diff(self.bounds, axis=0) / 4)
         mean = np.clip(value.mean, self.bounds[0] + margin, self.bounds[1] - margin)
-        return replace(value, mean=mean, sites=(Site(self, theta),)).within(*self.bounds)
+        value = replace(value, mean=mean, sites=(Site(self, theta),)).within(*self.bounds)
+        return self.allowance.opened(value, self._unseen_key)
+
+    @cached_property
+    def _unseen_key(self) -> int:
+        return key_of(self.key, "unseen")
+
+    def _unseen_error(self, theta: Array, mean: Array) -> Uncertain | None:
+        """It has one sign at every θ, and another for each term."""
+        terms = self.terms
+        spread = np.where(self.relative, np.minimum(terms.scale, 4 * np.abs(mean)), terms.scale)
+        price = self.unseen(theta)[:, None] if self.unseen else 0.0
+        std = np.hypot(price * spread, self.allowance.std)
+        if not std.any():
+            return None
+        key = self._unseen_key
+
+        def draw(block: slice) -> PathsByKey:
+            normals = as_paths(np.eye(terms.count + 1), key)
+            signs = terms.expand(normals[:, 1:]) + normals[:, :1] * (terms.scale == 0)
+            return {key: with_std(signs, np.ones(1))[block, None] * std}
+
+        shares = {(key, Source.UNSEEN): np.ones(std.shape)}
+        return Uncertain(np.zeros(std.shape), std, shares, LazyPaths(draw, std.size))
 
     def _at(self, theta: Array, hold: bool) -> Uncertain:
         known = {j: integral.predict(theta) for j, integral in self._needed.items()}
@@ -104,10 +137,12 @@ class Expectation(RandomFunction):
             return np.asarray(paths)
 
         value = self._joined(mean, variances, term_paths)
-        if not self.rows:
-            return value
-        shift, loadings = self.rows.predict(theta)
-        return add(value, self._from_rows(shift, loadings))
+        if self.rows:
+            value = add(value, self._from_rows(*self.rows.predict(theta)))
+        if self.allowance.factor > 1:
+            value = value.with_std(self.allowance.factor * value.std)
+        unseen = self._unseen_error(theta, value.mean)
+        return add(value, unseen) if unseen else value
 
     def _moments(
         self, predictions: Mapping[int, Prediction], count: int

@@ -1,9 +1,9 @@
 """Finished runs with what has been fitted to them, from which every expectation is made."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._emulators.building import build_emulators
 from .._emulators.candidates import FitCache
 from .._emulators.data import MIN_RUNS, Data
 from .._emulators.emulator import Emulator
+from .._emulators.missing import MissingRegion
 from .._emulators.output_terms import OutputTerms, arrange
 from .._emulators.repeats import is_exact, merged, without_copies
 from .._emulators.search_space import SearchSpace
@@ -25,6 +26,7 @@ from .._threads import one_thread
 from .._types import Array, Indices
 from .._uncertainty.calibration import variance_inflation
 from .._uncertainty.chains import autocorrelation_time, is_serial, is_sorted
+from .allowance import Allowance
 from .expectation import Expectation, correlation_root
 from .importance import RowSampling, sampled_rows
 from .integral import Integral, integrate
@@ -32,6 +34,7 @@ from .memory import check_memory
 from .random_function import in_chunks
 from .theta_range import ThetaRange
 from .two_stage.stage_two import TwoStage
+from .unseen import UnseenMass, unseen_price
 
 
 class Estimator(Integral, Protocol):
@@ -55,6 +58,7 @@ class Fit(ABC):
     stated_bounds: Array  # (2, k), of which the runs may break some
     space: SearchSpace
     key: int  # of the runs, which any further fit of them keeps
+    missing: MissingRegion | None = None  # where runs gave no result
     description: str = "a constant"  # of the model, if no term has a fit of its own
 
     @property
@@ -92,7 +96,7 @@ class Fit(ABC):
         """Those groups' own integrals. Its θ is the number of a group."""
         groups = {j: stage.first for j, stage in enumerate(self.stages)}
         numbers = ThetaRange(Layout.unnamed("group", None), np.zeros((1, 1)), has_runs=False)
-        return replace(self.expectation, integrals=groups, range=numbers, rows=None)
+        return replace(self.expectation, integrals=groups, range=numbers, rows=None, unseen=None)
 
     @cached_property
     def bounds(self) -> Array:
@@ -144,17 +148,18 @@ class Fit(ABC):
     def _refitted(self, table: Data) -> "JointFit":
         limits = self.stated_bounds
         joint = emulate(table, self.outputs, self.family, limits, self.space, FitCache())
-        return replace(joint, key=self.key)
+        return replace(joint, key=self.key, missing=self.missing)
 
     def _expectation(
         self, targets: Targets, integrals: Mapping[int, Integral], rows: RowSampling | None
     ) -> Expectation:
         seen = targets.seen(self.table.theta, self.table.x)
         has_runs = bool(self.table.theta.size + self.table.x.size)
+        within = ThetaRange(targets.theta, seen, targets.varies, has_runs)
         return Expectation(
             outputs=self.outputs,
             bounds=self.bounds,
-            range=ThetaRange(targets.theta, seen, targets.varies, has_runs),
+            range=within,
             key=self.key,
             width=max(self.terms.count, self.outputs.dim // 16, 1),
             most_points=2**12 if self.space.draft else 2**14 if targets.varies else 2**17,
@@ -164,7 +169,15 @@ class Fit(ABC):
             mixing=self.mixing,
             inflation=self.inflation,
             rows=rows,
+            unseen=None if self.space.draft else self._unseen(targets, within),
+            relative=self.runs.spans_decades,
+            allowance=Allowance.none(self.outputs.dim),
         )
+
+    def _unseen(self, targets: Targets, within: ThetaRange) -> Callable[[Array], Array]:
+        averages = self.table.x.size and within.layout.dim == self.table.theta.shape[1]
+        mass = UnseenMass(targets, within, self.table, self.missing) if averages else None
+        return partial(unseen_price, within, mass)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -194,6 +207,11 @@ class JointFit(Fit):
     def over(self, targets: Targets) -> Expectation:
         """The same emulators, integrated over other targets."""
         return self._over(targets, dict(enumerate(self.emulators)))
+
+    def given_inputs(self, targets: Targets) -> Expectation:
+        """With some inputs in the place of θ. They are averaged over in the end, as in I itself."""
+        whole = self.expectation.unseen
+        return replace(self.over(targets), unseen=whole and partial(_at_every_theta, whole))
 
     @cached_property
     def pointwise(self) -> Expectation:
@@ -267,6 +285,10 @@ class JointFit(Fit):
         if not noisy.size or is_sorted(table.y[:20_000]) or not is_serial([noisy]):
             return 1.0
         return float(autocorrelation_time(noisy).max())
+
+
+def _at_every_theta(price: Callable[[Array], Array], theta: Array) -> Array:
+    return price(theta[:1, :0]).repeat(len(theta))
 
 
 def emulate(

@@ -22,14 +22,7 @@ class ThetaRange:
 
     @cached_property
     def scales(self) -> list[Warp]:
-        """For each θ, the plain scale or a log-like one: that on which the runs are less skewed."""
-
-        def skew(points: Array) -> float:
-            low, middle, high = np.quantile(points, [0.02, 0.5, 0.98])
-            return float(abs(low + high - 2 * middle) / (high - low + np.finfo(float).tiny))
-
-        pairs = [(seen, (Warp.linear(seen), Warp.compressing(seen))) for seen in self.seen.T]
-        return [min(warps, key=lambda warp: skew(warp(seen))) for seen, warps in pairs]
+        return [even_scale(column) for column in self.seen.T]
 
     @cached_property
     def ends(self) -> Array:
@@ -59,7 +52,7 @@ class ThetaRange:
             subject = f"{far.any(axis=1).mean():.1%} of the distribution of {name}"
         return (
             f"{subject} lies far outside the runs, which span {low[axis]:.6g} to {high[axis]:.6g}. "
-            "The interval assumes that I goes on behaving as it did there. Add runs nearer to it."
+            "The interval is wide, since I may behave otherwise there. Add runs nearer to it."
         )
 
 
@@ -70,3 +63,13 @@ def typical_rows(seen: Array, count: int) -> Array:
         return seen[:1]
     ordered = seen[np.lexsort(seen.T)]
     return ordered[np.random.default_rng(0).permutation(len(ordered))[:count]]
+
+
+def even_scale(values: Array) -> Warp:
+    """The plain scale or a log-like one: that on which these values are less skewed."""
+
+    def skew(warp: Warp) -> float:
+        low, middle, high = np.quantile(warp(values), [0.02, 0.5, 0.98])
+        return float(abs(low + high - 2 * middle) / (high - low + np.finfo(float).tiny))
+
+    return min(Warp.linear(values), Warp.compressing(values), key=skew)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._arrays.columns import Columns
 from .._arrays.layout import Layout
@@ -12,24 +13,38 @@ from .._arrays.outputs import arrays_of
 from .._emulators.bounds import breaches
 from .._emulators.data import Data
 from .._emulators.repeats import copied_rows
+from .._errors import NoAnswerError
 from .._measures.sobol import sobol_scores
 from .._threads import one_thread
 from .._types import Array
+from .._uncertainty.intervals import half_width
 from .diagnostics import Concern, Diagnostics, LevelUse, as_concern
 from .findings import find_outputs, typical_theta
-from .tails import has_heavy_tails
-from .view import View
+from .tails import heaviest_tail, rarity_of_largest
+from .view import Finding, View
 
 _FEWEST_TRUE = 6  # a mean, a weight on a cheaper level, and four runs to check them
 
 
 @one_thread()
-def diagnose(
-    view: View, concerns: Sequence[str] = (), notes: Sequence[str] = (), options: bool = False
-) -> Diagnostics:
-    """Where the outputs are the `options` of a decision, a constant one is a comparator."""
+def checked_view(view: View, options: bool = False) -> View:
+    """With its findings. Where outputs are the `options` of a decision, one may be constant."""
+    findings = (*_of_the_runs(view), *_of_the_outputs(view, options))
+    return replace(view, findings=findings)
+
+
+@one_thread()
+def checked_entry(view: View) -> View:
+    """For some outputs of a view that has been checked."""
+    of_runs = [finding for finding in view.findings if finding.column is None]
+    return replace(view, findings=(*of_runs, *_of_the_outputs(view, False)))
+
+
+@one_thread()
+def diagnose(view: View, concerns: Sequence[str] = (), notes: Sequence[str] = ()) -> Diagnostics:
+    """Of a view that has been checked."""
     fit = view.answering
-    concerns = [*concerns, *_of_the_runs(view)]
+    concerns = [*concerns, *(finding.text for finding in view.findings if finding.column is None)]
     if (rows := view.whole.rows) and (concern := rows.importance.concern(rows.importance.span)):
         concerns.append(concern)
     if fit.inflation > 1:
@@ -45,7 +60,7 @@ def diagnose(
         levels=_levels(fit.table),
         _theta=view.theta.names,
     )
-    return diagnose_entry(general, view, options)
+    return diagnose_entry(general, view)
 
 
 def _levels(runs: Data) -> dict[Any, LevelUse] | None:
@@ -58,7 +73,7 @@ def _levels(runs: Data) -> dict[Any, LevelUse] | None:
 
 
 @one_thread()
-def diagnose_entry(whole: Diagnostics, view: View, options: bool = False) -> Diagnostics:
+def diagnose_entry(whole: Diagnostics, view: View) -> Diagnostics:
     """Those of the view's outputs, without the concerns about any others."""
     general = [concern for concern in whole.concerns if as_concern(concern).about != "output"]
     theta = typical_theta(view.expectation.range)
@@ -66,50 +81,65 @@ def diagnose_entry(whole: Diagnostics, view: View, options: bool = False) -> Dia
     return replace(
         whole,
         outputs=find_outputs(view, theta, value),
-        concerns=(*general, *_of_the_outputs(view, options)),
+        concerns=(*general, *_output_concerns(view)),
         error_budget=value.budget(),
     )
 
 
-def _of_the_outputs(view: View, options: bool) -> list[Concern]:
+def _output_concerns(view: View) -> list[Concern]:
+    names = view.outputs.names
+    concerns = [
+        Concern.of(
+            finding.text.format(f"output {names[finding.column]!r}" if names[1:] else "f"),
+            "output",
+            finding.pressing,
+        )
+        for finding in view.findings
+        if finding.column is not None and finding.text
+    ]
+    if more := concerns[3:]:
+        concerns[3:] = [Concern.of(f"So do {len(more)} more outputs.", "output", more[0].pressing)]
+    return concerns
+
+
+def _of_the_outputs(view: View, options: bool) -> Iterator[Finding]:
+    """Each text has a slot for the output's name."""
     fit = view.answering
     terms = fit.terms.select(view.columns)
     table = view.table
+    for column, text in _out_of_bounds(view, table.y):
+        yield Finding(text, column)
+    if fit.exhaustive and not view.substituted:
+        return
     left_out = fit.left_out_errors()[:, view.columns]
     varies = terms.scale > 0
     checked = varies.copy()
     for basis in terms.bases:  # the faint ends of a curve are always made of rare events
         checked[basis.columns] = False
         checked[basis.columns[terms.scale[basis.columns].argmax()]] = True
-    warnings = [
-        (column, _output_warning(view, table, column, left_out[:, column]), True)
-        for column in np.flatnonzero(checked).tolist()
-    ]
-    warnings += [(column, text, True) for column, text in _out_of_bounds(view, table.y)]
-    if not (options and varies.any()):
-        constant = ~varies
-        for _, _, columns in arrays_of(view.outputs):  # a curve may well start from a set value
-            in_curve = any(columns.start <= b.columns[0] < columns.stop for b in terms.bases)
-            if (in_curve or view.outputs.nested) and varies[columns].any():
-                constant[columns] = False
+    for column in np.flatnonzero(checked).tolist():
+        if finding := _rare_values(view, table, column, left_out[:, column]):
+            yield finding
+    if options and varies.any():
+        return
+    constant = ~varies
+    for _, _, columns in arrays_of(view.outputs):  # a curve may well start from a set value
+        in_curve = any(columns.start <= b.columns[0] < columns.stop for b in terms.bases)
+        if (in_curve or view.outputs.nested) and varies[columns].any():
+            constant[columns] = False
+    text = (
+        f"All {len(table)} runs of {{}} gave the same value. The interval allows for an event as "
+        f"likely as 3 in {len(table)}, which changes it by its own size, or from 0 to 1."
+    )
+    for column in np.flatnonzero(constant).tolist():
+        std = _for_missed_events(abs(table.y[0, column]) or 1.0, len(table))
         # Beside outputs that vary, more runs are not owed to one that does not.
-        text = (
-            f"All {len(table)} runs of {{}} gave the same value, so the interval has no width. "
-            f"That is right for a constant, but an event as likely as 3 in {len(table)} could "
-            "have been missed."
-        )
-        warnings += [
-            (column, text, not varies.any()) for column in np.flatnonzero(constant).tolist()
-        ]
-    names = view.outputs.names
-    concerns = [
-        Concern.of(text.format(f"output {names[j]!r}" if names[1:] else "f"), "output", pressing)
-        for j, text, pressing in warnings
-        if text
-    ]
-    if more := concerns[3:]:
-        concerns[3:] = [Concern.of(f"So do {len(more)} more outputs.", "output", more[0].pressing)]
-    return concerns
+        yield Finding(text, column, std, pressing=not varies.any())
+
+
+def _for_missed_events(size: float, runs: int) -> float:
+    """A std whose interval reaches the rule of three (Hanley and Lippman-Hand, 1983)."""
+    return 3 * size / runs / half_width(0.95)
 
 
 def _out_of_bounds(view: View, y: Array) -> Iterator[tuple[int, str]]:
@@ -133,34 +163,38 @@ def with_advice_on_noise(diagnostics: Diagnostics) -> Diagnostics:
     return replace(diagnostics, notes=(*diagnostics.notes, advice))
 
 
-def _of_the_runs(view: View) -> Iterator[str]:
+def _of_the_runs(view: View) -> Iterator[Finding]:
     runs = view.fit.runs
     theta = view.fit.family.theta
     count = len(view.fit.table)
     free = int(runs.measure.free.sum())
     inputs = free + theta.dim - len(theta.constants)
+    fidelity = runs.measure.fidelity
     if count < (needed := max(8, 2 * (inputs + 1))):
-        yield (
-            f"{count} runs are too few to check a model of {inputs} input(s), so the interval "
-            f"may be too narrow. Use at least {needed}."
-        )
+        text = f"{count} runs are too few to check a model of {inputs} input(s)"
+        yield _too_few(text, count, needed)
     elif (rows := runs.clusters.x_rows) < min(needed := max(8, 2 * (free + 1)), len(runs)):
-        yield (
-            f"The runs repeat only {rows} distinct draws of x, too few to check a model of {free} "
-            f"input(s), so the interval may be too narrow. Use at least {needed}."
-        )
-    elif runs.measure.fidelity and runs.measure.fidelity.counts(runs.x)[-1] < _FEWEST_TRUE:
-        yield (
-            f"Fewer than {_FEWEST_TRUE} runs are at the last level, too few to check how it "
-            "differs from the others. Add runs."
-        )
+        text = f"The runs repeat only {rows} distinct draws of x, too few to check a model of "
+        yield _too_few(f"{text}{free} input(s)", rows, needed)
+    elif fidelity and (true := fidelity.counts(runs.x)[-1]) < _FEWEST_TRUE:
+        text = f"{true} runs at the last level are too few to check how it differs from the others"
+        yield _too_few(text, true, _FEWEST_TRUE)
     elif runs.x.size:
-        yield from list(_unexplored(view.table, theta))[:3]
+        yield from map(Finding, list(_unexplored(view.table, theta))[:3])
     if (copies := copied_rows(runs)) > 0.1 * len(runs):
-        yield (
-            f"{copies:,} rows are exact copies of others. They count as new evidence, so the "
-            "interval may be too narrow. Drop them."
+        text = (
+            f"{copies:,} rows are exact copies of others, which are no new evidence, so the "
+            "interval is widened. Drop them."
         )
+        # Rows that are resampled add their own variance to that of the distinct ones.
+        yield Finding(text, factor=np.sqrt(1 + len(runs) / (len(runs) - copies)))
+
+
+def _too_few(text: str, count: int, needed: int) -> Finding:
+    """The checks rest on as few runs, so the std is raised as Student's t would be."""
+    factor = special.stdtrit(count - 1, 0.975) / special.stdtrit(needed - 1, 0.975)
+    text += f", so the interval is widened. Use at least {needed}."
+    return Finding(text, factor=factor * np.sqrt(needed / count))
 
 
 def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
@@ -185,10 +219,14 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
     allowed = max(1 - 1e-5 ** (1 / drawn), 0.1) + 0.02
     for j, name in enumerate(measure.layout.names):
         if theta.dim + j in in_runs.keys() - in_draws.keys():
-            yield (
+            text = (
                 f"{in_runs[theta.dim + j]} In x_dist it varies freely, and the runs cannot show "
-                "what that does. Add runs that vary it."
+                "what that does. Add runs that vary it, or hold it at a constant in x_dist."
             )
+            # A rare label or count may be missed by chance, and has its price as unseen.
+            if not (measure.discrete[j] or opaque[j]) and len(np.unique(draws[:, j])) > 64:
+                raise NoAnswerError(text)
+            yield text
         elif not opaque[j] and (
             unseen[j] > allowed or (inside[j] < 0.02 and not held[j]) or dwarfed[j]
         ):
@@ -199,27 +237,35 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
             )
 
 
-def _output_warning(view: View, table: Data, column: int, left_out: Array) -> str | None:
-    """What is wrong with one output, with a slot for its name."""
-    if len(table) < 16 or (view.fit.exhaustive and not view.substituted):
-        return None
+def _rare_values(view: View, table: Data, column: int, left_out: Array) -> Finding | None:
+    """Where the mean rests on values of which the runs hold few."""
     y = table.y[:, column]
-    offsets = np.abs(y - np.median(y)) / view.fit.terms.scale[view.columns[column]]
-    if (differ := np.count_nonzero(offsets)) < 4:
-        return (
-            f"Only {differ} run(s) of {{}} differ from the rest, too few to locate so rare an "
-            "event. Add runs, or sample the event more often and reweight inside f."
-        )
+    scale = view.fit.terms.scale[view.columns[column]]
+    offsets = np.abs(y - np.median(y)) / scale
     largest = offsets.max()
-    if ((offsets / largest) ** 2).sum() < 1.5 and np.abs(left_out).max() > 0.5 * largest:
-        return (
-            "One run of {} outweighs all the others and cannot be predicted from them. If that "
-            "run is right, the tails are heavy, the mean may not exist, and the interval may be "
-            "too narrow. Check the run, and add more."
+    missed = _for_missed_events(scale * min(np.abs(left_out).max(), largest), len(y))
+    if len(table) < 16:
+        return None
+    if (differ := np.count_nonzero(offsets)) < 4:
+        text = (
+            f"Only {differ} run(s) of {{}} differ from the rest, so the interval allows for three "
+            "more. Add runs, or use cq.probability for so rare an event."
         )
-    if has_heavy_tails(view, table, column, left_out):
-        return (
+        return Finding(text, column, missed)
+    tail = heaviest_tail(view, table, column, left_out)
+    if any(tail.open_ends):
+        text = (
             "The largest values of {} grow as fast as they become rare, so the mean may not "
-            "exist, and the interval may be too narrow. Bound f, or use lighter tails."
+            "exist, and the interval is open. Bound f, or use lighter tails."
         )
-    return None
+        return Finding(text, column, open_ends=tail.open_ends)
+    if ((offsets / largest) ** 2).sum() < 1.5 and np.abs(left_out).max() > 0.5 * largest:
+        # A design may have sought it out where it has far less weight than one run in n.
+        missed *= min(len(y) * rarity_of_largest(table, y), 1)
+        if missed > 0.01 * np.mean(np.minimum(offsets, np.quantile(offsets, 0.9))) * scale:
+            text = (
+                "One run of {} outweighs all the others and cannot be predicted from them, so the "
+                "interval allows for three more like it. Check the run, and add more."
+            )
+            return Finding(text, column, np.hypot(missed, tail.std))
+    return Finding("", column, tail.std) if tail.std else None

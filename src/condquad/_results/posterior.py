@@ -17,7 +17,7 @@ from .._types import Array, Distribution, Indices
 from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
-from .checks import diagnose, diagnose_entry
+from .checks import checked_entry, checked_view, diagnose, diagnose_entry
 from .diagnostics import Diagnostics, as_concern
 from .estimate import Estimate
 from .outcome import Outcome
@@ -49,7 +49,7 @@ class Posterior(Response):
 
     def __getitem__(self, name: str) -> "Posterior":
         """The posterior of one entry of the dict that f returns."""
-        view = self._view.select(*self._entry(name))
+        view = checked_entry(self._view.select(*self._entry(name)))
         entry = Posterior(view, self._theta_measure, diagnose_entry(self.diagnostics, view))
         entry._goal = self._goal
         return entry
@@ -120,8 +120,8 @@ class Posterior(Response):
         Returns
         -------
         Posterior
-            Its errors keep their correlation with this one's. It warns where `x_dist` has weight
-            and the runs have none.
+            Its errors keep their correlation with this one's. Its intervals widen where `x_dist`
+            has weight and the runs have none.
         """
         if x_dist is None and theta_dist is None:
             raise TypeError("x_dist is None. Give the new distribution of x, or theta_dist.")
@@ -132,7 +132,7 @@ class Posterior(Response):
             view = replace(view, theta=measure.layout)
         if x_dist is None:
             return Posterior(view, measure, self.diagnostics)
-        view = view.under(x_dist)
+        view = checked_view(view.under(x_dist))
         inherited = [c for c in self.diagnostics.concerns if as_concern(c).about == "runs"]
         return warn_of_concerns(Posterior(view, measure, diagnose(view, inherited)))
 
@@ -144,9 +144,9 @@ def posterior_of(
     notes: Sequence[str] = (),
     options: bool = False,
 ) -> Posterior:
-    """`concerns`, `notes` and `options` are those of `diagnose`."""
-    view = View.of(fit)
-    return Posterior(view, theta_measure, diagnose(view, concerns, notes, options))
+    """`concerns` and `notes` are those of `diagnose`, and `options` that of `checked_view`."""
+    view = checked_view(View.of(fit), options)
+    return Posterior(view, theta_measure, diagnose(view, concerns, notes))
 
 
 def warn_of_concerns(posterior: Posterior) -> Posterior:

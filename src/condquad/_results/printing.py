@@ -41,6 +41,8 @@ def as_table(columns: Labels) -> str:
 
 def rounded(value: float, std: float) -> str:
     """`value` to the place of the second significant digit of `std`."""
+    if std == math.inf:
+        return f"{value:.3g}"
     if not (std > 0 and math.isfinite(std) and math.isfinite(value)):
         return f"{value:.15g}"
     place = math.floor(math.log10(float(f"{std:.1e}"))) - 1

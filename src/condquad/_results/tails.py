@@ -1,7 +1,11 @@
-"""Whether f grows as fast as its values become rare, so that its mean may not exist.
+"""Heavy tails of f: what they may add beyond the runs, and whether the mean exists at all.
 
-The test is the slope of log size against log rarity, which is 1 for a tail that falls as 1/y.
+A tail's shape ξ is the slope of log size against log rarity. Beyond a value y with chance p, it
+adds p·y·ξ / (1 − ξ) to the mean, which is infinite from ξ = 1.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -12,39 +16,77 @@ from .view import View
 
 # Slopes below 1, to allow for the estimates' error.
 _BY_INPUT = 0.85
-_BY_RANK = 0.75
+_BY_RANK = 0.65
 _STANDS_OUT = 30  # times a typical value; products of normals reach 20
 _EXACT = 1e-8  # left-out errors below which the model is f, and holds beyond the runs
 _FAR = np.array([5.0, 6.0])  # normal scores, past which no power of a normal input looks heavy
 _EVEN = special.ndtri((np.arange(256) + 0.5) / 256)
 
 
-def has_heavy_tails(view: View, runs: Data, column: int, left_out: Array) -> bool:
+class Tail(NamedTuple):
+    std: float = 0.0  # for the part of the mean that lies beyond the runs
+    open_ends: tuple[bool, bool] = (False, False)
+
+
+def heaviest_tail(view: View, runs: Data, column: int, left_out: Array) -> Tail:
     """`runs` are the view's table."""
     y = runs.y[:, column]
     if not runs.x.size:
-        return bool(np.mean(left_out**2) > 0.5) and _by_rank(np.abs(y - np.median(y)))
-    if not view.answering.stages and np.abs(left_out).max() < _EXACT:
-        return _by_model(view, runs, column)
+        noise = left_out * view.fit.terms.scale[view.columns[column]]
+        tails = [_by_rank(noise - np.median(noise), side) for side in (1, -1)]
+        tails = tails if np.mean(left_out**2) > 0.1 else []
+    elif not view.answering.stages and np.abs(left_out).max() < _EXACT:
+        tails = [Tail(open_ends=_by_model(view, runs, column))]
+    else:
+        tails = list(_along_inputs(view, runs, column, left_out))
+    low, high = (any(tail.open_ends[end] for tail in tails) for end in (0, 1))
+    low &= bool(np.isinf(view.fit.bounds[0, view.columns[column]]))
+    high &= bool(np.isinf(view.fit.bounds[1, view.columns[column]]))
+    return Tail(min(max((tail.std for tail in tails), default=0.0), np.ptp(y)), (low, high))
+
+
+def rarity_of_largest(runs: Data, y: Array) -> float:
+    """The chance of an x as far out as that of the largest run, along its most unusual input."""
+    if not runs.x.size:
+        return 1.0
+    scores = runs.scores[np.abs(y - np.median(y)).argmax()]
+    return float(2 * special.ndtr(-np.abs(scores).max()))
+
+
+def _tail(shape: float, limit: float, chance: float, offset: float) -> Tail:
+    """Beyond a value that lies `offset` from the centre. From `limit` on it may have no mean."""
+    bounded = min(shape, limit)
+    excess = chance * abs(offset) * bounded / (1 - bounded)
+    return Tail(excess, (shape > limit and offset < 0, shape > limit and offset > 0))
+
+
+def _by_rank(offsets: Array, side: int) -> Tail:
+    """Hill's estimate (1975)."""
+    sizes = np.sort(side * offsets[side * offsets > 0])
+    if len(sizes) < 8 or sizes[-1] < 20 * np.quantile(np.abs(offsets[offsets != 0]), 0.25):
+        return Tail()
+    top = sizes[-int(np.sqrt(2 * len(sizes))) - 1 :]
+    # Excesses are over the centre and not over zero, which overstates the shape near it.
+    shift = np.median(sizes)
+    shape = float(np.log((top[1:] + shift) / (top[0] + shift)).mean())
+    expected = top[0] * len(top) ** min(shape, _BY_RANK)
+    return _tail(shape, _BY_RANK, 1 / len(offsets), side * max(expected, sizes[-1] / 2))
+
+
+def _along_inputs(view: View, runs: Data, column: int, left_out: Array) -> Iterator[Tail]:
+    """A model that predicts its outermost run has learned the tail, and pays less for it."""
+    y = runs.y[:, column]
     some = runs.shuffle[:2048]
-    span = np.ptp(y)
+    worst = np.abs(left_out).max() * view.fit.terms.scale[view.columns[column]]
+    unlearned = min(worst / np.abs(y - np.median(y)).max(), 1)
     for scores in runs.scores.T:
         centre, typical = _usual(scores[some], y[some])
-        if span > _STANDS_OUT * typical and any(
-            _by_input(side * scores, np.abs(y - centre), typical) for side in (1, -1)
-        ):
-            return True
-    return False
+        for side in (1, -1) if np.ptp(y) > _STANDS_OUT * typical else ():
+            tail = _by_input(side * scores, y - centre, typical)
+            yield tail._replace(std=unlearned * tail.std)
 
 
-def _by_rank(offsets: Array) -> bool:
-    """Hill's estimate."""
-    sizes = np.sort(offsets[offsets > 0])
-    top = np.log(sizes[-2 * int(np.sqrt(len(sizes))) - 1 :])
-    return bool(sizes[-1] >= 20 * np.quantile(sizes, 0.25) and (top[1:] - top[0]).mean() > _BY_RANK)
-
-
-def _by_model(view: View, runs: Data, column: int) -> bool:
+def _by_model(view: View, runs: Data, column: int) -> tuple[bool, bool]:
     """Far out along each input, and beyond the largest run."""
     y = runs.y[:, column]
     free = runs.measure.free
@@ -58,9 +100,10 @@ def _by_model(view: View, runs: Data, column: int) -> bool:
     joint = view.fit.emulated
     terms = joint.terms.select(view.columns[[column]])
     values = terms.in_own_units(joint.terms_at(points, terms.used))[:, 0]
-    near, far = np.abs(values - np.median(y)).reshape(2, -1)
+    near, far = (values - np.median(y)).reshape(2, -1)
     growth = np.exp(_BY_INPUT * np.ptp(special.log_ndtr(-_FAR)))
-    return bool((far > growth * np.maximum(near, np.median(np.abs(y - np.median(y))))).any())
+    heavy = np.abs(far) > growth * np.maximum(np.abs(near), np.median(np.abs(y - np.median(y))))
+    return bool((far[heavy] < 0).any()), bool((far[heavy] > 0).any())
 
 
 def _usual(scores: Array, y: Array) -> tuple[float, float]:
@@ -77,17 +120,20 @@ def _usual(scores: Array, y: Array) -> tuple[float, float]:
     return centre, np.inf
 
 
-def _by_input(scores: Array, offsets: Array, typical: float) -> bool:
+def _by_input(scores: Array, offsets: Array, typical: float) -> Tail:
     """Among the runs in one tail of an input."""
-    steps = np.where((offsets > 0) & (scores < 7), np.round(np.maximum(scores, 0) ** 2), 0)
+    sizes = np.abs(offsets)
+    steps = np.where((sizes > 0) & (scores < 7), np.round(np.maximum(scores, 0) ** 2), 0)
     _, rows = np.unique(steps, return_index=True)  # one run from each step in rarity
     rows = rows[scores[rows] > 1][-6:]
-    if len(rows) < 4 or offsets[rows].max() < _STANDS_OUT * typical:
-        return False
+    if len(rows) < 4 or sizes[rows].max() < _STANDS_OUT * typical:
+        return Tail()
     rarity = -special.log_ndtr(-scores[rows])
-    size = np.log(offsets[rows])
-    if size[-1] - np.log(typical) < 0.6 * rarity[-1]:  # a steep stretch is not enough
-        return False
-    slope, last = (stats.theilslopes(size[-n:], rarity[-n:]).slope for n in (6, 3))
-    # The last three show whether f levels off.
-    return bool(slope > _BY_INPUT and last > 0.5 and np.corrcoef(rarity, size)[0, 1] > 0.8)
+    logs = np.log(sizes[rows])
+    slope, last = (stats.theilslopes(logs[-n:], rarity[-n:]).slope for n in (6, 3))
+    if slope <= 0 or np.corrcoef(rarity, logs)[0, 1] < 0.8:
+        return Tail()
+    # A steep stretch is not enough, and the last three show whether f levels off.
+    sustained = logs[-1] - np.log(typical) > 0.6 * rarity[-1] and last > 0.5
+    shape = slope if sustained else float(np.clip(last, 0, min(slope, 0.5)))
+    return _tail(shape, _BY_INPUT, np.exp(-rarity[-1]), offsets[rows[-1]])

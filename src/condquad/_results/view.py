@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -9,10 +10,23 @@ from .._arrays.layout import Layout
 from .._emulators.data import Data
 from .._measures.family import Family
 from .._measures.substituted import Substituted
+from .._quadrature.allowance import Allowance
 from .._quadrature.expectation import Expectation
 from .._quadrature.fit import Fit
 from .._types import Array, Distribution, Indices
 from .._uncertainty.uncertain import Uncertain
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A check that failed, and what it adds to the error. The text only explains that."""
+
+    text: str  # empty where nothing is amiss
+    column: int | None = None  # of the output that it is about, if not about the runs
+    std: float = 0.0  # in the units of that output
+    open_ends: tuple[bool, bool] = (False, False)
+    factor: float = 1.0
+    pressing: bool = True  # whether more runs may clear it
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +37,7 @@ class View:
     outputs: Layout
     theta: Layout  # in which questions are asked, which may hold more constants than the fit's
     substituted: Substituted | None = None
+    findings: tuple[Finding, ...] = ()
 
     @classmethod
     def of(cls, fit: Fit) -> "View":
@@ -39,9 +54,16 @@ class View:
 
     @cached_property
     def expectation(self) -> Expectation:
-        return replace(
-            self.selected(self.whole), range=replace(self.whole.range, layout=self.theta)
-        )
+        within = replace(self.whole.range, layout=self.theta)
+        return replace(self.selected(self.whole), range=within, allowance=self._allowance())
+
+    def _allowance(self) -> Allowance:
+        allowance = Allowance.none(self.outputs.dim)
+        for finding in self.findings:
+            if (column := finding.column) is not None:
+                allowance.std[column] = np.hypot(allowance.std[column], finding.std)
+                allowance.open_ends[:, column] |= finding.open_ends
+        return replace(allowance, factor=prod(finding.factor for finding in self.findings))
 
     def family_with_inputs(self, question: str) -> Family:
         family = self.fit.family

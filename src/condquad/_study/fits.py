@@ -4,8 +4,11 @@ import hashlib
 import json
 from dataclasses import replace
 
+import numpy as np
+
 from .._emulators.candidates import FitCache
 from .._emulators.data import Data
+from .._emulators.missing import MissingRegion
 from .._emulators.search_space import SearchSpace
 from .._quadrature.fit import Fit
 from .._quadrature.fitting import FitOptions, check_size, fit_runs
@@ -54,7 +57,19 @@ class Fits:
         )
         space = SearchSpace(self._plan.kernels, self.question.conditional, draft=draft)
         options = FitOptions(method, space, self._plan.bounds, own_design=True)
-        return fit_runs(runs, outputs, self._family, options, choices)
+        fit = fit_runs(runs, outputs, self._family, options, choices)
+        return replace(fit, missing=self._missing(["failed"] if draft else ["failed", "pending"]))
+
+    def _missing(self, statuses: list[str]) -> MissingRegion | None:
+        if not any(map(self._store.count, statuses)):
+            return None
+        tables = [self._store.read(status) for status in ("finished", *statuses)]
+        theta = np.vstack([table.theta for table in tables])
+        latent = np.vstack([table.latent for table in tables])
+        signs = np.where(np.arange(len(theta)) < len(tables[0].ids), -1.0, 1.0)[:, None]
+        measure, at = self._family.at_distinct(theta)
+        levels = self._family.theta.levels
+        return MissingRegion.find(Data(theta, latent, signs, measure, at, theta_levels=levels))
 
     def fit(self, draft: bool = False) -> Fit:
         """Of the finished runs. A `draft` only steers the design, and updates the last winners."""
@@ -84,8 +99,8 @@ class Fits:
         notes = [*self._options.notes, *self.notes]
         if failed := self._store.count("failed"):
             text = (
-                f"{failed} failed run(s) are left out. That can bias the result, if runs fail "
-                "where f is unusual."
+                f"{failed} failed run(s) are left out. Where they cluster, the interval allows for "
+                "not knowing f. Others are taken to fail at random."
             )
             concerns.append(Concern.of(text, "runs", pressing=False))
         if pending := self._store.count("pending"):

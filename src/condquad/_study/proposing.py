@@ -7,6 +7,7 @@ import numpy as np
 
 from .._design.active import MAX_ACTIVE, ActiveDesign
 from .._design.distinct import without_repeats
+from .._design.explore import Exploration
 from .._design.fixed import Proposal
 from .._design.groups import GroupDesign
 from .._design.levels import allocate, first_needs, measured_needs
@@ -46,19 +47,23 @@ class Proposer:
             else self._singly(int(count), self.asked.cells)
         )
 
-    def _design(self, seed: list[int]) -> ActiveDesign | GroupDesign | None:
+    def _design(self, seed: list[int]) -> ActiveDesign | GroupDesign | Exploration | None:
         """None while there is nothing to choose by."""
-        if not (self.fit and self.fit.fitted):
+        if not self.fit:
             return None
         problem = self.plan.problem
         setting = (problem.family, problem.theta_measure, seed, self.aims)
         if self.plan.two_stage:
-            return GroupDesign(self.fit.stages, *setting)
+            return GroupDesign(self.fit.stages, *setting) if self.fit.fitted else None
         joint = self.fit.emulated
         emulators = dict(enumerate(joint.emulators))
         if self.level is not None:
             emulators = joint.emulators_at(self.level)
-        return ActiveDesign(emulators, *setting) if emulators else None
+        if not all(emulator.base_gp.candidate.exact for emulator in emulators.values()):
+            return ActiveDesign(emulators, *setting)
+        # Few values are all visited by the fixed design, which also repeats some to show noise.
+        listed = not problem.theta_measure.dim and problem.typical_measure.all_values(64)
+        return None if listed else Exploration(problem.family, problem.theta_measure, seed)
 
     def _singly(self, count: int, used: Indices) -> Proposal:
         """`used` holds the cells of all levels, which share one fixed sequence."""

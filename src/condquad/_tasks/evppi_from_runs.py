@@ -13,7 +13,7 @@ from .._emulators.data import Data
 from .._emulators.search_space import SearchSpace
 from .._measures.family import Family
 from .._quadrature.fitting import FitOptions, fit_runs
-from .._results.checks import diagnose
+from .._results.checks import checked_view, diagnose
 from .._results.estimate import Estimate
 from .._results.view import View
 from .._types import Distribution
@@ -106,6 +106,6 @@ def _with_distribution(
     options = FitOptions("joint", SearchSpace(conditional=True))
     fitted = fit_runs(runs, layout, family, options)
     decision, values = perfect_information(fitted, outcomes.prices, joint, groups.columns)
-    checks = outcomes.diagnostics({"": diagnose(View.of(fitted), options=True)})
+    checks = outcomes.diagnostics({"": diagnose(checked_view(View.of(fitted), options=True))})
     estimate = decision.value_of_information(values, population, checks, groups.column)
     return groups.arranged(estimate)._detached()

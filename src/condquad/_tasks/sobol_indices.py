@@ -101,7 +101,7 @@ def _indices(posterior: Posterior, joint: Measure) -> Estimate:
             "f is constant on the runs, but for rounding, so it has no variance to share out. "
             "Check f, or subtract its constant part."
         )
-    fitted = fit.emulated.over(Conditional(joint, np.arange(joint.dim)))
+    fitted = fit.emulated.given_inputs(Conditional(joint, np.arange(joint.dim)))
 
     def design(rows: int, seed: int) -> Array:
         """Samples A and B, then A with each input in turn taken from B."""

@@ -179,6 +179,9 @@ class Uncertain:
         mix = {name: weights @ share.ravel() for name, share in self.shares.items()}
         std, shares = apportion(sizes, mix, mean.shape)
         paths = LazyPaths(lambda block: {key: draws[key][block] for key in draws}, mean.size)
+        # Paths cannot carry an end that is open throughout.
+        is_open = np.isinf(np.atleast_1d(self.std)).all(axis=0)
+        std = np.where(is_open if is_open.shape == mean.shape[-1:] else is_open.any(), np.inf, std)
         return Uncertain(mean, std, shares, paths, sites=self.sites)
 
     def budget(self) -> dict[str, float]:

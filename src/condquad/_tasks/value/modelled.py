@@ -99,7 +99,7 @@ def decision_of(fit: Fit, prices: Array | None) -> tuple[Decision, Indices]:
 
 def given_inputs(fit: Fit, used: Indices, targets: Conditional) -> Expectation:
     """The mean of these outputs, as a function of the inputs that are known."""
-    return fit.emulated.over(targets).select(used).alone()
+    return fit.emulated.given_inputs(targets).select(used).alone()
 
 
 def perfect_information(

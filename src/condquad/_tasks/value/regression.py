@@ -10,7 +10,7 @@ from ..._arrays.columns import Columns
 from ..._arrays.layout import Layout
 from ..._measures.family import check_width
 from ..._quadrature.fitting import regress
-from ..._results.checks import diagnose
+from ..._results.checks import checked_view, diagnose
 from ..._results.diagnostics import Diagnostics
 from ..._results.view import View
 from ..._threads import one_thread
@@ -42,9 +42,10 @@ class Regression:
             flat = np.ptp(self.y, axis=0) < 1e-10 * np.ptp(y, axis=0)
             self.y = np.where(flat, y.mean(axis=0), self.y)
         if theta.layout.dim and np.ptp(self.y, axis=0).any():
-            view = View.of(regress(theta.values, self.y, outputs, theta.layout))
+            fit = regress(theta.values, self.y, outputs, theta.layout)
+            view = checked_view(View.of(fit), options=True)
             self._integral = view.expectation
-            self.diagnostics = diagnose(view, options=True)
+            self.diagnostics = diagnose(view)
 
     def __call__(self, known: Array) -> Array:
         if not self._integral:
