@@ -6,6 +6,7 @@ from helpers import NORMAL, THETAS, assert_right, tolerate_doubt
 from scipy import special, stats
 
 import condquad as cq
+from condquad._quadrature.two_stage.common_seeds import shared_loadings
 
 
 def crossed(draws, count):
@@ -66,3 +67,26 @@ def test_common_seeds_give_about_the_error_of_their_mean(rng, count):
     y = np.sin(3 * theta) * (1 + luck[seeds])
     found = cq.fit(y, theta=theta, x={"seed": seeds}, x_dist={"seed": cq.Seed()})(0.5)
     assert 0.5 < found.std / stats.sem(luck) < 6
+
+
+@pytest.mark.parametrize(("count", "seeds"), [(20, 8), (20, 4), (200, 8)])
+@pytest.mark.parametrize("form", ["added", "multiplied", "in part", "shuffled"])
+def test_common_seeds_that_no_column_shows(rng, form, count, seeds):
+    luck, theta = crossed(stats.zscore(rng.normal(size=seeds), ddof=1), count)
+    y = np.exp(theta - 0.5) * (1 + luck) if form == "multiplied" else theta + luck
+    y += 0.5 * rng.normal(size=len(y)) * (form == "in part")
+    rows = rng.permutation(len(y)) if form == "shuffled" else slice(None)
+    assert 0.9 < cq.fit(y[rows], theta=theta[rows])(0.5).std * np.sqrt(seeds) < 2.5
+
+
+def test_independent_replicates_are_not_taken_for_common_seeds(rng):
+    groups = list(np.arange(160).reshape(20, 8))
+    spreads = np.exp(np.linspace(0, 6, 20)).repeat(8)[:, None]
+    tables = [*rng.lognormal(0, 2, (20, 160, 1)), *(spreads * rng.normal(size=(20, 160, 1)))]
+    assert all(shared_loadings(groups, y) is None for y in tables)
+
+
+def test_one_regression_of_all_rows_refuses_common_seeds(rng):
+    luck, theta = crossed(rng.normal(size=8), 20)
+    with pytest.raises(ValueError, match="same seeds"):
+        cq.fit(theta + luck, theta=theta, method="joint")

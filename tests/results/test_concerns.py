@@ -90,8 +90,8 @@ def test_powers_of_a_normal_input_have_means(power, moment):
 @pytest.mark.parametrize("sequence", [np.log, np.reciprocal, lambda h: np.cos(1 / h**2)])
 def test_a_sequence_without_a_limit(sequence):
     h = 0.5 ** np.arange(1, 8)
-    with warns("too narrow"):
-        cq.extrapolate(h, sequence(h))
+    with warns("is open"):
+        assert cq.extrapolate(h, sequence(h)).interval() == (-np.inf, np.inf)
 
 
 @pytest.mark.parametrize("most", [1, 5, 20])

@@ -118,7 +118,17 @@ def test_noise_is_not_taken_for_mixing(noise, runs_of, rng):
         f = Counted(lambda x, t: noise.rvs(len(x), random_state=rng) / 7)
         spent.append(64 - len(runs_of(f, 64, NORMAL, seed)))
         assert f.runs == 64
-    assert np.median(spent) <= 3
+    assert np.median(spent) <= 7
+
+
+@pytest.mark.parametrize("own", [0, 0.02])
+@pytest.mark.parametrize("seed", range(3))
+def test_one_draw_for_a_whole_chunk_is_never_kept(own, seed, runs_of, rng):
+    def f(x, theta):
+        return {"exact": x, "noisy": rng.normal() + own * rng.normal(size=len(x))}
+
+    noise = runs_of(f, 64, NORMAL, seed).y["noisy"]
+    assert np.median(np.abs(np.diff(noise))) > 0.4
 
 
 @pytest.mark.parametrize("seed", range(4))

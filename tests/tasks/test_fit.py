@@ -82,9 +82,17 @@ def test_stein_is_exact_for_quadratics_under_a_gaussian_with_repeated_draws(rng)
     ("score", "message"),
     [(X, "sign looks wrong"), (-X / 10, "does not seem"), (2 - X, "does not seem")],
 )
-def test_a_foreign_score_warns(score, message):
+def test_a_foreign_score_is_dropped(score, message):
     with pytest.warns(cq.ReliabilityWarning, match=message):
-        cq.fit(Y, theta=THETA, x=X, score=score)
+        found = cq.fit(Y, theta=THETA, x=X, score=score)(0.5)
+    assert found.interval() == cq.fit(Y, theta=THETA)(0.5).interval()
+
+
+def test_a_score_that_misses_an_edge_of_the_support_is_dropped(rng):
+    cut = stats.truncnorm(-1.3, np.inf)
+    x = cut.rvs(3000, random_state=rng)
+    with pytest.warns(cq.ReliabilityWarning, match="not used"):
+        assert_right(cq.fit(x, x=x, score=-x)(), cut.mean(), 0.05)
 
 
 def test_autocorrelation_widens_the_interval(rng):

@@ -31,6 +31,28 @@ def test_extrapolation_with_noise_matches_least_squares():
     assert 1 < estimate.std / np.sqrt(cov[1, 1]) < 4
 
 
+@pytest.mark.parametrize(
+    "error", [H**0.4, H**0.15, H**0.4 + H, H**0.4 + H**2 / 5, H * np.log(H / 2)]
+)
+def test_a_slow_error_is_covered(error):
+    low, high = cq.extrapolate(H, 1 + error).interval()
+    assert 0.5 < low < 1 < high < 1.5
+
+
+@pytest.mark.parametrize("power", [0.2, 0.3, 0.5])
+@pytest.mark.parametrize("given", [True, False])
+def test_the_trapezoid_rule_on_a_root(power, given):
+    rules = [np.trapezoid(np.linspace(0, 1, round(1 / h) + 1) ** power, dx=h) for h in H]
+    low, high = cq.extrapolate(H, rules, order=1 + power if given else None).interval()
+    assert rules[-1] < low < 1 / (1 + power) < high
+
+
+def test_only_the_sequences_that_creep_are_open():
+    with pytest.warns(cq.ReliabilityWarning, match="power of log h"):
+        found = cq.extrapolate(H, np.c_[1 / np.log(H), np.log(-np.log(H)), H])
+    assert np.isinf(found.interval()).all(axis=0).tolist() == [True, True, False]
+
+
 def test_several_sequences_and_a_constant_one():
     assert_right(
         cq.extrapolate(H, np.column_stack([1 + H, np.full(5, 2.0)]), order=1), [1, 2], 1e-6
@@ -67,10 +89,28 @@ def test_log_evidence_of_a_gaussian():
     assert_right(cq.log_evidence(T, values - 1e6, draws=x, score=score), truth - 1e6, 0.01)
 
 
-def test_a_coarse_ladder_warns():
+@pytest.mark.parametrize("scores", [False, True])
+def test_a_coarse_ladder_gives_a_wide_interval(scores):
     t = np.linspace(0, 1, 4)
+    values, x, score = gaussian_ladder(t)
     with pytest.warns(cq.ReliabilityWarning, match="too far apart"):
-        cq.log_evidence(t, gaussian_ladder(t)[0])
+        found = cq.log_evidence(t, values, **({"draws": x, "score": score} if scores else {}))
+    low, high = found.interval()
+    assert -150 < low < -np.log(101) / 2 - 2 / 1.01 < high < 0
+
+
+def test_a_ladder_drops_a_foreign_score():
+    values, x, score = gaussian_ladder(T)
+    with pytest.warns(cq.ReliabilityWarning, match="not used"):
+        found = cq.log_evidence(T, values, draws=x, score=score / 3)
+    assert found.interval() == cq.log_evidence(T, values).interval()
+
+
+def test_a_ladder_with_the_same_seeds_at_every_temperature(rng):
+    precision = 1 + 100 * T[:, None]
+    draws = 200 * T[:, None] / precision + rng.normal(size=(40, 1, 64)) / np.sqrt(precision)
+    found = [cq.log_evidence(T, -50 * (x - 2) ** 2) for x in draws]
+    assert np.mean([each.std for each in found]) > 0.8 * np.std([each.mean for each in found])
 
 
 def test_bad_ladders():

@@ -28,6 +28,7 @@ from .fit import DirectFit, Fit, TwoStageFit, emulate
 from .memory import check_memory
 from .spline import Spline
 from .two_stage.averages import average_groups
+from .two_stage.common_seeds import shared_loadings
 from .two_stage.quadrature import common_nodes, integrate_groups
 from .two_stage.stage_two import MIN_GROUPS, TwoStage
 from .two_stage.stein import WhitenedDraws, integrate_draws
@@ -163,6 +164,16 @@ def regress(theta: Array, y: Array, outputs: Layout, names: Layout | None = None
     )
 
 
+def shares_seeds(runs: Data) -> bool:
+    """Whether replicates, with no x, have the same luck at every θ."""
+    if runs.x.size or not runs.theta.size or runs.known_noise is not None:
+        return False
+    sizes = runs.group_sizes
+    if len(sizes) < MIN_GROUPS or np.median(sizes) < 2:
+        return False
+    return shared_loadings(runs.groups(), runs.y) is not None
+
+
 def _method_for(runs: Data, asked: str) -> str:
     """The one place that chooses between "joint" and "two-stage"."""
     if fidelity := runs.measure.fidelity:
@@ -189,6 +200,8 @@ def _method_for(runs: Data, asked: str) -> str:
     needed = 3 if asked == "two-stage" else _REPLICATED
     replicated = len(sizes) >= MIN_GROUPS and np.median(sizes) >= needed
     if len(sizes) == 1 or (replicated and asked != "joint"):
+        return "two-stage"
+    if asked != "joint" and shares_seeds(runs):
         return "two-stage"
     if asked == "two-stage":
         raise ValueError('method="two-stage" needs groups of runs with equal θ. Use method="auto".')

@@ -1,7 +1,8 @@
 """Whether a vectorized f gives a run the same result alone as in a chunk.
 
 A function that was written for one run, such as `theta * np.linalg.norm(x)`, can have the right
-shape for a chunk and still mix its runs. Until f has passed, it gets one run at a time.
+shape for a chunk and still mix its runs, or give them all one random draw.
+Until f has passed, it gets one run at a time.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,10 @@ _SINGLE_PRECISION = 1e-6
 _TRIAL_RUNS = 6
 _MOST_TRIALS = 3
 _COPIES = 5
+# Calls of so many copies of a run follow each other until one shows a range of this share of the
+# range between calls. Independent normal noise does so in the first about two times in three.
+_SHARING_COPIES = (2, 3, 5)
+_OWN_NOISE = 1 / 3
 _SAME_PATTERN = 0.98  # a correlation that five independent pairs reach one time in 300
 _STEPS = ("alone", "alone", "alone", "together", "alone", "together")
 _ROOM = 4 * _TRIAL_RUNS  # spare runs for the whole course of a check that fails
@@ -150,6 +155,8 @@ class ChunkCheck:
                 noisy |= not np.array_equal(alone[0], alone[-1])
             gap = _separation(np.array(alone), np.array(together), scale)
             if gap <= _NEGLIGIBLE:
+                if noisy and self._shares_draws(chunk, row, np.array(alone + together), scale):
+                    break
                 self._update(verdict="independent", trial=[])
                 return
             if noisy or len(alone) < 2:
@@ -178,6 +185,22 @@ class ChunkCheck:
             self._update(verdict="independent", trial=[])
         else:
             self._discard(ids, "alone")
+
+    def _shares_draws(self, chunk: Chunk, row: int, repeats: Array, scale: Array) -> bool:
+        """Whether a run's noise differs between calls, as in `repeats`, but hardly within one.
+
+        So it does in `x + rng.normal()`, which is right only for one run at a time.
+        """
+        between = np.ptp(repeats, axis=0)
+        suspect = between > _NEGLIGIBLE * scale
+        for size in _SHARING_COPIES:
+            if not suspect.any():
+                break
+            if not self._pay(size):
+                return not self._insists
+            if (copies := self._call(chunk.take([row] * size))) is not None:
+                suspect &= ~(np.ptp(copies, axis=0) > _OWN_NOISE * between)
+        return bool(suspect.any())
 
     def _pattern_in_copies(
         self, chunk: Chunk, row: int, tied: bool

@@ -11,6 +11,7 @@ from .._arrays.reading import as_floats
 from .._errors import warn
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
+from .._quadrature.allowance import Allowance
 from .._results.estimate import Estimate
 from .._threads import one_thread
 from .._types import Array
@@ -22,6 +23,8 @@ _MOST_STEPS = 100
 _USUAL_ORDERS = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6])
 _USUAL_SHARE = 0.6
 _ORDER_RANGE = (0.1, 8.0)
+_WRONG_ORDER = 0.02  # the prior odds that a given order does not hold, as at a singularity
+_LOGARITHMIC_RATE = 0.25  # an error of |log h|^−3; h^0.4 + h reaches only 0.22
 _ROUGH = 0.02  # the prior mass of a g that is rough or erratic
 
 
@@ -31,7 +34,8 @@ def extrapolate(
     """Estimate the limit as h → 0, by Gauss–Richardson extrapolation.
 
     The model is estimate(h) = limit + h^order · g(h) with g a Gaussian process. The result
-    averages over g's smoothness and, unless it is given, over the order.
+    averages over g's smoothness and over the order. A given order yields only to strong evidence.
+    Estimates that do not settle get an open interval.
 
     Parameters
     ----------
@@ -83,12 +87,18 @@ def extrapolate(
     with one_thread():
         pairs = zip(columns, noises, strict=True)
         limits = np.array([_limit(steps / steps.max(), *pair, order) for pair in pairs])
-        for column, noise, limit in zip(columns, noises, limits, strict=True):
-            if concern := _unexplained(steps, column, noise, order, limit):
-                warn(concern)
-                break
-    mean, spread = (column.reshape(values.shape[1:]) for column in limits.T)
-    return Estimate._of(Uncertain.independent(mean, spread, key_of(steps, values), Source.MODEL))
+        concerns = [
+            _unexplained(steps, column, noise, order, limit)
+            for column, noise, limit in zip(columns, noises, limits, strict=True)
+        ]
+    for concern in dict.fromkeys(filter(None, concerns)):
+        warn(concern)
+    is_open = np.array([concern is not None for concern in concerns])
+    mean = np.where(is_open, columns[:, steps.argmin()], limits[:, 0])
+    key = key_of(steps, values)
+    value = Uncertain.independent(mean[None], limits[None, :, 1], key, Source.MODEL)
+    allowance = Allowance(np.zeros(len(mean)), np.array([is_open, is_open]))
+    return Estimate._of(allowance.opened(value, key).reshape(values.shape[1:]))
 
 
 def _unexplained(
@@ -109,16 +119,40 @@ def _unexplained(
     if not settles:
         return (
             "The estimates change as fast at the finest steps as at the coarsest, so they may have "
-            "no limit, and the interval may be too narrow. Add finer steps, or give their std."
+            "no limit, and the interval is open. Add finer steps, or give their std."
+        )
+    if _is_logarithmic(steps, values, noise):
+        return (
+            "The order of the error keeps falling, as for a power of log h, so the estimates may "
+            "have no limit, and the interval is open. Add finer steps."
         )
     if len(steps) > (4 if order is None else 3):
         mean, spread = _limit(steps[1:] / steps[-1], values[1:], std[1:], order)
         if abs(mean - limit[0]) > 6 * np.hypot(spread, limit[1]) + noise[0]:
             return (
-                "The finest estimate does not follow from the others, so the interval may be too "
-                "narrow. Check order and std, and leave out steps too coarse or too fine to trust."
+                "The finest estimate does not follow from the others, so the interval is open. "
+                "Check order and std, and leave out steps too coarse or too fine to trust."
             )
     return None
+
+
+def _is_logarithmic(steps: Array, values: Array, noise: Array) -> bool:
+    """Whether the changes at the finest steps fall as a power of log h, and not of h.
+
+    If they fall as |log h|^−a, the reciprocal of the observed order grows steadily with |log h|,
+    at the rate 1/a. For a sum of powers of h it levels off.
+    """
+    change = np.diff(values[:6])
+    if len(change) < 4 or np.ptp(np.sign(change)) or (np.abs(change) < 10 * noise[:5]).any():
+        return False
+    logs = np.log(steps[:6])
+    slopes = np.abs(change) / np.diff(logs)
+    logs = (logs[1:] + logs[:-1]) / 2
+    orders = np.diff(np.log(slopes)) / np.diff(logs)
+    if orders.min() <= 0:
+        return False
+    rates = -np.diff(1 / orders) / np.diff((logs[1:] + logs[:-1]) / 2)
+    return bool(rates.min() > max(_LOGARITHMIC_RATE, 0.9 * rates.max()))
 
 
 @dataclass(frozen=True)
@@ -132,7 +166,8 @@ class _Sequence:
     def under(self, order: float) -> Array:
         """The log evidence, mean and variance of the limit for each candidate, as (3, B)."""
         size = self.steps**order
-        grams = self.remainders * np.outer(size, size)
+        remainders = np.concatenate([_beside_whole_powers(self.steps, order), self.remainders])
+        grams = remainders * np.outer(size, size)
         amplitudes = [1.0] if self.exact else 10.0 ** np.arange(-3, 4)
         grams = np.concatenate([amplitude * grams for amplitude in amplitudes])
         batch, n = grams.shape[:2]
@@ -159,11 +194,15 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
     y = (values - centre) / scale
     grams = np.array(smooth + rough)
     sequence = _Sequence(steps, y, noise, not std.any(), grams)
-    weighted = [(1.0, sequence.under(order))] if order else _over_orders(sequence)
-    found = np.reshape([each for _, each in weighted], (len(weighted), 3, -1, len(grams)))
+    weighted = [(1.0, sequence.under(order))] if order else []
+    if not order or len(np.unique(steps)) > 3:
+        share = _WRONG_ORDER if order else 1.0
+        weighted += [(share * prior, each) for prior, each in _over_orders(sequence)]
+    count = len(_beside_whole_powers(steps, 1.0)) + len(smooth)
+    found = np.reshape([each for _, each in weighted], (len(weighted), 3, -1, count + len(rough)))
     evidence, means, variances = found.swapaxes(0, 1)
     evidence += np.log([prior for prior, _ in weighted])[:, None, None]
-    prior = [(1 - _ROUGH) / len(smooth)] * len(smooth) + [_ROUGH / len(rough)] * len(rough)
+    prior = [(1 - _ROUGH) / count] * count + [_ROUGH / len(rough)] * len(rough)
     weights = special.softmax(evidence + np.log(prior)).ravel()
     means = means.ravel()
     stds = np.sqrt(variances.ravel() * (1 - 2 / TAIL_DOF))
@@ -179,7 +218,7 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
 
 
 def _remainders(steps: Array) -> tuple[list[Array], list[Array]]:
-    """Gram matrices of g, as a function of h or of h²: analytic ones, then rough ones."""
+    """Gram matrices of g, as a function of h or of h²: smooth ones, then rough ones."""
     smooth = []
     rough = []
     each = np.eye(len(steps))
@@ -196,7 +235,30 @@ def _remainders(steps: Array) -> tuple[list[Array], list[Array]]:
             for shape in (Shape.MATERN12, Shape.MATERN52)
             for length in (0.3, 1, 5, 50)
         ]
+    # Singularities leave powers of h that are not whole: Σ c_s h^s, with variances that fall
+    # exponentially in s from the least power. That sum of (h h′)^s has a closed form.
+    product = np.outer(steps, steps)
+    rough += [
+        1 + size * product**least / (1 - np.log(product)) + 1e-13 * each
+        for least in (0, 0.25, 0.5)
+        for size in (0.1, 1, 10)
+    ]
     return smooth, rough
+
+
+def _beside_whole_powers(steps: Array, order: float) -> Array:
+    """Gram matrices of g where the error is h^order · a(h) + h^q · b(h), for a whole q.
+
+    So it is for a quadrature rule at an algebraic singularity (Navot, 1961).
+    """
+    distance = steps[:, None] - steps
+    product = np.outer(steps, steps)
+    grams = [
+        np.exp(-((distance / length) ** 2) / 2) * (1 + product ** (np.floor(order) + above - order))
+        for length in (1, 3, 10, 50)
+        for above in (1, 2)
+    ]
+    return np.asarray(grams + 1e-13 * np.eye(len(steps)))
 
 
 def _over_orders(sequence: _Sequence) -> list[tuple[float, Array]]:
@@ -210,5 +272,9 @@ def _over_orders(sequence: _Sequence) -> list[tuple[float, Array]]:
         cells = list(zip(middles, np.diff(edges) / np.ptp(_ORDER_RANGE), strict=True))
         near = edges[max(best - 1, 0) : best + 3]
         edges = np.union1d(edges, np.linspace(near[:-1], near[1:], 4)[1:-1])
+    # A cell stands for all its orders, so the limit is known no better than it moves across one.
+    means = np.array([found[order][1] for order, _ in cells])
+    for (order, _), move in zip(cells, np.gradient(means, axis=0), strict=True):
+        found[order][2] += move**2
     usual = [(_USUAL_SHARE / len(_USUAL_ORDERS), sequence.under(order)) for order in _USUAL_ORDERS]
     return usual + [((1 - _USUAL_SHARE) * width, found[order]) for order, width in cells]

@@ -22,6 +22,7 @@ from .._quadrature.fitting import (
     check_option,
     check_size,
     fit_runs,
+    shares_seeds,
 )
 from .._quadrature.two_stage.stein import WhitenedDraws, score_mismatch
 from .._results.posterior import Posterior, posterior_of, warn_of_concerns
@@ -59,6 +60,7 @@ def fit(
     score : array or callable, optional
         The gradient of log π in x at each run, or ``score(x, theta)`` that returns it
         (``score(x)`` without θ). The density must vanish at the edge of its support.
+        A score that does not belong to the draws is dropped, with a warning.
     method, kernel, theta_kernel, bounds
         As in `parametric`.
 
@@ -112,6 +114,11 @@ def fit(
         draws, mismatch = _read_scores(runs, family, inputs, x, score)
     elif inputs:
         notes.append("x is not used, as neither x_dist nor score is given.")
+    if method == "joint" and shares_seeds(runs):
+        raise ValueError(
+            'The runs seem to have the same seeds at every θ, and method="joint" would count them '
+            "as independent. Leave method out, or give the seeds as x, with cq.Seed()."
+        )
     options = FitOptions(method, SearchSpace(kernels), stated)
     fitted = fit_runs(runs, outputs.layout, family, options, draws=draws)
     concerns = [mismatch] if mismatch else []
@@ -120,8 +127,8 @@ def fit(
 
 def _read_scores(
     runs: Data, family: Family, inputs: Columns, table: Any, score: Any
-) -> tuple[list[WhitenedDraws], str | None]:
-    """The draws with their scores, and a message if they do not belong together."""
+) -> tuple[list[WhitenedDraws] | None, str | None]:
+    """The draws with their scores, or else a message if they do not belong together."""
     check_width(inputs.layout.dim, "x")
     if callable(score):
         arguments = [inputs.layout.present(inputs.values), family.theta.present(runs.theta)]
@@ -142,5 +149,6 @@ def _read_scores(
     points = x.values / unit
     gradient = gradient * unit
     groups = runs.groups()
-    draws = WhitenedDraws.on_each_scale(points, gradient, groups)
-    return draws, score_mismatch(points, gradient, groups, x.layout.names)
+    if mismatch := score_mismatch(points, gradient, groups, x.layout.names):
+        return None, mismatch
+    return WhitenedDraws.on_each_scale(points, gradient, groups), None

@@ -10,15 +10,18 @@ from .._emulators.data import Data
 from .._errors import warn
 from .._measures.family import Family, check_width
 from .._quadrature.fitting import FitOptions, check_size, fit_runs
+from .._quadrature.two_stage.common_seeds import shared_loadings
 from .._quadrature.two_stage.stein import WhitenedDraws, integrate_draws, score_mismatch
 from .._results.estimate import Estimate
 from .._types import Array
 from .._uncertainty.chains import autocorrelation_times
+from .._uncertainty.intervals import half_width
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
 
 _FEWEST_DRAWS = 8
 _MOST_ENTRIES = 10**8
+_MOST_DIVERGENCE = 6.0  # that of two normals whose means lie 2.4 standard deviations apart
 _FINITE = "Every draw needs finite values."
 
 
@@ -55,8 +58,10 @@ def log_evidence(
     check_finite(values, "log_likelihood", _FINITE)
     check_size(values.size, 1)
     order = np.argsort(t)
+    t = t[order]
+    values = values[order]
     if draws is None and score is None:
-        return _reweighted(t[order], values[order])
+        return _bracketed(t, values, _reweighted(t, values))
     if draws is None or score is None:
         raise TypeError("draws and score go together. Give both, or neither.")
     x = np.atleast_3d(as_floats(draws, "draws"))
@@ -69,21 +74,34 @@ def log_evidence(
     check_finite(x, "draws", _FINITE)
     check_finite(gradient, "score", _FINITE)
     check_width(x.shape[2], "draws")
-    return _with_scores(t[order], values[order], x[order], gradient[order])
+    return _bracketed(t, values, _with_scores(t, values, x[order], gradient[order]))
 
 
-def _check_overlap(t: Array, values: Array) -> None:
-    """Warn where neighbouring power posteriors share almost no mass."""
-    divergence = np.diff(t) * np.diff(values.mean(axis=1))
-    if divergence.max() > 6:
-        gap = int(divergence.argmax())
-        warn(
-            f"The temperatures {t[gap]:.3g} and {t[gap + 1]:.3g} are too far apart for their draws "
-            "to overlap, so the interval may be too narrow. Add temperatures between them."
-        )
+def _bracketed(t: Array, values: Array, value: Uncertain) -> Estimate:
+    """Widened where neighbouring power posteriors share almost no mass.
+
+    E_t rises with t, so over any gap its integral lies between the two Riemann sums. They differ
+    by the Jeffreys divergence between the gap's ends.
+    """
+    gaps = np.diff(t)
+    means = values.mean(axis=1)
+    divergence = gaps * np.diff(means)
+    if not (unbridged := divergence[divergence > _MOST_DIVERGENCE].sum()):
+        return Estimate._of(value)
+    widest = int(divergence.argmax())
+    warn(
+        f"The temperatures {t[widest]:.3g} and {t[widest + 1]:.3g} are too far apart for their "
+        "draws to overlap, so the interval is wide. Add temperatures between them."
+    )
+    times = autocorrelation_times(list(values[..., None]))[:, 0]
+    slack = half_width(0.999) * values.std(axis=1, ddof=1) * np.sqrt(times / values.shape[1])
+    low = gaps @ (means - slack)[:-1]
+    high = gaps @ (means + slack)[1:]
+    std = np.hypot(value.std, unbridged / half_width(0.95))
+    return Estimate._of(value.with_std(std).within(low, high))
 
 
-def _reweighted(t: Array, values: Array) -> Estimate:
+def _reweighted(t: Array, values: Array) -> Uncertain:
     """Estimate E_t at every t by reweighting all the draws, and integrate that exactly.
 
     This is the multistate bridge estimator.
@@ -92,7 +110,6 @@ def _reweighted(t: Array, values: Array) -> Estimate:
         raise ValueError(
             f"log_likelihood is too large: T²·N may be up to {_MOST_ENTRIES:,}. Thin the chains."
         )
-    _check_overlap(t, values)
     offset = values[-1].mean()
     size = values.shape[1]
     tempered = np.outer(t, values - offset)
@@ -114,21 +131,26 @@ def _reweighted(t: Array, values: Array) -> Estimate:
     influence = (last @ shares[1:]).reshape(values.shape)
     times = autocorrelation_times(list(influence[..., None]))[:, 0]
     variance = size * influence.var(axis=1, ddof=1) * times * (1 + 6 * times / size)
-    return _from_draws(offset + log_z[-1], np.sqrt(variance.sum()), values)
+    total = variance.sum()
+    groups = list(np.arange(values.size).reshape(values.shape))
+    shared = shared_loadings(groups, influence.reshape(-1, 1), float(times.mean()))
+    if shared is not None:
+        total = max(total, np.sum((shared[..., 0] @ np.sqrt(variance)) ** 2))
+    return _from_draws(offset + log_z[-1], np.sqrt(total), values)
 
 
-def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
+def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Uncertain:
     """Control functionals at each temperature, then Bayesian quadrature over log(t + t₀).
 
     E_t approaches its value at 1 like 1 / (t + t₀), so in that variable the integrand is
     bounded and smooth.
     """
-    _check_overlap(t, values)
     groups = list(np.arange(values.size).reshape(values.shape))
     x = x.reshape(values.size, -1)
     score = score.reshape(values.size, -1)
     if message := score_mismatch(x, score, groups, Layout.unnamed("draws", x.shape[1]).names):
         warn(message)
+        return _reweighted(t, values)
     centre = values.mean(axis=1)
     scale = values.std(axis=1)
     if not scale.all():
@@ -155,5 +177,5 @@ def _with_scores(t: Array, values: Array, x: Array, score: Array) -> Estimate:
     return _from_draws(mean[-1] + np.ptp(nodes) * average.mean, error, values)
 
 
-def _from_draws(mean: Array, std: Array, values: Array) -> Estimate:
-    return Estimate._of(Uncertain.independent(mean, std, key_of(values), Source.ROWS))
+def _from_draws(mean: Array, std: Array, values: Array) -> Uncertain:
+    return Uncertain.independent(mean, std, key_of(values), Source.ROWS)

@@ -5,6 +5,7 @@ import numpy as np
 from ..._emulators.summary import FitSummary
 from ..._types import Array, Indices
 from ..._uncertainty.chains import autocorrelation_times
+from .common_seeds import shared_loadings
 from .stage_one import StageOne, pool_with_neighbours
 
 
@@ -24,6 +25,9 @@ def average_groups(theta: Array, groups: list[Indices], y: Array) -> StageOne:
     model = "averages"
     if times.max() > 1:
         model += f" of chains with an autocorrelation time of {times.mean():.1f}"
+    shared = shared_loadings(groups, y, float(times.mean()))
+    if shared is not None:
+        model += " with common seeds"
     summary = FitSummary(model, np.empty((0, y.shape[1])), pooled, residuals)
-    loadings = np.zeros((1, *mean.shape))
+    loadings = np.zeros((1, *mean.shape)) if shared is None else shared * np.sqrt(variance)
     return StageOne(theta, sizes, mean, variance, loadings, False, summary)

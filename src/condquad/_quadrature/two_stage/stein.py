@@ -1,5 +1,6 @@
 """Stage I by control functionals, where only the score of π is known."""
 
+from dataclasses import replace
 from itertools import product
 from math import comb
 
@@ -12,7 +13,8 @@ from ..._kernels.stein import SteinKernel, stein_polynomials
 from ..._kernels.warp import Warp
 from ..._threads import one_thread
 from ..._types import Array, Indices
-from ..._uncertainty.chains import autocorrelation_time, is_serial
+from ..._uncertainty.chains import autocorrelation_time, autocorrelation_times, is_serial
+from .common_seeds import shared_loadings
 from .stage_one import MIN_GROUP, GroupQuadrature, StageOne, by_size
 
 _MOST_REGRESSORS = 100  # beyond this the trend costs more than the kernel
@@ -127,7 +129,12 @@ def integrate_draws(theta: Array, scaled: list[WhitenedDraws], y: Array) -> Stag
             variances = np.concatenate([check.unit_variance * check.amplitude for check in checks])
             best.append((np.log(variances + 1e-32).mean(), len(best), quadrature, parameters))
     _, _, quadrature, parameters = min(best)
-    return quadrature.integrate(theta, groups, y, parameters, quadrature.describe())
+    first = quadrature.integrate(theta, groups, y, parameters, quadrature.describe())
+    time = autocorrelation_times([y[rows] for rows in groups]).mean()
+    if shared_loadings(groups, y, float(time)) is None:
+        return first
+    # The same draws leave the same gaps at every θ.
+    return replace(first, loadings=np.sqrt(first.variance)[None])
 
 
 def score_mismatch(
@@ -142,15 +149,19 @@ def score_mismatch(
     scores = score[np.concatenate(usable)]
     terms = np.hstack([centred * scores + 1, spread * scores])
     mean = terms.mean(axis=0)
-    error = terms.std(axis=0) * np.sqrt(autocorrelation_time(terms) / len(terms))
+    effective = len(terms) / autocorrelation_time(terms)
+    error = terms.std(axis=0) / np.sqrt(effective)
+    # The terms are skewed, so a sample that misses their tail understates its own error.
+    margin = np.minimum(2 / np.sqrt(effective), 0.25)
     wrong_sign = np.r_[mean[: len(names)] > 1, np.zeros(len(names), bool)]
-    wrong = (np.abs(mean) > 0.25 + 4 * error) | (wrong_sign & (mean > 2 * error))
+    wrong = (np.abs(mean) > margin + 4 * error) | (wrong_sign & (mean > 2 * error))
     if not wrong.any():
         return None
     index = int(wrong.argmax())
     return (
         f"The score does not seem to belong to the draws of {names[index % len(names)]!r}"
-        f"{': its sign looks wrong' if wrong_sign[index] else ''}. It must be the gradient of the "
-        "log density, in the coordinates of x. Also check that the chains have converged, and "
+        f"{': its sign looks wrong' if wrong_sign[index] else ''}. So it is not used. "
+        "It must be the gradient of the log density, in the coordinates of x. "
+        "Also check that the chains have converged, and "
         "that bounded parameters are mapped to the real line."
     )
