@@ -124,6 +124,15 @@ class Block(ABC):
         return False
 
     @property
+    def is_simplex(self) -> bool:
+        """Whether its inputs are shares that sum to one."""
+        return False
+
+    def gaps(self) -> Array:
+        """(g, 2): the ends of each stretch that a continuous scalar skips, at one θ."""
+        return np.empty((0, 2))
+
+    @property
     def free(self) -> Mask:
         """Which scores vary, (m, d). The others are always zero."""
         return np.ones((1, self.dim), bool)

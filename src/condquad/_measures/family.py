@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,11 @@ _LEAST_INSIDE = 0.05  # above the 1% that percentages share with fractions
 
 def read_fixed(given: Distribution, argument: str, stem: str) -> Measure:
     """A distribution that does not depend on θ, checked."""
-    measure = read_measure(given, argument, stem)
+    if stem == "theta" and isinstance(given, Real):  # a bare constant holds a scalar θ fixed
+        held = read_measure({stem: given}, argument, stem)
+        measure = replace(held, layout=Layout.unnamed(stem, None))
+    else:
+        measure = read_measure(given, argument, stem)
     if invalid := measure.first_invalid():
         raise ValueError(
             f"{argument} has invalid parameters for {invalid[1]!r}. Check them against SciPy's "

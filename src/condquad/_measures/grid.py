@@ -20,6 +20,12 @@ from .block import MAX_SCORE
 _SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 61)
 _FINE_NODES, _FINE_WEIGHTS = legendre.leggauss(8)
 _LAST_TERMS = np.linalg.inv(legendre.legvander(_FINE_NODES, 7))[-2:].T
+# The nodes, and a probe just inside each end of a panel, where they would not see a jump.
+_PROBED = np.r_[-1 + 1e-11, _FINE_NODES, 1 - 1e-11]
+_TO_PROBES = np.linalg.solve(
+    legendre.legvander(_FINE_NODES, 7).T, legendre.legvander(_PROBED[[0, -1]], 7).T
+)
+_UNSEEN = (1 - _FINE_NODES[-1]) / 2  # the share of a panel beyond its last node
 # Of refinement; quantiles may be noisy throughout, so it is capped.
 _LEVELS = 12
 _MOST_CUT = 256
@@ -103,23 +109,30 @@ class Grid:
         edges = np.union1d(_SCORES, breaks)
         low = edges[:-1]
         high = edges[1:]
-        values = []
-        masses = []
+        # The last quantiles stand for all that lies beyond them.
+        values = [single.values(_SCORES[None, [0, -1]])[0]]
+        masses = [np.full(2, np.sqrt(2 * np.pi) * special.ndtr(-MAX_SCORE))]
         for level in range(_LEVELS, -1, -1):
             half = (high - low)[:, None] / 2
-            scores = low[:, None] + half * (1 + _FINE_NODES)
-            quantiles = single.values(scores.reshape(1, -1)).reshape(scores.shape)
-            mass = half * _FINE_WEIGHTS * np.exp(-(scores**2) / 2)
+            scores = low[:, None] + half * (1 + _PROBED)
+            probed = single.values(scores.reshape(1, -1)).reshape(scores.shape)
+            quantiles = probed[:, 1:-1]
+            mass = half * _FINE_WEIGHTS * np.exp(-(scores[:, 1:-1] ** 2) / 2)
             # A jump or kink in the density shows in the last Legendre terms of its panel.
-            last_terms = np.arctan(self._warp(quantiles)) @ _LAST_TERMS
-            roughness = np.abs(last_terms).sum(axis=1) * mass.sum(axis=1)
+            bounded = np.arctan(self._warp(probed))
+            last_terms = bounded[:, 1:-1] @ _LAST_TERMS
+            at_probes = _UNSEEN * (bounded[:, 1:-1] @ _TO_PROBES - bounded[:, [0, -1]])
+            roughness = np.abs(np.c_[last_terms, at_probes]).sum(axis=1) * mass.sum(axis=1)
             rough = (roughness > 1e-12) & (level > 0)
             rough[np.argsort(-roughness)[_MOST_CUT:]] = False
             values.append(quantiles[~rough].ravel())
             masses.append(mass[~rough].ravel())
             if not rough.any():
                 break
-            cuts = np.linspace(low[rough], high[rough], 5)
+            # Every value in a gap has the score of the jump, so a cut by value lands on it.
+            by_value = single.scores(probed[rough][:, [0, -1]].mean(axis=1)[None])
+            by_value = np.clip(by_value, low[rough], high[rough])
+            cuts = np.sort(np.r_[np.linspace(low[rough], high[rough], 5), by_value], axis=0)
             low = cuts[:-1].ravel()
             high = cuts[1:].ravel()
         return np.concatenate(values), np.concatenate(masses)

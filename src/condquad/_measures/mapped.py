@@ -1,6 +1,5 @@
 """Dependent inputs that are a one-to-one function of simpler ones, which the kernel sees."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,6 +15,8 @@ from .gaussian import Gaussian
 from .marginal import Marginal
 from .measure import EMPTY, Measure
 
+_TINY = np.finfo(float).tiny
+
 
 def _side_by_side(blocks: Sequence[Block]) -> Measure:
     return Measure(tuple(blocks), Layout.unnamed("", sum(block.dim for block in blocks)))
@@ -27,9 +28,6 @@ class Mapped(Block):
 
     inner: Measure
     outer: Measure
-
-    @abstractmethod
-    def _from_inner(self, features: Array) -> Array: ...
 
     @property
     def dim(self) -> int:
@@ -56,9 +54,6 @@ class Mapped(Block):
 
     def take(self, rows: Indices) -> Self:
         return replace(self, inner=self.inner.take(rows), outer=self.outer.take(rows))
-
-    def values(self, scores: Array) -> Array:
-        return self._from_inner(self.inner.values(scores))
 
     def scores(self, values: Array) -> Array:
         return self.inner.scores(self.features(values))
@@ -105,8 +100,8 @@ class GaussianCopula(Mapped):
     def divisible(self) -> bool:
         return True
 
-    def _from_inner(self, features: Array) -> Array:
-        return self.outer.values(features)
+    def values(self, scores: Array) -> Array:
+        return self.outer.values(self.inner.values(scores))
 
     def features(self, values: Array) -> Array:
         return self.outer.scores(values)
@@ -130,9 +125,38 @@ class Dirichlet(Mapped):
         fractions = [Marginal([stats.beta], np.array([[a, b, 0, 1]]), False) for a, b in pairs]
         return cls(_side_by_side([*fractions, Gaussian.constant(1.0)]), EMPTY)
 
-    def _from_inner(self, features: Array) -> Array:
-        left = np.cumprod(np.c_[np.ones(len(features)), 1 - features[:, :-1]], axis=1)
-        return np.asarray(features * left)
+    @property
+    def is_simplex(self) -> bool:
+        return True
+
+    def _smaller(self, axis: int, flipped: Mask) -> Marginal:
+        """A fraction or, where `flipped`, one less it, which subtraction would round to 0."""
+        fraction: Any = self.inner.blocks[axis]
+        table = np.where(flipped, fraction.parameters[:, [1, 0, 2, 3]], fraction.parameters)
+        return Marginal(fraction.sources, table, False)
+
+    def values(self, scores: Array) -> Array:
+        left = np.ones((len(scores), 1))
+        shares = []
+        for axis, fraction in enumerate(self.inner.blocks[:-1]):
+            own = scores[:, [axis]]
+            flipped = own > fraction.scores(np.full((1, 1), 0.5))
+            smaller = self._smaller(axis, flipped).values(np.where(flipped, -own, own))
+            shares.append(left * np.where(flipped, 1 - smaller, smaller))
+            left = left * np.where(flipped, smaller, 1 - smaller)
+        return np.asarray(np.maximum(np.hstack([*shares, left]), _TINY))
+
+    def scores(self, values: Array) -> Array:
+        left = np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+        scores = np.zeros(values.shape)
+        for axis in range(self.dim - 1):
+            share = values[:, [axis]]
+            rest = left[:, [axis + 1]]
+            flipped = share > rest
+            smaller = np.minimum(share, rest) / np.maximum(share + rest, _TINY)
+            own = self._smaller(axis, flipped).scores(smaller)
+            scores[:, [axis]] = np.where(flipped, -own, own)
+        return scores
 
     def features(self, values: Array) -> Array:
         left = np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
@@ -147,14 +171,28 @@ class StudentT(Mapped):
 
     @classmethod
     def of(cls, centre: Array, shape: Array, df: float) -> Self:
-        steps = [Marginal([stats.t], np.array([[df + j, 0, 1]]), False) for j in range(len(centre))]
-        return cls(_side_by_side(steps), _side_by_side([Gaussian(centre[None], shape[None])]))
+        outer = Gaussian(centre[None], shape[None])
+        free = outer.free[0]  # an input that the earlier ones fix adds no degree of freedom
+        steps = [
+            Marginal([stats.t], np.array([[df + free[:j].sum(), 0, 1]]), False)
+            if free[j]
+            else Gaussian.constant(0.0)
+            for j in range(len(centre))
+        ]
+        return cls(_side_by_side(steps), _side_by_side([outer]))
+
+    @property
+    def kind(self) -> str:
+        fixed = np.flatnonzero(~self.free[0]).tolist()
+        return super().kind + (f", singular in {fixed}" if fixed else "")
 
     def _dof(self, axis: int) -> Array:
-        step: Any = self.inner.blocks[axis]
-        return np.asarray(step.parameters[:, 0])
+        free = self.free[0]
+        first: Any = self.inner.blocks[free.argmax()]
+        return np.asarray(first.parameters[:, 0] + free[:axis].sum())
 
-    def _from_inner(self, features: Array) -> Array:
+    def values(self, scores: Array) -> Array:
+        features = self.inner.values(scores)
         white = np.empty_like(features)
         total = self._dof(0)
         for j in range(self.dim):
@@ -164,5 +202,6 @@ class StudentT(Mapped):
 
     def features(self, values: Array) -> Array:
         white = self.outer.scores(values)
+        dofs = np.column_stack([self._dof(j) for j in range(self.dim)])
         totals = self._dof(0)[:, None] + np.cumsum(white**2, axis=1) - white**2
-        return np.asarray(white * np.sqrt((self._dof(0)[:, None] + np.arange(self.dim)) / totals))
+        return np.asarray(white * np.sqrt(dofs / totals))

@@ -162,6 +162,24 @@ class Marginal(Block):
     def is_box(self) -> bool:
         return len(self) == 1 and self.sources[0] is stats.uniform
 
+    def gaps(self) -> Array:
+        if self.discrete or self.parameters is not None:  # SciPy's own families have none
+            return np.empty((0, 2))
+        scores = np.linspace(-6, 6, 257)
+        quantiles = self.values(scores[None])[0]
+        points = np.linspace(quantiles[:-1], quantiles[1:], 32, endpoint=False).T.ravel()
+        possible = self.density(points[None])[0] > 0
+        first, last = np.flatnonzero(possible)[[0, -1]]
+        changes = first + np.flatnonzero(np.diff(possible[first : last + 1]))
+        inside = points[changes + ~possible[changes]]
+        outside = points[changes + possible[changes]]
+        for _ in range(60 if len(changes) else 0):
+            middle = (inside + outside) / 2
+            has_mass = self.density(middle[None])[0] > 0
+            inside = np.where(has_mass, middle, inside)
+            outside = np.where(has_mass, outside, middle)
+        return np.asarray(inside.reshape(-1, 2))
+
     def atoms(self) -> tuple[Array, Array]:
         """The values and probabilities of a single discrete distribution."""
         source = self.sources[0]

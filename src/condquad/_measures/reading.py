@@ -73,6 +73,17 @@ def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
     return Measure(tuple(part.blocks), layout)
 
 
+def holding(constants: Any, names: tuple[str, ...]) -> Distribution:
+    """Bare constants, one for each of these inputs, as a dict. Anything else is left as it is."""
+    if isinstance(constants, Real | str) and len(names) == 1:
+        return {names[0]: constants}
+    is_vector = isinstance(constants, list) and all(isinstance(c, Real) for c in constants)
+    is_vector |= isinstance(constants, np.ndarray) and constants.ndim == 1
+    if is_vector and len(constants) == len(names):
+        return dict(zip(names, constants, strict=True))
+    return constants
+
+
 def _read_part(given: Any, argument: str) -> _Part:
     if isinstance(given, Mapping | list | tuple) and not given:
         raise ValueError(f"{argument} is empty. {FORMS}")

@@ -35,7 +35,7 @@ def read_multivariate(given: Any) -> Block | None:
         case "multivariate_t_frozen":
             centre = np.array(given.loc, float)
             shape = np.array(given.shape, float)
-            finite = np.isfinite(given.df)
+            finite = np.isfinite(given.df) and shape.any()
             return (
                 StudentT.of(centre, shape, given.df)
                 if finite
@@ -98,7 +98,10 @@ def _read_new_style(given: Any, argument: str) -> list[Block]:
             f"{argument} has arrays as parameters. Give a list of scalar distributions."
         )
     discrete = any(base.__name__ == "DiscreteDistribution" for base in type(given).__mro__)
-    return [Marginal([given], None, discrete)]
+    marginal = Marginal([given], None, discrete)
+    if discrete and not np.isnan(low):  # SciPy's iccdf raises in far tails
+        return [Marginal([Listed(given, 0.0, *marginal.atoms())], None, True)]
+    return [marginal]
 
 
 def _from_table(family: Any, parameters: list[Any]) -> list[Block]:

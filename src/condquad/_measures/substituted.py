@@ -13,6 +13,7 @@ from .block import Block
 from .family import Family
 from .gaussian import Gaussian
 from .measure import Measure
+from .reading import holding
 from .target import Substitute, Target
 
 
@@ -23,6 +24,7 @@ class Substituted:
         """`seen` holds the θ of the runs."""
         self.theta = original.theta
         self._original = original
+        x_dist = holding(x_dist, original.layout.names)
         self._family = Family(x_dist, original.theta, seen[:1])
         if self._family.transformed or self._family.layout.dim != original.layout.dim:
             raise ValueError(

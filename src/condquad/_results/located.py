@@ -9,6 +9,7 @@ from .._arguments import as_whole
 from .._arrays.layout import Layout, find_label
 from .._arrays.outputs import shape_of
 from .._arrays.reading import as_floats, read_points
+from .._errors import NoAnswerError
 from .._quadrature.random_function import RandomFunction
 from .._types import Array
 from .._uncertainty.uncertain import stack
@@ -43,7 +44,17 @@ def optimum(
     kind = "minimum" if sign > 0 else "maximum"
     if domain.continuous.sum() > MAX_PARAMETERS:
         raise ValueError(f"{kind} takes up to {MAX_PARAMETERS} continuous parameters. Fix some.")
-    answers = [Search(each, domain, sign).answer() for each in single_outputs(function, kind)]
+    tied = [column for tie in domain.ties for column in tie.columns]
+    if len(set(tied)) < len(tied):
+        listed = [function.range.layout.names[column] for column in sorted(set(tied))]
+        raise NoAnswerError(
+            f"In every run {listed} move together in more than one way, so the runs say nothing "
+            f"of a {kind} where they differ. Leave out those that follow from the others."
+        )
+    searches = [Search(each, domain, sign) for each in single_outputs(function, kind)]
+    for search in searches:
+        search.check_bounded(function, kind)
+    answers = [search.answer() for search in searches]
     diagnostics = _checked(function, answers, diagnostics)
     shown = _marked(function, domain, answers, kind)
     layout = function.range.layout

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .._uncertainty.intervals import std_of_draws
 from .answer import Answer, located, opposite_pairs
 from .domain import Domain
 from .estimate import Estimate
+from .poles import approach_to, approaches_to_zeros, falls_without_limit, has_divisors
 
 MAX_PARAMETERS = 30  # a curvature costs the square of them
 _STARTS = 5
@@ -62,7 +63,7 @@ class Search:
         self._function = function
         self._domain = domain
         self._sign = sign
-        self._steps = np.eye(len(domain.continuous))[domain.continuous]
+        self._steps = np.eye(len(domain.continuous))[domain.searched]
 
     def _mean(self, unit: Array) -> Array:
         """Where a ratio is undefined, it is no optimum."""
@@ -79,21 +80,23 @@ class Search:
             best = unit[np.argsort(self._mean(unit))[:8]].repeat(count // 16, axis=0)
             changed = np.random.default_rng(0).random(best.shape) < 1.5 / dim
             unit = np.vstack([unit, np.where(changed, unit[: len(best)], best)])
+        unit = self._domain.allowed(unit)
         return unit[np.unique(self._domain(unit), axis=0, return_index=True)[1]]
 
     def _across(self, point: Array, step: float) -> tuple[Array, Array]:
         """The point, then its neighbours above and below along each axis; and their gaps."""
-        above, below = (np.clip(point + side * step * self._steps, 0, 1) for side in (1, -1))
-        return np.vstack([point, above, below]), (above - below).sum(axis=1)
+        box = self._domain.piece(point)
+        above, below = (np.clip(point + side * step * self._steps, *box) for side in (1, -1))
+        return np.vstack([point, above, below]), np.maximum((above - below).sum(axis=1), 1e-300)
 
-    def _slope(self, point: Array) -> tuple[float, Array]:
-        points, gaps = self._across(point, _FINE)
+    def _slope(self, point: Array, step: float = _FINE) -> tuple[float, Array]:
+        points, gaps = self._across(point, step)
         values = self._mean(points)
         return values[0], np.subtract(*values[1:].reshape(2, -1)) / gaps
 
     def _polished(self, start: Array, base: float, scale: float) -> Array:
         point = start.copy()
-        free = self._domain.continuous
+        free = self._domain.searched
 
         def objective(own: Array) -> tuple[float, Array]:
             point[free] = own
@@ -106,7 +109,7 @@ class Search:
                 start[free],
                 method="L-BFGS-B",
                 jac=True,
-                bounds=[(0, 1)] * free.sum(),
+                bounds=self._domain.piece(start).T[free].tolist(),
                 options={"ftol": 1e-14, "gtol": 1e-9, "maxfun": 20 + 5 * free.sum(), "maxls": 8},
             ).x
         return point
@@ -134,8 +137,9 @@ class Search:
 
     def _curvature(self, point: Array) -> Array:
         steps = _WIDE * self._steps
-        free = self._domain.continuous
-        centre = np.where(free, np.clip(point, 2 * _WIDE, 1 - 2 * _WIDE), point)
+        free = self._domain.searched
+        low, high = self._domain.piece(point)
+        centre = np.where(free, np.clip(point, low + 2 * _WIDE, high - 2 * _WIDE), point)
         pairs = [*zip(*[range(len(steps))] * 2, strict=True), *combinations(range(len(steps)), 2)]
         signs = ((1, 1), (1, -1), (-1, 1), (-1, -1))
         corners = [centre + a * steps[i] + b * steps[j] for i, j in pairs for a, b in signs]
@@ -143,7 +147,7 @@ class Search:
         matrix = np.empty((len(steps),) * 2)
         (rows, columns) = np.transpose(pairs)
         matrix[rows, columns] = matrix[columns, rows] = bends
-        inside = (point[free] > 0) & (point[free] < 1)  # an axis at its edge moves alone
+        inside = ((point > low) & (point < high))[free]  # an axis at its edge moves alone
         return np.where(np.outer(inside, inside) | np.eye(len(steps), dtype=bool), matrix, 0)
 
     def _newton(self, point: Array) -> Callable[[Array], tuple[Array, Array]]:
@@ -152,17 +156,55 @@ class Search:
         if not len(slope):
             return lambda errors: (np.tile(point, (len(errors), 1)), value + errors[:, 0])
         gaps = self._across(point, _WIDE)[1]
+        box = self._domain.piece(point)
         curvatures, axes = np.linalg.eigh(self._curvature(point))
 
         def step(errors: Array) -> tuple[Array, Array]:
             slopes = slope + np.subtract(*np.split(errors[:, 1:], 2, axis=1)) / gaps
             bends = np.maximum(curvatures, np.abs(slopes @ axes) / _REACH) + 1e-300
-            moved = np.clip(point - (slopes @ axes / bends) @ axes.T @ self._steps, 0, 1)
+            moved = np.clip(point - (slopes @ axes / bends) @ axes.T @ self._steps, *box)
             steps = (moved - point) @ self._steps.T
             gains = (slopes * steps + bends * (steps @ axes) ** 2 / 2).sum(axis=1)
             return moved, value + errors[:, 0] + np.minimum(gains, 0)
 
         return step
+
+    def _search_error(self, point: Array, newton: Callable[[Array], tuple[Array, Array]]) -> Array:
+        """Of θ and of the value, from the slope that is left and the error of that slope."""
+        if not len(self._steps):
+            return np.zeros(len(point) + 1)
+        value, slope = self._slope(point)
+        # Truncation grows as the square of the step, so this is three times that of the slope.
+        truncation = np.abs(self._slope(point, 2 * _FINE)[1] - slope)
+        rounding = np.spacing(abs(value)) / _FINE
+        rises = np.diag((truncation + rounding) * self._across(point, _WIDE)[1])
+        errors = np.c_[np.zeros(len(slope)), rises, -rises] / 2
+        moved, values = newton(np.r_[errors, -errors])
+        shifts = np.c_[self._domain(moved) - self._domain(point[None]), values - value]
+        return np.asarray(np.hypot.reduce(shifts, axis=0) / np.sqrt(2))
+
+    def check_bounded(self, whole: RandomFunction, kind: str) -> None:
+        """`whole` is the function that this output was picked from."""
+        if not has_divisors(whole):
+            return
+        unit = self._candidates()
+        best = unit[np.argmin(self._mean(unit))]
+        approaches = chain(
+            approaches_to_zeros(whole, self._domain, unit), [approach_to(best, self._domain)]
+        )
+        poles = (points[-1] for points in approaches if falls_without_limit(self._mean(points)))
+        pole = next(poles, None)
+        if pole is None and self._mean(best[None])[0] > -np.inf:
+            ends = self._function.predict(self._domain(best[None])).interval(0.95)
+            if np.min(self._sign * np.array(ends)) > -np.inf:
+                return
+        theta = self._domain((best if pole is None else pole)[None])[0]
+        raise NoAnswerError(
+            f"There is no sure {kind}: the result may grow without limit near "
+            f"{whole.range.layout.describe(theta, 4)}, where a denominator, or the argument of a "
+            "logarithm, can reach 0. Keep θ away from there with under(theta_dist=...), or ask "
+            "about a difference instead."
+        )
 
     def _contenders(self) -> tuple[Array, Array]:
         """The local optima, and anywhere else that a draw might favour, the likeliest first."""
@@ -208,6 +250,7 @@ class Search:
         places, drawn = optima(opposite_pairs(value))
         ranges = np.ptp(domain.ends, axis=0)
         floor = np.r_[1e-12 * ranges * domain.continuous, np.spacing(abs(best[-1]))]
+        floor = np.hypot(floor, self._search_error(basins[0], newtons[0]))
         moved = changes(drawn)
         std = np.where(labelled, moved.mean(axis=0), np.hypot(std_of_draws(moved), floor))
         result = located(value, best, std, lambda e: changes(optima(e)[1]), drawn[:80, :-1])
@@ -230,7 +273,11 @@ class Search:
         domain = self._domain
         stepped = ~domain.continuous & ~domain.labelled & (np.ptp(domain.ends, axis=0) > 0)
         at_end = stepped & (domain(point[None]) == domain.ends).any(axis=0)
-        if not (edge := at_end | (domain.continuous & (point % 1 == 0))).any():
+        edge = at_end | (domain.continuous & (point == domain.piece(point)).any(axis=0))
+        on_face = np.abs(domain(point[None]) - domain.ends) <= 1e-9 * np.ptp(domain.ends, axis=0)
+        for tie in domain.ties:
+            edge[tie.columns] = on_face.any(axis=0)[tie.columns]
+        if not edge.any():
             return []
         listed = printable(", ".join(np.array(self._function.range.layout.names)[edge]))
         return [
