@@ -55,6 +55,7 @@ benchmarks: .venv/.peers
 	$(PEERS)/python -m benchmarks.reports.ladders
 	$(PEERS)/python -m benchmarks.reports.gallery
 	$(PEERS)/python -m benchmarks.reports.speed
+	$(PEERS)/python -m benchmarks.reports.hunt --start 1000 --publish
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
