@@ -65,3 +65,13 @@ def test_the_frontier_holds_the_best_option_at_every_price(options):
     benefit = np.outer(np.arange(0, 7, 0.03), effects) - costs
     np.testing.assert_allclose(benefit[:, kept].max(axis=1), benefit.max(axis=1))
     assert (np.diff(np.diff(costs[kept]) / np.diff(effects[kept])) >= 0).all()
+
+
+@pytest.mark.parametrize(("rows", "score"), [(200, 1.9), (6, 2.4)])
+def test_an_icer_is_open_if_the_effect_may_be_zero(command, rows, score):
+    z = np.random.default_rng(0).normal(size=(rows, 2))
+    z = (z - z.mean(axis=0)) / z.std(axis=0, ddof=1)
+    pd.DataFrame({"old": 0, "new": 5000 + 500 * z[:, 0]}).to_csv("c.csv", index=False)
+    pd.DataFrame({"old": 0, "new": score / rows**0.5 + z[:, 1]}).to_csv("e.csv", index=False)
+    (icer,) = json.loads(command("summary c.csv e.csv --wtp 20000 --format json"))["icers"]
+    assert icer["high"] is None

@@ -114,3 +114,47 @@ def test_weights_that_vanish_cost_no_run():
         cq.parametric(
             pytest.fail, lambda t: cq.Samples(x, 0 * x + (t < 0.9)), NEAR, budget=64, rng=0
         )
+
+
+FEW = cq.Samples(np.array([0.0, 0.1]))
+
+
+@pytest.mark.parametrize("beside", [np.arange(4000), np.cumsum(np.abs(chain(1)))])
+def test_a_monotone_column_hides_no_chain(beside):
+    x = chain(0, 0.9)
+    found = cq.reweight(np.c_[x, beside], lambda t: t * x, FEW)(0.0)
+    assert found.std[0] == pytest.approx(np.sqrt(19 / 4000), rel=0.3)
+
+
+def test_sorted_draws_are_no_chain():
+    x = np.sort(chain(0))
+    found = cq.reweight(np.c_[x, x**2, x + chain(1)], lambda t: -t * x**2, FEW)(0.0)
+    np.testing.assert_allclose(found.std, np.sqrt(np.array([1, 2, 2]) / 4000), rtol=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:The draws count as")
+def test_chains_that_disagree_or_wander():
+    x = chain(0) + np.repeat([0, 3, 0, 0], 1000)
+    low, high = cq.reweight(x, lambda t: t * x, FEW)(0.0).interval()
+    assert -4 < low < 0 < high
+    walk = np.cumsum(chain(0))
+    with pytest.raises(ValueError, match="barely move"):
+        cq.reweight(walk, lambda t: t * walk, FEW)
+
+
+def test_tied_weights_have_a_tail_and_stay_equal():
+    weights = np.exp(0.5 * np.random.default_rng(0).geometric(0.5, 10**5))
+    smooth, shape = pareto_smoothed(weights)
+    assert shape == pytest.approx(0.5 / np.log(2), abs=0.12)
+    np.testing.assert_array_equal(smooth, weights)
+
+
+@pytest.mark.filterwarnings("ignore:The weights degenerate")
+def test_weight_beyond_the_largest_draw_has_a_price():
+    covered = 0
+    for seed in range(20):
+        x = np.random.default_rng(seed).exponential(size=4000)
+        tilts = cq.Samples(np.array([0, 0.7]))
+        low, high = cq.reweight(x, lambda t, x=x: t * x, tilts)(0.7).interval()
+        covered += low < 1 / 0.3 < high
+    assert covered >= 17

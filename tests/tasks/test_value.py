@@ -155,3 +155,57 @@ def test_acceptability_curves(pyplot):
     tied = cq.acceptability({"a": [1, 2, 3, 5], "b": [1, 2, 3, 5], "c": [0, 0, 0, 0]})
     assert list(tied.mean) == [0.5, 0.5, 0]
     assert tied["c"].interval()[1] > 0.5
+
+
+def two_arms(x, size, rng):
+    return rng.normal(np.c_[x["base"], x["base"] + x["effect"]], size**-0.5)
+
+
+def test_summaries_and_inputs_that_matter_only_together():
+    rng = np.random.default_rng(0)
+    x = {"base": rng.normal(0, 30, 400), "effect": rng.normal(size=400)}
+    found = cq.evsi_from_runs(x["effect"], x, trial=two_arms, size=2, rng=0)
+    assert_right(found, gain(0, 0.5**0.5), 0.1)
+    x["treated"] = x["base"] + x["effect"]
+    assert_right(cq.evppi_from_runs(x["effect"], x, of=["base", "treated"]), gain(0, 1), 0.1)
+
+
+def test_a_trial_too_small_to_show_in_the_table_is_not_worth_exactly_nothing():
+    rng = np.random.default_rng(1)
+    x = {"effect": rng.normal(size=300), "cost": rng.normal(size=300)}
+    found = cq.evsi_from_runs(x["effect"], x, trial=measure, size=0.09, rng=0)
+    assert found.interval()[0] <= gain(0, 101**-0.5) <= found.interval()[1]
+
+
+@pytest.mark.parametrize(
+    "trial",
+    [
+        lambda x, size, rng: x["effect"] + rng.normal(),
+        lambda x, size, rng: {"a": measure(x, size, rng), "b": x["cost"] * rng.lognormal()},
+        lambda x, size, rng: measure(x, 9, rng) + 2 * rng.normal(),
+    ],
+)
+def test_a_trial_whose_rows_share_their_luck_costs_no_run(trial):
+    with pytest.raises(ValueError, match="same random draw"):
+        cq.evsi(pytest.fail, INPUTS, trial=trial, size=10, budget=16, rng=0)
+
+
+def test_the_evpi_reaches_down_to_what_the_columns_explain():
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    prices = np.array([1, 2])
+    low, high = cq.evppi_from_runs(x + 2 * noise, x, of="all", costs=0 * x, wtp=prices).interval()
+    assert (0.7 * gain(0, prices) < low).all()
+    assert (low < gain(0, prices)).all()
+    assert (high > gain(0, prices * 5**0.5)).all()
+    assert cq.evppi_from_runs(x, x, of="all").interval()[0] > 0.8 * gain(0, 1)
+
+
+def test_rows_out_of_step_give_no_false_zero():
+    rng = np.random.default_rng(0)
+    x = {"sim": np.arange(300), "a": rng.normal(size=300), "b": rng.normal(size=300)}
+    y = x["a"] + x["b"]
+    with pytest.warns(cq.ReliabilityWarning, match="up to the EVPI"):
+        low, high = cq.evppi_from_runs(rng.permutation(y), x, of="a").interval()
+    assert low < gain(0, 1) < high < 1
+    with pytest.raises(ValueError, match="sorted"):
+        cq.evppi_from_runs(np.sort(y), x, of="a")

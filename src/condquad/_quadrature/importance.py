@@ -1,20 +1,34 @@
 """Means over reweighted draws, with the draws' own Monte Carlo error."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import special
 
 from .._measures.importance import Importance, Weights
 from .._measures.sobol import sobol_scores
 from .._measures.target import Target, Targets
 from .._types import Array, Indices
-from .._uncertainty.chains import autocorrelation_times, is_sorted
-from .._uncertainty.paths import PATHS
+from .._uncertainty.chains import (
+    autocorrelation_time,
+    autocorrelation_times,
+    is_monotone,
+    is_sorted,
+)
+from .._uncertainty.intervals import AT_95, RADII
+from .._uncertainty.paths import PATHS, with_std
 from .._uncertainty.sources import key_of
+from .._uncertainty.uncertain import Uncertain, reach_of
 
 _FEWEST_BATCHES = 20
 _BATCH = 6  # autocorrelation times, at which batch means miss under a tenth of the variance
+_WATCHED = 64  # outputs, and
+_LONGEST = 100_000  # draws, in which autocorrelation is sought
+# Squared steps sum to 6 variances in a random walk, and to 4 for each effective draw in a chain.
+_FEWEST_CROSSINGS = 16
+_FINE_BATCHES = 256
 _SMOOTHED_FROM = 0.5  # the tail's shape at which a sum over all rows loses its variance
 _FITTED_ROWS = 2**15  # over all the θ at which an emulator is looked up
 _OTHER_NODES = 8  # over which the other inputs are averaged, at each row
@@ -33,17 +47,46 @@ class RowSampling:
         self.key = key
         self._values = values
         self._summed = summed
+        importance.time = self._time
+
+    def _chain(self) -> Array:
+        """f and the log weights at a few θ, without columns that cannot be a chain."""
+        span = self.importance.span
+        some = span[:: len(span) // 4 + 1]
+        ratios = map(self.importance.ratios, some)
+        logs = np.transpose([np.log(own / own.sum() + 1e-300) for own in ratios])
+        values = self._values(some[0])
+        chain = np.hstack([values[:, :: values.shape[1] // _WATCHED + 1], logs])
+        if is_sorted(chain[:_LONGEST]):
+            return chain[:, :0]
+        return chain[:, (np.ptp(chain, axis=0) > 0) & ~is_monotone(chain)]
 
     @cached_property
     def autocorrelation_time(self) -> float:
-        """The longest, of f and of the weights at a few θ."""
-        span = self.importance.span
-        some = span[:: len(span) // 4 + 1]
-        logs = np.transpose([np.log(self.importance(point).raw + 1e-300) for point in some])
-        chain = np.hstack([self._values(some[0])[:, :16], logs])[:100_000]
-        if is_sorted(chain):
-            return 1.0
-        return float(autocorrelation_times([chain[:, np.ptp(chain, axis=0) > 0]]).max(initial=1))
+        """The longest of them. Chains lie end to end, so their disagreement lengthens it."""
+        chain = self._chain()
+        step = len(chain) // _LONGEST + 1
+        first = autocorrelation_times([chain[:_LONGEST]]).max(initial=1)
+        thinned = autocorrelation_times([chain[::step]]).max(initial=1) if step > 1 else 1
+        return float(max(first, step * thinned if thinned > 2 else 1))
+
+    def _time(self) -> float:
+        return self.autocorrelation_time
+
+    def check_mixed(self) -> None:
+        """Refuses draws whose spread is that of a walk, which says nothing of where it settles."""
+        if self.autocorrelation_time < max(self.importance.count / _FEWEST_BATCHES, 10):
+            return
+        chain = self._chain()
+        chain = chain / np.ptp(chain, axis=0)
+        steps = np.diff(chain, axis=0)
+        crossings = (steps**2).sum(axis=0) / chain.var(axis=0)
+        if ((crossings < _FEWEST_CROSSINGS) & (np.count_nonzero(steps, axis=0) > 2)).any():
+            raise ValueError(
+                f"The {len(chain):,} draws barely move from one to the next, so they count as too "
+                "few to judge their error. Run the chains longer, drop their warm-up, and keep the "
+                "draws in the order drawn."
+            )
 
     @cached_property
     def _batches(self) -> tuple[Indices, Indices]:
@@ -71,14 +114,17 @@ class RowSampling:
         values = self._values(theta)
         order, starts = self._batches
         mean = weights @ values
-        pulls = np.add.reduceat((weights[:, None] * (values - mean))[order], starts)
+        each = weights[:, None] * (values - mean)
+        pulls = np.add.reduceat(each[order], starts)
         left = np.maximum(1 - np.add.reduceat(weights[order], starts), 0.1)
-        # A heavy tail has weight that the draws have not reached: more of the shift so far.
+        pulls /= left[:, None]
+        time = self.autocorrelation_time
+        if time > 1 and len(each) / len(starts) < _BATCH * time:
+            pulls = with_std(pulls, _error_of_a_short_chain(each, pulls) / np.sqrt(len(pulls)))
         moved = np.abs(mean - values.mean(axis=0))
-        effective = 1 / (weights @ weights * self.autocorrelation_time)
-        heavy = np.clip(tail.shape, 0, 1) ** 2 * moved / np.sqrt(effective)
+        heavy = tail.unreached(values - mean)
         degenerate = tail.trouble * (moved + values.std(axis=0)) / 2
-        return np.vstack([pulls / left[:, None], heavy + degenerate])
+        return np.vstack([pulls, heavy + degenerate])
 
     def shift(self, theta: Array) -> Array:
         """(m, t)."""
@@ -88,6 +134,25 @@ class RowSampling:
         """That shift, and its error as a linear form, (q, m, t)."""
         both = [(self._shift(point), self._loadings(point)) for point in theta]
         return np.array([shift for shift, _ in both]), np.stack([e for _, e in both], axis=1)
+
+    def opened(self, value: Uncertain, theta: Array) -> Uncertain:
+        """`value` is (m, k). Weights with no mean, or on a few draws, put no limit on it."""
+        lost = np.array([self.importance(point).trouble >= 1 for point in theta])
+        if not lost.any():
+            return value
+        is_open = lost[:, None] & (value.std > 0)
+        reach = np.where(is_open, np.inf, reach_of(value))
+        return replace(value, std=np.where(is_open, np.inf, value.std), reach=reach)
+
+
+def _error_of_a_short_chain(each: Array, pulls: Array) -> Array:
+    """Of the sum of `each`, (n, t), whose batches, `pulls`, are too short to be independent."""
+    count = min(len(each), _FINE_BATCHES)
+    fine = np.add.reduceat(each, np.arange(count) * len(each) // count)
+    time = autocorrelation_time(fine)
+    std = np.maximum(np.linalg.norm(fine, axis=0) * np.sqrt(time), np.linalg.norm(pulls, axis=0))
+    # Student's correction, as the error is itself estimated from so few.
+    return np.asarray(std * special.stdtrit(np.maximum(count / time - 1, 1), 0.975) / RADII[AT_95])
 
 
 def sampled_rows(

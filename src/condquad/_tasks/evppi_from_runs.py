@@ -20,6 +20,7 @@ from .._types import Distribution
 from .value.controls import Controls
 from .value.decision import check_population
 from .value.groups import InputGroups, separable
+from .value.limits import down_to_what_is_explained, up_to_evpi_if_unrelated
 from .value.modelled import perfect_information, with_differences
 from .value.outcome_tables import Outcomes
 from .value.regression import Regression, value_in_table
@@ -46,6 +47,7 @@ def evppi_from_runs(
         The inputs of each run. Give them all, as those outside `of` serve to remove noise.
     of, population
         As in `evppi`. Only ``"all"`` gives the EVPI, since `x` may lack some inputs.
+        Its interval reaches down to what `x` explains, since the rest may be noise.
     x_dist : distribution, optional
         That of all the inputs. With it the answer is far more accurate.
         Without it the rows must be random draws, and the interval includes their sampling error.
@@ -75,13 +77,16 @@ def evppi_from_runs(
     (decision, differences, layout) = outcomes.differences
     found = []
     checks = {}
-    controls = Controls(inputs.values[:, : 0 if all(groups.everything) else None], differences)
+    controls = Controls(inputs.values, differences)
     for label, columns, all_ in zip(groups.labels, groups.columns, groups.everything, strict=True):
         known = inputs.select(columns)
         regression = None if all_ else Regression(known, differences, layout, controls)
         fitted = regression(known.values) if regression else differences
-        found.append(value_in_table(decision, differences, regression, [fitted], outcomes.mean_of))
-        if regression:
+        value = value_in_table(decision, differences, regression, [fitted], outcomes.mean_of)
+        if not regression:
+            found.append(down_to_what_is_explained(value, outcomes, controls))
+        else:
+            found.append(up_to_evpi_if_unrelated(value, outcomes))
             checks["" if groups.single else f" given {label}"] = regression.diagnostics
     return groups.arranged(
         decision.value_of_information(
@@ -106,6 +111,7 @@ def _with_distribution(
     options = FitOptions("joint", SearchSpace(conditional=True))
     fitted = fit_runs(runs, layout, family, options)
     decision, values = perfect_information(fitted, outcomes.prices, joint, groups.columns)
+    values = [up_to_evpi_if_unrelated(value, outcomes) for value in values]
     checks = outcomes.diagnostics({"": diagnose(checked_view(View.of(fitted), options=True))})
     estimate = decision.value_of_information(values, population, checks, groups.column)
     return groups.arranged(estimate)._detached()

@@ -1,6 +1,7 @@
 """The expected value of sample information, from a simulator."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -119,7 +120,9 @@ class _Simulation:
         if rows not in self._controls:
             self._controls[rows] = Controls(x, y)
         layout = Layout.unnamed("difference ", y.shape[1])
-        return Regression(self._trials.summaries(x, size, 0), y, layout, self._controls[rows])
+        summaries = self._trials.summaries(x, size, 0)
+        reads = partial(self._trials.reads, x, size)
+        return Regression(summaries, y, layout, self._controls[rows], reads)
 
     def value(self, size: float) -> Uncertain:
         regression = self._learn(size)

@@ -1,6 +1,7 @@
 """The expected value of sample information, from a table of runs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from .._results.estimate import Estimate
 from .._types import RandomState
 from .value.controls import Controls
 from .value.decision import check_population
+from .value.limits import up_to_evpi_if_unrelated
 from .value.outcome_tables import Outcomes
 from .value.regression import Regression, value_in_table
 from .value.trials import Trials
@@ -57,10 +59,13 @@ def evsi_from_runs(
     found = []
     checks = {}
     for own in trials.each:
-        regression = Regression(trials.summaries(outcomes.x, own, 0), differences, layout, controls)
+        first = trials.summaries(outcomes.x, own, 0)
+        reads = partial(trials.reads, outcomes.x, own)
+        regression = Regression(first, differences, layout, controls, reads)
         fresh = (trials.summaries(outcomes.x, own, 1 + turn) for turn in range(_REPEATS))
         fits = [regression(summaries.values) for summaries in fresh]
-        found.append(value_in_table(decision, differences, regression, fits, outcomes.mean_of))
+        value = value_in_table(decision, differences, regression, fits, outcomes.mean_of)
+        found.append(up_to_evpi_if_unrelated(value, outcomes))
         checks[f" at size {own}"] = regression.diagnostics
     checked = outcomes.diagnostics(checks)
     return trials.arranged(decision.value_of_information(found, population, checked, trials.column))

@@ -64,6 +64,7 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
     runs = Data.without_x(outputs.values[:, :0], outputs.values)
     terms = unarranged(runs)
     rows = RowSampling(importance, partial(_at_any_theta, terms.runs.y), False, runs.key + 1)
+    rows.check_mixed()
     description = "Pareto-smoothed importance sampling"
     if (time := rows.autocorrelation_time) > 1:
         description += f" of a chain with an autocorrelation time of {time:.1f}"

@@ -1,8 +1,10 @@
 """The error of a mean of draws that may come from Markov chains."""
 
 import numpy as np
+from scipy import special
 
-from .._types import Array
+from .._types import Array, Mask
+from .intervals import AT_95, RADII
 from .paths import PATHS, with_std
 from .sources import Source
 from .uncertain import Uncertain
@@ -25,10 +27,37 @@ def autocorrelation_time(chain: Array) -> Array:
     return np.asarray(np.clip(time * (1 + np.minimum(window / n, 1)), 1, n))
 
 
-def is_sorted(table: Array) -> bool:
-    """Whether some column only rises or only falls, so that the rows are no chain."""
+def is_monotone(table: Array) -> Mask:
+    """Whether each column only rises or only falls."""
     steps = np.diff(table, axis=0)
-    return bool(((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)).any())
+    return np.asarray((steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0))
+
+
+def is_counter(table: Array) -> Mask:
+    """Whether each column moves in equal, whole steps, as the number of a draw does."""
+    steps = np.diff(table, axis=0)
+    return np.asarray(((steps == steps[:1]) & (steps % 1 == 0) & (steps != 0)).all(axis=0))
+
+
+def is_sorted(table: Array) -> bool:
+    """Whether the rows were put in the order of some column, so that they are no chain.
+
+    A count or a running total beside a chain is monotone too, so the other columns decide. They
+    turn at 2 steps in 3 if they are independent draws, even about a trend, at hardly any if they
+    are functions of the sorted column, and at about every other step if they are a chain.
+    """
+    monotone = is_monotone(table)
+    if not monotone.any():
+        return False
+    only_counts = is_counter(table[:, monotone]).all()
+    for steps in np.diff(table[:, ~monotone], axis=0).T:
+        rises = steps[steps != 0] > 0
+        turns = np.count_nonzero(rises[1:] != rises[:-1])
+        # The count of turns has a variance of 16n/90 (Kendall's turning-point test).
+        fewest = 2 / 3 * (len(rises) - 1) - 4 * np.sqrt(16 / 90 * len(rises))
+        if turns > len(rises) / 4 and (only_counts or turns < fewest):
+            return False
+    return True
 
 
 def is_serial(chains: list[Array]) -> bool:
@@ -59,6 +88,8 @@ def sampling_error(draws: Array, in_order: bool, key: int) -> Uncertain:
     standard = deviations / unit[:, None]
     time = autocorrelation_times([standard.T])[0] if in_order else 1.0
     std = unit * np.sqrt(np.einsum("kn,kn->k", standard, standard) / (count - 1) * time / count)
+    # Student's correction, where the draws count as few.
+    std *= np.maximum(special.stdtrit(np.maximum(count / time - 1, 1), 0.975) / RADII[AT_95], 1)
     batches = min(count, PATHS)
     if not in_order:  # neighbours in a sorted table are alike, though they were drawn apart
         deviations = deviations[:, np.random.default_rng(0).permutation(count)]

@@ -4,6 +4,7 @@ A sparse polynomial in all columns is fitted once. Where a term has a factor in 
 independent of what is learned, that factor's deviation from its mean is pure noise.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..._emulators.trend import Basis, Trend, select_terms
 from ..._threads import one_thread
-from ..._types import Array, Indices
+from ..._types import Array, Indices, Mask
 
 # Which keep a search under a second.
 _SEARCHED_ROWS = 2048
@@ -21,7 +22,7 @@ _SEARCHED_COLUMNS = 100
 _TERMS = 48
 _SEARCHED_OUTPUTS = 8
 _TESTED_ROWS = 20_000
-_MOST_ROWS = 250_000  # beyond which the terms fill the memory, and noise hardly matters
+MOST_ROWS = 250_000  # beyond which the terms fill the memory, and noise hardly matters
 
 
 def rank_curves(table: Array, degree: int) -> Array:
@@ -40,6 +41,16 @@ def association(first: Array, second: Array) -> Array:
 
 def beyond_chance(tests: int, risk: float) -> float:
     return float(-special.ndtri(risk / 2 / tests))
+
+
+def _follow_jointly(known: Array, curves: Array) -> Mask:
+    """Whether each column's `curves` follow some blend of known columns, such as a difference."""
+    count = len(known)
+    features = np.hstack([_standardised(known), rank_curves(known, 3).reshape(count, -1)])
+    directions, sizes, _ = np.linalg.svd(features, full_matrices=False)
+    directions = directions[:, sizes > 1e-9 * sizes[0]]
+    scores = (np.tensordot(directions, curves, (0, 0)) ** 2).sum(axis=0).max(axis=1)
+    return np.asarray(scores > special.chdtri(directions.shape[1], 0.002 / curves[0].size))
 
 
 @dataclass(frozen=True)
@@ -68,13 +79,18 @@ class Controls:
         rows = np.random.default_rng(0).permutation(len(y))
         self._tested = rows[:_TESTED_ROWS]
         rows = rows[:_SEARCHED_ROWS]
-        x = x[:, np.ptp(x[rows], axis=0) > 0]
+        self._columns = np.flatnonzero(np.ptp(x[rows], axis=0))
+        self._several = len(self._columns) > 1
+        self.explained = np.broadcast_to(y.mean(axis=0), y.shape)
+        x = x[:, self._columns]
         outputs = y[rows][:, np.ptp(y[rows], axis=0) > 0]
-        if x.shape[1] < 2 or not outputs.size or len(y) > _MOST_ROWS:
+        if not x.size or not outputs.size or len(y) > MOST_ROWS:
             return
         if x.shape[1] > _SEARCHED_COLUMNS:
             strength = association(rank_curves(x[rows], 2), rank_curves(outputs, 2)).max(axis=1)
-            x = x[:, np.argsort(-strength)[:_SEARCHED_COLUMNS]]
+            strongest = np.argsort(-strength)[:_SEARCHED_COLUMNS]
+            self._columns = self._columns[strongest]
+            x = x[:, strongest]
         points = _standardised(x)
         outputs = _standardised(outputs)
         basis = _basis(points[rows])
@@ -87,10 +103,13 @@ class Controls:
             return
         used = np.any(list(terms), axis=0)
         self._terms = np.array(sorted(terms))[:, used]
+        self._columns = self._columns[used]
         self._points = points[:, used]
         self._basis = _basis(points[rows][:, used])
         values = self._values(self._terms)
-        self._slopes = np.linalg.lstsq((values.T - values.mean(axis=1)), y - y.mean(axis=0))[0]
+        centred = values.T - values.mean(axis=1)
+        self._slopes = np.linalg.lstsq(centred, y - y.mean(axis=0))[0]
+        self.explained = self.explained + centred @ self._slopes
         self._curves = rank_curves(self._points[self._tested], 2)
         scores = association(self._curves, self._curves)
         self._family = connected_components(scores > beyond_chance(2 * scores.size, 0.01))[1]
@@ -99,15 +118,23 @@ class Controls:
         return Trend(self._basis, tuple(map(tuple, terms.tolist())))(self._points)[1:]
 
     @one_thread()
-    def noise(self, known: Array) -> Noise:
-        """The part of y that has a mean of zero whatever these values are."""
+    def noise(self, known: Array, reads: Callable[[Indices], bool] | None = None) -> Noise:
+        """The part of y that has a mean of zero whatever these values are.
+
+        `reads` says whether they were made from some columns, however faintly that shows.
+        """
         y = self._y
         rows = self._tested
-        if self._terms.size:
+        if self._terms.size and self._several:
             curves = rank_curves(known[rows], 3)
             scores = association(curves, self._curves).max(axis=0)
             related = scores > beyond_chance(6 * len(scores) * known.shape[1], 0.01)
+            if known.shape[1] > 1:
+                related |= _follow_jointly(known[rows], self._curves)
             held = np.isin(self._family, self._family[related])
+            for family in np.unique(self._family[~held]):
+                members = self._family == family
+                held[members] = bool(reads and reads(self._columns[members]))
             kept = self._values(self._terms * held)
             loose = self._values(self._terms * ~held)
             noise = Noise(self._slopes, kept, loose - loose.mean(axis=1, keepdims=True))

@@ -20,7 +20,7 @@ from ..._errors import warn
 from ..._quadrature.fitting import check_size
 from ..._results.diagnostics import Diagnostics
 from ..._types import Array
-from ..._uncertainty.chains import is_sorted, sampling_error
+from ..._uncertainty.chains import is_counter, is_monotone, is_sorted, sampling_error
 from ..._uncertainty.sources import key_of
 from ..._uncertainty.uncertain import Uncertain
 from .controls import association, beyond_chance, rank_curves
@@ -96,20 +96,38 @@ class Outcomes:
         """Along the last axis, which holds a number for each row, with their sampling error."""
         return sampling_error(rows, self.in_order, self._key)
 
-    def _are_unrelated(self) -> bool:
-        """Whether no outcome's rank, or its size, follows any input's rank by more than chance."""
-        y = np.hstack([np.hstack([t, t[:, 1:] - t[:, :1]])[:20_000] for t in self.tables])
-        scores = association(rank_curves(self.x[:20_000], 4), rank_curves(y, 2))
-        return bool(0 < scores.max() < beyond_chance(8 * int(np.count_nonzero(scores)), 0.01))
+    @cached_property
+    def are_unrelated(self) -> bool:
+        """Whether no outcome's rank, or its size, follows any input's rank by more than chance.
+
+        An outcome that is sorted as well has lost its rows, and is refused.
+        """
+        rows = slice(None, None, len(self.x) // 20_000 + 1)
+        x = self.x[rows]
+        if np.ptp(others := x[:, ~is_counter(x)], axis=0).any():
+            x = others  # row numbers would explain whatever is sorted
+        y = np.hstack([np.hstack([t, t[:, 1:] - t[:, :1]])[rows] for t in self.tables])
+        scores = association(rank_curves(x, 4), rank_curves(y, 2))
+        if not scores.any():
+            return False
+        explained = scores.max(axis=0) >= beyond_chance(8 * int(np.count_nonzero(scores)), 0.01)
+        ordered = is_monotone(y) & (np.count_nonzero(np.diff(y, axis=0), axis=0) > 8)
+        if (ordered & ~explained).any() and not is_monotone(x).any():
+            raise ValueError(
+                "An outcome is sorted, and no column of x explains it, so the tables' rows are in "
+                "different orders. Give every table in the order of the runs."
+            )
+        return not explained.any()
 
     def diagnostics(self, checks: Mapping[str, Diagnostics | None]) -> Diagnostics | None:
         """Those of every fit, whose keys are added to the names of its outputs. Concerns warn."""
         fits = {key: own for key, own in checks.items() if own}
         concerns = list(self.concerns)
-        if fits and self._are_unrelated():
+        if fits and self.are_unrelated:
             concerns.append(
                 "No column of x explains any of the outcomes. Either these inputs do not matter, "
-                "or the tables' rows are in different orders. Check that they list the same runs."
+                "or the tables' rows are in different orders, so intervals reach up to the EVPI. "
+                "Check that they list the same runs."
             )
         concerns = list(
             dict.fromkeys(concerns + [c for own in fits.values() for c in own.concerns])

@@ -14,7 +14,7 @@ from ..._results.checks import checked_view, diagnose
 from ..._results.diagnostics import Diagnostics
 from ..._results.view import View
 from ..._threads import one_thread
-from ..._types import Array
+from ..._types import Array, Indices
 from ..._uncertainty.arithmetic import add
 from ..._uncertainty.sources import Source, key_of
 from ..._uncertainty.uncertain import Uncertain, concatenate
@@ -27,12 +27,19 @@ _REGRET_ROWS = 2048  # at which the regression's own error is looked up
 class Regression:
     """E[y | known], and y less the noise that other columns explain."""
 
-    def __init__(self, known: Columns, y: Array, outputs: Layout, controls: Controls) -> None:
+    def __init__(
+        self,
+        known: Columns,
+        y: Array,
+        outputs: Layout,
+        controls: Controls,
+        reads: Callable[[Indices], bool] | None = None,
+    ) -> None:
         redundant = [column for column, _ in known.redundant()]
         self._columns = np.delete(np.arange(known.layout.dim), redundant)
         theta = known.select(self._columns)
         check_width(theta.layout.dim, known.argument)
-        self.noise = controls.noise(known.values)
+        self.noise = controls.noise(known.values, reads)
         self._theta = theta.values
         self.y = y - self.noise.values
         self._integral = None

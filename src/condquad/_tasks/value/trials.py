@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special, stats
 
 from ..._arguments import read_rng
 from ..._arrays.columns import Columns
@@ -14,9 +15,12 @@ from ..._arrays.layout import Layout
 from ..._arrays.reading import as_floats, read_columns
 from ..._results.estimate import Estimate
 from ..._results.labels import Labels
-from ..._types import Array, RandomState
+from ..._types import Array, Indices, RandomState
 
 _MOST_SIZES = 1000
+_PROBED_ROWS = 512
+_CALLS = 8  # of the trial, each on as many
+_COPIES = 32  # of a few rows, to see whether rows share their luck
 _MOST_NUMBERS = 2**22  # in one call of the trial, with the random numbers of f
 
 
@@ -51,7 +55,33 @@ class Trials:
                     "The number of summaries that trial returns depends on the number of rows. "
                     "Check for (n, 1) broadcast against (n,)."
                 )
+        for own in {min(trials.each), max(trials.each)}:
+            trials._check_own_luck(x[:4], own)
         return trials
+
+    def _check_own_luck(self, x: Array, size: float) -> None:
+        """By Kruskal and Wallis's test: copies of a row are no more alike within a call."""
+        copies = np.tile(x, (_COPIES, 1))
+        found = np.vstack([self.summaries(copies, size, turn).values for turn in range(_CALLS)])
+        ranks = stats.rankdata(found.reshape(_CALLS * _COPIES, -1), axis=0)
+        between = _CALLS * _COPIES * ranks.reshape(_CALLS, _COPIES, -1).mean(axis=1).var(axis=0)
+        if (between > special.chdtri(_CALLS - 1, 1e-10) * ranks.var(axis=0)).any():
+            raise ValueError(
+                "trial gives all its rows the same random draw, so its noise would pass for "
+                "information. Draw once for each row: rng.normal(x, s), not x + rng.normal(0, s)."
+            )
+
+    def reads(self, x: Array, size: float, columns: Indices) -> bool:
+        """Whether the summaries change with these columns, under the same random numbers."""
+        x = x[:: len(x) // _PROBED_ROWS + 1]
+        mixed = x.copy()
+        mixed[:, columns] = np.random.default_rng(0).permutation(x[:, columns])
+        before = self.summaries(x, size, 0).values
+        try:
+            with np.errstate(all="ignore"):
+                return not np.array_equal(before, self.summaries(mixed, size, 0).values)
+        except ValueError:  # it objects to the new values, so it has read them
+            return True
 
     @property
     def each(self) -> list[float]:
