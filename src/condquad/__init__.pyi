@@ -30,6 +30,7 @@ from ._tasks.integrate import integrate as integrate
 from ._tasks.log_evidence import log_evidence as log_evidence
 from ._tasks.nested import nested as nested
 from ._tasks.parametric import parametric as parametric
+from ._tasks.probability import probability as probability
 from ._tasks.reweight import reweight as reweight
 from ._tasks.rule import Rule as Rule
 from ._tasks.sobol_indices import SobolIndices as SobolIndices

@@ -10,12 +10,13 @@ from .._arrays.streams import seeds_from
 from .._emulators.data import Data
 from .._emulators.emulator import Emulator
 from .._emulators.gp import GP
+from .._emulators.missing import MissingRegion
 from .._gp.optimise import NUGGET_FLOOR
 from .._measures.family import Family
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
 from .._measures.target import Target
-from .._results.goal import Functional
+from .._quadrature.functional import Functional
 from .._threads import one_thread
 from .._types import Array
 from .fixed import Proposal
@@ -47,6 +48,7 @@ class ActiveDesign:
     theta_measure: Measure
     seed: list[int]
     aims: Sequence[Functional] = ()
+    missing: MissingRegion | None = None
 
     @property
     def is_blind(self) -> bool:
@@ -56,7 +58,9 @@ class ActiveDesign:
         uneven = any(each.has_limit or each.base_gp.runs.noise_shape for each in first)
         # Sobol points would repeat the likeliest values of discrete inputs.
         discrete = first[0].base_gp.runs.measure.discrete.all() and not self.theta_measure.dim
-        return unexplained and not (self.aims or uneven or discrete or self.family.latent.random)
+        return unexplained and not (
+            self.aims or self.missing or uneven or discrete or self.family.latent.random
+        )
 
     @one_thread()
     def propose(self, asked: Data, count: int) -> Proposal:
@@ -69,10 +73,16 @@ class ActiveDesign:
             if number in self.emulators
         ]
         largest = max((np.abs(weights).max() for _, _, weights in aimed), default=0)
+        finishes = (1 - self.missing.chance(pool.as_points())) ** 4 + 1e-9 if self.missing else 1.0
         reductions = []
         for emulator, aim, weights in aimed:
-            target = aim.expectation.targets.target(aim.theta)
-            emphasis = self._emphasis(emulator, pool, _FOR_GOAL)
+            target = aim.target
+            emphasis = [finishes * each for each in self._emphasis(emulator, pool, _FOR_GOAL)]
+            if aim.is_pointwise:  # the link's slope is then known at each of the points
+                emulator = emulator.for_events(np.empty(0))
+                slopes = None if emulator.has_limit else emulator.emphasis(target)
+                weights = weights if slopes is None else weights * slopes
+                emphasis = [finishes * np.full(len(pool), turn) for turn in _FOR_GOAL]
             if self._seeds and len(aim.theta) == 2:
                 # Pairs at the two points themselves do not rest on how f bends between them.
                 on_them = (pool.theta[:, None] == target.theta).all(axis=2).any(axis=1)
@@ -82,7 +92,7 @@ class ActiveDesign:
         turns = [1 - turn for turn in _FOR_GOAL] if aimed else [1]
         target = self.family.target(target_theta(self.theta_measure, self.seed))
         for emulator in list(self.emulators.values())[:MOST_EMULATORS]:
-            emphasis = self._emphasis(emulator, pool, turns)
+            emphasis = [finishes * each for each in self._emphasis(emulator, pool, turns)]
             reductions.append(_reduction(emulator.base_gp, asked, pool, count, target, emphasis))
         picks = pick_greedily(reductions, count)
         latent = pool.x[picks]
@@ -102,7 +112,11 @@ class ActiveDesign:
         for j in self._seeds:  # few enough that each is on offer at many θ
             offered = np.r_[latent[:count, j], asked.x[-count:, j]]
             latent[:, j] = np.random.default_rng(seed).choice(offered, size)
-        return Data(theta, latent, latent[:, :0], measure, at)
+        for target in (aim.target for aim in self.aims if aim.is_pointwise):
+            assert target.values is not None
+            theta = np.vstack([theta, target.theta])
+            latent = np.vstack([latent, target.values])
+        return Data(theta, latent, latent[:, :0], *self.family.at_distinct(theta))
 
     @property
     def _seeds(self) -> list[int]:

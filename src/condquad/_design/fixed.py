@@ -12,6 +12,7 @@ from .._types import Array, Indices, Mask
 
 DESIGNS = ("auto", "sobol", "iid", "shared", "active")
 NO_CELL = -1
+_FARTHEST = 5.5  # a normal score, beyond which simulators often make no sense
 
 # Without groups, θ comes round again after this many runs, as each new one costs an x_dist call.
 _DISTINCT_THETA = 4096
@@ -56,6 +57,7 @@ class FixedDesign:
     grouped: bool
     n_theta: int | None
     widened: bool = True  # which helps a model, and harms a plain average
+    far: bool = False  # whether x should reach the radius at which rare events lie
 
     def _scores(self, dim: int, stop: int, *stream: int) -> Array:
         if self.kind == "iid":
@@ -68,6 +70,9 @@ class FixedDesign:
         used = used[used[:, 0] != NO_CELL]
         fill = self._grid if self.grouped else self._sequence
         cells, theta_scores, x_scores = fill(count, used)
+        if self.far and self.kind != "iid":
+            x_scores = x_scores * (1 + min(5 / x_scores.shape[1], 1) ** 0.5)
+            x_scores = np.clip(x_scores, -_FARTHEST, _FARTHEST)
         theta = self.theta_measure.values(theta_scores)[cells[:, 0]]
         measure, at = self.family.at_distinct(theta)
         if self.kind == "sobol" and not theta.size and (listed := measure.all_values(_FEW_VALUES)):

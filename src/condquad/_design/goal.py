@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._measures.measure import Measure
-from .._results.goal import Functional
+from .._quadrature.functional import Functional
 from .._types import Array
 
 _MOST_SETS = 4  # of those behind one functional, since each costs a pass over the pool

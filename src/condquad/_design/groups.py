@@ -12,8 +12,8 @@ from .._measures.family import Family
 from .._measures.measure import Measure
 from .._measures.sobol import design_scores
 from .._measures.target import Target
+from .._quadrature.functional import Functional
 from .._quadrature.two_stage.stage_two import TwoStage
-from .._results.goal import Functional
 from .._threads import one_thread
 from .._types import Array, Indices
 from .active import MOST_EMULATORS, POOL_THETA, target_theta

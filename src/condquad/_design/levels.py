@@ -8,7 +8,7 @@ import numpy as np
 from .._emulators.multifidelity import FEWEST_AT_LEVEL
 from .._measures.measure import FidelityLevels
 from .._quadrature.fit import JointFit
-from .._results.goal import Functional
+from .._quadrature.functional import Functional
 from .._types import Array, Indices
 from .active import MAX_ACTIVE
 

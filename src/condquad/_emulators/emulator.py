@@ -8,6 +8,7 @@ import numpy as np
 
 from .._measures.target import Target
 from .._types import Array
+from .._uncertainty.calibration import ROUGH_INFLATION
 from .._uncertainty.prediction import Prediction
 from .gp import GP
 from .search_space import SearchSpace, skipped_proposers
@@ -65,6 +66,23 @@ class Emulator(ABC):
     def for_integrals(self, target: Target) -> "Emulator":
         """The form of it that serves integrals like these best."""
         return self
+
+    def rough_std(self, points: Target) -> Array:
+        """(m, k): quick, and near enough to say where f may pass a limit."""
+        return ROUGH_INFLATION * self.base_gp.pointwise_std(points)
+
+    def spans(self, limits: Array) -> bool:
+        """Whether it allows f to pass all these limits."""
+        return True
+
+    def for_events(self, limits: Array) -> "Emulator":
+        """The form of it that tells whether f passes these limits, and goes on through a floor."""
+        return self
+
+    @property
+    def is_censored(self) -> bool:
+        """Whether that form does go on through one."""
+        return False
 
     def components(self) -> list["Component"]:
         """f as a sum of independent parts, each of which is integrated apart."""

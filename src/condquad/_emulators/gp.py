@@ -217,6 +217,8 @@ class GP:
 
     def pointwise_std(self, points: Target) -> Array:
         """(m, k), from the likelihood's amplitude alone, which is quick."""
+        if self.candidate.exact:
+            return np.zeros((points.count, 1))
         at = self.coordinates.of_points(points)
         parts = [
             self.process.unit_variance(self._means(Integrals([Points(self.kernel, c)], len(c))))

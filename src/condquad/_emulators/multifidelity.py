@@ -138,6 +138,10 @@ class AutoregressiveGP(Emulator):
         )
         return np.asarray(sum(each))
 
+    def rough_std(self, points: Target) -> Array:
+        each = (c.weight * c.emulator.rough_std(points) for c in self._at_points(points))
+        return np.asarray(reduce(np.hypot, each, np.zeros(1)))
+
     def at_level(self, level: int) -> Emulator | None:
         if not self._weights[-1, level].any():
             return None

@@ -122,6 +122,9 @@ class ProbitGP(Emulator):
                 error += weighted_error(self._beyond, target, chance.reshape(target.weights.shape))
         return error.with_mean(mean)
 
+    def rough_std(self, points: Target) -> Array:
+        return np.sqrt(self.emphasis(points))[:, None]
+
     def emphasis(self, points: Target) -> Array:
         """The variance of f."""
         chances, values = self._sample_paths(points)

@@ -33,6 +33,7 @@ class SearchSpace:
     closed_form: bool = False  # whether it may not be integrated by sampling
     latent: bool = False  # whether it will be so in any case, which allows any coordinates
     noiseless: bool = False  # whether repeats have shown that f has no noise
+    signed: bool = False  # whether the question is if f changes its sign
     draft: bool = False  # whether it only steers a design
 
 
@@ -83,6 +84,7 @@ def obstacle(proposer: Proposer, runs: Data, space: SearchSpace) -> str | None:
         if proposer is Proposer.LIMIT:
             rules["inputs are held fixed"] = space.conditional
         else:
+            rules["a limit asks if f changes its sign"] = space.signed
             rules = {"f is not of one sign": space.latent or runs.log_sizes is None} | rules
     return next((reason for reason, holds in rules.items() if holds), None)
 

@@ -85,6 +85,20 @@ class Stack(Emulator):
     def residuals(self) -> Array:
         return np.asarray(sum(weight * each.residuals for each, weight in self._in_mean.items()))
 
+    def rough_std(self, points: Target) -> Array:
+        return self._best.rough_std(points)
+
+    def for_events(self, limits: Array) -> Emulator:
+        """A model of a power of f takes its sign for granted, so it cannot say if that holds."""
+        if self.is_censored:
+            return next(each for each in self._in_mean if each.is_censored).for_events(limits)
+        members = [each.for_events(limits) for each in self.members if each.spans(limits)]
+        return Stack(members) if members and members != list(self.members) else self
+
+    @property
+    def is_censored(self) -> bool:
+        return any(each.is_censored for each in self._in_mean)
+
     def emphasis(self, points: Target) -> Array | None:
         return self._best.emphasis(points)
 

@@ -178,6 +178,7 @@ class PowerGP(WarpedGP):
         if quieter:
             residuals -= link.slope(predicted) * scale * (standard.y - quieter.y)
         self._slope = link.slope
+        self._sign = np.sign(unit)
         super().__init__(latent, link, residuals[:, 0])
 
     def _slopes(self, points: Target) -> Array:
@@ -186,6 +187,12 @@ class PowerGP(WarpedGP):
 
     def noise(self, points: Target) -> Array:
         return self._slopes(points) ** 2 * self.base_gp.noise(points.theta)
+
+    def rough_std(self, points: Target) -> Array:
+        return np.asarray(np.abs(self._slopes(points)) * super().rough_std(points))
+
+    def spans(self, limits: Array) -> bool:
+        return bool((self._sign * (limits - self._origin) > 1e-12).all())
 
     def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
         return self._slopes(points) * self.base_gp.control_effect(points, draws)
@@ -232,6 +239,13 @@ class CensoredGP(WarpedGP):
     def has_limit(self) -> bool:
         return True
 
+    @property
+    def is_censored(self) -> bool:
+        return True
+
+    def for_events(self, limits: Array) -> Emulator:
+        return _Uncensored(self._latent, self)
+
     def summary(self) -> FitSummary:
         return self._plain.summary().refitted(
             f"{self._latent.description}, cut off at a limit", self.residuals
@@ -246,6 +260,27 @@ class CensoredGP(WarpedGP):
         return np.asarray(
             (std * self._secants(self._latent.mean(points), std).mean(axis=0))[:, 0] ** 2
         )
+
+
+class _Uncensored(WarpedGP):
+    """The latent process of a Tobit model, which shows how far f is from leaving its limit."""
+
+    def __init__(self, latent: LatentGP, whole: CensoredGP) -> None:
+        super().__init__(latent, Censoring(-np.inf, np.inf), whole.residuals[:, 0])
+        self._whole = whole
+
+    @property
+    def base_gp(self) -> GP:
+        return self._latent.gp
+
+    def summary(self) -> FitSummary:
+        return self._whole.summary()
+
+    def rough_std(self, points: Target) -> Array:
+        return self._latent.scale * super().rough_std(points)
+
+    def _latent_std(self, points: Target) -> float:
+        return 0.0
 
 
 def latent_rows(runs: Data) -> Indices:

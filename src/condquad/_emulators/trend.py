@@ -150,7 +150,7 @@ def select_terms(basis: Basis, points: Array, y: Array, most: int = _MOST_TERMS)
     if limit < 1 or not offered:
         return Selection((), np.inf, False)
     # Greedy picks can miss a dense polynomial of low degree, which is cheap to try whole.
-    for degree in (4, 3, 2):
+    for degree in (4, 3, 2, 1):
         if len(dense := first[first.sum(axis=1) <= degree]) <= min(n - 8, _DENSE):
             if needed := _needed(table, list(map(tuple, dense.tolist())), y):
                 return Selection(needed, 0.0, True)

@@ -94,6 +94,7 @@ class Expectation(RandomFunction):
         margin = np.minimum(_INSIDE * value.std, np.diff(self.bounds, axis=0) / 4)
         mean = np.clip(value.mean, self.bounds[0] + margin, self.bounds[1] - margin)
         value = replace(value, mean=mean, sites=(Site(self, theta),)).within(*self.bounds)
+        value = self.rows.opened(value, theta) if self.rows else value
         return self.allowance.opened(value, self._unseen_key)
 
     @cached_property

@@ -25,7 +25,7 @@ from .._measures.target import Target, Targets
 from .._threads import one_thread
 from .._types import Array, Indices
 from .._uncertainty.calibration import variance_inflation
-from .._uncertainty.chains import autocorrelation_time, is_serial, is_sorted
+from .._uncertainty.chains import autocorrelation_time, is_monotone, is_serial, is_sorted
 from .allowance import Allowance
 from .expectation import Expectation, correlation_root
 from .importance import RowSampling, sampled_rows
@@ -258,6 +258,36 @@ class JointFit(Fit):
         }
         return self.terms.gathered(means, len(points.theta))
 
+    def rough_std(self, points: Target, wanted: Indices) -> Array:
+        """Of those terms, (m, t)."""
+        stds = {
+            j: emulator.rough_std(points)
+            for j, emulator in enumerate(self.emulators)
+            if np.isin(self.terms.sets[j], wanted).any()
+        }
+        return self.terms.gathered(stds, len(points.theta))
+
+    def _emulator_of(self, column: int) -> int | None:
+        """The number of the emulator that models this output alone."""
+        term = self.terms.own_term[column]
+        return next((j for j, each in enumerate(self.terms.sets) if each.tolist() == [term]), None)
+
+    def is_censored(self, column: int) -> bool:
+        number = self._emulator_of(column)
+        return number is not None and self.emulators[number].is_censored
+
+    def for_events(self, columns: Indices, limits: Array) -> "JointFit":
+        """With no bounds, and the emulators that suit `limits`, (n, columns), less any NaN."""
+        emulators = list(self.emulators)
+        for column, own in zip(columns.tolist(), limits.T, strict=True):
+            if (number := self._emulator_of(column)) is not None:
+                standard = (own[np.isfinite(own)] - self.terms.centre[column]) / self.terms.scale[
+                    column
+                ]
+                emulators[number] = emulators[number].for_events(standard)
+        unbounded = np.outer([-np.inf, np.inf], np.ones(self.outputs.dim))
+        return replace(self, emulators=emulators, stated_bounds=unbounded, _integrated={})
+
     def noise(self, points: Target) -> Array:
         """The std of one run's noise at these points, (m, k)."""
         variances = {j: emulator.noise(points) for j, emulator in enumerate(self.emulators)}
@@ -281,7 +311,7 @@ class JointFit(Fit):
         fitted = np.vstack([self.terms_at(Target(at)) for at in in_chunks(table.theta[moved])])
         residuals = table.y[moved] - self.terms.in_own_units(fitted)
         residuals /= np.where(self.terms.scale > 0, self.terms.scale, 1)
-        noisy = residuals[:, residuals.std(axis=0) > 1e-3]
+        noisy = residuals[:, (residuals.std(axis=0) > 1e-3) & ~is_monotone(table.y[:20_000])]
         if not noisy.size or is_sorted(table.y[:20_000]) or not is_serial([noisy]):
             return 1.0
         return float(autocorrelation_time(noisy).max())

@@ -32,7 +32,7 @@ class SampledIntegral:
 
     @one_thread()
     def __init__(self, emulator: Emulator, targets: Targets, seen: Array) -> None:
-        anchors = _anchors(seen, targets.theta) if seen.size else seen[:1]
+        anchors = anchors_among(seen, targets.theta) if seen.size else seen[:1]
         target = targets.target(anchors)
         common = not seen.size or emulator.origin is not None or _splits(emulator, target)
         common = common or bool(target.as_sums(512))
@@ -82,7 +82,7 @@ class SampledIntegral:
         return total.scaled(self._sign * np.exp(logs)).with_mean(self._restored(total.mean))
 
 
-def _anchors(seen: Array, layout: Layout) -> Array:
+def anchors_among(seen: Array, layout: Layout) -> Array:
     """Values of θ that are far from each other. Too few are filled in between, or repeated."""
     wanted = min(16 * 2 ** seen.shape[1], 256)
     rng = np.random.default_rng(0)

@@ -11,6 +11,7 @@ from .._types import Array, Indices
 from .._uncertainty.uncertain import Mixing, Uncertain
 from .theta_range import ThetaRange
 
+PROBABILITY = "Probability"  # the symbol of a chance, which may be plotted on a log axis
 CHUNK = 2048  # values of θ at a time, so that their kernel means stay small
 
 

@@ -77,6 +77,8 @@ class Estimate(Operators):
     _key: int = field(default_factory=lambda: uuid.uuid4().int, init=False)
 
     def __post_init__(self) -> None:
+        if isinstance(self.std, float | int) and self.std < 0:
+            raise ValueError(f"std is {self.std!r}. Give a number that is not negative.")
         for name in ("mean", "std"):
             value = getattr(self, name)
             if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:

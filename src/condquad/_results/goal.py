@@ -1,14 +1,15 @@
 """A user's goal: asking it, and reading its linear form for a design."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from .._errors import MUTED, NoAnswerError
-from .._quadrature.expectation import Expectation, Site
+from .._quadrature.expectation import Site
 from .._quadrature.fit import Fit
+from .._quadrature.functional import Functional
 from .._types import Array
 from .._uncertainty.paths import PATHS, root_mean_square, with_std
 from .estimate import Estimate
@@ -19,17 +20,6 @@ Goal: TypeAlias = Callable[[Posterior], Estimate]
 _MOST_ENTRIES = 64  # of a goal that a design heeds, as for I itself
 _MOST_POINTS = 448  # of one expectation, on which the goal is regressed
 _MOST_COLUMNS = 16  # outputs to regress on: those of a curve say little that these do not
-
-
-@dataclass(frozen=True)
-class Functional:
-    """r linear functions of the outputs of an expectation, at the points `theta`."""
-
-    expectation: Expectation
-    theta: Array  # (m, d)
-    weights: Array  # (r, m, k)
-    focus: Array  # points that the answers rest on, each as often as it matters
-    contrast: bool  # whether a shift that is common to every θ would cancel
 
 
 def check_goal(goal: object) -> None:

@@ -1,78 +1,77 @@
 """Questions about one run's result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
+from .._arrays.layout import Layout
 from .._arrays.outputs import shape_of, unnamed_outputs
 from .._arrays.reading import as_floats
+from .._measures.declared import Samples
 from .._measures.measure import Measure
-from .._types import Array
-from .._uncertainty.paths import root_mean_square
+from .._quadrature.interpolated import Interpolated
+from .._quadrature.random_function import PROBABILITY, RandomFunction
+from .._threads import one_thread
+from .._types import Array, Indices, Mask
+from .._uncertainty.uncertain import Uncertain, concatenate
+from .chances import Chances, as_chance, quantiles
 from .diagnostics import Diagnostics
 from .estimate import by_output
+from .events import Event, Limits
 from .labels import index_labels, output_labels, with_theta
-from .outer import Outer
 from .response import Response
-from .spread import Spread, SpreadStatistic
-from .statistics import Sample, Statistic, exceedance, quantile
+from .spread import Spread
+from .tail_model import TailModel
+from .view import View
 
-
-def _unchanged(values: Array) -> Array:
-    return values
+_MOST_OUTPUTS = 8  # that each get a sample of their own tail
+_QUIET = 0.15  # the noise's std over that due to x, up to which its shape hardly matters
+_SAMPLES = 4096
 
 
 class Outcome:
     """The distribution of f's result at θ, noise included. Made by `Posterior.outcome`.
 
     Each method returns an `Estimate`, or a `Response` if θ was left out.
+
+    Notes
+    -----
+    Where x accounts for nearly all the spread, tails are sampled on the model of f, down to
+    chances of 1e-12. Otherwise the distribution of the noise is learned from the runs.
     """
 
     def __init__(
         self,
-        spread: Spread,
+        view: View,
         theta_dists: Sequence[Measure],
         diagnostics: Diagnostics,
         at: tuple[Array, tuple[int, ...]] | None,
     ) -> None:
         """`at` holds the values of θ, and the shape of a result for them."""
-        self._spread = spread
+        self._view = view
+        self._spread = Spread(view)
         self._theta_dists = theta_dists
         self._diagnostics = diagnostics
         self._at = at
 
     def _answer(
-        self,
-        symbol: str,
-        statistic: Statistic,
-        lead: tuple[int, ...],
-        bounds: Any,
-        rarity: float = 0.5,
-        step: float = 0.0,
+        self, symbol: str, direct: Callable[[Array], Uncertain], lead: tuple[int, ...], bounds: Any
     ) -> Any:
-        """`lead` is the shape of the levels or limits, and `bounds` broadcasts against (2, k)."""
-        expectation = self._spread.view.expectation
+        """`direct` gives (m, levels × k), and a probability as its probit.
+
+        `lead` is the shape of the levels or limits, and `bounds` broadcasts against (2, k).
+        """
+        expectation = self._view.expectation
         outputs = expectation.outputs
         tail = shape_of(outputs)
         layout = unnamed_outputs(lead + tail) if lead else outputs
         ends = np.tile(np.broadcast_to(bounds, (2, outputs.dim)), prod(lead))
-        facts: dict[str, Any] = {
-            "outputs": layout,
-            "bounds": ends,
-            "width": layout.dim,
-            "most_points": 2**9,
-        }
-        facts["symbol"] = symbol
-        function = SpreadStatistic(
-            **expectation.facts() | facts,
-            spread=self._spread,
-            statistic=statistic,
-            rarity=rarity,
-            step=step,
-        )
+        function = statistic_of(expectation, symbol, direct, layout, ends)
         if self._at is None:
             return Response(function, self._theta_dists, self._diagnostics)
         points, many = self._at
@@ -80,58 +79,141 @@ class Outcome:
         labels = {name: at.reshape(at.shape + (1,) * len(tail)) for name, at in by_level.items()}
         along = many + (1,) * len(lead + tail)
         labels = with_theta(labels | output_labels(outputs), function.range.layout, points, along)
-        value = function.predict(points).reshape(many + lead + tail)
-        diagnostics = self._diagnostics._warned([self._beyond_the_noise(points, rarity)])
-        return by_output(value, outputs, diagnostics, labels)
+        value = function.exactly_at(points).reshape(many + lead + tail)
+        return by_output(value, outputs, self._diagnostics, labels)
 
-    def _beyond_the_noise(self, points: Array, rarity: float) -> str | None:
-        runs = len(self._spread.residuals(points[:1])) if rarity < 0.5 and len(points) else 0
-        if not 0 < rarity * runs < 2:
-            return None
-        return (
-            f"level lies beyond what the noise of {runs} nearby runs can show, so the quantile may "
-            "be too near the centre. Add runs."
-        )
+    def _by_output(
+        self,
+        count: int,
+        in_tail: Callable[[int, Array, Indices], Uncertain],
+        in_bulk: Callable[[Indices, Array], Uncertain],
+    ) -> Callable[[Array], Uncertain]:
+        """For `count` levels or limits. `in_tail` takes one output, and pairs of θ and level."""
+        follows = follows_inputs(self._view)
+        order = np.argsort(np.r_[np.flatnonzero(follows), np.flatnonzero(~follows)])
+
+        @one_thread()
+        def direct(theta: Array) -> Uncertain:
+            pairs = (theta.repeat(count, axis=0), np.tile(np.arange(count), len(theta)))
+            shape = (1, len(theta), count)
+            parts = [in_tail(j, *pairs).reshape(shape) for j in np.flatnonzero(follows).tolist()]
+            if not follows.all():
+                rest = in_bulk(np.flatnonzero(~follows), theta)
+                parts.append(rest.rearranged(lambda values: np.moveaxis(values, 2, 0)))
+            return concatenate(parts).rearranged(
+                lambda values: np.moveaxis(values[order], 0, 2).reshape(len(theta), -1)
+            )
+
+        return direct
 
     def probability(self, above: ArrayLike | None = None, below: ArrayLike | None = None) -> Any:
-        """The chance that one run's result is above one limit, below one, or between the two.
+        """The chance that one run's result is strictly above one limit, or below one.
 
-        For the chance that the mean I(θ) exceeds a limit when θ is random, see
+        With both, it is the chance of lying between them if `above` is the lesser, and otherwise
+        outside them. For the chance that the mean I(θ) exceeds a limit when θ is random, see
         `Posterior.tail_probability`.
         """
-        if above is None and below is None:
-            raise TypeError("Give above, below or both, as in probability(above=30).")
-        sides: list[tuple[Any, Outer]] = [(above, _unchanged), (below, np.negative)]
-        given = [(as_floats(end, "A limit"), sign) for end, sign in sides if end is not None]
-        limits = np.broadcast_arrays(*(end for end, _ in given))
-        if limits[0].ndim > 1 or (len(limits) == 2 and (limits[0] >= limits[1]).any()):
-            raise ValueError(
-                f"above is {above!r} and below is {below!r}. Give numbers or lists, with "
-                "above the lesser."
-            )
-        tails = [exceedance(sign, sign(end)) for (_, sign), end in zip(given, limits, strict=True)]
+        event, lead = _read_event(above, below)
 
-        def chance(sample: Sample) -> Any:
-            return np.maximum(sum(tail(sample) for tail in tails) - len(tails) + 1, 0)
+        def in_tail(column: int, theta: Array, numbers: Indices) -> Uncertain:
+            model = TailModel(self._view, np.array([column]), event)
+            return Chances(model, theta, event.take(numbers)).probits()
 
-        return self._answer("Probability", chance, limits[0].shape, [[0.0], [1.0]], step=1.0)
+        def in_bulk(columns: Indices, theta: Array) -> Uncertain:
+            return self._spread.probits(columns, theta, event)
+
+        direct = self._by_output(len(event.above), in_tail, in_bulk)
+        return self._answer(PROBABILITY, direct, lead, [[0.0], [1.0]])
 
     def quantile(self, level: ArrayLike) -> Any:
         """The value that one run's result stays below with probability `level`."""
-        statistic = quantile(_unchanged, level)
-        levels = np.asarray(level, float)
-        rarity = float(np.minimum(levels, 1 - levels).min())
-        return self._answer("Quantile", statistic, levels.shape, self._spread.f.bounds, rarity)
+        levels = as_floats(level, "level")
+        if levels.ndim > 1 or not ((levels >= 1e-9) & (levels <= 1 - 1e-9)).all():
+            raise ValueError(f"level is {level!r}. Give probabilities from 1e-9 to 1 − 1e-9.")
+
+        def in_tail(column: int, theta: Array, numbers: Indices) -> Uncertain:
+            model = TailModel(self._view, np.array([column]))
+            return quantiles(model, theta, levels.ravel()[numbers]).within(*model.ends[:, 0])
+
+        def in_bulk(columns: Indices, theta: Array) -> Uncertain:
+            return self._spread.quantiles(columns, theta, levels.ravel())
+
+        direct = self._by_output(levels.size, in_tail, in_bulk)
+        return self._answer("Quantile", direct, levels.shape, self._view.expectation.bounds)
 
     def std(self) -> Any:
         """The standard deviation of one run's result."""
+        return self._answer("Standard deviation", self._spread.stds, (), [[0.0], [np.inf]])
 
-        def spread(sample: Sample) -> Any:
-            deviations = sample.values - sample.weights @ sample.values
-            return root_mean_square(deviations * np.sqrt(len(deviations) * sample.weights)[:, None])
+    def inputs(self, above: Any = None, below: Any = None, *, require: str = "any") -> Samples:
+        """Draws of x, given that one run's result passes a limit. They show why it does.
 
-        return self._answer("Standard deviation", spread, (), [[0.0], [np.inf]])
+        Parameters
+        ----------
+        above, below, require
+            As in `cq.probability`.
+
+        Returns
+        -------
+        Samples
+            Which serve as an `x_dist`, as in ``posterior.under(inputs)``.
+        """
+        family = self._view.family_with_inputs("inputs")
+        if self._at is None or len(self._at[0]) != 1:
+            raise TypeError(
+                "inputs needs a single θ. Give one, as in outcome(0.5).inputs(above=3)."
+            )
+        if family.layout.random or self._view.fit.runs.measure.fidelity:
+            raise TypeError("inputs cannot list a Seed, Draws or a Fidelity. Ask of a fit without.")
+        columns, event = Limits.read(above, below, require).on(self._view.outputs)
+        with one_thread():
+            chances = Chances(TailModel(self._view, columns, event), self._at[0], event)
+        return Samples(family.layout.present(chances.inputs(_SAMPLES)[0]))
 
     def __repr__(self) -> str:
         where = "every θ" if self._at is None else f"{len(self._at[0])} value(s) of θ"
-        return f"<Outcome at {where}: ask for probability, quantile or std>"
+        return f"<Outcome at {where}: ask for probability, quantile, std or inputs>"
+
+
+def statistic_of(
+    like: RandomFunction,
+    symbol: str,
+    direct: Callable[[Array], Uncertain],
+    outputs: Layout,
+    bounds: Array,
+) -> Interpolated:
+    facts: dict[str, Any] = {"outputs": outputs, "bounds": bounds, "symbol": symbol}
+    facts |= {"width": outputs.dim, "range": replace(like.range, costly=False)}
+    if symbol == PROBABILITY:
+        facts |= {"restore": as_chance, "restore_mean": special.ndtr}
+    return Interpolated(**like.facts() | facts, direct=direct)
+
+
+def follows_inputs(view: View) -> Mask:
+    """Which outputs vary nearly as a function of x, with more than two values."""
+    follows = np.zeros(len(view.columns), bool)
+    if not view.fit.runs.x.size or len(follows) > _MOST_OUTPUTS:
+        return follows
+    fit = view.fit.emulated.with_seeds_as_noise
+    shuffled = {j: summary.relevance.sum(axis=0)[None] for j, summary in enumerate(fit.summaries)}
+    from_x = fit.terms.expand(fit.terms.gathered(shuffled, 1), 2)[0]
+    noise, left_out = fit.noise_and_left_out_error()
+    quiet = (noise**2 <= _QUIET**2 * from_x) | (noise < 0.7 * left_out)
+    y = fit.runs.y
+    two_valued = ((y == y.min(axis=0)) | (y == y.max(axis=0))).all(axis=0)
+    return np.asarray(quiet & ~two_valued)[view.columns]
+
+
+def _read_event(above: Any, below: Any) -> tuple[Event, tuple[int, ...]]:
+    """A row for each limit, and the shape in which they were given."""
+    if above is None and below is None:
+        raise TypeError("Give above, below or both, as in probability(above=30).")
+    given = [None if end is None else as_floats(end, "A limit") for end in (above, below)]
+    known = [end for end in given if end is not None]
+    lengths = {end.shape for end in known if end.ndim}
+    if len(lengths) > 1 or any(end.ndim > 1 or not np.isfinite(end).all() for end in known):
+        raise ValueError(
+            f"above is {above!r} and below is {below!r}. Give finite numbers, or equal lists."
+        )
+    ends = np.broadcast_arrays(*(np.nan if end is None else end for end in given))
+    return Event(ends[0].reshape(-1, 1), ends[1].reshape(-1, 1)), ends[0].shape

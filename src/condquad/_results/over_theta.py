@@ -102,14 +102,6 @@ class OverTheta:
         thinning = min(2 ** (self.function.outputs.dim // 1024).bit_length(), 64)
         return int((1024 if rare else 256) // thinning)
 
-    def rough_mean(self, measure: Measure, rarity: float = 0.5) -> Array:
-        """The statistic alone, from the first of the points that `__call__` would use."""
-        if listed := measure.all_values(self.function.most_points):
-            values = self.function.mean(self.place(listed[0]))
-            return self._of(Sample(values, listed[1], is_whole=True), slice(None))
-        theta, weights = self._nodes(measure, rarity < 1e-3, 0, self._first_size(rarity < 1e-3))
-        return self._of(Sample(self.function.mean(theta), weights), slice(None))
-
     def _by_sampling(self, measure: Measure, rarity: float) -> Uncertain:
         function = self.function
         rare = rarity < 1e-3

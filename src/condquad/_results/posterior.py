@@ -22,7 +22,6 @@ from .diagnostics import Diagnostics, as_concern
 from .estimate import Estimate
 from .outcome import Outcome
 from .response import Response
-from .spread import Spread
 from .view import View
 
 
@@ -73,11 +72,10 @@ class Posterior(Response):
         With θ left out, each of those is a `Response`. For the spread of the mean I(θ) over
         random θ, see `tail_probability` and `quantile`.
         """
-        spread = Spread(self._view)
         if theta is None and self._theta.dim:
-            return Outcome(spread, self._theta_dists, self.diagnostics, None)
+            return Outcome(self._view, self._theta_dists, self.diagnostics, None)
         points, lead = self._read(theta)
-        return Outcome(spread, self._theta_dists, self._checked_at(points), (points, lead))
+        return Outcome(self._view, self._theta_dists, self._checked_at(points), (points, lead))
 
     def predict(self, x: Any, theta: Any = None) -> Estimate:
         """f at these inputs. The interval allows for the noise of one run."""

@@ -1,22 +1,23 @@
 """The spread of f itself at a θ: from its inputs by way of the emulator, and from its noise."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special, stats
 
 from .._emulators.noise_shape import fit_shape
 from .._kernels.warp import apply_warps
 from .._measures.family import Family
 from .._measures.measure import Measure
-from .._quadrature.random_function import RandomFunction
 from .._types import Array, Indices
 from .._uncertainty.arithmetic import add
 from .._uncertainty.paths import root_mean_square
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain, concatenate
+from .._uncertainty.uncertain import UNBOUNDED, Uncertain, stack
+from .events import Event
 from .over_theta import OverTheta
-from .statistics import Sample, Statistic
+from .statistics import Sample, Statistic, quantile
 from .view import View
 
 _MOST_RUNS = 8192  # whose residuals stand for the noise
@@ -102,11 +103,36 @@ class Spread:
 
         return OverTheta(self.f, self._with_noise(statistic, pool), place), measure
 
-    def rough_mean(self, theta: Array, statistic: Statistic, rarity: float) -> Array:
-        over_x, measure = self._over_x(theta, statistic, self.residuals(theta))
-        return over_x.rough_mean(measure, rarity)
+    def _each(self, theta: Array, statistic: Statistic, rarity: float, step: float) -> Uncertain:
+        return stack([self._summarise(at[None], statistic, rarity, step) for at in theta])
 
-    def summarise(
+    def probits(self, columns: Indices, theta: Array, event: Event) -> Uncertain:
+        """Φ⁻¹ of the chance of each row of `event`, for these outputs: (m, rows, columns)."""
+
+        def chance(sample: Sample) -> Any:
+            values = np.tile(sample.values, (len(event.above), 1, 1))
+            return (event.margins(values, np.ones(1)) > 0).swapaxes(1, 2) @ sample.weights
+
+        value = self._each(theta, chance, 0.5, 1.0)[..., columns]
+        centre = special.ndtri(np.clip(value.mean, 1e-6, 1 - 1e-6))
+        slope = np.minimum(1 / stats.norm.pdf(centre), 1 / (value.std + 1e-300))
+        return replace(value.with_std(value.std * slope), mean=centre, bounds=UNBOUNDED)
+
+    def quantiles(self, columns: Indices, theta: Array, levels: Array) -> Uncertain:
+        """(m, levels, columns)."""
+        rarity = float(np.minimum(levels, 1 - levels).min())
+        return self._each(theta, quantile(np.asarray, levels), rarity, 0.0)[..., columns]
+
+    def stds(self, theta: Array) -> Uncertain:
+        """(m, k)."""
+
+        def spread(sample: Sample) -> Any:
+            deviations = sample.values - sample.weights @ sample.values
+            return root_mean_square(deviations * np.sqrt(len(deviations) * sample.weights)[:, None])
+
+        return self._each(theta, spread, 0.5, 0.0)
+
+    def _summarise(
         self, theta: Array, statistic: Statistic, rarity: float, step: float
     ) -> Uncertain:
         """At one θ, (1, d). `step` is what one run, unseen so far, could change."""
@@ -132,24 +158,3 @@ class Spread:
         local = given(slice(len(pool) // 2)) - given(slice(None))
         loadings = np.array([*bootstrap, local, 0 * local + step / len(pool)]) * ~self.binary
         return add(value, Uncertain.linear(0 * value.mean, loadings, key, Source.NOISE))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SpreadStatistic(RandomFunction):
-    """A statistic of one run's result, as a function of θ."""
-
-    spread: Spread
-    statistic: Statistic
-    rarity: float
-    step: float
-
-    def mean(self, theta: Array) -> Array:
-        each = [self.spread.rough_mean(at[None], self.statistic, self.rarity) for at in theta]
-        return np.asarray(np.clip(np.reshape(each, (len(theta), self.outputs.dim)), *self.bounds))
-
-    def predict(self, theta: Array) -> Uncertain:
-        if not len(theta):
-            return Uncertain.exact(self.mean(theta))
-        arguments = (self.statistic, self.rarity, self.step)
-        each = [self.spread.summarise(at[None], *arguments).reshape((1, -1)) for at in theta]
-        return concatenate(each).within(*self.bounds)

@@ -95,7 +95,7 @@ def _by_model(view: View, runs: Data, column: int) -> tuple[bool, bool]:
     through = runs.scores[largest] * free
     rays = np.vstack([axes, -axes, through / (np.linalg.norm(through) or 1)])
     scores = np.vstack([far * rays for far in _FAR]) + 0.1  # off the axes, where products vanish
-    target = view.whole.targets.target(runs.theta[[largest]])
+    target = view.targets.target(runs.theta[[largest]])
     points = target.nodes(np.zeros(len(scores), np.intp), scores[:, np.argsort(target.averaged[1])])
     joint = view.fit.emulated
     terms = joint.terms.select(view.columns[[column]])

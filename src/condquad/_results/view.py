@@ -10,6 +10,7 @@ from .._arrays.layout import Layout
 from .._emulators.data import Data
 from .._measures.family import Family
 from .._measures.substituted import Substituted
+from .._measures.target import Targets
 from .._quadrature.allowance import Allowance
 from .._quadrature.expectation import Expectation
 from .._quadrature.fit import Fit
@@ -32,16 +33,25 @@ class Finding:
 @dataclass(frozen=True, eq=False)
 class View:
     fit: Fit
-    whole: Expectation  # of all the fit's outputs
     columns: Indices
     outputs: Layout
     theta: Layout  # in which questions are asked, which may hold more constants than the fit's
     substituted: Substituted | None = None
+    other: Expectation | None = None  # over those
     findings: tuple[Finding, ...] = ()
 
     @classmethod
     def of(cls, fit: Fit) -> "View":
-        return cls(fit, fit.expectation, np.arange(fit.outputs.dim), fit.outputs, fit.family.theta)
+        return cls(fit, np.arange(fit.outputs.dim), fit.outputs, fit.family.theta)
+
+    @property
+    def targets(self) -> Targets:
+        return self.substituted or self.fit.family
+
+    @property
+    def whole(self) -> Expectation:
+        """Of all the fit's outputs."""
+        return self.other or self.fit.expectation
 
     def select(self, columns: Indices, outputs: Layout) -> "View":
         return replace(self, columns=self.columns[columns], outputs=outputs)
@@ -82,7 +92,7 @@ class View:
 
     def under(self, x_dist: Distribution) -> "View":
         targets = Substituted(self.family_with_inputs("under"), x_dist, self.fit.table.theta)
-        return replace(self, whole=self.fit.emulated.over(targets), substituted=targets)
+        return replace(self, substituted=targets, other=self.fit.emulated.over(targets))
 
     @property
     def table(self) -> Data:

@@ -10,12 +10,19 @@ from .._emulators.candidates import FitCache
 from .._emulators.data import Data
 from .._emulators.missing import MissingRegion
 from .._emulators.search_space import SearchSpace
+from .._measures.sobol import design_scores
 from .._quadrature.fit import Fit
 from .._quadrature.fitting import FitOptions, check_size, fit_runs
+from .._quadrature.functional import Functional
+from .._results.chances import Chances
 from .._results.checks import with_advice_on_noise
 from .._results.diagnostics import Concern
-from .._results.goal import Functional, Goal, ask_quietly, checked, linearise
+from .._results.events import Limits
+from .._results.goal import Goal, ask_quietly, checked, linearise
 from .._results.posterior import Posterior, posterior_of
+from .._results.tail_model import TailModel
+from .._results.view import View
+from .._threads import one_thread
 from .plan import Plan
 from .saved_options import SavedOptions
 from .stopping import Question
@@ -38,6 +45,8 @@ class Fits:
     def plan(self) -> Plan:
         """With the design that "auto" means for this question."""
         question = self.question
+        if question.limits:
+            return replace(self._plan, for_tails=True)
         if self._plan.design == "auto" and question.conditional and not question.aimed:
             return replace(self._plan, design="sobol")  # it needs f everywhere
         if self._plan.design == "auto" and self.goal and self._plan.two_stage:
@@ -55,7 +64,10 @@ class Fits:
         runs = Data(
             table.theta, table.latent, y, measure, at, theta_levels=self._family.theta.levels
         )
-        space = SearchSpace(self._plan.kernels, self.question.conditional, draft=draft)
+        signed = bool((limits := self.question.limits) and limits.cross_zero(y, outputs))
+        space = SearchSpace(
+            self._plan.kernels, self.question.conditional, signed=signed, draft=draft
+        )
         options = FitOptions(method, space, self._plan.bounds, own_design=True)
         fit = fit_runs(runs, outputs, self._family, options, choices)
         return replace(fit, missing=self._missing(["failed"] if draft else ["failed", "pending"]))
@@ -79,6 +91,8 @@ class Fits:
             return latest
         table = self._store.read("finished")
         facts = [self._options.record, self.question.conditional, bool(self.question.outputs)]
+        if limits := self.question.limits:
+            facts.append(repr(limits))
         setting = json.dumps(facts, sort_keys=True)
         digest = hashlib.sha256(setting.encode() + table.ids.astype("<i8").tobytes()).hexdigest()
         stored = self._store.get("fit") or {}
@@ -129,9 +143,22 @@ class Fits:
             return fit, []
         if len(fit.fitted) < len(fit.terms.sets):  # a goal may be about any part of a curve
             fit = self.fit()
+        if question.limits:
+            return fit, self._near_limits(fit, question.limits)
         if not self.goal and all(each.base_gp.candidate.exact for each in fit.emulated.emulators):
             return fit, []  # nothing is left to aim at
         return fit, linearise(question.answer, posterior_of(fit, self._theta_measure))
+
+    def _near_limits(self, fit: Fit, limits: Limits) -> list[Functional]:
+        columns, event = limits.on(fit.outputs)
+        if not fit.terms.scale[columns].any():
+            return []
+        measure = self._theta_measure
+        count = 16 if measure.dim else 1
+        theta = measure.values(design_scores(measure.dim, count, [self._plan.seed, len(fit.table)]))
+        with one_thread():
+            model = TailModel(View.of(fit), columns, event)
+            return [Chances(model, theta, event.take(np.zeros(count, np.intp)), 0.25).aim()]
 
     def try_goal(self) -> None:
         """On a fit that is thrown away, since its runs depend on which ended first."""

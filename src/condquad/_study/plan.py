@@ -72,6 +72,7 @@ class Plan:
     kernels: Kernels
     bounds: Bounds
     seed: int
+    for_tails: bool = False  # whether the fixed design should reach far out in x
 
     def __post_init__(self) -> None:
         check_option(self.method, METHODS, "method")
@@ -113,7 +114,9 @@ class Plan:
         family = self.problem.family
         theta = self.problem.theta_measure
         grouped = theta.dim > 0 and (self.two_stage or kind == "shared" or bool(self.n_theta))
-        fixed = FixedDesign(family, theta, kind, self.seed, grouped, self.n_theta)
+        fixed = FixedDesign(
+            family, theta, kind, self.seed, grouped, self.n_theta, far=self.for_tails
+        )
         return Schedule(fixed, self.design, self.two_stage)
 
     def check_groups(self, theta: Array) -> None:

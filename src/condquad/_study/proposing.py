@@ -15,7 +15,7 @@ from .._emulators.data import Data
 from .._emulators.multifidelity import FEWEST_AT_LEVEL
 from .._measures.sobol import sobol_scores
 from .._quadrature.fit import Fit
-from .._results.goal import Functional
+from .._quadrature.functional import Functional
 from .._types import Indices
 from .plan import Plan
 from .store import Table
@@ -59,8 +59,9 @@ class Proposer:
         emulators = dict(enumerate(joint.emulators))
         if self.level is not None:
             emulators = joint.emulators_at(self.level)
-        if not all(emulator.base_gp.candidate.exact for emulator in emulators.values()):
-            return ActiveDesign(emulators, *setting)
+        exact = all(emulator.base_gp.candidate.exact for emulator in emulators.values())
+        if emulators and (not exact or any(aim.is_pointwise for aim in self.aims)):
+            return ActiveDesign(emulators, *setting, missing=joint.missing)
         # Few values are all visited by the fixed design, which also repeats some to show noise.
         listed = not problem.theta_measure.dim and problem.typical_measure.all_values(64)
         return None if listed else Exploration(problem.family, problem.theta_measure, seed)

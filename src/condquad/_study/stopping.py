@@ -12,6 +12,7 @@ from .._arrays.outputs import arrays_of, require_entry
 from .._measures.sobol import sobol_scores
 from .._results.diagnostics import Diagnostics
 from .._results.estimate import Estimate
+from .._results.events import Limits
 from .._results.goal import ask_quietly
 from .._results.posterior import Posterior
 from .._types import Array
@@ -31,6 +32,7 @@ class Question:
     check: Callable[[Array, Layout], None] | None = None  # may refuse, given the first results
     by_output: bool = False  # whether the answer is I itself
     aimed: bool = False  # whether runs are chosen for the answer
+    limits: Limits | None = None  # if it is the chance of passing these
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ def add(left: Uncertain, right: Uncertain) -> Uncertain:
 
 def _size_of_key(value: Uncertain, key: int) -> Array:
     share = sum(share for name, share in value.shares.items() if name[0] == key)
-    return np.asarray(value.std * np.sqrt(share))
+    return np.asarray(np.where(np.equal(share, 0), 0, value.std) * np.sqrt(share))
 
 
 def _sizes(paths: LazyPaths, size: int) -> dict[int, Array]:

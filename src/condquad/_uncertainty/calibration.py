@@ -21,6 +21,7 @@ _PER_RANGE = 6.0  # on the std, since no check reaches outside the runs
 # The weights of the checks: leaving out single runs, quarters and the outermost, and no check.
 CHECK_WEIGHTS = (0.42, 0.43, 0.05, 0.1)
 OUTERMOST_SHARE = 0.15
+ROUGH_INFLATION = 1.5  # on a std that only steers, about the root of the factor for tuning
 
 
 def variance_inflation(

@@ -1,0 +1,307 @@
+"""The chance of an event, and quantiles, from an importance sample of the fitted f's tail.
+
+The emulator's error matters only near the limit, so its paths are drawn on a subsample from there.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from .._errors import NoAnswerError
+from .._measures.sobol import sobol_scores
+from .._quadrature.functional import Functional
+from .._quadrature.tail_nodes import REPLICATES, tail_nodes
+from .._quadrature.tempering import LEAST_CHANCE, Threshold, resample, temper
+from .._types import Array, Indices
+from .._uncertainty.arithmetic import add, apply
+from .._uncertainty.intervals import half_width, std_of_draws
+from .._uncertainty.replicates import replicate_loadings
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain
+from .answer import opposite_pairs
+from .events import Event
+from .tail_model import NodeSet, TailModel
+
+_DOUBT = 2.5  # stds of the emulator, within which a point may be past the limit
+_NODES = 2**17  # over all rows
+_PARTICLES = 2**12
+_ERROR_NODES = 2**11
+_NEAREST = 24  # nodes, across which a limit is smoothed so that small errors move its chance
+_LEAST_BOUND = 1e-12  # an upper bound is never below this
+
+
+def _each(total: int, rows: int, fewest: int, most: int) -> int:
+    return int(np.clip(2 ** int(np.log2(max(total / rows, 1))), fewest, most))
+
+
+@dataclass(frozen=True)
+class TailSample:
+    """Of A rows. Margins are positive in the tail."""
+
+    nodes: NodeSet
+    weights: Array  # (A, N)
+    values: Array  # (A, N, k)
+    is_whole: bool
+    scores: Array | None = None
+
+
+def sample_tail(
+    model: TailModel,
+    theta: Array,
+    margin: Callable[[Indices, Array, Array | None], Array],
+    tilt: Threshold,
+    rng: np.random.Generator,
+    effort: float = 1.0,
+) -> TailSample:
+    """`margin` takes rows, values and any stds. Half of the sample follows what may be the tail."""
+    target = model.target(theta)
+    count = len(theta)
+    size = _each(int(effort * _NODES), count, 512, int(effort * 2**15))
+    if listed := model.listed(target, 4 * size):
+        return TailSample(*listed, model.values(listed[0]), True)
+
+    def evaluate(doubtful: bool, rows: Indices, scores: Array) -> Array:
+        nodes = model.points(target, rows, scores)
+        return margin(rows, model.values(nodes), model.rough_std(nodes) if doubtful else None)
+
+    shape = (count, _each(int(effort * _PARTICLES), count, 64, int(effort * 1024)), model.dim)
+    kinds = (False, True) if effort >= 1 else (True,)  # a rough sample only steers a design
+    clouds = [temper(partial(evaluate, each), tilt, shape, rng).scores for each in kinds]
+    scores, weights = tail_nodes(np.array(clouds), size, rng)
+    nodes = model.points(target, np.arange(count), scores)
+    return TailSample(nodes, weights, model.values(nodes), False, scores)
+
+
+class NearLimit(NamedTuple):
+    picks: Indices  # (A, M)
+    weights: Array  # (A, M), with which they stand for all the nodes
+    width: Array  # (A, 1), over which the limit is smoothed
+
+
+def near_limit(
+    margins: Array, stds: Array, weights: Array, size: int, rng: np.random.Generator
+) -> NearLimit:
+    gaps = np.sort(np.abs(margins), axis=1)[:, :_NEAREST]
+    width = gaps[:, -1:] - gaps[:, :1] + 1e-12
+    reach = np.hypot(width, _DOUBT * stds)
+    chances = special.softmax(
+        np.log(weights + 1e-300) - np.log1p((margins / reach) ** 2 / 4) * 8, 1
+    )
+    picks = resample(chances, size, rng)
+    return NearLimit(picks, _picked(weights, picks) / (size * _picked(chances, picks)), width)
+
+
+def _picked(table: NDArray[Any], picks: Indices) -> NDArray[Any]:
+    return np.take_along_axis(table, picks.reshape(picks.shape + (1,) * (table.ndim - 2)), axis=1)
+
+
+def _replicates(terms: Array) -> Array:
+    """(REPLICATES, A), from terms (A, N) that sum to an estimate."""
+    return np.asarray(terms.reshape(len(terms), -1, REPLICATES).sum(axis=1).T * REPLICATES)
+
+
+def _probit(chance: Array) -> Array:
+    return np.asarray(special.ndtri(np.clip(chance, LEAST_CHANCE, 1 - LEAST_CHANCE)))
+
+
+def _own_error(std: Array, key: int, source: Source) -> Uncertain:
+    return Uncertain.independent(np.zeros(len(std)), std, key, source)
+
+
+class Chances:
+    """Of one event at each θ. The rarer of it and its complement is what is sampled."""
+
+    def __init__(
+        self, model: TailModel, theta: Array, event: Event, effort: float = 1.0, seed: int = 0
+    ) -> None:
+        self.model = model
+        self._key = key_of(model.function.key, theta, event.above, event.below, seed)
+        self._rng = np.random.default_rng(self._key)
+        self._event, self._blurred = model.strict(event)
+        rows = np.arange(len(theta))
+        pilot = np.tile(sobol_scores(model.dim, 0, 64, 0), (len(theta), 1, 1))
+        values = model.values(model.points(model.target(theta), rows, pilot))
+        likely = np.median(self._event.margin(values, model.units), axis=1) > 0
+        self._sides = np.where(likely, -1.0, 1.0)[:, None]
+        tilt = Threshold(np.full(len(theta), LEAST_CHANCE))
+        self.sample = sample_tail(model, theta, self._margin, tilt, self._rng, effort)
+        self._margins = self._margin(rows, self.sample.values, None)
+        self._terms = self.sample.weights * (self._margins > 0)
+        self._tails = np.minimum(self._terms.sum(axis=1), 1)
+
+    def _margin(self, rows: Indices, values: Array, stds: Array | None) -> Array:
+        event = self._event.take(rows)
+        sides = self._sides[rows]
+        margins = event.margins(values, self.model.units)
+        if stds is not None:
+            margins = margins + sides[..., None] * _DOUBT * stds / self.model.units
+        return np.asarray(sides * np.take_along_axis(margins, event.deciding(margins), 2)[..., 0])
+
+    @cached_property
+    def _doubts(self) -> tuple[Indices, Array]:
+        """At each node, the output that may decide, and its std in its own spreads."""
+        units = self.model.units
+        stds = self.model.rough_std(self.sample.nodes) / units
+        margins = self._event.margins(self.sample.values, units)
+        deciding = self._event.deciding(margins + self._sides[..., None] * stds)
+        return deciding[..., 0], np.take_along_axis(stds, deciding, 2)[..., 0]
+
+    def _near(self, size: int) -> NearLimit:
+        return near_limit(self._margins, self._doubts[1], self.sample.weights, size, self._rng)
+
+    def probits(self) -> Uncertain:
+        """Φ⁻¹ of each chance, (A,), whose error is closer to normal than that of the chance."""
+        near = self._near(_each(_ERROR_NODES, len(self._tails), 32, 512))
+        values = _picked(self.sample.values, near.picks)
+        centre = _probit(self._tails)
+
+        def smoothed(errors: Array | float) -> Array:
+            margins = self._sides * self._event.margin(values + errors, self.model.units)
+            return np.asarray((near.weights * special.ndtr(margins / near.width)).sum(axis=-1))
+
+        def changes(errors: Array) -> Array:
+            change = smoothed(errors) - smoothed(0.0)
+            # A subsample could lose more than there is.
+            kept = self._tails**2 / (self._tails + np.abs(change) + 1e-300)
+            return _probit(np.where(change > 0, self._tails + change, kept)) - centre
+
+        error = self.model.error(self.sample.nodes.take(near.picks))
+        std = std_of_draws(changes(opposite_pairs(error)))
+        odd = error.through(centre, lambda paths: (changes(paths) - changes(-paths)) / 2)
+        total = add(odd.with_std(std), self._sampling_error(centre))
+        total = add(total, self._unseen_error(centre))
+        return apply(np.multiply, [total, Uncertain.exact(self._sides[:, 0])])
+
+    def _reaching(self, centre: Array, chances: Array) -> Array:
+        """The std whose 95% interval reaches these chances."""
+        return np.asarray(np.abs(_probit(chances) - centre) / half_width(0.95))
+
+    def _sampling_error(self, centre: Array) -> Uncertain:
+        bound = self._tails + _LEAST_BOUND
+        if not self.sample.is_whole:
+            std = np.linalg.norm(replicate_loadings(_replicates(self._terms)), axis=0)
+            closest = np.argpartition(np.abs(self._margins), 8, axis=1)[:, :8]
+            # With no node in the tail, it may still be as large as three of the nearest.
+            missed = 3 * _picked(self.sample.weights, closest).max(axis=1) * (self._tails == 0)
+            bound += np.maximum(half_width(0.95) * std, missed)
+        return _own_error(self._reaching(centre, bound), self._key, Source.INTEGRATION)
+
+    def _unseen_error(self, centre: Array) -> Uncertain:
+        """Where runs give no result, the event may or may not happen."""
+        std = self._reaching(centre, self._tails * (1 + self._blurred))
+        if (lost := self.model.lost(self.sample.nodes)) is not None:
+            inside = (lost * self._terms).sum(axis=1)
+            outside = (lost * self.sample.weights).sum(axis=1) - inside
+            std = np.maximum(std, self._reaching(centre, self._tails + 1.1 * outside))
+            std = np.maximum(std, self._reaching(centre, self._tails - 0.9 * inside))
+        return _own_error(std, self._key + 1, Source.UNSEEN)
+
+    def aim(self, size: int = 384) -> Functional:
+        """Points that may lie on either side of the limit, each weighed by how much that matters.
+
+        Their variances stand in for that of the chance (Bect and others, 2012).
+        """
+        count = len(self._tails)
+        near = self._near(size // count)
+        deciding, stds = self._doubts
+        doubtful = self.sample.weights * special.ndtr(-np.abs(self._margins) / (2 * stds + 1e-12))
+        doubt = doubtful.sum(axis=1, keepdims=True)
+        worth = doubt / (doubt + self._tails[:, None] + 1e-9) + 1e-6
+        stds = _picked(stds, near.picks)
+        sizes = np.sqrt(worth) / (stds + 0.1 * np.median(stds) + 1e-12)
+        columns = _picked(deciding, near.picks).ravel()
+        weights = np.zeros((sizes.size, sizes.size, len(self.model.units)))
+        each = np.arange(sizes.size)
+        weights[each, each, columns] = sizes.ravel() / self.model.units[columns]
+        rows = self.sample.nodes.take(near.picks).rows
+        return Functional(self.model.function, rows, weights, rows, False)
+
+    def inputs(self, size: int) -> tuple[Array, Array | None]:
+        """Draws of x given the first row's event, (size, d), and their scores if they have any."""
+        inside = self._sides[0] * self._margins[0] > 0
+        if not inside.any():
+            raise NoAnswerError(
+                "The fitted f never passes this limit, so it has no inputs to show. Check the "
+                "limit, or aim runs at it with cq.probability."
+            )
+        picks = resample((self.sample.weights[0] * inside)[None], size, self._rng)[0]
+        values = self.sample.nodes.inputs.values
+        assert values is not None
+        scores = self.sample.scores
+        return values[picks], None if scores is None else scores[0, picks]
+
+
+def as_chance(probits: Uncertain) -> Uncertain:
+    """What lies below the sampler's reach becomes exactly 0, or 1."""
+    chance = apply(special.ndtr, [probits])
+    stretched = apply(np.multiply, [chance, Uncertain.exact(1 + 4 * LEAST_CHANCE)])
+    return apply(np.subtract, [stretched, Uncertain.exact(2 * LEAST_CHANCE)]).within(0.0, 1.0)
+
+
+def quantiles(model: TailModel, theta: Array, levels: Array) -> Uncertain:
+    """Of a single output: at each θ, (A, d), that at its own level, (A,)."""
+    key = key_of(model.function.key, theta, levels)
+    rng = np.random.default_rng(key)
+    sides = np.where(levels < 0.5, -1.0, 1.0)[:, None]
+    masses = np.minimum(levels, 1 - levels)
+
+    def height(rows: Indices, values: Array, stds: Array | None) -> Array:
+        return np.asarray(sides[rows] * values[..., 0] + (0 if stds is None else stds[..., 0]))
+
+    sample = sample_tail(model, theta, height, Threshold(masses, ends_at_zero=False), rng)
+    heights = sides * sample.values[..., 0]
+    found = _from_the_top(heights, sample.weights, masses + 1e-12 * sides[:, 0], sample.is_whole)
+    margins = heights - found[:, None]
+    stds = model.rough_std(sample.nodes)[..., 0]
+    near = near_limit(margins, stds, sample.weights, _each(_ERROR_NODES, len(theta), 32, 512), rng)
+    picked = _picked(margins, near.picks)
+    mass = (near.weights * special.ndtr(picked / near.width)).sum(axis=1)
+
+    def changes(errors: Array) -> Array:
+        """The shift of the limit that keeps the mass beyond it, by bisection."""
+        errors = sides * errors[..., 0]
+        low, high = errors.min(axis=2), errors.max(axis=2)
+        for _ in range(9):
+            middle = (low + high) / 2
+            beyond = special.ndtr((picked + errors - middle[..., None]) / near.width)
+            too_low = (near.weights * beyond).sum(axis=2) > mass
+            low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
+        return np.asarray(sides[:, 0] * (low + high) / 2)
+
+    error = model.error(sample.nodes.take(near.picks))
+    value = error.through(sides[:, 0] * found, changes)
+    if not sample.is_whole:
+        parts = (slice(first, None, REPLICATES) for first in range(REPLICATES))
+        each = [
+            _from_the_top(heights[:, part], REPLICATES * sample.weights[:, part], masses, False)
+            for part in parts
+        ]
+        std = np.linalg.norm(replicate_loadings(np.array(each)), axis=0)
+        value = add(value, _own_error(std, key, Source.INTEGRATION))
+    if (lost := model.lost(sample.nodes)) is not None:
+        # Where runs give no result, f may be as high or as low as it likes.
+        unknown = (lost * sample.weights).sum(axis=1)
+        ends = [
+            _from_the_top(heights, sample.weights, masses + s * unknown, False) for s in (1, -1)
+        ]
+        std = np.abs(np.array(ends) - found).max(axis=0) / half_width(0.95)
+        value = add(value, _own_error(std, key + 1, Source.UNSEEN))
+    return value
+
+
+def _from_the_top(heights: Array, weights: Array, masses: Array, is_whole: bool) -> Array:
+    """For each row, the height that has this mass above it."""
+    found = []
+    for own, shares, mass in zip(heights, weights, masses, strict=True):
+        order = np.argsort(-own)
+        above = np.cumsum(shares[order])
+        if is_whole:
+            found.append(own[order][np.searchsorted(above[:-1], mass)])
+        else:
+            found.append(np.interp(mass, above - shares[order] / 2, own[order]))
+    return np.array(found)

@@ -1,0 +1,145 @@
+"""Some outputs of the fitted f as a function of normal scores, for the sampler of tails."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._measures.block import MAX_SCORE
+from .._measures.target import Target
+from .._types import Array, Indices, Mask
+from .._uncertainty.uncertain import Uncertain
+from .events import Event
+from .view import View
+
+_AUDIBLE = 0.7  # the noise's std over the left-out error, below which it may be only detail
+_PLATEAU = 3  # runs that share a result
+
+
+class NodeSet(NamedTuple):
+    """N points for each of A rows."""
+
+    inputs: Target  # (A·N)
+    noise: Array  # standard normals, (A, N, k), or (A, N, 0) where f has no noise
+
+    @property
+    def rows(self) -> Array:
+        """θ and x side by side."""
+        assert self.inputs.values is not None
+        return np.hstack([self.inputs.theta, self.inputs.values])
+
+    def take(self, picks: Indices) -> "NodeSet":
+        """(A, M), of each row's own."""
+        flat = picks + self.noise.shape[1] * np.arange(len(picks))[:, None]
+        noise = np.take_along_axis(self.noise, picks[..., None], axis=1)
+        return NodeSet(self.inputs.take(flat.ravel()), noise)
+
+
+class TailModel:
+    """Any noise is taken to be normal, and has scores of its own after those of x."""
+
+    def __init__(self, view: View, columns: Indices, event: Event | None = None) -> None:
+        """`columns` are of the view's outputs. The model suits the limits of `event`."""
+        self.view = view
+        self._columns = view.columns[columns]
+        whole = view.fit.emulated.with_seeds_as_noise
+        self._y = whole.runs.y[:, self._columns]
+        limits = np.empty((0, len(columns))) if event is None else np.r_[event.above, event.below]
+        self._fit = whole.for_events(self._columns, limits)
+        self._terms = self._fit.terms.select(self._columns)
+        self.function = self._fit.pointwise.select(self._columns).alone()
+        self.units = np.where(self._terms.scale > 0, self._terms.scale, 1)
+        noise, left_out = (each[self._columns] for each in whole.noise_and_left_out_error())
+        self._left_out = left_out * self._terms.scale
+        self._noisy = noise > np.maximum(_AUDIBLE * left_out, 1e-6)
+        self.inputs = whole.runs.x.shape[1]
+        self.dim = self.inputs + len(columns) * bool(self._noisy.any())
+        self.censored = np.array([whole.is_censored(column) for column in self._columns])
+
+    @cached_property
+    def ends(self) -> Array:
+        """(2, k): any floor and ceiling, through which the model's own values go on."""
+        extremes = np.array([self._y.min(axis=0), self._y.max(axis=0)])
+        shared = (self._y == extremes[:, None]).sum(axis=1) >= _PLATEAU
+        return np.where(shared & self.censored, extremes, [[-np.inf], [np.inf]])
+
+    def target(self, theta: Array) -> Target:
+        return self.view.targets.target(theta)
+
+    def points(self, target: Target, rows: Indices, scores: Array) -> NodeSet:
+        """Scores are (A, N, dim), for these rows of `target`."""
+        of_x = np.clip(scores[..., : self.inputs], -MAX_SCORE, MAX_SCORE)
+        nodes = target.nodes(rows.repeat(scores.shape[1]), of_x.reshape(-1, self.inputs))
+        return NodeSet(nodes, scores[..., self.inputs :])
+
+    def listed(self, target: Target, most: int) -> tuple[NodeSet, Array] | None:
+        """Every value of x, with its probability, if they are few and f has no noise."""
+        measure, columns = target.averaged
+        if self._noisy.any() or measure.varies or not (listed := measure.all_values(most)):
+            return None
+        values, mass = listed
+        count = len(target.theta)
+        rows = np.arange(count).repeat(len(mass))
+        x = np.tile(values[:, np.argsort(columns)], (count, 1))
+        inputs = Target.points(target.theta[rows], target.measure.take(rows), x)
+        return NodeSet(inputs, np.empty((count, len(mass), 0))), np.tile(mass, (count, 1))
+
+    def values(self, points: NodeSet) -> Array:
+        """(A, N, k)."""
+        values = self._terms.in_own_units(self._fit.terms_at(points.inputs, self._terms.used))
+        if points.noise.size:
+            std = self._fit.noise(points.inputs)[:, self._columns] * self._noisy
+            values += std * points.noise.reshape(std.shape)
+        return values.reshape(*points.noise.shape[:2], -1)
+
+    def rough_std(self, points: NodeSet) -> Array:
+        """(A, N, k): about how far those values may be out."""
+        stds = self._fit.rough_std(points.inputs, self._terms.used)
+        variance = self._terms.expand(stds**2, 2)
+        if unseen := self.function.unseen:
+            variance += unseen(points.rows)[:, None] ** 2
+        return np.asarray(np.sqrt(variance) * self.units).reshape(*points.noise.shape[:2], -1)
+
+    def error(self, points: NodeSet) -> Uncertain:
+        """Of those values, (A, N, k), with its paths."""
+        return self.function.predict(points.rows).reshape((*points.noise.shape[:2], -1))
+
+    def lost(self, points: NodeSet) -> Array | None:
+        """(A, N): the chance that a run gives no result, if there is a region where none does."""
+        if not (missing := self._fit.missing):
+            return None
+        return missing.chance(points.inputs).reshape(points.noise.shape[:2])
+
+    def strict(self, event: Event) -> tuple[Event, Mask]:
+        """The same event, with its limits off any value that runs take again and again.
+
+        The mask marks rows whose limit lies on a plateau that the model only approximates.
+        """
+        above, below = event.above.copy(), event.below.copy()
+        blurred = np.zeros(len(above), bool)
+        for j, y in enumerate(self._y.T):
+            floor, ceiling = self.ends[:, j]
+            for limits, side in ((above[:, j], 1), (below[:, j], -1)):
+                for limit in np.unique(limits[np.isfinite(limits)]):
+                    rows = limits == limit
+                    shift, unsure = self._clearance(j, side * (y - limit))
+                    limits[rows] += side * shift
+                    blurred |= rows & unsure
+            far = 1e6 * self.units[j]
+            above[event.above[:, j] < floor, j] = below[event.below[:, j] <= floor, j] = floor - far
+            above[event.above[:, j] >= ceiling, j] = ceiling + far
+            below[event.below[:, j] > ceiling, j] = ceiling + far
+        return replace(event, above=above, below=below), blurred
+
+    def _clearance(self, column: int, excess: Array) -> tuple[float, bool]:
+        """How far to move a limit towards the event. `excess` is that of each run."""
+        rounding = 1e-9 * self.units[column]
+        if self.censored[column] or self._noisy[column]:
+            return 0.0, False
+        if (self._y[:, column] % 1 == 0).all() and np.ptp(self._y[:, column]) < 1e4:
+            return float(0.5 - (-excess[0]) % 1), False
+        if np.count_nonzero(np.abs(excess) <= rounding) < _PLATEAU:
+            return rounding, False
+        gap = excess[excess > rounding].min(initial=self.units[column])
+        return max(gap / 2, 2 * self._left_out[column]), bool(self._left_out[column] > gap / 4)
