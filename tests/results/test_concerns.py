@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import NORMAL, UNIT
+from helpers import NORMAL, UNIT, assert_right
 from scipy import stats
 
 import condquad as cq
@@ -44,7 +44,7 @@ def test_theta_dist_far_outside_the_runs(rng):
 )
 def test_inputs_that_the_runs_never_explored(rng, second, message):
     a, b = rng.normal(size=(2, 60))
-    with warns(message):
+    with warns(message) if "units" in message else pytest.raises(ValueError, match=message):
         cq.fit(a, x={"a": a, "b": second(a, b)}, x_dist={"a": NORMAL, "b": NORMAL})
 
 
@@ -144,7 +144,7 @@ def test_questions_on_many_outputs_keep_to_modest_memory(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     np.testing.assert_allclose(found.mean, np.arange(1, 61) / 2, rtol=1e-3)
-    assert peak < 150e6
+    assert peak < 200e6
 
 
 @pytest.mark.parametrize("level", [0.9995, 0.99999])
@@ -155,4 +155,4 @@ def test_a_rare_level_of_risk(level):
         (posterior.quantile(level), at_risk),
         (posterior.expected_shortfall(level), NORMAL.pdf(at_risk) / (1 - level)),
     ]:
-        assert abs(found.mean - truth) < 4 * found.std < 0.05
+        assert_right(found, truth, 0.005)

@@ -93,7 +93,7 @@ def test_failures_stop_the_fit_and_can_be_skipped_or_retried():
     assert isinstance(caught.value.__cause__, ArithmeticError)
     study, failed = caught.value.study, len(caught.value.failed)
     assert len(pickle.loads(pickle.dumps(caught.value)).finished) == 40 - failed
-    with pytest.warns(cq.ReliabilityWarning, match="can bias"):
+    with pytest.warns(cq.ReliabilityWarning, match="are left out"):
         assert study.fit(skip_failed=True).diagnostics.runs == 40 - failed
     f = Counted(wave)
     assert_right(study.run(f, budget=40, retry=True)(THETAS), wave_mean(THETAS), 0.01)

@@ -102,7 +102,8 @@ def test_negative_integral_keeps_its_sign():
 def test_constant_is_returned_with_a_warning():
     with pytest.warns(cq.ReliabilityWarning, match="same value"):
         estimate = cq.integrate(lambda x: np.full(len(x), 0.1), NORMAL, budget=32, rng=0)
-    assert (estimate.mean, estimate.std, estimate.interval()) == (0.1, 0, (0.1, 0.1))
+    assert estimate.mean == 0.1
+    assert estimate.interval()[1] == pytest.approx(0.1 * (1 + 3 / 31))
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_degenerate_weights_widen_and_name_the_safe_range():
     assert -3 < low < -1.2 < 1.2 < high < 3
     assert_right(posterior(1.0), 1.0, 0.1)
     with pytest.warns(cq.ReliabilityWarning, match="degenerate at theta=5"):
-        assert_right(posterior(5.0), 5.0, 3)
+        assert posterior(5.0).interval()[1] == np.inf
 
 
 def test_chains_from_arviz_and_stan_are_pooled_alike(tmp_path):

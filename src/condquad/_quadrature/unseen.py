@@ -15,7 +15,7 @@ from .._emulators.data import Data
 from .._emulators.missing import MissingRegion
 from .._kernels.warp import apply_warps
 from .._measures.sobol import sobol_scores
-from .._measures.target import Targets
+from .._measures.target import Target, Targets
 from .._types import Array
 from .theta_range import ThetaRange, even_scale, typical_rows
 
@@ -24,9 +24,11 @@ _ANCHORS = 16
 # A change is as likely anywhere along an input, and a 95% interval need not allow for what is much
 # less likely than 1 in 20. So the price fades within this share of the runs' range,
 _NEAR = 0.2
-_RARE = 0.02  # and below this share of x_dist, unless it lies half a range away.
+_BY_CHANCE = 0.2  # and below this share of x_dist, if so few runs would miss it by chance,
+_RARE = 0.02  # or else below this one. It does not fade where x_dist lies a whole range away.
 _BRIDGED = 0.15  # of the range: how far between runs the kernel's own variance is price enough
 _NARROW = 0.5  # a std of the runs along a slanted direction, where each input has 1
+_FINE_ALONE = 0.2  # of the price, for a change that only the last level of fidelity would show
 _NO_RESULT = 2.0  # spreads by which f may differ where runs give no result
 
 
@@ -64,23 +66,46 @@ class UnseenMass:
         size = min(_NODES // len(anchors), 1024)
         scores = np.tile(sobol_scores(self.runs.x.shape[1], 0, size, 0), (len(anchors), 1))
         nodes = self.targets.target(anchors).nodes(np.arange(len(anchors)).repeat(size), scores)
-        assert nodes.values is not None
-        distances = _distances(self.runs, nodes.theta, nodes.values).reshape(len(anchors), size, -1)
-        mass = (distances > 0).mean(axis=1)
-        typical = distances.mean(axis=1) / np.maximum(mass, 1 / size)
-        likely = np.minimum(np.maximum(mass / _RARE, 2 * typical), 1) ** 2
-        prices = (deviation(distances).mean(axis=1) * likely).max(axis=1, initial=0.0)
+        prices = _prices(self.runs, nodes, len(anchors))
+        if fidelity := self.runs.measure.fidelity:
+            finest = self.runs.take(np.flatnonzero(fidelity.levels(self.runs.x) == fidelity.top))
+            prices = np.maximum(prices, _FINE_ALONE * _prices(finest, nodes, len(anchors)))
         if self.missing:
             lost = self.missing.chance(nodes).reshape(len(anchors), size).mean(axis=1)
             prices = np.hypot(prices, _NO_RESULT * lost)
         return anchors, prices
 
 
-def _distances(runs: Data, theta: Array, x: Array) -> Array:
-    """(points, axes): from the runs, along each input and along any direction that they neglect."""
+def _prices(runs: Data, nodes: Target, anchors: int) -> Array:
+    """At each anchor, that of the worst axis."""
+    assert nodes.values is not None
+    distances, distinct = _distances(runs, nodes.theta, nodes.values)
+    distances = distances.reshape(anchors, nodes.count // anchors, -1)
+    prices = deviation(distances).mean(axis=1) * _plausibility(distances, distinct)
+    return np.asarray(prices.max(axis=1, initial=0.0))
+
+
+def _plausibility(distances: Array, distinct: Array) -> Array:
+    """The factor on each axis's price, (anchors, axes), from distances (anchors, nodes, axes).
+
+    Runs that stop short for a reason are a sign that f changes where they stop.
+    """
+    mass = (distances > 0).mean(axis=1)
+    # Random draws leave 2/n beyond their range, and each further 1/n is about e times less likely.
+    surprise = distinct * mass - 4 - np.log(distances.shape[2] + 1)
+    on_purpose = 1.5 * np.clip(surprise / 3, 0, 1) * np.minimum(mass / _RARE, 1) ** 2
+    by_chance = np.minimum(mass / _BY_CHANCE, 1) ** 2
+    nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
+    apart = np.clip(2 * nearest - 1, 0, 1) * (mass > 0)
+    return np.asarray(np.max([on_purpose, by_chance, apart], axis=0))
+
+
+def _distances(runs: Data, theta: Array, x: Array) -> tuple[Array, Array]:
+    """From the runs, (points, axes), and how many distinct values they have along each axis.
+
+    The axes are the inputs, and any directions that the runs neglect.
+    """
     measure = runs.measure
-    if fidelity := measure.fidelity:
-        runs = runs.take(np.flatnonzero(fidelity.levels(runs.x) == fidelity.top))
     is_label = np.array(measure.layout.levels) > 0
     is_seed = np.array(measure.levels) > np.array(measure.layout.levels)
     is_number = ~(measure.hidden | is_seed | is_label)
@@ -92,7 +117,8 @@ def _distances(runs: Data, theta: Array, x: Array) -> Array:
     axes = np.eye(known.shape[1], is_number.sum())
     axes = np.hstack([axes, _neglected_directions(known, int(is_number.sum()))])
     along = [_along(*pair) for pair in zip((known @ axes).T, (asked @ axes).T, strict=True)]
-    return np.reshape(labels + along, (-1, len(x))).T.astype(float)
+    distinct = [1] * len(labels) + [len(np.unique(each)) for each in (known[:4096] @ axes).T]
+    return np.reshape(labels + along, (-1, len(x))).T.astype(float), np.array(distinct, float)
 
 
 def _neglected_directions(known: Array, inputs: int) -> Array:

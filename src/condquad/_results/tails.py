@@ -19,7 +19,7 @@ _BY_INPUT = 0.85
 _BY_RANK = 0.65
 _STANDS_OUT = 30  # times a typical value; products of normals reach 20
 _EXACT = 1e-8  # left-out errors below which the model is f, and holds beyond the runs
-_FAR = np.array([5.0, 6.0])  # normal scores, past which no power of a normal input looks heavy
+_FAR = np.array([4.0, 4.8])  # normal scores, past which no power of a normal input looks heavy
 _EVEN = special.ndtri((np.arange(256) + 0.5) / 256)
 
 
@@ -70,7 +70,7 @@ def _by_rank(offsets: Array, side: int) -> Tail:
     shift = np.median(sizes)
     shape = float(np.log((top[1:] + shift) / (top[0] + shift)).mean())
     expected = top[0] * len(top) ** min(shape, _BY_RANK)
-    return _tail(shape, _BY_RANK, 1 / len(offsets), side * max(expected, sizes[-1] / 2))
+    return _tail(shape, _BY_RANK, 1 / len(offsets), side * max(2 * expected, sizes[-1]))
 
 
 def _along_inputs(view: View, runs: Data, column: int, left_out: Array) -> Iterator[Tail]:

@@ -70,15 +70,17 @@ class Fits:
         )
         options = FitOptions(method, space, self._plan.bounds, own_design=True)
         fit = fit_runs(runs, outputs, self._family, options, choices)
-        return replace(fit, missing=self._missing(["failed"] if draft else ["failed", "pending"]))
+        return replace(fit, missing=self._missing(table, draft))
 
-    def _missing(self, statuses: list[str]) -> MissingRegion | None:
-        if not any(map(self._store.count, statuses)):
+    def _missing(self, finished: Table, draft: bool) -> MissingRegion | None:
+        """Of failed runs, and of pending ones that later runs have overtaken."""
+        failed, pending = (self._store.read(status) for status in ("failed", "pending"))
+        slow = (pending.ids < finished.ids.max()) & (not draft)
+        if not (len(failed.ids) or slow.any()):
             return None
-        tables = [self._store.read(status) for status in ("finished", *statuses)]
-        theta = np.vstack([table.theta for table in tables])
-        latent = np.vstack([table.latent for table in tables])
-        signs = np.where(np.arange(len(theta)) < len(tables[0].ids), -1.0, 1.0)[:, None]
+        theta = np.vstack([finished.theta, failed.theta, pending.theta[slow]])
+        latent = np.vstack([finished.latent, failed.latent, pending.latent[slow]])
+        signs = np.where(np.arange(len(theta)) < len(finished.ids), -1.0, 1.0)[:, None]
         measure, at = self._family.at_distinct(theta)
         levels = self._family.theta.levels
         return MissingRegion.find(Data(theta, latent, signs, measure, at, theta_levels=levels))
