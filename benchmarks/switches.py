@@ -120,7 +120,7 @@ SWITCHES = {
     "Widening": Switch(
         {
             "_design.fixed.FixedDesign.propose": _unwidened,
-            "_design.active._wide_scores": lambda measure, count, seed: sobol_scores(
+            "_design.active.wide_scores": lambda measure, count, seed: sobol_scores(
                 measure.dim, 0, count, seed
             ),
         },

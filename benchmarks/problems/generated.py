@@ -169,14 +169,15 @@ def _piece(kind, of, rng):
 
 
 def _roots(curve, level):
-    changes = np.flatnonzero(np.diff(curve(_GRID) > level))
-    return [optimize.brentq(curve - level, *_GRID[j : j + 2], xtol=1e-15) for j in changes]
+    excess = curve - level
+    changes = np.flatnonzero(np.diff(excess(_GRID) > 0))
+    return [optimize.brentq(excess, *_GRID[j : j + 2], xtol=1e-15) for j in changes]
 
 
 def _quantile(curve, level):
     def share_below(height):
         lengths = np.diff([0, *_roots(curve, height), 1])
-        return lengths[int(curve(0) > height) :: 2].sum()
+        return lengths[int((curve - height)(0) > 0) :: 2].sum()
 
     heights = curve(_GRID)
     ends = heights.min() - 1, heights.max() + 1

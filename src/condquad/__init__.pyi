@@ -1,3 +1,4 @@
+from ._calibration.calibration import Calibration as Calibration
 from ._errors import ReliabilityWarning as ReliabilityWarning
 from ._errors import RunError as RunError
 from ._errors import StoreError as StoreError
@@ -20,6 +21,7 @@ from ._results.response import Response as Response
 from ._study.results import Runs as Runs
 from ._study.study import Study as Study
 from ._tasks.acceptability import acceptability as acceptability
+from ._tasks.calibrate import calibrate as calibrate
 from ._tasks.evppi import evppi as evppi
 from ._tasks.evppi_from_runs import evppi_from_runs as evppi_from_runs
 from ._tasks.evsi import evsi as evsi

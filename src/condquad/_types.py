@@ -5,6 +5,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+# Stands for a result of −inf, so that runs can be stored and compared as finite numbers.
+MINUS_INFINITY = -1e100
+
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Complex: TypeAlias = NDArray[np.complex128]

@@ -99,7 +99,11 @@ class ActiveDesign:
         for j in self._seeds:
             if len(np.unique(asked.x[:, j])) == len(asked):  # pairs show whether sharing helps
                 latent[:, j] = seeds_from(np.arange(count) // 2 + np.pi + self.seed[0] % 2**30)
-        return Proposal.adaptive(pool.theta[picks], latent)
+        rows = np.hstack([pool.theta[picks], latent])
+        for wanted in (aim.wanted for aim in self.aims if aim.wanted is not None):
+            some = wanted[np.sort(np.unique(wanted, axis=0, return_index=True)[1])][: count // 2]
+            rows[count - len(some) :] = some
+        return Proposal.adaptive(*np.hsplit(rows, [self.theta_measure.dim]))
 
     def _pool(self, asked: Data, count: int) -> Data:
         size = max(_POOL, 4 * count)

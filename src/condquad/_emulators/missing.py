@@ -28,10 +28,17 @@ class MissingRegion:
         lost = runs.y[:, 0] > 0
         if min(lost.sum(), (~lost).sum()) < _FEWEST:
             return None
-        boundary = Boundary(runs, select_boundary(runs, [])[0])
-        chances = np.clip(boundary.left_out_chances, 0.01, 0.99)
+        region = cls.around(runs)
+        chances = np.clip(region._boundary.left_out_chances, 0.01, 0.99)
         gain = stats.bernoulli.logpmf(lost, chances) - stats.bernoulli.logpmf(lost, lost.mean())
-        return cls(boundary) if np.sum(gain) > _EVIDENCE else None
+        return region if np.sum(gain) > _EVIDENCE else None
+
+    @classmethod
+    @one_thread()
+    def around(cls, runs: Data) -> "MissingRegion":
+        """The same, where it is known not to be at random."""
+        runs = runs.take(runs.shuffle[:_MOST_RUNS])
+        return cls(Boundary(runs, select_boundary(runs, [])[0]))
 
     def chance(self, points: Target) -> Array:
         """That a run at each of these gives no result, (m,)."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -59,6 +59,8 @@ class Fit(ABC):
     space: SearchSpace
     key: int  # of the runs, which any further fit of them keeps
     missing: MissingRegion | None = None  # where runs gave no result
+    infinite: Data | None = None  # runs whose result is −inf, which the model leaves out
+    infinite_region: MissingRegion | None = None
     description: str = "a constant"  # of the model, if no term has a fit of its own
 
     @property
@@ -148,7 +150,8 @@ class Fit(ABC):
     def _refitted(self, table: Data) -> "JointFit":
         limits = self.stated_bounds
         joint = emulate(table, self.outputs, self.family, limits, self.space, FitCache())
-        return replace(joint, key=self.key, missing=self.missing)
+        regions: Any = {"missing": self.missing, "infinite_region": self.infinite_region}
+        return replace(joint, key=self.key, infinite=self.infinite, **regions)
 
     def _expectation(
         self, targets: Targets, integrals: Mapping[int, Integral], rows: RowSampling | None

@@ -17,6 +17,7 @@ class Functional:
     weights: Array  # (r, m, k)
     focus: Array  # points that the answers rest on, each as often as it matters
     contrast: bool  # whether a shift that is common to every θ would cancel
+    wanted: Array | None = None  # rows of θ and x that should be run, whatever their variance
 
     @cached_property
     def target(self) -> Target:

@@ -69,6 +69,30 @@ class Threshold:
         return np.where(stuck, np.nextafter(ordered[:, -1], -np.inf), following), last | stuck
 
 
+class Power:
+    """Of a likelihood whose logarithm the values are, up to 1."""
+
+    first_level = 0.0
+
+    def log_weights(self, values: Array, levels: Array) -> Array:
+        return np.asarray(levels[:, None] * values)
+
+    def next_levels(self, rows: Indices, so_far: Particles, levels: Array) -> tuple[Array, Mask]:
+        """The largest step, of a geometric ladder, that keeps half the effective sample size."""
+        steps = (1 - levels)[:, None] * 0.8 ** np.arange(250)
+        kept = np.zeros(len(rows), np.intp)
+        lost = np.full(len(rows), steps.shape[1] - 1)
+        while (kept < lost).any():  # bisection
+            middle = (kept + lost) // 2
+            weights = special.softmax(steps[np.arange(len(rows)), middle, None] * so_far.values, 1)
+            enough = (weights**2).sum(axis=1) * weights.shape[1] < 2
+            kept, lost = (
+                np.where(enough, kept, np.minimum(middle + 1, lost)),
+                np.where(enough, middle, lost),
+            )
+        return levels + steps[np.arange(len(rows)), lost], lost == 0
+
+
 def temper(
     evaluate: Evaluate,
     tilt: Tilt,

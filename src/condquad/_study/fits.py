@@ -7,22 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from .._emulators.candidates import FitCache
-from .._emulators.data import Data
+from .._emulators.data import MIN_RUNS, Data
 from .._emulators.missing import MissingRegion
 from .._emulators.search_space import SearchSpace
-from .._measures.sobol import design_scores
+from .._errors import NoAnswerError
 from .._quadrature.fit import Fit
 from .._quadrature.fitting import FitOptions, check_size, fit_runs
 from .._quadrature.functional import Functional
-from .._results.chances import Chances
 from .._results.checks import with_advice_on_noise
-from .._results.diagnostics import Concern
-from .._results.events import Limits
+from .._results.diagnostics import Concern, as_concern
 from .._results.goal import Goal, ask_quietly, checked, linearise
 from .._results.posterior import Posterior, posterior_of
-from .._results.tail_model import TailModel
-from .._results.view import View
 from .._threads import one_thread
+from .._types import MINUS_INFINITY
 from .plan import Plan
 from .saved_options import SavedOptions
 from .stopping import Question
@@ -37,6 +34,7 @@ class Fits:
         self._family = self._plan.problem.family
         self._theta_measure = self._plan.problem.theta_measure
         self._latest: Fit | None = None
+        self._latest_runs = 0
         self.notes: list[str] = []  # on how the runs were made
         self.goal = goal and checked(goal)
         self.question = Question(self.goal, aimed=goal is not None)
@@ -69,8 +67,25 @@ class Fits:
             self._plan.kernels, self.question.conditional, signed=signed, draft=draft
         )
         options = FitOptions(method, space, self._plan.bounds, own_design=True)
-        fit = fit_runs(runs, outputs, self._family, options, choices)
-        return replace(fit, missing=self._missing(table, draft))
+        infinite = (runs.y <= MINUS_INFINITY).any(axis=1)
+        if infinite.any() and not self.question.keeps_infinity:
+            raise ValueError(
+                "store holds runs whose result is -inf, which only calibrate with a log_likelihood "
+                "can use. Give another file."
+            )
+        if (count := np.count_nonzero(~infinite)) < MIN_RUNS:
+            raise NoAnswerError(
+                f"f is -inf in all but {count} of {len(runs)} runs. Narrow the prior, or add runs."
+            )
+        finite = runs.take(np.flatnonzero(~infinite)) if infinite.any() else runs
+        fit = fit_runs(finite, outputs, self._family, options, choices)
+        fit = replace(fit, missing=self._missing(table, draft))
+        if not infinite.any():
+            return fit
+        others = runs.take(np.flatnonzero(infinite))
+        others = replace(others, y=np.where(others.y <= MINUS_INFINITY, -np.inf, others.y))
+        signs = replace(runs, y=np.where(infinite, 1.0, -1.0)[:, None])
+        return replace(fit, infinite=others, infinite_region=MissingRegion.around(signs))
 
     def _missing(self, finished: Table, draft: bool) -> MissingRegion | None:
         """Of failed runs, and of pending ones that later runs have overtaken."""
@@ -89,7 +104,7 @@ class Fits:
         """Of the finished runs. A `draft` only steers the design, and updates the last winners."""
         latest = self._latest
         serves = latest and (draft or not latest.space.draft)
-        if latest and serves and len(latest.table) == self._store.count("finished"):
+        if latest and serves and self._latest_runs == self._store.count("finished"):
             return latest
         table = self._store.read("finished")
         facts = [self._options.record, self.question.conditional, bool(self.question.outputs)]
@@ -105,6 +120,7 @@ class Fits:
         draft = stored["draft"] if known else draft
         searched = len(choices.stored)
         self._latest = self._fitted(table, choices, draft, self._plan.method)
+        self._latest_runs = len(table.ids)
         if (not known or len(choices.stored) > searched) and self._store.writable:
             stamp = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
             self._store.set("fit", stamp | {"draft": draft, "choices": choices.stored})
@@ -123,6 +139,9 @@ class Fits:
             notes.append(f"{pending} pending run(s) are not included.")
         options = self.question.conditional
         posterior = posterior_of(self.fit(), self._theta_measure, concerns, notes, options)
+        if not self.question.about_mean:
+            kept = [c for c in posterior.diagnostics.concerns if as_concern(c).about == "runs"]
+            posterior.diagnostics = replace(posterior.diagnostics, concerns=tuple(kept))
         if not any(shape for _, shape in self._family.layout.random):
             posterior.diagnostics = with_advice_on_noise(posterior.diagnostics)
         return posterior
@@ -137,30 +156,23 @@ class Fits:
                 posterior.diagnostics = replace(posterior.diagnostics, concerns=concerns)
         return posterior
 
-    def steering(self) -> tuple[Fit, list[Functional]]:
+    def steering(self) -> tuple[Fit | None, list[Functional]]:
         """A fit to choose the next runs by, and what they should be aimed at."""
         question = self.question
-        fit = self.fit(draft=True)
+        try:
+            fit = self.fit(draft=True)
+        except NoAnswerError:  # too few results to fit yet
+            return None, []
         if not (question.aimed and question.answer):
             return fit, []
         if len(fit.fitted) < len(fit.terms.sets):  # a goal may be about any part of a curve
             fit = self.fit()
-        if question.limits:
-            return fit, self._near_limits(fit, question.limits)
+        if question.steer:
+            with one_thread():
+                return fit, question.steer(fit.emulated, self._plan.seed)
         if not self.goal and all(each.base_gp.candidate.exact for each in fit.emulated.emulators):
             return fit, []  # nothing is left to aim at
         return fit, linearise(question.answer, posterior_of(fit, self._theta_measure))
-
-    def _near_limits(self, fit: Fit, limits: Limits) -> list[Functional]:
-        columns, event = limits.on(fit.outputs)
-        if not fit.terms.scale[columns].any():
-            return []
-        measure = self._theta_measure
-        count = 16 if measure.dim else 1
-        theta = measure.values(design_scores(measure.dim, count, [self._plan.seed, len(fit.table)]))
-        with one_thread():
-            model = TailModel(View.of(fit), columns, event)
-            return [Chances(model, theta, event.take(np.zeros(count, np.intp)), 0.25).aim()]
 
     def try_goal(self) -> None:
         """On a fit that is thrown away, since its runs depend on which ended first."""

@@ -18,7 +18,7 @@ from .._arrays.layout import Layout
 from .._arrays.outputs import read_outputs
 from .._text import wording
 from .._threads import single_threaded
-from .._types import Array
+from .._types import MINUS_INFINITY, Array
 from .blanks import without_blanks
 from .fingerprint import generators_of
 from .random_state import reseed
@@ -74,6 +74,7 @@ class Simulator:
     timeout: float | None
     parallel: bool
     holds_generators: bool = False
+    keeps_infinity: bool = False
     home: int = field(default_factory=os.getpid)
 
     def __post_init__(self) -> None:
@@ -101,6 +102,9 @@ class Simulator:
             outcome = self._failure(error)
         else:
             outcome = self._outcome(returned, chunk)
+        if self.keeps_infinity and outcome.results:
+            y, layout = outcome.results
+            outcome = replace(outcome, results=(np.maximum(y, MINUS_INFINITY), layout))
         return replace(outcome, seconds=monotonic() - start)
 
     def _failure(self, error: BaseException) -> Outcome:

@@ -10,6 +10,8 @@ from .._arguments import check_positive
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of, require_entry
 from .._measures.sobol import sobol_scores
+from .._quadrature.fit import JointFit
+from .._quadrature.functional import Functional
 from .._results.diagnostics import Diagnostics
 from .._results.estimate import Estimate
 from .._results.events import Limits
@@ -32,6 +34,10 @@ class Question:
     check: Callable[[Array, Layout], None] | None = None  # may refuse, given the first results
     by_output: bool = False  # whether the answer is I itself
     aimed: bool = False  # whether runs are chosen for the answer
+    # What to aim at, given a fit and a seed, in place of the answer's own linear form.
+    steer: Callable[[JointFit, int], list[Functional]] | None = None
+    keeps_infinity: bool = False  # whether a result of −inf is one, and no failure
+    about_mean: bool = True  # if not, checks that concern only the mean of f are left out
     limits: Limits | None = None  # if it is the chance of passing these
 
 

@@ -259,6 +259,7 @@ class Study:
         provenance = Provenance(store, f, self._from_command_line)
         generators = provenance.fingerprint.generators
         simulator = replace(simulator, holds_generators=bool(generators))
+        simulator = replace(simulator, keeps_infinity=self._fits.question.keeps_infinity)
         runner = Runner(store, simulator, recorder, executor, chunk_size, self._plan.seed)
         runner.before_commit = provenance.note_run
         if self._rescue:

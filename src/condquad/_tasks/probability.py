@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._arrays.outputs import unnamed_outputs
 from .._errors import NoAnswerError
-from .._measures.sobol import sobol_scores
+from .._measures.sobol import design_scores, sobol_scores
+from .._quadrature.fit import JointFit
+from .._quadrature.functional import Functional
 from .._quadrature.random_function import PROBABILITY
 from .._results.chances import Chances
 from .._results.estimate import Estimate
@@ -20,6 +23,7 @@ from .._results.response import Response
 from .._results.spread import Spread
 from .._results.tail_model import TailModel
 from .._results.view import View
+from .._study.plan import Plan
 from .._study.stopping import Question
 from .._threads import one_thread
 from .._types import Array, Distribution
@@ -83,13 +87,13 @@ def probability(
     limits = Limits.read(above, below, require)
     if options.get("method") == "two-stage":
         raise ValueError('method="two-stage" does not apply to a probability. Leave it out.')
-    question = chance_question(limits)
+    question = partial(chance_question, limits)
     with finished_study(f, x_dist, theta_dist, budget, options, question) as (posterior, _):
         chance = chance_of(posterior, limits)
         return chance._detached() if isinstance(chance, Estimate) else chance
 
 
-def chance_question(limits: Limits) -> Question:
+def chance_question(limits: Limits, plan: Plan) -> Question:
     def rarer_side(posterior: Posterior) -> Estimate:
         chance = chance_of(posterior, limits)
         if (measure := posterior._theta_measure) and measure.dim:
@@ -102,7 +106,19 @@ def chance_question(limits: Limits) -> Question:
     def check(y: Array, outputs: Layout) -> None:
         limits.on(outputs)
 
-    return Question(rarer_side, check=check, aimed=True, limits=limits)
+    def steer(fit: JointFit, seed: int) -> list[Functional]:
+        columns, event = limits.on(fit.outputs)
+        if not fit.terms.scale[columns].any():
+            return []
+        measure = plan.problem.theta_measure
+        count = _CHECKED if measure.dim else 1
+        theta = measure.values(design_scores(measure.dim, count, [seed, len(fit.table)]))
+        model = TailModel(View.of(fit), columns, event)
+        return [Chances(model, theta, event.take(np.zeros(count, np.intp)), 0.25).aim()]
+
+    return Question(
+        rarer_side, check=check, aimed=True, steer=steer, about_mean=False, limits=limits
+    )
 
 
 @one_thread()

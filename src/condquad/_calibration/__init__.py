@@ -1,0 +1,1 @@
+"""The posterior of x given observations, through an emulator of f."""

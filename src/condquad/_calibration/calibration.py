@@ -1,0 +1,120 @@
+"""What the data say about x."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._arguments import read_count, read_rng
+from .._measures.family import Family
+from .._measures.mixture import GaussianMixture
+from .._quadrature.tempering import resample
+from .._results.diagnostics import as_concern
+from .._results.estimate import Estimate
+from .._results.posterior import Posterior
+from .._threads import one_thread
+from .._types import Array, Distribution, RandomState
+from .._uncertainty.arithmetic import add
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain
+from .inference import Evidence, Inference
+from .likelihoods import NormalLikelihood
+
+_ERROR_DRAWS = 192
+_MOST_DRAWS = 10**7
+
+
+class Calibration:
+    """The posterior of x. Made by `calibrate`.
+
+    Attributes
+    ----------
+    x_dist : distribution
+        The posterior as a continuous distribution, which any call takes.
+    log_evidence : Estimate
+        The logarithm of the likelihood's mean under the prior.
+    diagnostics : Diagnostics
+        The model of f, how well it fits the data, and what more runs would change.
+    """
+
+    @one_thread()
+    def __init__(self, posterior: Posterior, evidence: Evidence, prior: Distribution) -> None:
+        fit = posterior._fit.emulated
+        assert isinstance(fit.family, Family)
+        self._posterior = posterior
+        self._evidence = evidence
+        self._prior = prior
+        self._family = fit.family
+        self._inference = inference = Inference(fit, evidence, 0)
+        self._draws = draws = inference.draws()
+        some = self._resampled(_ERROR_DRAWS, inference.rng)
+        error, self._emulator_share = inference.emulator_error(some)
+        key = key_of(fit.key, "evidence")
+        mean, std = (np.array(each) for each in (draws.log_evidence, draws.sampling_std))
+        value = add(error, Uncertain.independent(mean, std, key, Source.INTEGRATION))
+        kept = [c for c in posterior.diagnostics.concerns if as_concern(c).about == "runs"]
+        diagnostics = replace(posterior.diagnostics, concerns=(), error_budget=value.budget())
+        self.diagnostics = diagnostics._warned([*kept, self._misfit()], self._notes(some))
+        self.log_evidence = Estimate._of(value.detached(), self.diagnostics)
+
+    def _resampled(self, size: int, rng: np.random.Generator) -> Array:
+        picks = resample(self._draws.weights[None], size, rng)[0]
+        return np.asarray(self._draws.scores[rng.permutation(picks)])
+
+    def _misfit(self) -> str | None:
+        inference = self._inference
+        if (misfits := inference.misfits) is None:
+            return None
+        names = np.array(inference.surrogate.fit.outputs.names)[inference.surrogate.columns]
+        worst = np.argsort(-np.abs(misfits))[: np.clip(np.count_nonzero(np.abs(misfits) > 3), 1, 6)]
+        missed = ", ".join(f"{names[j]} by {misfits[j]:+.1f}" for j in worst)
+        return (
+            f"No x fits the observations within their noise. The best misses {missed} stds. The "
+            f"noise is widened {inference.inflation:.2g}-fold, in the posterior and in "
+            "log_evidence. Check f, the prior and the noise."
+        )
+
+    def _notes(self, scores: Array) -> Iterator[str]:
+        share = 1 - np.sqrt(1 - self._emulator_share)
+        yield f"More runs would take up to {share:.0%} off the width of the posterior."
+        inference = self._inference
+        data, likelihood = inference.data, inference.likelihood
+        if not (data and data.noise is None and isinstance(likelihood, NormalLikelihood)):
+            return
+        surrogate = inference.surrogate
+        points = surrogate.points(scores)
+        each = likelihood.by_noise(surrogate.mean(points), surrogate.leverage(points))
+        for group, (variances, logs) in zip(data.groups, each, strict=True):
+            std = np.exp(np.mean(special.softmax(logs, axis=1) @ np.log(variances)) / 2)
+            name = surrogate.fit.outputs.names[data.columns[group[0]]].partition("[")[0]
+            of = f" of {name}" if data.groups[1:] else ""
+            yield f"The noise{of} is learned to be about {std * likelihood.units[group[0]]:.2g}."
+
+    def _rows(self, size: int, rng: np.random.Generator) -> Array:
+        """Of x as f gets it. Whatever the emulator does not see is drawn afresh."""
+        surrogate = self._inference.surrogate
+        scores = rng.standard_normal((size, len(surrogate.free)))
+        scores[:, surrogate.free] = self._resampled(size, rng)
+        return self._family.inputs(surrogate.measure.values(scores), scores[:, :0])
+
+    def sample(self, size: int, rng: RandomState = None) -> Any:
+        """`size` draws of x from the posterior, in the form that f gets.
+
+        They are resampled from up to 16,384 distinct ones.
+        """
+        size = read_count(size, "size", 1, _MOST_DRAWS)
+        return self._family.layout.present(self._rows(size, read_rng(rng)))
+
+    @cached_property
+    @one_thread()
+    def _mixture(self) -> GaussianMixture:
+        """Over the normal scores of the inputs `self._inference.surrogate.free`."""
+        effective = min(1 / (self._draws.weights**2).sum(), 4096)
+        return GaussianMixture.fitted(self._resampled(4096, np.random.default_rng(0)), effective)
+
+    def __repr__(self) -> str:
+        verdict = "" if self.diagnostics.trustworthy else "; see .diagnostics for concerns"
+        return f"<Calibration from {self.diagnostics.runs:,} runs{verdict}>"

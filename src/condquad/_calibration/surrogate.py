@@ -1,0 +1,103 @@
+"""The fitted f as a function of the prior's normal scores, with the covariance of its error."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._emulators.gp import GP
+from .._measures.block import MAX_SCORE
+from .._measures.target import Target
+from .._quadrature.fit import JointFit
+from .._types import Array, Indices
+from .._uncertainty.calibration import ROUGH_INFLATION
+
+_NEAR = 1 / 3  # of the runs: the likeliest, whose left-out errors give that covariance
+_MOST_DIRECTIONS = 48
+_AUDIBLE = 0.5  # the noise's std over the left-out error
+
+
+class Errors(NamedTuple):
+    """Factors, (r, k), of two covariances of f's result about its prediction."""
+
+    emulator: Array  # at a leverage of one
+    noise: Array  # the simulator's own
+    rest: Array  # (k,): the std of a part of both that is taken to be independent
+
+
+class Surrogate:
+    def __init__(self, fit: JointFit, columns: Indices) -> None:
+        self.fit = fit = fit.with_seeds_as_noise
+        self.columns = columns
+        self.measure = fit.runs.measure
+        self.free = self.measure.free & ~self.measure.hidden
+        self.terms = fit.terms.select(columns)
+        self.y = fit.runs.y[:, columns]
+
+    def points(self, scores: Array) -> Target:
+        """From the scores of the inputs that vary, (n, d)."""
+        whole = np.zeros((len(scores), len(self.free)))
+        whole[:, self.free] = np.clip(scores, -MAX_SCORE, MAX_SCORE)
+        return Target(np.empty((1, 0)), self.measure).nodes(np.zeros(len(scores), np.intp), whole)
+
+    def mean(self, points: Target) -> Array:
+        values = self.terms.in_own_units(self.fit.terms_at(points, self.terms.used))
+        return np.asarray(np.clip(values, *self.fit.bounds[:, self.columns]))
+
+    @cached_property
+    def _residuals(self) -> Array:
+        residuals = self.fit.left_out_errors()[:, self.columns] * self.terms.scale
+        return np.asarray(residuals if self.fit.emulators else 0 * self.y)
+
+    @cached_property
+    def _leader(self) -> GP | None:
+        """The first process that is not exact. All have much the same shape of variance."""
+        each = (
+            emulator.base_gp
+            for emulator, terms in zip(self.fit.emulators, self.terms.sets, strict=True)
+            if np.isin(terms, self.terms.used).any()
+        )
+        return next((gp for gp in each if not gp.candidate.exact), None)
+
+    def leverage(self, points: Target) -> Array:
+        """(n,): by how much the emulator's error is scaled at each."""
+        if self._leader is None:
+            return np.ones(points.count)
+        return np.asarray(ROUGH_INFLATION * self._leader.pointwise_std(points)[:, 0])
+
+    def _left_out_leverage(self) -> Array:
+        """The std that the process expects of each run's left-out error."""
+        if (gp := self._leader) is None or len(gp.runs) != len(self.y):
+            return np.full(len(self.y), 1.0 if gp is None else gp.left_out_error.mean())
+        if (squares := gp.process.squared_standardised_residuals) is None:
+            return np.full(len(self.y), gp.left_out_error.mean())
+        return np.asarray(np.sqrt(np.mean(gp.process.residuals**2, axis=1) / squares) + 1e-12)
+
+    def errors(self, likelihoods: Array) -> Errors:
+        """Near the runs with the highest of these log likelihoods, (runs,)."""
+        count = max(int(_NEAR * len(self.y)), min(12, len(self.y)))
+        near = np.argsort(-likelihoods)[:count]
+        residuals = self._residuals[near] / np.sqrt(count)
+        noise, left_out = (each[self.columns] for each in self.fit.noise_and_left_out_error())
+        share = np.minimum(noise / (left_out + 1e-300), 1) * (noise > _AUDIBLE * left_out)
+        standard = residuals / self._left_out_leverage()[near, None]
+        # Few runs span few directions, so some of each variance is kept apart.
+        apart = min(len(self.columns) / (2 * count), 0.3) * (len(self.columns) > 1)
+        rest = np.sqrt(apart) * np.linalg.norm(residuals * share, axis=0)
+        for basis in self.terms.bases:
+            rest[basis.columns] += basis.loadings[-1] * self.terms.scale[basis.columns]
+        spread = (
+            np.sqrt(apart) * np.diag(np.linalg.norm(standard, axis=0))[: 256 * (len(rest) <= 256)]
+        )
+        return Errors(np.vstack([standard, spread]), np.sqrt(1 - apart) * residuals * share, rest)
+
+
+def principal(
+    errors: Errors, leverage: float, columns: Indices, units: Array
+) -> tuple[Array, Array, Array]:
+    """Orthonormal directions, (k, r), and along each the variances of the two errors."""
+    emulator, noise = (each[:, columns] / units for each in errors[:2])
+    directions = np.linalg.svd(np.vstack([leverage * emulator, noise]), full_matrices=False)[2]
+    directions = directions[:_MOST_DIRECTIONS].T
+    first, second = (((each @ directions) ** 2).sum(axis=0) for each in (emulator, noise))
+    return directions, first, second

@@ -1,0 +1,115 @@
+"""Fitting a simulator to data."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Unpack
+
+from .._arrays.layout import Layout
+from .._calibration.calibration import Calibration
+from .._calibration.inference import Evidence, Inference
+from .._calibration.observations import Observations
+from .._errors import NoAnswerError
+from .._quadrature.fit import JointFit
+from .._quadrature.functional import Functional
+from .._results.estimate import Estimate
+from .._results.posterior import Posterior
+from .._study.plan import Plan
+from .._study.stopping import Question
+from .._types import Array, Distribution
+from .options import Options, finished_study
+
+
+def calibrate(
+    f: Callable[..., Any],
+    x_dist: Distribution,
+    *,
+    observed: Any = None,
+    noise: Any = None,
+    log_likelihood: Callable[[Any, Any], Any] | None = None,
+    budget: int,
+    **options: Unpack[Options],
+) -> Calibration:
+    """Estimate the posterior of x, given observations of f(x).
+
+    Parameters
+    ----------
+    f : callable
+        ``f(x)``, in the forms of `parametric`.
+    x_dist : distribution
+        The prior.
+    observed : float, array, Series or dict
+        With the shape, or the names, of one run's result, and NaN where nothing was measured.
+    noise : float, array or dict by output, optional
+        The standard deviation of an observation. By default, that of each output is learned.
+    log_likelihood : callable, optional
+        In place of `observed`: ``log_likelihood(y, x)``, a cheap function of n results and their
+        inputs. If f is itself a log likelihood, give ``lambda y, x: y``. A result of −inf is
+        passed to it, and is no failure.
+    budget, **options
+        As in `parametric`. `tol` applies to the log evidence.
+
+    Returns
+    -------
+    Calibration
+
+    Notes
+    -----
+    The likelihood is averaged over the emulator's error, and over any noise of f's own, so with
+    too few runs the posterior is wider. Runs go where that widened posterior is least sure of f.
+
+    References
+    ----------
+    Kennedy and O'Hagan, "Bayesian calibration of computer models", JRSS B 63 (2001).
+
+    Examples
+    --------
+    >>> import numpy as np, condquad as cq
+    >>> from scipy import stats
+    >>> fit = cq.calibrate(np.exp, stats.norm(), observed=2.0, noise=0.01, budget=20, rng=0)
+    >>> round(float(fit.sample(1000, rng=0).mean()), 2)
+    0.69
+    """
+    evidence = read_evidence(observed, noise, log_likelihood)
+    if options.get("method") == "two-stage":
+        raise ValueError('method="two-stage" does not apply to a calibration. Leave it out.')
+    question = partial(calibration_question, evidence)
+    with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
+        return Calibration(posterior, evidence, x_dist)
+
+
+def read_evidence(observed: Any, noise: Any, log_likelihood: Any) -> Evidence:
+    if (observed is None) == (log_likelihood is None):
+        raise TypeError("Give either observed, with its noise, or log_likelihood, and not both.")
+    if log_likelihood is None:
+        return Evidence(Observations.read(observed, noise), None)
+    if noise is not None or not callable(log_likelihood):
+        raise TypeError("log_likelihood must be a function of (y, x), and then noise has no use.")
+    return Evidence(None, log_likelihood)
+
+
+def calibration_question(evidence: Evidence, plan: Plan) -> Question:
+    prior = plan.problem.typical_measure
+    if not (prior.free & ~prior.hidden).any():
+        raise ValueError("x_dist has no input that varies, so there is nothing to calibrate.")
+
+    def log_evidence(posterior: Posterior) -> Estimate:
+        return Calibration(posterior, evidence, plan.problem.x_dist).log_evidence
+
+    def check(y: Array, outputs: Layout) -> None:
+        if evidence.observations:
+            evidence.observations.matched(outputs)
+
+    def steer(fit: JointFit, seed: int) -> list[Functional]:
+        try:
+            return [Inference(fit, evidence, seed).aim()] if fit.emulators else []
+        except NoAnswerError:  # every run so far is ruled out, so they go on being spread evenly
+            return []
+
+    return Question(
+        log_evidence,
+        check=check,
+        aimed=True,
+        steer=steer,
+        keeps_infinity=evidence.log_likelihood is not None,
+        about_mean=False,
+    )
