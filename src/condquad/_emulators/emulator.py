@@ -67,6 +67,10 @@ class Emulator(ABC):
         """The form of it that serves integrals like these best."""
         return self
 
+    def in_closed_form(self, target: Target) -> "Emulator | None":
+        """The best form of it that needs no sampling for these integrals, if there is one."""
+        return self if self.integrates(target) else None
+
     def rough_std(self, points: Target) -> Array:
         """(m, k): quick, and near enough to say where f may pass a limit."""
         return ROUGH_INFLATION * self.base_gp.pointwise_std(points)

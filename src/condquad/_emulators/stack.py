@@ -19,7 +19,7 @@ from .noise import is_noisy, quietened, retuned
 from .search_space import SearchSpace
 from .summary import FitSummary
 from .transforms import PowerGP
-from .weighing import weigh
+from .weighing import squared_errors, weigh
 
 _MANY_RUNS = 512
 
@@ -62,7 +62,7 @@ class Stack(Emulator):
         if members[1:]:
             closed = all(member.integrates(target) for member in members)
             where = target if closed else on_few_nodes(target)
-            variances = np.array([member.predict(where).variance.ravel() for member in members])
+            variances = squared_errors([member.predict(where) for member in members])
         return Stack(members, variances)
 
     @property
@@ -84,6 +84,11 @@ class Stack(Emulator):
     @cached_property
     def residuals(self) -> Array:
         return np.asarray(sum(weight * each.residuals for each, weight in self._in_mean.items()))
+
+    def in_closed_form(self, target: Target) -> Emulator | None:
+        members = [each.in_closed_form(target) for each in self.members]
+        kept = [each for each in members if each]
+        return Stack(kept).for_integrals(target) if kept else None
 
     def rough_std(self, points: Target) -> Array:
         return self._best.rough_std(points)

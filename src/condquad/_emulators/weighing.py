@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
+from .._uncertainty.prediction import Prediction
 from .emulator import Emulator
 
 # Powers of the precision. It would be 1 if the members' errors were independent, but they share
@@ -44,3 +45,14 @@ def weigh(members: Sequence[Emulator], variances: Array | None = None) -> Weighi
         return np.asarray(relative / relative.sum())
 
     return Weighing(weights(_FOR_MEAN, 0.03), weights(_FOR_SPREAD, 0.1))
+
+
+def squared_errors(predictions: Sequence[Prediction]) -> Array:
+    """(members, m): each one's variance, and more where it strays from what all the others allow.
+
+    A transform or a trend may run away far out, where it is sure of itself and no run can object.
+    """
+    means = np.array([each.mean.ravel() for each in predictions])
+    variances = np.array([each.variance.ravel() for each in predictions])
+    strayed = (means - np.median(means, axis=0)) ** 2 - 9 * variances.max(axis=0)
+    return np.asarray(variances + np.maximum(strayed, 0))

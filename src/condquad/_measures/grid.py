@@ -92,7 +92,8 @@ class Grid:
             for start in range(0, len(marginal), step):
                 rows = np.arange(start, min(start + step, len(marginal)))
                 weights[rows, inside] = marginal.take(rows).density(values[None, inside])
-            weights *= stretch * self._lengths
+            with np.errstate(over="ignore", invalid="ignore"):  # such a row is redone below
+                weights *= stretch * self._lengths
         for row in np.flatnonzero(~(np.abs(weights.sum(axis=1) - 1) < 1e-10)):
             single = marginal.take(np.array([row]))
             values, mass = single.atoms() if single.discrete else self._quantile_rule(single)

@@ -11,6 +11,7 @@ from .._emulators.emulator import Component, Emulator
 from .._measures.target import Targets
 from .._types import Array
 from .._uncertainty.prediction import Prediction
+from .._uncertainty.sources import Source
 from .qmc import SampledIntegral
 from .theta_range import typical_rows
 
@@ -59,7 +60,8 @@ def integrate(
     `seen` holds the values of θ that the runs tell about. `done` keeps the components' integrals
     over these targets.
     """
-    target = targets.target(typical_rows(seen, 16))
+    typical = typical_rows(seen, 16)
+    target = targets.target(typical)
     if target.pointwise:
         return ClosedForm(emulator, targets)
 
@@ -67,7 +69,15 @@ def integrate(
         part = part.for_integrals(target)
         if part.integrates(target):
             return ClosedForm(part, targets)
-        return SampledIntegral(part, targets, seen)
+        sampled = SampledIntegral(part, targets, seen)
+        # The weights did not count the error of sampling, which may undo a better fit.
+        known = sampled.predict(typical)
+        limited = known.variances[Source.INTEGRATION].sum() > known.variance.sum() / 2
+        if limited and (exact := part.in_closed_form(target)):
+            ratios = (known.variance + 1e-300) / (exact.predict(target).variance + 1e-300)
+            if np.log(ratios).mean() > 0 or ratios.mean() > 10:
+                return ClosedForm(exact, targets)
+        return sampled
 
     parts = emulator.components()
     done |= {part.emulator: best(part.emulator) for part in parts if part.emulator not in done}

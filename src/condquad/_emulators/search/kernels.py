@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ..._kernels.kernels import Shape
 from ..candidates import Candidate, on_logarithms, ranked
 from ..coordinates import InputScale
@@ -9,6 +11,7 @@ from ..search_space import Proposer
 from .tuner import Tuner, best_of_each, in_contention
 
 _STEPS = 25
+_WIDE = 3.0  # a range of log f, from which its logarithm is a better start than f itself
 _ENDS = (Shape.RBF, Shape.MATERN32)  # between which the likelihood has one peak, as a rule
 
 
@@ -26,11 +29,14 @@ def with_powers(tuner: Tuner, plain: list[Candidate], size: int) -> list[Candida
         return []
     best = plain[0]
     by_value = _by_value(tuner, plain)
-    logarithmic = _logarithmic(tuner, by_value, best.x_shape)
+    logarithmic = _smoother(tuner, on_logarithms(by_value, tuner.coordinates(by_value)))
     if not tuner.applies(Proposer.OUTPUT_POWER):
         starts = [logarithmic, by_value] if logarithmic.powers else []
         return [tuner.with_powers(each, size, _STEPS) for each in starts]
     starts = [replace(logarithmic, output_power=0.0), replace(best, output_power=1.0)]
+    assert tuner.runs.log_sizes is not None
+    if logarithmic.powers and np.ptp(tuner.runs.log_sizes) > _WIDE:
+        starts[1] = replace(_smoother(tuner, best), output_power=0.0)
     tuned = [tuner.with_powers(each, size, _STEPS) for each in starts]
     decisive = best.value - ranked(tuned)[0].value > size / 4
     if best is by_value or decisive or not logarithmic.powers:
@@ -47,12 +53,12 @@ def _by_value(tuner: Tuner, plain: list[Candidate]) -> Candidate:
     return other if gains else best
 
 
-def _logarithmic(tuner: Tuner, by_value: Candidate, best_shape: Shape) -> Candidate:
+def _smoother(tuner: Tuner, start: Candidate) -> Candidate:
     """An f that looks rough is often only steep, and smoother in the logarithms."""
-    start = on_logarithms(by_value, tuner.coordinates(by_value))
-    smoother = replace(start, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52)
-    free = not (tuner.space.kernels.x or tuner.space.kernels.theta)
-    return smoother if free and best_shape is not Shape.RBF and _offered(tuner, smoother) else start
+    if tuner.space.kernels.x or tuner.space.kernels.theta or start.x_shape is Shape.RBF:
+        return start
+    smoother = replace(start, x_shape=Shape.MATERN52, theta_shape=Shape.MATERN52, parameters=())
+    return smoother if _offered(tuner, smoother) else start
 
 
 def _offered(tuner: Tuner, candidate: Candidate) -> bool:

@@ -44,7 +44,11 @@ def _searched(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
         return [law]
     if should_bin(tuner):
         return by_binning(tuner)
-    leaders = _race(tuner, [each for each in earlier if not (each.terms or each.binned)])
+    # Terms are chosen afresh, but the coordinates that they won in stay in the race.
+    bare = (replace(each, terms=(), parameters=()) if each.terms else each for each in earlier)
+    leaders = _race(
+        tuner, list(dict.fromkeys(each for each in bare if not (each.binned or each.exact)))
+    )
     best = leaders[0]
     unrotated = next((each for each in leaders if not each.directions), best)
     if not unrotated.directions and (unrotated.has_powers or unrotated.scale not in plain):
