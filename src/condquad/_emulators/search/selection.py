@@ -92,7 +92,8 @@ def _survivors(candidates: list[Candidate], keep: int) -> list[Candidate]:
     best = in_contention(unlike)[:keep]
     direct = [each for each in candidates if each.output_power is None]
     plain = [each for each in direct if not (each.powers or each.directions or each.terms)]
-    return ranked(list(dict.fromkeys(best + direct[:1] + plain[:1])))
+    bare = [each for each in candidates if not each.terms]
+    return ranked(list(dict.fromkeys(best + bare[:1] + direct[:1] + plain[:1])))
 
 
 def _fresh_starts(candidates: list[Candidate]) -> list[Candidate]:
