@@ -50,8 +50,7 @@ def test_questions_and_shapes(pyplot):
     assert_right(first.expect(np.square), 1 / 3, 0.05)
     assert first.difference(0.1, 0).std < first(0.1).std / 5
     assert first.plot().get_xlabel() == "shift"
-    with pytest.raises(TypeError, match="outcome needs"):
-        first.outcome(0)
+    assert_right(first.outcome(0).std(), 1.0, 0.05)
 
 
 def test_degenerate_weights_widen_and_name_the_safe_range():

@@ -42,7 +42,13 @@ class Outcome:
     Notes
     -----
     Where x accounts for nearly all the spread, tails are sampled on the model of f, down to
-    chances of 1e-12. Otherwise the distribution of the noise is learned from the runs.
+    chances of 1e-12. Otherwise the distribution of the noise is learned from the runs: a
+    location–scale model is corrected by a logistic regression of the event on x and θ. There, a
+    quantile with under 3 runs expected beyond it has an interval that is open on that side.
+
+    References
+    ----------
+    Chernozhukov, Fernández-Val and Melly (2013). Inference on counterfactual distributions.
     """
 
     def __init__(

@@ -30,6 +30,7 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
     The weights are Pareto-smoothed, and the intervals are for the draws' Monte Carlo error,
     autocorrelation included. Where the weights degenerate, they widen and a warning names the
     range of θ that is safe. If f is expensive, give `parametric` weighted `Samples` instead.
+    The result's `outcome` gives quantiles and probabilities of f under the new weights.
 
     Parameters
     ----------

@@ -1,0 +1,54 @@
+"""The errors of chances and quantiles that are learned from a limited number of runs."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from .._types import Array
+from .._uncertainty.intervals import AT_95, RADII
+from .._uncertainty.uncertain import UNBOUNDED, Uncertain
+
+UNSEEN_RUNS = 3.0  # what none of n runs has shown may still have a chance of 3/n
+CERTAIN = 8.0  # a probit that is reported as a chance of exactly 1
+
+
+def scaled(value: Uncertain, slopes: Array | float) -> Uncertain:
+    """Its error alone, times these slopes."""
+    std = np.where(np.equal(slopes, 0), 0, value.std) * np.abs(slopes)
+    paths = value.paths.then(lambda draws: draws * slopes, std.size)
+    return Uncertain(np.zeros(std.shape), std, value.shares, paths, sites=value.sites)
+
+
+def as_probits(chance: Uncertain) -> Uncertain:
+    """With an interval that reaches as far towards one half as the chance's own."""
+    rarer = np.clip(np.minimum(chance.mean, 1 - chance.mean), 1e-15, 0.5)
+    rarer = np.maximum(rarer, np.minimum(chance.std / 20, 0.01))
+    further = np.minimum(rarer + RADII[AT_95] * chance.std, 1 - 1e-6)
+    std = (special.ndtri(further) - special.ndtri(rarer)) / RADII[AT_95]
+    centre = np.copysign(special.ndtri(rarer), chance.mean - 0.5)
+    probits = replace(chance, mean=centre, bounds=UNBOUNDED, reach=None)
+    return probits.with_std(np.where(np.isinf(chance.std), CERTAIN, std))
+
+
+def with_ends(error: Uncertain, mean: Array, low: Array, high: Array) -> Uncertain:
+    """With the correlations of `error`, and intervals from `low` to `high`, (RADII, *shape)."""
+    reach = np.maximum.accumulate(np.maximum([mean - low, high - mean], 0), axis=1)
+    std = reach[:, AT_95].max(axis=0) / RADII[AT_95]
+    finite = np.where(np.isinf(reach[:, AT_95]), 0, reach[:, AT_95]).max(axis=0) / RADII[AT_95]
+    return replace(error.with_std(finite), mean=mean, std=std, reach=reach, bounds=UNBOUNDED)
+
+
+def quantile_within(
+    error: Uncertain, mean: Array, low: Array, high: Array, levels: Array, count: float
+) -> Uncertain:
+    """As `with_ends`, but open on the side where `count` runs cannot show the level."""
+    low = np.where(count * levels < UNSEEN_RUNS, -np.inf, low)
+    high = np.where(count * (1 - levels) < UNSEEN_RUNS, np.inf, high)
+    return with_ends(error, mean, low, high)
+
+
+def shown_levels(levels: Array, count: float) -> Array:
+    """The nearest that so many runs can show."""
+    least = min(UNSEEN_RUNS / count, 0.5)
+    return np.asarray(np.clip(levels, least, 1 - least))
