@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from benchmarks.harness import Score, Trial, rms, run_all
 from benchmarks.peers.regressions import gaussian_process
@@ -175,10 +175,49 @@ def both(name, seed):
     return CASES[name].both(seed)
 
 
+def lightest_cantilever():
+    """Its mass, root and tip. Stress is linear in the load, and sag in load over modulus."""
+    case = script("cantilever")
+    load, strength, modulus, corrosion = case.inputs.values()
+    losses, loss_weights = gauss(corrosion, 3)
+    strengths, strength_weights = gauss(strength, 12)
+
+    @cache
+    def results(root, tip):
+        unit = {"load": 1, "strength": 1, "modulus": 1}
+        runs = [
+            case.cantilever(unit | {"corrosion": c}, {"root": root, "tip": tip}) for c in losses
+        ]
+        stress, sag = np.transpose([(run["usage"], run["sag"]) for run in runs])
+        risk = loss_weights @ load.sf(strengths / stress[:, None]) @ strength_weights
+        mean_sag = loss_weights @ sag * load.mean() * modulus.expect(np.reciprocal)
+        return runs[0]["mass"], np.log([1e-4 / risk, 35 / mean_sag])
+
+    found = optimize.minimize(
+        lambda size: results(*size)[0],
+        [185, 60],
+        method="SLSQP",
+        constraints={"type": "ineq", "fun": lambda size: results(*size)[1]},
+        options={"eps": 1e-3, "ftol": 1e-4},
+    )
+    return found.fun, *found.x
+
+
+def report_optimum():
+    mass, root, tip = lightest_cantilever()
+    publish(
+        "cantilever", f"It gives {mass:.2f} kg, at a root of {root:.1f} and a tip of {tip:.1f}."
+    )
+
+
 def report(name):
-    case, path = CASES[name], SCRIPTS / f"{name}.py"
+    path = SCRIPTS / f"{name}.py"
     printed = subprocess.check_output([sys.executable, path], cwd=DOCS / "figures", text=True)
     publish(f"{name}-script", f"```py\n{path.read_text('utf-8')}```\n\n```text\n{printed}```")
+    if name == "cantilever":
+        report_optimum()
+        return
+    case = CASES[name]
     exact = np.array(run_all(truth, [(name, at) for at in case.at], "reference"))
     found, theirs = zip(*run_all(both, [(name, seed) for seed in SEEDS], name), strict=True)
     trials = [Trial.of(estimate, exact) for estimate in found]
@@ -189,5 +228,5 @@ def report(name):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or CASES:
+    for name in sys.argv[1:] or [*CASES, "cantilever"]:
         report(name)

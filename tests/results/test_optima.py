@@ -69,3 +69,82 @@ def test_a_bare_constant_holds_an_input_or_a_parameter():
     assert posterior.under(0.5)(0.2).mean == pytest.approx(0.54)
     assert posterior.under(theta_dist=0.5).expect().mean == pytest.approx(0.25)
     assert posterior.under(theta_dist=0.5).minimum().theta.mean == 0.5
+
+
+@pytest.fixture(scope="module")
+def plane():
+    return exact(lambda theta: theta[:, 0] + 2 * theta[:, 1], [UNIT, UNIT])
+
+
+def test_the_optimum_lies_on_a_cheap_limit_that_binds(plane):
+    limits = [(lambda t: t[:, 0], None, 0.99), (lambda t: t[:, 0] * t[:, 1], 0.18, None)]
+    best = plane.minimum(subject_to=limits)
+    assert best.theta.mean == pytest.approx([0.6, 0.3], abs=1e-4)
+    assert best.value.mean == pytest.approx(1.2, abs=1e-6)
+    assert best.value.std < 1e-4
+    assert "held by the lower limit 0.18 of subject_to[1]. The chance" in str(best)
+    assert "100%" in str(best)
+
+
+def test_equal_limits_hold_a_function_fixed(plane):
+    best = plane.maximum(subject_to=[(lambda t: (t**2).sum(axis=1), 0.05, 0.05)])
+    assert best.theta.mean == pytest.approx([0.1, 0.2], abs=1e-4)
+
+
+def test_limits_that_no_theta_meets_name_the_nearest(plane):
+    with pytest.raises(ValueError, match=r"no θ meets .* about 2 breaks the lower limit 3"):
+        plane.minimum(subject_to=[(lambda t: t.sum(axis=1), 3, None)])
+
+
+def test_a_limit_picks_among_whole_numbers():
+    best = exact(lambda n: 1.0 * n, stats.randint(1, 9)).minimum(subject_to=[(np.sqrt, 2.1, None)])
+    assert best.theta.mean == 5
+
+
+@pytest.fixture(scope="module")
+def noisy():
+    theta = np.linspace(0, 1, 40)
+    load = theta + 0.05 * np.random.default_rng(0).standard_normal(40)
+    return cq.fit({"gain": 3 * theta, "load": load}, theta=theta)
+
+
+def test_the_doubt_in_a_limit_widens_the_optimum(noisy):
+    best = noisy["gain"].maximum(subject_to=[(noisy["load"], None, 0.5)])
+    crossing = noisy["load"].crossing(0.5)
+    assert best.theta.mean == pytest.approx(crossing.mean, abs=1e-5)
+    assert best.value.std == pytest.approx(3 * crossing.std, rel=0.25)
+    assert (best.theta - crossing).std < 0.3 * crossing.std
+    assert "50%" in str(best)
+
+
+def test_an_optimum_that_may_not_exist_is_open(noisy):
+    least = noisy["load"](0.0)
+    with pytest.warns(UserWarning, match="no θ meets every limit"):
+        best = noisy["gain"].maximum(subject_to=[(noisy["load"], None, least.mean + least.std / 2)])
+    assert best.value.interval()[0] < 1e-9
+
+
+@pytest.mark.slow
+def test_a_limit_on_a_small_chance_is_met():
+    posterior = exact(lambda theta: 3 * theta)
+    risk = posterior.outcome().probability(above=6)
+    best = posterior.maximum(subject_to=[(risk, None, 1e-6)])
+    low, high = best.value.interval()
+    assert best.value.mean == pytest.approx(6 - stats.norm.isf(1e-6), abs=0.01)
+    assert low < 6 - stats.norm.isf(1e-6) < high
+
+
+@pytest.mark.parametrize(
+    ("limits", "error", "message"),
+    [
+        ((np.sin, 0, 1), TypeError, "must be a list of"),
+        ([(3.0, 0, 1)], TypeError, "limits a float"),
+        ([(np.sin, 1, 0)], ValueError, "low ≤ high"),
+        ([(np.sin, None, None)], ValueError, "at most one"),
+        ([(np.sin, np.nan, 1)], ValueError, "subject_to"),
+        ([(np.sin, [0, 0, 0], 1)], ValueError, "one limit for each entry"),
+    ],
+)
+def test_bad_limits_are_refused(plane, limits, error, message):
+    with pytest.raises(error, match=message):
+        plane.minimum(subject_to=limits)

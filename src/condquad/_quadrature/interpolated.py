@@ -10,13 +10,13 @@ from .._emulators.candidates import FitCache
 from .._emulators.data import Data
 from .._emulators.search_space import SearchSpace
 from .._threads import one_thread
-from .._types import Array
+from .._types import Array, Indices
 from .._uncertainty.arithmetic import add
 from .._uncertainty.paths import LazyPaths, with_std
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, concatenate
 from .qmc import anchors_among
-from .random_function import RandomFunction, in_chunks
+from .random_function import RandomFunction, _Selected, in_chunks
 from .regression import ThetaRegression
 from .unseen import deviation
 
@@ -38,15 +38,24 @@ class Interpolated(RandomFunction):
         runs = replace(Data.without_x(anchors, value.mean), theta_levels=layout.levels)
         return value, ThetaRegression(runs, SearchSpace(draft=True), FitCache(), "")
 
+    def smooth_mean(self, theta: Array) -> Array:
+        """The estimate, on the scale of `direct`."""
+        return self._anchored[1].mean(theta)
+
+    @one_thread()
+    def smooth(self, theta: Array) -> Uncertain:
+        """The estimate and its error, on the scale of `direct`."""
+        return concatenate([self._at(chunk) for chunk in in_chunks(theta)])
+
     def mean(self, theta: Array) -> Array:
-        values = self.restore_mean(self._anchored[1].mean(theta))
+        values = self.restore_mean(self.smooth_mean(theta))
         return np.asarray(np.clip(values, *self.bounds))
 
     @one_thread()
     def predict(self, theta: Array) -> Uncertain:
         if not len(theta):
             return Uncertain.exact(np.empty((0, self.outputs.dim)))
-        value = concatenate([self._at(chunk) for chunk in in_chunks(theta)])
+        value = self.smooth(theta)
         return (self.restore(value) if self.restore else value).within(*self.bounds)
 
     def exactly_at(self, theta: Array) -> Uncertain:
@@ -73,3 +82,12 @@ class Interpolated(RandomFunction):
         shares = {(key, Source.INTEGRATION): np.ones(own.shape)}
         total = add(carried, Uncertain(0 * own, own, shares, paths))
         return replace(total, std=np.where(is_open, np.inf, total.std))
+
+
+def interpolated_source(function: RandomFunction) -> tuple[Interpolated, Indices] | None:
+    """The Interpolated of which this function is some outputs, and which they are."""
+    columns = np.arange(function.outputs.dim)
+    while isinstance(function, _Selected):
+        columns = function.columns[columns]
+        function = function.whole
+    return (function, columns) if isinstance(function, Interpolated) else None

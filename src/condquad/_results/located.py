@@ -1,5 +1,6 @@
 """Optima and crossings as users ask for them: for each output, in the form of their θ."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,10 @@ from .._quadrature.random_function import RandomFunction
 from .._types import Array
 from .._uncertainty.uncertain import stack
 from .answer import Answer, single_outputs
+from .constrained import ConstrainedSearch
+from .constraints import Constraint
 from .crossing import find_crossing
+from .derived import Shaped
 from .diagnostics import Diagnostics
 from .domain import Domain
 from .estimate import Estimate, Presentation
@@ -39,7 +43,11 @@ def _marked(
 
 
 def optimum(
-    function: RandomFunction, domain: Domain, sign: int, diagnostics: Diagnostics
+    function: RandomFunction,
+    domain: Domain,
+    sign: int,
+    diagnostics: Diagnostics,
+    constraints: Sequence[Constraint] = (),
 ) -> Optimum:
     kind = "minimum" if sign > 0 else "maximum"
     if domain.continuous.sum() > MAX_PARAMETERS:
@@ -51,11 +59,19 @@ def optimum(
             f"In every run {listed} move together in more than one way, so the runs say nothing "
             f"of a {kind} where they differ. Leave out those that follow from the others."
         )
-    searches = [Search(each, domain, sign) for each in single_outputs(function, kind)]
+    searches = [
+        ConstrainedSearch(each, domain, sign, constraints)
+        if constraints
+        else Search(each, domain, sign)
+        for each in single_outputs(function, kind)
+    ]
     for search in searches:
         search.check_bounded(function, kind)
     answers = [search.answer() for search in searches]
     diagnostics = _checked(function, answers, diagnostics)
+    for operand in (each.operand for each in constraints):
+        if isinstance(operand, Shaped):
+            diagnostics = _checked(operand.function, answers, diagnostics)
     shown = _marked(function, domain, answers, kind)
     layout = function.range.layout
     outputs = function.outputs

@@ -13,7 +13,7 @@ from .._kernels.warp import apply_warps
 from .._measures.sobol import sobol_scores
 from .._quadrature.random_function import RandomFunction
 from .._text import printable
-from .._types import Array
+from .._types import Array, Mask
 from .._uncertainty.intervals import std_of_draws
 from .answer import Answer, located, opposite_pairs
 from .domain import Domain
@@ -21,12 +21,12 @@ from .estimate import Estimate
 from .poles import approach_to, approaches_to_zeros, falls_without_limit, has_divisors
 
 MAX_PARAMETERS = 30  # a curvature costs the square of them
-_STARTS = 5
-_ANCHORS = 200
+STARTS = 5
+ANCHORS = 200
 # In units of the range: steps for the mean's slope, and for its curvature and its error's slope.
-_FINE = 1e-4
-_WIDE = 4e-3
-_REACH = 0.25  # how far a quadratic model is followed, and how near two starts may be
+FINE = 1e-4
+WIDE = 4e-3
+REACH = 0.25  # how far a quadratic model is followed, and how near two starts may be
 _NAMED = 0.1  # the chance of being the best from which another optimum is named
 
 
@@ -70,6 +70,10 @@ class Search:
         values = self._sign * self._function.mean(self._domain(unit))[:, 0]
         return np.where(np.isnan(values), np.inf, values)
 
+    def _allows(self, unit: Array) -> Mask:
+        """Which of these points may be the answer."""
+        return np.ones(len(unit), bool)
+
     def _candidates(self) -> Array:
         """Well spread, with some on the edges, then the best of them changed in a few axes."""
         dim = len(self._domain.continuous)
@@ -89,7 +93,7 @@ class Search:
         above, below = (np.clip(point + side * step * self._steps, *box) for side in (1, -1))
         return np.vstack([point, above, below]), np.maximum((above - below).sum(axis=1), 1e-300)
 
-    def _slope(self, point: Array, step: float = _FINE) -> tuple[float, Array]:
+    def _slope(self, point: Array, step: float = FINE) -> tuple[float, Array]:
         points, gaps = self._across(point, step)
         values = self._mean(points)
         return values[0], np.subtract(*values[1:].reshape(2, -1)) / gaps
@@ -115,11 +119,12 @@ class Search:
         return point
 
     def _distances(self, unit: Array, others: Array) -> Array:
+        return self._gaps(self._domain(unit), self._domain(others))
+
+    def _gaps(self, theta: Array, others: Array) -> Array:
         """The largest along any axis, in units of its range. Labels are far apart."""
         domain = self._domain
-        a, b, ends = (
-            apply_warps(domain.warps, t) for t in (domain(unit), domain(others), domain.ends)
-        )
+        a, b, ends = (apply_warps(domain.warps, t) for t in (theta, others, domain.ends))
         gaps = np.abs(a[:, None] - b) / (np.ptp(ends, axis=0) + 1e-300)
         return np.asarray(np.where(domain.labelled, gaps > 0, gaps).max(axis=2))
 
@@ -127,23 +132,23 @@ class Search:
         """Distinct local optima, best first."""
         order = np.argsort(values)[: max(contending.sum(), len(unit) // 10)]
         starts = list[Array]()
-        while len(order) and len(starts) < _STARTS:
+        while len(order) and len(starts) < STARTS:
             starts.append(start := unit[order[0]])
-            order = order[self._distances(unit[order], start[None])[:, 0] > _REACH]
+            order = order[self._distances(unit[order], start[None])[:, 0] > REACH]
         scale = np.median(values) - values.min() or 1.0
         found = np.array([self._polished(start, values.min(), scale) for start in starts])
         found = found[np.argsort(self._mean(found), kind="stable")]
         return np.asarray(found[~np.tril(self._distances(found, found) < 0.02, -1).any(axis=1)])
 
-    def _curvature(self, point: Array) -> Array:
-        steps = _WIDE * self._steps
+    def _curvature(self, point: Array, of: Callable[[Array], Array]) -> Array:
+        steps = WIDE * self._steps
         free = self._domain.searched
         low, high = self._domain.piece(point)
-        centre = np.where(free, np.clip(point, low + 2 * _WIDE, high - 2 * _WIDE), point)
+        centre = np.where(free, np.clip(point, low + 2 * WIDE, high - 2 * WIDE), point)
         pairs = [*zip(*[range(len(steps))] * 2, strict=True), *combinations(range(len(steps)), 2)]
         signs = ((1, 1), (1, -1), (-1, 1), (-1, -1))
         corners = [centre + a * steps[i] + b * steps[j] for i, j in pairs for a, b in signs]
-        bends = self._mean(np.array(corners)).reshape(-1, 4) @ [1, -1, -1, 1] / (2 * _WIDE) ** 2
+        bends = of(np.array(corners)).reshape(-1, 4) @ [1, -1, -1, 1] / (2 * WIDE) ** 2
         matrix = np.empty((len(steps),) * 2)
         (rows, columns) = np.transpose(pairs)
         matrix[rows, columns] = matrix[columns, rows] = bends
@@ -155,13 +160,13 @@ class Search:
         value, slope = self._slope(point)
         if not len(slope):
             return lambda errors: (np.tile(point, (len(errors), 1)), value + errors[:, 0])
-        gaps = self._across(point, _WIDE)[1]
+        gaps = self._across(point, WIDE)[1]
         box = self._domain.piece(point)
-        curvatures, axes = np.linalg.eigh(self._curvature(point))
+        curvatures, axes = np.linalg.eigh(self._curvature(point, self._mean))
 
         def step(errors: Array) -> tuple[Array, Array]:
             slopes = slope + np.subtract(*np.split(errors[:, 1:], 2, axis=1)) / gaps
-            bends = np.maximum(curvatures, np.abs(slopes @ axes) / _REACH) + 1e-300
+            bends = np.maximum(curvatures, np.abs(slopes @ axes) / REACH) + 1e-300
             moved = np.clip(point - (slopes @ axes / bends) @ axes.T @ self._steps, *box)
             steps = (moved - point) @ self._steps.T
             gains = (slopes * steps + bends * (steps @ axes) ** 2 / 2).sum(axis=1)
@@ -175,9 +180,9 @@ class Search:
             return np.zeros(len(point) + 1)
         value, slope = self._slope(point)
         # Truncation grows as the square of the step, so this is three times that of the slope.
-        truncation = np.abs(self._slope(point, 2 * _FINE)[1] - slope)
-        rounding = np.spacing(abs(value)) / _FINE
-        rises = np.diag((truncation + rounding) * self._across(point, _WIDE)[1])
+        truncation = np.abs(self._slope(point, 2 * FINE)[1] - slope)
+        rounding = np.spacing(abs(value)) / FINE
+        rises = np.diag((truncation + rounding) * self._across(point, WIDE)[1])
         errors = np.c_[np.zeros(len(slope)), rises, -rises] / 2
         moved, values = newton(np.r_[errors, -errors])
         shifts = np.c_[self._domain(moved) - self._domain(point[None]), values - value]
@@ -188,12 +193,14 @@ class Search:
         if not has_divisors(whole):
             return
         unit = self._candidates()
-        best = unit[np.argmin(self._mean(unit))]
+        if not (allowed := unit[self._allows(unit)]).size:
+            return
+        best = allowed[np.argmin(self._mean(allowed))]
         approaches = chain(
             approaches_to_zeros(whole, self._domain, unit), [approach_to(best, self._domain)]
         )
         poles = (points[-1] for points in approaches if falls_without_limit(self._mean(points)))
-        pole = next(poles, None)
+        pole = next((pole for pole in poles if self._allows(pole[None])[0]), None)
         if pole is None and self._mean(best[None])[0] > -np.inf:
             ends = self._function.predict(self._domain(best[None])).interval(0.95)
             if np.min(self._sign * np.array(ends)) > -np.inf:
@@ -219,7 +226,7 @@ class Search:
         std = value.std[defined]
         margins = (values - (values + 2 * std).min()) / (std + np.spacing(np.abs(values)))
         others = unit[np.argsort(margins)[: (margins < 3).sum()]]
-        most = min(_ANCHORS, self._function.most_points // 32)
+        most = min(ANCHORS, self._function.most_points // 32)
         picks = np.unique(np.geomspace(1, len(others), most).astype(int) - 1)
         return self._basins(unit, values, margins < 3), others[picks]
 
@@ -227,7 +234,7 @@ class Search:
         domain = self._domain
         sign = self._sign
         basins, others = self._contenders()
-        anchors = np.vstack([*(self._across(point, _WIDE)[0] for point in basins), others])
+        anchors = np.vstack([*(self._across(point, WIDE)[0] for point in basins), others])
         value = self._function.predict(domain(anchors))[:, 0]
         size = 1 + 2 * len(self._steps)
         newtons = [self._newton(point) for point in basins]
