@@ -1,12 +1,10 @@
 """A Target as integrals of one kernel, in closed form."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._kernels.means import Box, Cubatures, Factor, Integrals, Normal, Points, SharedCubature
 from .._kernels.product import ProductKernel
-from .._kernels.warp import Warp, apply_warps
+from .._kernels.warp import apply_warps
 from .._measures.block import UNIT_BOX, Axes, Block
 from .._measures.target import Target
 from .._types import Array, Mask
@@ -34,6 +32,10 @@ class KernelMeans:
         if coordinates.directions:
             by_value = coordinates.by_value.any() or coordinates.scale is not InputScale.SCORES
             return not (by_value or target.substitute or target.known is not None)
+        for block, columns in target.measure.parts():
+            split = target.known is not None and 0 < target.known[columns].sum() < block.dim
+            if split and not (block.conditions_scores or coordinates.by_value[columns.start]):
+                return False
         return target.substitute is None or self._substituted(target) is not None
 
     def __call__(self, target: Target) -> Integrals:
@@ -100,9 +102,8 @@ class KernelMeans:
             if len(given) == block.dim:
                 factors.append(Points(axes.kernel, held[:, columns]))
             elif len(given) and (by_value or block.correlated):
-                rest = block.given(given, features[:, columns][:, given], as_scores=not by_value)
-                unwarped = replace(axes, warps=[Warp(0.0, 1.0)] * block.dim)
-                factors += rest.kernel_means(axes if by_value else unwarped)
+                own = features[:, columns][:, given]
+                factors += block.means_given(axes, given, own, as_scores=not by_value)
             else:
                 factors += self._whole(block, axes, known[columns], held[:, columns], by_value)
         return factors

@@ -165,6 +165,44 @@ class Correlated(Factor):
         return _gaussian_moments(self.centre, self.cov)
 
 
+@dataclass(frozen=True)
+class Mixed(Factor):
+    """Mixtures of K Gaussians, under an RBF kernel unless they are scalar."""
+
+    weights: Array  # (K, m)
+    centres: Array  # (K, m, d)
+    covs: Array  # (K, d, d)
+
+    def _gaussian(self, centre: Array, cov: Array) -> Factor:
+        if len(cov) == 1:
+            return Normal(self.kernel, centre[:, 0], np.sqrt(cov[0]))
+        return Correlated(self.kernel, centre, cov[None])
+
+    def _parts(self) -> Iterator[tuple[Array, Factor]]:
+        return zip(self.weights, map(self._gaussian, self.centres, self.covs), strict=True)
+
+    def mean(self, points: Array) -> Array:
+        return np.asarray(sum(w[:, None] * part.mean(points) for w, part in self._parts()))
+
+    def double_mean(self) -> Array:
+        origin = np.zeros((1, self.centres.shape[2]))
+        total = np.zeros(self.weights.shape[1])
+        for i, j in zip(*np.triu_indices(len(self.covs)), strict=True):
+            gap = self._gaussian(self.centres[i] - self.centres[j], self.covs[i] + self.covs[j])
+            total += (
+                (1 if i == j else 2) * self.weights[i] * self.weights[j] * gap.mean(origin)[:, 0]
+            )
+        return total
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        terms = (w[:, None] * part.characteristic(frequencies) for w, part in self._parts())
+        return np.asarray(sum(terms))
+
+    def moments(self) -> Moments:
+        each = [(w, part.moments()) for w, part in self._parts()]
+        return lambda powers: np.asarray(sum(w * moment(powers) for w, moment in each))
+
+
 def _gaussian_moments(mean: Array, cov: Array) -> Moments:
     """By Stein's identity, E[xᵢ·g] = μᵢ·E[g] + Σⱼ Cᵢⱼ·E[∂ⱼg]."""
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -213,6 +213,32 @@ class Block(ABC):
     def select(self, columns: Indices) -> "Block":
         """The distribution of some inputs."""
         return self
+
+    def constants(self) -> dict[int, float]:
+        """By column, the inputs that are one plain number."""
+        if self.dim > 1 or (self.free | self.hidden).any():
+            return {}
+        return {0: self.values(np.zeros((1, 1))).item()}
+
+    def untied(self) -> Sequence["Block"]:
+        """Independent blocks with the same support: one for each input, if there are such."""
+        return [self]
+
+    @property
+    def conditions_scores(self) -> bool:
+        """Whether `means_given` serves a kernel on its scores."""
+        return True
+
+    def values_given(self, scores: Array, known: Indices, features: Array) -> Array:
+        """Its `values`, with some inputs held at `features`."""
+        return self.values(self.given(known, features, True).values(scores))
+
+    def means_given(
+        self, axes: Axes, known: Indices, features: Array, as_scores: bool
+    ) -> list[Factor]:
+        """Its `kernel_means`, or those on its scores, with some inputs held at `features`."""
+        axes = replace(axes, warps=[Warp(0.0, 1.0)] * self.dim) if as_scores else axes
+        return self.given(known, features, as_scores).kernel_means(axes)
 
     def given(self, known: Indices, features: Array, as_scores: bool) -> "Block":
         """The distribution of all its values or scores, with some inputs held at `features`."""

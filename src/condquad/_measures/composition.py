@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from .._types import Distribution
+from .calibrated import Calibrated
 from .declared import Copula
 from .reading import read_measure
 from .transform import Transform
@@ -15,6 +16,8 @@ from .transform import Transform
 
 def as_transform(given: Distribution) -> Distribution:
     """`given` itself, unless some of its values do not reveal the draw behind them."""
+    if isinstance(given, Calibrated) and isinstance(prior := as_transform(given.prior), Transform):
+        return Transform(prior.phi, Calibrated(prior.base, given.posterior))
     if isinstance(given, Copula):
         marginals = read_measure(given._marginals, "The marginals of a Copula", "x")
         if not marginals.by_value.any() or marginals.layout.labels:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._types import Distribution
+from .._types import Array, Distribution
+from .calibrated import Calibrated
 from .declared import Categorical, Copula, Samples
 from .fidelity import Fidelity
 from .randomness import Draws, Seed
+from .rows import Table
 from .scipy_families import is_built_in
 from .transform import Transform
 
@@ -56,6 +58,8 @@ def describe(given: Distribution) -> Any:
             return {"kind": "Draws", "shape": list(given._shape)}
         case Seed():
             return {"kind": "Seed"}
+        case Calibrated():
+            return {"kind": "Calibrated", "prior": describe(given.prior), **_posterior(given)}
         case Transform():
             return {"kind": "Transform", "base": describe(given.base)}
     return _scipy(given) or {"kind": "code"}
@@ -71,12 +75,25 @@ def _plain(value: Any) -> Any:
     return array.tolist()
 
 
+def _digest(rows: Array, weights: Array) -> dict[str, Any]:
+    digest = hashlib.sha256(rows.astype("<f8").tobytes() + weights.astype("<f8").tobytes())
+    return {"shape": list(rows.shape), "sha256": digest.hexdigest()}
+
+
+def _posterior(given: Calibrated) -> dict[str, Any]:
+    own = given.posterior
+    if not isinstance(own, Table):
+        return {name: getattr(own, name).tolist() for name in ("weights", "means", "covs")}
+    if own.private:
+        return _digest(own.rows, own.weights)
+    return {"rows": own.rows.tolist(), "weights": own.weights.tolist()}
+
+
 def _samples(given: Samples) -> dict[str, Any]:
     assert given._table.given is not None
     rows, weights = given._table.given
     if given._table.private:
-        digest = hashlib.sha256(rows.astype("<f8").tobytes() + weights.astype("<f8").tobytes())
-        return {"kind": "Samples", "shape": list(rows.shape), "sha256": digest.hexdigest()}
+        return {"kind": "Samples", **_digest(rows, weights)}
     return {
         "kind": "Samples",
         "rows": rows.tolist(),

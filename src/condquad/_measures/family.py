@@ -45,9 +45,9 @@ def read_fixed(given: Distribution, argument: str, stem: str) -> Measure:
     if measure.layout.form != "dict":
         return measure
     constants = tuple(
-        (measure.layout.names[columns.start], block.values(np.zeros((1, 1))).item())
+        (measure.layout.names[columns.start + j], value)
         for block, columns in measure.parts()
-        if block.dim == 1 and not (block.free | block.hidden).any()
+        for j, value in block.constants().items()
     )
     return replace(measure, layout=replace(measure.layout, constants=constants))
 

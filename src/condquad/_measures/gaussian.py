@@ -52,6 +52,9 @@ class Gaussian(Block):
     def select(self, columns: Indices) -> "Gaussian":
         return Gaussian(self.mean[:, columns], self.cov[:, columns[:, None], columns])
 
+    def untied(self) -> Sequence[Block]:
+        return list(map(self.select, np.arange(self.dim)[:, None])) if self.free.all() else [self]
+
     @property
     def std(self) -> Array:
         return np.sqrt(np.diagonal(self.cov, axis1=1, axis2=2))

@@ -18,7 +18,7 @@ from .measure import EMPTY, Measure
 _TINY = np.finfo(float).tiny
 
 
-def _side_by_side(blocks: Sequence[Block]) -> Measure:
+def side_by_side(blocks: Sequence[Block]) -> Measure:
     return Measure(tuple(blocks), Layout.unnamed("", sum(block.dim for block in blocks)))
 
 
@@ -86,7 +86,7 @@ class GaussianCopula(Mapped):
     @classmethod
     def of(cls, marginals: Sequence[Block], correlation: Array) -> Self:
         scores = Gaussian(np.zeros((1, len(correlation))), correlation[None])
-        return cls(_side_by_side([scores]), _side_by_side(marginals))
+        return cls(side_by_side([scores]), side_by_side(marginals))
 
     @property
     def correlated(self) -> bool:
@@ -109,7 +109,10 @@ class GaussianCopula(Mapped):
     def select(self, columns: Indices) -> Block:
         scores = self.inner.blocks[0].select(columns)
         marginals = [self.outer.blocks[j] for j in columns]
-        return GaussianCopula(_side_by_side([scores]), _side_by_side(marginals))
+        return GaussianCopula(side_by_side([scores]), side_by_side(marginals))
+
+    def untied(self) -> Sequence[Block]:
+        return self.outer.blocks if self.free.all() else [self]
 
     def given(self, known: Indices, features: Array, as_scores: bool) -> Block:
         return self.inner.blocks[0].given(known, features, as_scores)
@@ -123,7 +126,7 @@ class Dirichlet(Mapped):
         rest = np.cumsum(alpha[::-1])[::-1][1:]
         pairs = zip(alpha[:-1], rest, strict=True)
         fractions = [Marginal([stats.beta], np.array([[a, b, 0, 1]]), False) for a, b in pairs]
-        return cls(_side_by_side([*fractions, Gaussian.constant(1.0)]), EMPTY)
+        return cls(side_by_side([*fractions, Gaussian.constant(1.0)]), EMPTY)
 
     @property
     def is_simplex(self) -> bool:
@@ -179,7 +182,7 @@ class StudentT(Mapped):
             else Gaussian.constant(0.0)
             for j in range(len(centre))
         ]
-        return cls(_side_by_side(steps), _side_by_side([outer]))
+        return cls(side_by_side(steps), side_by_side([outer]))
 
     @property
     def kind(self) -> str:

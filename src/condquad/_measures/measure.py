@@ -165,8 +165,8 @@ class Measure:
         for block, columns in self.parts():
             given = np.flatnonzero(known[columns])
             if block.correlated and 0 < len(given) < block.dim:
-                rest = block.given(given, block.features(held[:, columns])[:, given], True)
-                values[:, columns] = block.values(rest.values(scores[:, columns]))
+                features = block.features(held[:, columns])[:, given]
+                values[:, columns] = block.values_given(scores[:, columns], given, features)
         return np.where(known, held, values)
 
     def scores(self, values: Array, at: Indices | None = None) -> Array:

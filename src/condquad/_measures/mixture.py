@@ -1,15 +1,19 @@
 """A mixture of Gaussians, fitted to weighted draws."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from .._types import Array
+from .._types import Array, Indices
 
 _MOST_COMPONENTS = 8
 _STEPS = 15
+_REFINING_STEPS = 4
+_MOST_NEWTON_STEPS = 128
+_FARTHEST = 30.0  # in normal scores. A tail's mass underflows at 38.
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,72 @@ class GaussianMixture:
         for label, root in enumerate(self.roots):
             points[labels == label] += normals[labels == label, 1:] @ root.T
         return np.asarray(points)
+
+    def select(self, axes: Indices) -> "GaussianMixture":
+        return GaussianMixture(self.weights, self.means[:, axes], self.covs[:, axes[:, None], axes])
+
+    def given(self, held: Array) -> tuple[Array, Array, Array]:
+        """Weights (K, n), means (K, n, d) and roots (K, d, d − h), with the first h axes held."""
+        count = held.shape[1]
+        roots = self.roots[:, :count, :count]
+        white = (held - self.means[:, None, :count]) @ np.linalg.inv(roots).swapaxes(1, 2)
+        heights = np.log(self.weights) - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+        weights = special.softmax(heights[:, None] - (white**2).sum(axis=2) / 2, axis=0)
+        means = self.means[:, None] + white @ self.roots[..., :count].swapaxes(1, 2)
+        return weights, means, self.roots[..., count:]
+
+    def _in_turn(self, held: Array, place: Callable[[int, Array, Array, Array], Array]) -> Array:
+        """Each further axis is placed by its log weights, centres and stds, given the earlier."""
+        points = [*held.T]
+        logs = np.repeat(np.log(self.weights)[:, None], len(held), axis=1)
+        white = np.empty((*self.means.shape, len(held)))
+        for j in range(self.means.shape[1]):
+            shifts = np.einsum("kj,kjn->kn", self.roots[:, j, :j], white[:, :j])
+            centres = self.means[:, j, None] + shifts
+            stds = self.roots[:, j, j, None]
+            if j == len(points):
+                points.append(place(j, special.log_softmax(logs, axis=0), centres, stds))
+            white[:, j] = (points[j] - centres) / stds
+            logs -= white[:, j] ** 2 / 2 + np.log(stds)
+        return np.column_stack(points)
+
+    def values(self, scores: Array, held: Array | None = None) -> Array:
+        """Rosenblatt's map from independent normals: of all axes, or of those after `held`."""
+        held = scores[:, :0] if held is None else held
+        first = held.shape[1]
+
+        def place(axis: int, logs: Array, centres: Array, stds: Array) -> Array:
+            own = scores[:, axis - first]
+            side = np.where(own > 0, -1.0, 1.0)  # a lower tail keeps its precision
+            lower = np.maximum(side * own, -_FARTHEST)
+            return np.asarray(side * _quantiles(np.exp(logs), side * centres, stds, lower))
+
+        return self._in_turn(np.broadcast_to(held, (len(scores), first)), place)
+
+    def scores(self, points: Array) -> Array:
+        """The inverse of `values`."""
+        scores = np.empty(points.shape)
+
+        def place(axis: int, logs: Array, centres: Array, stds: Array) -> Array:
+            white = (points[:, axis] - centres) / stds
+            side = np.where((np.exp(logs) * special.ndtr(white)).sum(axis=0) > 0.5, -1.0, 1.0)
+            tail = np.logaddexp.reduce(logs + special.log_ndtr(side * white), axis=0)
+            scores[:, axis] = side * special.ndtri_exp(tail)
+            return points[:, axis]
+
+        self._in_turn(points[:, :0], place)
+        return scores
+
+    def refined(self, points: Array, weights: Array, effective: float) -> "GaussianMixture":
+        """After a few more steps on weighted points, whose mean and covariance it then has."""
+        offsets = points - weights @ points
+        floor = np.diag(1e-6 * weights @ offsets**2 + 1e-24)
+        mixture = self
+        for _ in range(_REFINING_STEPS):
+            shares = special.softmax(mixture.log_densities(points), axis=1)
+            shares *= len(points) * weights[:, None]
+            mixture = self._from_shares(points, shares, floor, effective)
+        return mixture
 
     def with_wider_copy(self, share: float, factor: float) -> "GaussianMixture":
         """With this share of its mass in components whose stds are `factor` times as large."""
@@ -95,3 +165,30 @@ class GaussianMixture:
         halves = shares[:, cut] * above
         shares[:, cut] -= halves
         return np.hstack([shares, halves])
+
+
+def _quantiles(weights: Array, centres: Array, stds: Array, scores: Array) -> Array:
+    """Of n scalar mixtures, (K, n), by Newton's method on the score, inside a bracket."""
+    each = centres + stds * scores
+    low, high = each.min(axis=0), each.max(axis=0)
+    points = (weights * each).sum(axis=0)
+    before = np.full(len(points), np.inf)
+    rows = np.flatnonzero(high > low)
+    for _ in range(_MOST_NEWTON_STEPS):
+        if not len(rows):
+            break
+        at, own = points[rows], weights[:, rows]
+        white = (at - centres[:, rows]) / stds
+        score = special.ndtri(np.minimum((own * special.ndtr(white)).sum(axis=0), 1))
+        miss = score - scores[rows]
+        with np.errstate(all="ignore"):  # between far modes there is no slope, and it bisects
+            newton = at - miss / (own / stds * np.exp((score**2 - white**2) / 2)).sum(axis=0)
+        low[rows] = left = np.where(miss < 0, at, low[rows])
+        high[rows] = right = np.where(miss < 0, high[rows], at)
+        miss = np.abs(miss)
+        done = (miss < 1e-7) | (right - left <= 1e-15 * np.abs(at))
+        gains = (left <= newton) & (newton <= right) & (done | (miss < before[rows] / 2))
+        points[rows] = np.where(gains, newton, np.where(done, at, (left + right) / 2))
+        before[rows] = np.where(gains, miss, np.inf)
+        rows = rows[~done]
+    return np.asarray(points)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from numbers import Real
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from .._arrays.layout import Entry, Label, Layout
 from .._arrays.reading import as_floats
 from .._types import Distribution
 from .block import Block
+from .calibrated import Calibrated, learned
 from .declared import Categorical, Copula, Samples
 from .fidelity import Fidelity, Levels
 from .gaussian import Gaussian
-from .mapped import GaussianCopula
+from .mapped import GaussianCopula, side_by_side
 from .measure import Measure
 from .randomness import Draws, Seed, Seeds, Streams
 from .rows import Rows
@@ -47,9 +49,15 @@ class _Part:
         return whole
 
 
+# A function x_dist returns the same calibration at every θ.
+_CALIBRATED: WeakKeyDictionary[Calibrated, _Part] = WeakKeyDictionary()
+
+
 def read_measure(given: Distribution, argument: str, stem: str) -> Measure:
     """One distribution as a Measure. Unnamed inputs are called `stem`0, `stem`1, ..."""
     part = _read_part(given, argument)
+    while isinstance(given, Calibrated):
+        given = given.prior
     keys, shape = part.entries[0]
     if keys:
         layout = Layout.of_entries(part.entries)
@@ -100,6 +108,10 @@ def _read_part(given: Any, argument: str) -> _Part:
         alike = all(p.entries == parts[0].entries for p in parts)
         shape = (len(parts), *shape) if alike and not keys else (sum(p.dim for p in parts),)
         return _Part.joined(parts, [((), shape)])
+    if isinstance(given, Calibrated):
+        if given not in _CALIBRATED:
+            _CALIBRATED[given] = _read_calibrated(given, argument)
+        return _CALIBRATED[given]
     if isinstance(given, Samples):
         rows = Rows((given._table,), False)
         return _Part([rows], given._entries, given._labels, integers=given._integers)
@@ -123,6 +135,30 @@ def _read_part(given: Any, argument: str) -> _Part:
     shape = np.shape(given.support()[0]) if len(blocks) > 1 else ()
     entry = ((), shape if prod(shape) == len(blocks) else (len(blocks),))
     return _Part(blocks, [entry], integers={j for j, b in enumerate(blocks) if b.integer_valued})
+
+
+def _read_calibrated(given: Calibrated, argument: str) -> _Part:
+    """A block's inputs are neighbours, so a seed or a label between them moves behind them."""
+    part = _read_part(given.prior, argument)
+    chosen = learned(part.blocks)
+    ranks = np.where(chosen, 1, 2 * (chosen.cumsum() > 0))
+    before, inside, after = ([part.blocks[j] for j in np.flatnonzero(ranks == r)] for r in range(3))
+    by_column = ranks.repeat([block.dim for block in part.blocks])
+    places = np.argsort(np.argsort(by_column, kind="stable"))
+    ends = np.cumsum([prod(shape) for _, shape in part.entries])
+    moved = np.split(places, ends[:-1])
+    if any((np.diff(columns) != 1).any() for columns in moved):
+        raise ValueError(
+            f"{argument} was calibrated with a Fidelity or a fixed label inside a list. Give it a "
+            "name of its own in a dict."
+        )
+    return _Part(
+        [*before, given.block(side_by_side(inside)), *after],
+        [part.entries[j] for j in np.argsort([columns[0] for columns in moved])],
+        dict(sorted((int(places[j]), own) for j, own in part.labels.items())),
+        dict(sorted((int(places[j]), own) for j, own in part.random.items())),
+        {int(places[j]) for j in part.integers},
+    )
 
 
 def _read_entry(key: Any, item: Any, argument: str) -> _Part:
