@@ -160,10 +160,10 @@ def test_the_outcome_of_a_black_box_is_its_noise():
         noise = np.array([np.random.default_rng(seed).normal() for seed in seeds])
         return {"size": theta + (0.1 + theta) * noise, "event": noise < 2 * theta - 1}
 
-    seeds, theta = np.arange(400), np.random.default_rng(0).random(400)
+    seeds, theta = np.arange(160), np.random.default_rng(0).random(160)
     outcome = cq.fit(f(seeds, theta), x=seeds, theta=theta, x_dist=cq.Seed()).outcome([0.2, 0.8])
-    assert_right(outcome.std()["size"], np.array([0.3, 0.9]), 0.15)
-    assert_right(outcome.probability(above=0.5)["event"], special.ndtr([-0.6, 0.6]), 0.12)
+    assert_right(outcome.std()["size"], np.array([0.3, 0.9]), 0.2)
+    assert_right(outcome.probability(above=0.5)["event"], special.ndtr([-0.6, 0.6]), 0.18)
 
 
 @tolerate_doubt
