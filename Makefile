@@ -53,6 +53,7 @@ benchmarks: .venv/.peers
 	$(PEERS)/python -m benchmarks.reports.simulators
 	$(PEERS)/python -m benchmarks.reports.questions
 	$(PEERS)/python -m benchmarks.reports.ladders
+	$(PEERS)/python -m benchmarks.reports.tails
 	$(PEERS)/python -m benchmarks.reports.gallery
 	$(PEERS)/python -m benchmarks.reports.speed
 	$(PEERS)/python -m benchmarks.reports.hunt --start 1000 --publish
@@ -71,4 +72,5 @@ $(BIN)/python:
 .venv/.peers: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv .venv/peers
 	$(PEERS)/python -m pip install --quiet --editable ".[peers]"
+	$(PEERS)/python -m pip install --quiet --no-deps otbenchmark==0.2.1  # it asks for NumPy 1
 	touch $@

@@ -7,9 +7,12 @@ import traceback
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .concerns import insist
+
+if TYPE_CHECKING:
+    from .._results.events import Limits
 
 
 @cache
@@ -35,6 +38,23 @@ def load_problem(path: Path) -> dict[str, Any]:
             f"{path} does not define x_dist. A problem file defines x_dist, theta_dist and f."
         )
     return vars(module)
+
+
+def read_limits(path: Path) -> "Limits | None":
+    """If the file asks for a probability."""
+    from .._results.events import Limits
+
+    names = load_problem(path)
+    # A function of one of these names is the file's own, and no limit.
+    above, below = (None if callable(own := names.get(n)) else own for n in ("above", "below"))
+    if above is None and below is None:
+        return None
+    if names.get("goal") is not None:
+        raise ValueError(
+            f"{path} defines a goal, and also above or below, which ask for a probability. Keep "
+            "one question, or rename the limit."
+        )
+    return Limits.read(above, below, names.get("require", "any"))
 
 
 def _function_in(path: Path) -> Any:

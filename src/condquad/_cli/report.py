@@ -14,10 +14,12 @@ import numpy as np
 from .._arrays.layout import Label, Layout, find_label
 from .._errors import NoAnswerError
 from .._results.estimate import Estimate
+from .._results.events import Limits
 from .._results.goal import Goal
 from .._results.posterior import Posterior
 from .._results.printing import rounded
 from .._tables.writing import as_csv
+from .._tasks.probability import chance_of
 from .._text import printable
 from .._types import Array
 from .._uncertainty.intervals import half_width
@@ -94,9 +96,7 @@ class Output:
             for section, rows in zip(sections, tables, strict=True):
                 if section is not sections[0]:
                     say("")
-                cells = (
-                    [*map(_label, key), *(_shown(v, row[1]) for v in row)] for key, row in rows
-                )
+                cells = ([*map(_label, key), *(_shown(v, row) for v in row)] for key, row in rows)
                 show_table(
                     [*section.header, "mean", "std", f"{percent} low", f"{percent} high"], cells
                 )
@@ -144,8 +144,12 @@ def _json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _shown(value: Any, std: float) -> str:
-    return rounded(value, std) if isinstance(value, float) else str(value)
+def _shown(value: Any, row: list[Any]) -> str:
+    """A small chance may be far below its std, and is not to be shown as 0."""
+    if not isinstance(value, float):
+        return str(value)
+    _, std, low, _ = row
+    return rounded(value, value if low >= 0 and 1e-12 < value < std / 10 else std)
 
 
 def _label(key: Label) -> str:
@@ -172,6 +176,16 @@ def report_posterior(
         all_concerns([f"The goal has no answer. {error}"])
     output.write(*sections)
     output.save(posterior.plot)
+
+
+def report_chance(posterior: Posterior, at: list[str], output: Output, limits: Limits) -> None:
+    layout = posterior._theta
+    theta = np.array(read_request(layout, at, output) or _default_points(posterior))
+    chance = chance_of(posterior, limits)
+    found = chance(layout.present(theta)) if layout.dim else chance
+    keys = [[*layout.cells(point), "probability"] for point in theta]
+    output.write(Section([*layout.names, "output"], keys, found))
+    output.save(chance.plot)
 
 
 def _goal_section(answer: Estimate) -> Section:

@@ -11,6 +11,7 @@ from . import options as o
 from .terminal import remark, say
 
 if TYPE_CHECKING:
+    from .._results.posterior import Posterior
     from .._study.study import Study
     from .report import Output
 
@@ -19,12 +20,27 @@ _DAY = 86_400.0
 
 def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
     from .._study.study import Study
-    from .problem import load_problem
+    from .._tasks.probability import chance_question, check_method
+    from .problem import load_problem, read_limits
 
     names = load_problem(problem)
+    if limits := read_limits(problem):
+        check_method(options.get("method"))
     given = {name: value for name, value in options.items() if value is not None}
     given |= {name: names[name] for name in ("bounds", "goal") if name in names}
-    return Study(names["x_dist"], names.get("theta_dist"), store=store or False, **given)
+    study = Study(names["x_dist"], names.get("theta_dist"), store=store or False, **given)
+    if limits:
+        study._fits.question = chance_question(limits, study._plan)
+    return study
+
+
+def _report(study: "Study", posterior: "Posterior", at: list[str], output: "Output") -> None:
+    from .report import report_chance, report_posterior
+
+    if limits := study._fits.question.limits:
+        report_chance(posterior, at, output, limits)
+    else:
+        report_posterior(posterior, at, output, study._fits.goal)
 
 
 def _confirm(study: "Study", problem: Path) -> None:
@@ -101,7 +117,7 @@ def run(
     from .._programs.program import Program
     from .problem import ProblemFunction, load_problem
     from .processes import Terminated, ending_processes
-    from .report import Output, report_posterior
+    from .report import Output
 
     scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
     output = Output(
@@ -162,7 +178,7 @@ def run(
     finally:
         with suppress(OSError):  # it holds runs, or was never made
             Path(f"{store}-runs").expanduser().rmdir()
-    report_posterior(posterior, at or [], output, study._fits.goal)
+    _report(study, posterior, at or [], output)
 
 
 def ask(
@@ -248,13 +264,13 @@ def report(
     out: o.Out = None,
     plot: o.Plot = None,
 ) -> None:
-    """Report I(theta) from the finished runs."""
+    """Report I(theta), or a probability, from the finished runs."""
     from .._study.store import Store
-    from .report import Output, report_posterior
+    from .report import Output
 
     output = Output(form, out, plot, level, [problem, store.expanduser()])
     Store(store, create=False).close()
     _rehearse(problem, at or [], output)
     study = _open(problem, store)
     _confirm(study, problem)
-    report_posterior(study.fit(skip_failed=skip_failed), at or [], output, study._fits.goal)
+    _report(study, study.fit(skip_failed=skip_failed), at or [], output)

@@ -24,8 +24,7 @@ class MissingRegion:
     @one_thread()
     def find(cls, runs: Data) -> "MissingRegion | None":
         """None if they are missing at random. `runs` have a y of 1 where they are, and else −1."""
-        runs = runs.take(runs.shuffle[:_MOST_RUNS])
-        lost = runs.y[:, 0] > 0
+        lost = runs.y[runs.shuffle[:_MOST_RUNS], 0] > 0  # in the classifier's order
         if min(lost.sum(), (~lost).sum()) < _FEWEST:
             return None
         region = cls.around(runs)
@@ -42,4 +41,8 @@ class MissingRegion:
 
     def chance(self, points: Target) -> Array:
         """That a run at each of these gives no result, (m,)."""
-        return np.asarray(self._boundary.sample_paths(points).mean(axis=1))
+        return np.asarray(self.sample_paths(points).mean(axis=1))
+
+    def sample_paths(self, points: Target) -> Array:
+        """The same, under each of some draws of the region, (m, paths)."""
+        return self._boundary.sample_paths(points)

@@ -20,6 +20,7 @@ from .._uncertainty.uncertain import Uncertain
 from .checks import checked_entry, checked_view, diagnose, diagnose_entry
 from .diagnostics import Diagnostics, as_concern
 from .estimate import Estimate
+from .failures import failure_rate
 from .outcome import Outcome
 from .response import Response
 from .view import View
@@ -76,6 +77,13 @@ class Posterior(Response):
             return Outcome(self._view, self._theta_dists, self.diagnostics, None)
         points, lead = self._read(theta)
         return Outcome(self._view, self._theta_dists, self._checked_at(points), (points, lead))
+
+    def failure_rate(self) -> Response:
+        """The chance that a run gives no result, as a function of θ.
+
+        It needs a study with ``skip_failed=True`` whose failed runs cluster in x or θ.
+        """
+        return Response(failure_rate(self._view), self._theta_dists, self.diagnostics)
 
     def predict(self, x: Any, theta: Any = None) -> Estimate:
         """f at these inputs. The interval allows for the noise of one run."""

@@ -85,15 +85,24 @@ def probability(
     '3.2e-05'
     """
     limits = Limits.read(above, below, require)
-    if options.get("method") == "two-stage":
-        raise ValueError('method="two-stage" does not apply to a probability. Leave it out.')
+    check_method(options.get("method"))
     question = partial(chance_question, limits)
     with finished_study(f, x_dist, theta_dist, budget, options, question) as (posterior, _):
         chance = chance_of(posterior, limits)
         return chance._detached() if isinstance(chance, Estimate) else chance
 
 
+def check_method(method: str | None) -> None:
+    if method == "two-stage":
+        raise ValueError(
+            'method="two-stage" does not apply to a probability. Leave it out, and use no store '
+            "that was made with it."
+        )
+
+
 def chance_question(limits: Limits, plan: Plan) -> Question:
+    check_method(plan.method)
+
     def rarer_side(posterior: Posterior) -> Estimate:
         chance = chance_of(posterior, limits)
         if (measure := posterior._theta_measure) and measure.dim:
