@@ -238,3 +238,11 @@ def test_a_problem_file_asks_for_one_chance(cli):
 def test_a_problem_file_asks_one_question(cli, tmp_path):
     assert "Keep one question" in cli("above = 3\ngoal = lambda p: p()", "ask", "--runs 4")
     assert not (tmp_path / "study.db").exists()
+
+
+def test_the_inputs_of_an_event_can_be_read_as_a_table():
+    inputs = {"load": stats.norm(), "site": cq.Categorical(["dry", "wet"])}
+    posterior = cq.Study(inputs, rng=0).run(lambda x: x["load"] + (x["site"] == "wet"), budget=32)
+    frame = posterior.outcome().inputs(above=3).to_frame()
+    wet = stats.norm.sf(2) / (stats.norm.sf(2) + stats.norm.sf(3))
+    assert frame.weight[frame.site == "wet"].sum() == pytest.approx(wet, abs=0.02)

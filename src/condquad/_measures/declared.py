@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._arrays.columns import check_same_order
 from .._arrays.containers import in_order_of, is_pandas, unwrapped
-from .._arrays.layout import in_order
+from .._arrays.layout import Layout, in_order
 from .._arrays.reading import as_floats, read_table
 from .._types import Array
 from .rows import Table
@@ -66,6 +66,20 @@ class Samples:
                 f"table has a column of text with over {MAX_LABELS:,} labels. Leave it out."
             )
         self._table = Table.of(rows, _read_weights(weights, len(rows), "weights", "rows"))
+
+    def to_frame(self) -> Any:
+        """A pandas table of the distinct rows, with a last column for their `weight`."""
+        import pandas as pd
+
+        rows = self._table.rows
+        named = bool(self._entries[0][0])
+        layout = Layout.of_entries(self._entries) if named else Layout.unnamed("x", rows.shape[1])
+        columns: dict[str, Any] = dict(zip(layout.names, rows.T, strict=True))
+        for column, labels in self._labels.items():
+            columns[layout.names[column]] = np.array(labels, object)[rows[:, column].astype(int)]
+        frame = pd.DataFrame(columns)
+        frame.insert(len(columns), "weight", self._table.weights, allow_duplicates=True)
+        return frame
 
     def __repr__(self) -> str:
         return "<Samples: {:,} distinct rows of {} column(s)>".format(*self._table.rows.shape)

@@ -123,7 +123,8 @@ class Outcome:
 
         def in_tail(column: int, theta: Array, numbers: Indices) -> Uncertain:
             model = TailModel(self._view, np.array([column]), event)
-            return Chances(model, theta, event.take(numbers)).probits()
+            effort = 0.25 if self._view.fit.space.draft else 1.0
+            return Chances(model, theta, event.take(numbers), effort).probits()
 
         def in_bulk(columns: Indices, theta: Array) -> Uncertain:
             return self._spread.probits(columns, theta, event)
