@@ -19,6 +19,15 @@ class Mark:
     height: float  # of I there
 
 
+@dataclass(frozen=True)
+class RiskMark(Mark):
+    """Its points lie along the values of I, of which it holds a weighted sample."""
+
+    values: Array
+    weights: Array
+    labels: Sequence[str]  # one for each point
+
+
 def draw_mark(axes: Any, mark: Mark, names: Sequence[str], own: bool) -> None:
     """On each panel with θ along an axis. `own` says that they show the mark's output alone."""
     label = f"{mark.kind}, with 95% interval"

@@ -8,8 +8,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from .._types import Array
+from .mark import RiskMark
 
 _MOST_MARKS = 500
+_DECADES = 100  # the ratio of chances from which they get a log axis
+_LEAST_SHOWN = 1e-12
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,7 @@ def bands(
     labels: Sequence[str],
     points: Sequence[tuple[Array, Array, Array]],
     note: str,
+    chances: bool = False,
 ) -> Any:
     single = len(slices) == 1
     axes = axes_for(ax, len(slices), min(len(slices), 4), (6.4, 4.2) if single else (3.2, 2.8))
@@ -135,11 +139,46 @@ def bands(
     for index, (theta, mean, half) in enumerate(points):
         legend = None if index else "groups"
         axes[0].errorbar(theta, mean, half, fmt=".", c="0.2", lw=0.8, label=legend)
+    if chances:
+        _log_scale(axes, slices)
     axes[0].set_ylabel(plain(labels[0]) if len(labels) == 1 else "I(θ)")
     axes[0].legend(frameon=False, fontsize="small")
     if not single:
         axes[0].set_title(note, fontsize="small")
     return axes[0] if single else np.array(axes)
+
+
+def _log_scale(axes: Sequence[Any], slices: Sequence[Band]) -> None:
+    """If the chances span decades."""
+    means = np.maximum(np.concatenate([band.mean.ravel() for band in slices]), _LEAST_SHOWN)
+    if means.max() > _DECADES * means.min():
+        top = max(band.high.max() for band in slices)
+        for panel in axes:
+            panel.set(yscale="log", ylim=(means.min() / 3, 2 * min(top, 1)))
+
+
+def distribution(ax: Any, mark: RiskMark) -> Any:
+    """A histogram of I over θ, on a log axis so that its tail shows, with a risk measure."""
+    (panel,) = axes_for(ax, 1, 1, (6.4, 4.2))
+    order = np.argsort(mark.values)
+    values, weights = mark.values[order], mark.weights[order] / mark.weights.sum()
+    below = np.cumsum(weights) - weights / 2
+    marked = np.interp(mark.point, values, below)
+    shares = [min(1e-3, marked.min() / 10), 1 - min(1e-3, (1 - marked.max()) / 10)]
+    ends = np.r_[np.interp(shares, below, values), mark.point, mark.low, mark.high]
+    ends = ends[np.isfinite(ends)]
+    masses, edges = np.histogram(values, 40, (ends.min(), ends.max()), weights=weights)
+    panel.stairs(masses / np.diff(edges), edges, fill=True, alpha=0.4, label="over θ")
+    left, right = panel.get_xlim()
+    each = zip(mark.point, mark.low, mark.high, mark.labels, strict=True)
+    for number, (point, low, high, label) in enumerate(each):
+        colour = f"C{3 + number}"
+        panel.axvspan(max(low, left), min(high, right), color=colour, alpha=0.2, lw=0)
+        panel.axvline(point, ls=":", color=colour, label=label)
+    panel.set(xlabel=plain(mark.output), ylabel="Density", yscale="log", xlim=(left, right))
+    panel.set_title(f"{mark.kind}, with 95% interval", fontsize="small")
+    panel.legend(frameon=False, fontsize="small", loc="lower left")
+    return panel
 
 
 def maps(

@@ -11,7 +11,7 @@ from .._arrays.outputs import arrays_of
 from .._measures.measure import Measure
 from .._plots import panels
 from .._plots.mark import Mark, draw_mark
-from .._quadrature.random_function import RandomFunction
+from .._quadrature.random_function import PROBABILITY, RandomFunction
 from .._types import Array
 from .._uncertainty.intervals import half_width
 from .._uncertainty.uncertain import Uncertain
@@ -87,7 +87,8 @@ class Figure:
         count = self._points(200 if len(names) == 1 else 60)
         axes = [j for j, name in enumerate(names) if name not in dict(self._theta.constants)]
         slices = [self._slice(self.function, axis, count) for axis in axes or [0]]
-        return panels.bands(ax, slices, labels, self._group_points(), f"Others {held}")
+        chances = self.function.symbol == PROBABILITY
+        return panels.bands(ax, slices, labels, self._group_points(), f"Others {held}", chances)
 
     def _maps(self, ax: Any, labels: list[str]) -> Any:
         first, second = (self._span(axis, self._points(41)) for axis in range(2))

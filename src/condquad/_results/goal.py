@@ -10,7 +10,7 @@ from .._errors import MUTED, NoAnswerError
 from .._quadrature.expectation import Site
 from .._quadrature.fit import Fit
 from .._quadrature.functional import Functional
-from .._types import Array
+from .._types import Array, Indices
 from .._uncertainty.paths import PATHS, root_mean_square, with_std
 from .estimate import Estimate
 from .posterior import Posterior
@@ -20,6 +20,8 @@ Goal: TypeAlias = Callable[[Posterior], Estimate]
 _MOST_ENTRIES = 64  # of a goal that a design heeds, as for I itself
 _MOST_POINTS = 448  # of one expectation, on which the goal is regressed
 _MOST_COLUMNS = 16  # outputs to regress on: those of a curve say little that these do not
+_FOCUS = 64  # points that stand for all those that an answer rests on
+_RIDGES = 10.0 ** -np.arange(0, 14.5, 0.5)  # over the largest squared singular value
 
 
 def check_goal(goal: object) -> None:
@@ -81,10 +83,31 @@ def linearise(goal: Goal, posterior: Posterior) -> list[Functional]:
     sites = [_thinned(site, responses, fit.key) for site in sites]
     errors = [_standard_paths(site, fit.key) for site in sites]
     regressors = np.hstack([each.reshape(PATHS, -1) for each in errors])
-    slopes = np.linalg.lstsq(regressors, responses, 1e-7)[0].T
+    slopes, unexplained = _ridge_regression(regressors, responses)
     splits = np.cumsum([each[0].size for each in errors])[:-1]
     parts = zip(sites, errors, np.hsplit(slopes, splits), strict=True)
-    return [_functional(site, paths, part, responses) for site, paths, part in parts]
+    return [_functional(site, paths, part, responses, unexplained) for site, paths, part in parts]
+
+
+def _ridge_regression(regressors: Array, responses: Array) -> tuple[Array, float]:
+    """The slopes, (r, columns), and the share of the responses' squares that they leave out.
+
+    There may be more columns than paths. Without a ridge, what is not linear in the goal would be
+    fitted by huge slopes of alternating sign. The ridge is that with the least left-out error.
+    """
+    left, values, right = np.linalg.svd(regressors, full_matrices=False)
+    projected = left.T @ responses
+    outside = responses - left @ projected
+    room = np.maximum(1 - (left**2).sum(axis=1), 0) * (len(values) < PATHS)
+
+    def left_out(ridge: float) -> float:
+        shrunk = ridge / (values**2 + ridge)
+        residuals = outside * (len(values) < PATHS) + left @ (shrunk[:, None] * projected)
+        return float(((residuals / (room + left**2 @ shrunk)[:, None]) ** 2).sum())
+
+    ridge = min(_RIDGES * (values[0] ** 2 or 1), key=left_out)
+    slopes = (projected.T * values / (values**2 + ridge)) @ right
+    return slopes, min(left_out(ridge) / (responses**2).sum(), 1.0)
 
 
 def _paths_of(answer: Estimate, key: int) -> Array:
@@ -133,24 +156,50 @@ def _thinned(site: Site, responses: Array, key: int) -> Site:
         return site
     rng = np.random.default_rng(0)
     site = replace(site, theta=site.theta[rng.permutation(len(site.theta))[:8192]])
-    paths = _standard_paths(site, key)
-    unit = with_std(paths, np.ones(1))
-    affinity = (np.tensordot(responses, unit, (0, 0)) ** 2).sum(axis=(0, 2))
+    affinity = _affinity(_standard_paths(site, key), responses)
     chance = affinity / affinity.sum() + 0.25 / len(affinity)
     kept = rng.choice(len(chance), _MOST_POINTS, replace=False, p=chance / chance.sum())
     return replace(site, theta=site.theta[kept])
 
 
-def _functional(site: Site, paths: Array, slopes: Array, responses: Array) -> Functional:
+def _affinity(paths: Array, responses: Array) -> Array:
+    """(m,): how much each point's error moves with the goal's, beyond chance.
+
+    A point that only might be in a tail counts when its error is large, so squares are tried too.
+    """
+    unit = with_std(paths, np.ones(1))
+    centred = with_std(responses - responses.mean(axis=0), np.ones(1))
+    terms = (unit, (unit**2 - (unit**2).mean(axis=0)) / np.sqrt(2))
+    squares = sum((np.tensordot(centred, each, (0, 0)) / PATHS) ** 2 for each in terms)
+    return np.asarray(np.maximum(squares - 4 / PATHS, 0).sum(axis=(0, 2)) + 1e-9)
+
+
+def _spread_by(shares: Array) -> Indices:
+    edges = np.cumsum(shares)
+    return np.asarray(np.searchsorted(edges, edges[-1] * np.arange(0.5, _FOCUS) / _FOCUS))
+
+
+def _functional(
+    site: Site, paths: Array, slopes: Array, responses: Array, unexplained: float
+) -> Functional:
     slopes = slopes.reshape(len(slopes), *paths.shape[1:])
     sizes = root_mean_square(paths)
-    focus = site.focus
-    if focus is None:
-        pull = (np.hypot.reduce(slopes, axis=0) * sizes).sum(axis=1)
-        edges = np.cumsum((pull / (pull.max() or 1)) ** 2 + 1e-9)
-        focus = site.theta[np.searchsorted(edges, edges[-1] * np.arange(0.5, 64) / 64)]
     common = np.abs(slopes.sum(axis=1)) @ sizes.min(axis=0)
     contrast = bool(common.sum() < 0.3 * root_mean_square(responses).sum())
+    focus = site.focus
+    pull = np.hypot.reduce(slopes, axis=0) * sizes
+    if focus is None and len(site.theta) > _FOCUS and pull.any():
+        # A sum over θ is best learnt from the middle of its terms, but only if the fit is right
+        # about which terms it has. So each point that may be one of them also counts by itself.
+        picks = _spread_by(_affinity(paths, responses))
+        focus = site.theta[picks]
+        shares = pull.sum(axis=0) / pull.sum()
+        size = np.sqrt(np.sqrt(unexplained) * np.mean(responses**2) * len(slopes) / _FOCUS)
+        alone = np.zeros((_FOCUS, *sizes.shape))
+        alone[np.arange(_FOCUS), picks] = size * shares / (root_mean_square(sizes[picks]) + 1e-300)
+        slopes = np.concatenate([slopes, alone])
+    elif focus is None:
+        focus = site.theta[_spread_by((pull.sum(axis=1) / (pull.max() or 1)) ** 2 + 1e-9)]
     scale = site.expectation.terms.scale
     weights = slopes / np.where(scale > 0, scale, 1)
     return Functional(site.expectation, site.theta, weights, focus, contrast)

@@ -14,7 +14,7 @@ from .._types import Array
 from .._uncertainty.arithmetic import add
 from .._uncertainty.replicates import replicate_error
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.uncertain import Uncertain, reach_of
 from .statistics import Sample, Statistic
 
 _REPLICATES = 16
@@ -22,6 +22,14 @@ _RESAMPLES = 128
 _MOST_NUMBERS = 2**20  # values of θ times outputs in a sample, which bounds the memory
 _MOST_SUMMED = 2**25  # the same, in a table
 _PATH_NUMBERS = 2**17  # for each path, at which the function's own error is drawn
+
+
+def _plus(inner: Uncertain, outer: Uncertain) -> Uncertain:
+    """An independent error is added, and an end that is open stays so."""
+    total = add(inner, outer)
+    if inner.reach is None:
+        return total
+    return replace(total, reach=np.hypot(inner.reach, reach_of(outer)))
 
 
 @dataclass(frozen=True)
@@ -56,12 +64,18 @@ class OverTheta:
 
     def _with_error(self, theta: Array, sample: Sample, most: int = 2**14) -> Uncertain:
         """The statistic, with the error that is due to the function, from up to `most` points."""
+        return self._through(*self._predicted(theta, sample, most), sample)
+
+    def _predicted(self, theta: Array, sample: Sample, most: int) -> tuple[Uncertain, Sample]:
+        """At a part of the sample."""
         count = min(most, max(_PATH_NUMBERS // self.function.width, 64))
         rows: Any = slice(count)
         if sample.is_whole and len(theta) > count:
             rows = np.random.default_rng(0).permutation(len(theta))[:count]
         value = self.function.predict(theta[rows])
-        part = Sample(value.mean, sample.weights[rows], sample.is_whole)
+        return value, Sample(value.mean, sample.weights[rows], sample.is_whole)
+
+    def _through(self, value: Uncertain, part: Sample, sample: Sample) -> Uncertain:
         unshifted = self._of(part, slice(None))
 
         def deviations(paths: Array) -> Array:
@@ -82,18 +96,19 @@ class OverTheta:
         loadings = (resampled - resampled.mean(axis=0)) / np.sqrt(_RESAMPLES)
         key = key_of(self.function.key, "rows of θ")
         rows = Uncertain.linear(np.zeros(loadings.shape[1:]), loadings, key, Source.ROWS)
-        return add(self._with_error(theta, sample, 2**13), rows)
+        return _plus(self._with_error(theta, sample, 2**13), rows)
 
-    def _seeds(self) -> list[int]:
+    def _scores(self, dim: int, start: int, stop: int) -> Array:
+        """The replicates are interleaved, so any prefix is well spread."""
         seeds = np.random.default_rng(self.function.key).integers(2**32, size=_REPLICATES)
-        return list(seeds.tolist())
+        each = [sobol_scores(dim, start, stop, seed) for seed in seeds.tolist()]
+        return np.stack(each, axis=1).reshape(-1, dim)
 
     def _nodes(self, measure: Measure, rare: bool, start: int, stop: int) -> tuple[Array, Array]:
-        """Points and weights. The replicates are interleaved, so any prefix is well spread."""
+        """Points and weights."""
         # Sampling more widely and reweighting tames the tails, where replicates understate errors.
         stretch = 1 + (0.9 if rare else 0.35) / measure.dim
-        each = [sobol_scores(measure.dim, start, stop, seed) for seed in self._seeds()]
-        scores = np.stack(each, axis=1).reshape(-1, measure.dim)
+        scores = self._scores(measure.dim, start, stop)
         weights = np.exp((1 - stretch**2) / 2 * (scores**2).sum(axis=1))
         return self.place(measure.values(stretch * scores)), weights
 
@@ -108,6 +123,8 @@ class OverTheta:
         theta, weights = self._nodes(measure, rare, 0, self._first_size(rare))
         sample = Sample(function.mean(theta), weights)
         inner = self._with_error(theta, sample, 2**13 if rarity < 0.05 else 2**11)
+        # Whatever `_with_error` adds to the statistic is kept as the sample grows.
+        inner = replace(inner, mean=inner.mean - self._of(sample, slice(None)))
         most = min(function.most_points, _MOST_NUMBERS // function.outputs.dim)
         key = key_of(function.key, "scrambles")
         while True:
@@ -115,7 +132,7 @@ class OverTheta:
             replicates = np.array([self._of(sample, each) for each in rows])
             outer = replicate_error(self._of(sample, slice(None)), replicates, key)
             if len(sample.values) >= most or np.all(outer.std <= 0.3 * inner.std):
-                return add(replace(inner, mean=np.zeros(inner.shape)), outer)
+                return _plus(inner, outer)
             done = len(sample.values) // _REPLICATES
             theta, weights = self._nodes(measure, rare, done, 2 * done)
             values = np.vstack([sample.values, function.mean(theta)])

@@ -14,10 +14,12 @@ from .._arrays.outputs import arrays_of, describe_outputs, find_entry, shape_of
 from .._arrays.reading import read_points
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
+from .._plots.mark import RiskMark
 from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array, Indices, RandomState
 from .._uncertainty.uncertain import Uncertain, student_mixing
+from .constraints import read_constraints
 from .derived import Fixed, Known, Operand, Shaped, derive
 from .diagnostics import Diagnostics, merged_diagnostics
 from .domain import Domain
@@ -28,7 +30,8 @@ from .located import crossing, optimum
 from .operators import Operators, read_constant
 from .optimum import Optimum
 from .outer import checked_outer
-from .over_theta import OverTheta
+from .recalibrated import recalibrated
+from .risk import Kind, Risk
 from .statistics import Statistic, average, exceedance, quantile, shortfall
 
 if TYPE_CHECKING:
@@ -176,8 +179,9 @@ class Response(Operators):
 
     def _over_theta(
         self,
+        kind: Kind,
         statistic: Statistic,
-        outer: object,
+        outer: Callable[[Array], ArrayLike] | None,
         level: Any = None,
         threshold: Any = None,
     ) -> Estimate:
@@ -188,11 +192,17 @@ class Response(Operators):
                 "Give each the same one, with under(theta_dist=...)."
             )
         function = self._function
-        levels = np.asarray(0.5 if level is None else level, float)
-        rarity = float(np.min(np.minimum(levels, 1 - levels), initial=0.5))
-        value = OverTheta(function, statistic)(self._theta_measure, rarity)
-        diagnostics = self.diagnostics._warned(self._beyond_the_runs(rarity))
         name, given = ("level", level) if threshold is None else ("threshold", threshold)
+        risk = Risk(
+            function if kind == "mean" else recalibrated(function),
+            statistic,
+            kind=kind,
+            outer=checked_outer(outer, function.outputs),
+            given=np.asarray(0.5 if given is None else given, float).ravel(),
+            measure=self._theta_measure,
+        )
+        value = risk.estimate()
+        diagnostics = self.diagnostics._warned(self._beyond_the_runs(risk.rarity))
         lead = np.shape(given)
         tail = shape_of(function.outputs) if outer is None else value.shape[len(lead) :]
         labels = output_labels(function.outputs) if outer is None else index_labels(tail)
@@ -203,9 +213,11 @@ class Response(Operators):
             value = value.within(0.0, 1.0)
         elif outer is None:
             value = value.within(*function.bounds.reshape(2, *tail))
+        mark = risk.mark(value, function.symbol if outer is None else f"outer({function.symbol})")
         if outer is None:
-            return by_output(value, function.outputs, diagnostics, labels)
-        return Estimate._of(value, diagnostics, None, Presentation(labels))
+            plain = by_output(value, function.outputs, diagnostics, labels)
+            return Estimate._of(value, diagnostics, plain.names, replace(plain._shown, mark=mark))
+        return Estimate._of(value, diagnostics, None, Presentation(labels, mark=mark))
 
     def _beyond_the_runs(self, rarity: float) -> list[str]:
         if (measure := self._theta_measure) is not None:
@@ -215,7 +227,7 @@ class Response(Operators):
             return []
         return [
             f"level lies beyond the {count:,} values of θ in the runs, so the result is only "
-            "their extreme. Give theta_dist, or more runs."
+            "their extreme, and its interval is open. Give theta_dist, or more runs."
         ]
 
     def expect(self, outer: Callable[[Array], ArrayLike] | None = None) -> Estimate:
@@ -225,14 +237,15 @@ class Response(Operators):
         The interval covers the error in I and that of the integral over θ. A table of scenarios
         is summed, row by row.
         """
-        return self._over_theta(average(checked_outer(outer, self._function.outputs)), outer)
+        statistic = average(checked_outer(outer, self._function.outputs))
+        return self._over_theta("mean", statistic, outer)
 
     def quantile(
         self, level: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
     ) -> Estimate:
         """The value that outer(I(θ)) stays below with probability `level`: the value at risk."""
         statistic = quantile(checked_outer(outer, self._function.outputs), level)
-        return self._over_theta(statistic, outer, level)
+        return self._over_theta("quantile", statistic, outer, level)
 
     def tail_probability(
         self, threshold: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
@@ -242,14 +255,14 @@ class Response(Operators):
         It is about the mean of f. For the chance that one run exceeds a limit, see `outcome`.
         """
         statistic = exceedance(checked_outer(outer, self._function.outputs), threshold)
-        return self._over_theta(statistic, outer, threshold=threshold)
+        return self._over_theta("chance", statistic, outer, threshold=threshold)
 
     def expected_shortfall(
         self, level: ArrayLike, *, outer: Callable[[Array], ArrayLike] | None = None
     ) -> Estimate:
         """The mean of outer(I(θ)) above its `level` quantile. Large values count as losses."""
         statistic = shortfall(checked_outer(outer, self._function.outputs), level)
-        return self._over_theta(statistic, outer, level)
+        return self._over_theta("shortfall", statistic, outer, level)
 
     def gradient(self, theta: Any) -> Estimate:
         """dI/dθ, with a last axis for θ if there are several. Labels and constants have none."""
@@ -284,16 +297,46 @@ class Response(Operators):
             value, pairs[:, 0], np.broadcast_shapes(lead, their_lead), diagnostics
         )
 
-    def minimum(self) -> Optimum:
+    def minimum(self, *, subject_to: Sequence[tuple[Any, Any, Any]] | None = None) -> Optimum:
         """The least value and its θ, over the support of `theta_dist` or else the runs' range.
 
-        Another optimum that may be better gives a warning, and one on an edge a note.
-        """
-        return optimum(self._function, self._domain(), 1, self.diagnostics)
+        Parameters
+        ----------
+        subject_to : list of (g, low, high), optional
+            Only a θ counts at which each `g` lies within its limits. `g` is a `Response`, or a
+            cheap function that gets many θ in the declared form. None leaves an end open.
 
-    def maximum(self) -> Optimum:
+        Returns
+        -------
+        Optimum
+            Its intervals allow for the error in each `g`.
+
+        Notes
+        -----
+        Another optimum that may be better gives a warning, and one on an edge a note. A note also
+        names the limits that bind, and the chance that the reported θ meets them all. If no θ
+        does, ValueError names the nearest.
+
+        References
+        ----------
+        Nocedal and Wright (2006), Numerical Optimization, chapter 18.
+        """
+        return self._optimum(1, subject_to)
+
+    def maximum(self, *, subject_to: Sequence[tuple[Any, Any, Any]] | None = None) -> Optimum:
         """The greatest value and its θ, as in `minimum`."""
-        return optimum(self._function, self._domain(), -1, self.diagnostics)
+        return self._optimum(-1, subject_to)
+
+    def _optimum(self, sign: int, subject_to: Any) -> Optimum:
+        domain = self._domain()
+        constraints = read_constraints(
+            subject_to,
+            self._function.range,
+            lambda g: Shaped(g._function) if isinstance(g, Response) else None,
+        )
+        limited = [g.diagnostics for g, _, _ in subject_to or () if isinstance(g, Response)]
+        diagnostics = merged_diagnostics([self.diagnostics, *limited]) if limited else None
+        return optimum(self._function, domain, sign, diagnostics or self.diagnostics, constraints)
 
     def crossing(
         self,
@@ -320,16 +363,23 @@ class Response(Operators):
         One θ gives a band, two give maps of the mean and the uncertainty, and more give a
         slice along each. A categorical θ gives points with bars, and a curve a fan over its own
         axis. Several panels come back as an array, and `ax` may be one. `answer` marks an
-        optimum or a crossing; by default, the study's goal.
+        optimum or a crossing; by default, the study's goal. A risk measure as `answer` is drawn
+        on the distribution of I. Chances that span decades get a log axis.
         """
+        from .._plots.panels import distribution
         from .figure import Figure
 
         shown = answer.theta if isinstance(answer, Optimum) else answer or self._goal
         mark = shown._shown.mark if isinstance(shown, Estimate) else None
         if answer is not None and mark is None:
             raise ValueError(
-                "answer must be a single optimum or crossing, such as posterior.minimum()."
+                "answer must be a single optimum or crossing, such as posterior.minimum(), or a "
+                "risk measure of one output."
             )
+        if isinstance(mark, RiskMark):
+            if answer is not None:
+                return distribution(ax, mark)
+            mark = None
         return Figure(self._function, self._theta_measure, self._groups(), mark).draw(ax)
 
     def __repr__(self) -> str:
