@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from .._arguments import read_count, read_rng
 from .._measures.family import Family
 from .._measures.mixture import GaussianMixture
+from .._measures.sobol import sobol_scores
 from .._quadrature.tempering import resample
 from .._results.diagnostics import as_concern
 from .._results.estimate import Estimate
@@ -18,12 +18,20 @@ from .._results.posterior import Posterior
 from .._threads import one_thread
 from .._types import Array, Distribution, RandomState
 from .._uncertainty.arithmetic import add
+from .._uncertainty.intervals import half_width
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
+from . import summary
+from .distribution import posterior_distribution
 from .inference import Evidence, Inference
 from .likelihoods import NormalLikelihood
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _ERROR_DRAWS = 192
+_SUMMARY_DRAWS = 2**14
+_BAND_DRAWS = 1000
 _MOST_DRAWS = 10**7
 
 
@@ -55,6 +63,8 @@ class Calibration:
         key = key_of(fit.key, "evidence")
         mean, std = (np.array(each) for each in (draws.log_evidence, draws.sampling_std))
         value = add(error, Uncertain.independent(mean, std, key, Source.INTEGRATION))
+        if inference.flatten(float(error.std), self._emulator_share):
+            self._draws = inference.draws()
         kept = [c for c in posterior.diagnostics.concerns if as_concern(c).about == "runs"]
         diagnostics = replace(posterior.diagnostics, concerns=(), error_budget=value.budget())
         self.diagnostics = diagnostics._warned([*kept, self._misfit()], self._notes(some))
@@ -81,24 +91,55 @@ class Calibration:
         share = 1 - np.sqrt(1 - self._emulator_share)
         yield f"More runs would take up to {share:.0%} off the width of the posterior."
         inference = self._inference
+        if inference.power < 1:
+            yield f"With so few runs, the likelihood is taken to the power {inference.power:.2g}."
         data, likelihood = inference.data, inference.likelihood
         if not (data and data.noise is None and isinstance(likelihood, NormalLikelihood)):
             return
         surrogate = inference.surrogate
         points = surrogate.points(scores)
-        each = likelihood.by_noise(surrogate.mean(points), surrogate.leverage(points))
-        for group, (variances, logs) in zip(data.groups, each, strict=True):
-            std = np.exp(np.mean(special.softmax(logs, axis=1) @ np.log(variances)) / 2)
+        stds = likelihood.noise_stds(surrogate.mean(points), surrogate.leverage(points))
+        for group in data.groups:
             name = surrogate.fit.outputs.names[data.columns[group[0]]].partition("[")[0]
             of = f" of {name}" if data.groups[1:] else ""
-            yield f"The noise{of} is learned to be about {std * likelihood.units[group[0]]:.2g}."
+            yield f"The noise{of} is learned to be about {stds[group[0]]:.2g}."
 
     def _rows(self, size: int, rng: np.random.Generator) -> Array:
-        """Of x as f gets it. Whatever the emulator does not see is drawn afresh."""
+        """Of x as f gets it. Its own randomness is drawn afresh."""
         surrogate = self._inference.surrogate
-        scores = rng.standard_normal((size, len(surrogate.free)))
-        scores[:, surrogate.free] = self._resampled(size, rng)
-        return self._family.inputs(surrogate.measure.values(scores), scores[:, :0])
+        scores = surrogate.completed(self._resampled(size, rng), rng)
+        scores[:, surrogate.random] = rng.standard_normal((size, surrogate.random.sum()))
+        return self._inputs(scores)
+
+    def _inputs(self, scores: Array) -> Array:
+        return self._family.inputs(self._inference.surrogate.measure.values(scores), scores[:, :0])
+
+    def _before_and_after(self) -> tuple[Array, Array]:
+        """Draws of the prior and of the posterior, which are the same each time."""
+        scores = sobol_scores(self._inference.surrogate.measure.dim, 0, _SUMMARY_DRAWS, 0)
+        return self._inputs(scores), self._rows(_SUMMARY_DRAWS, np.random.default_rng(0))
+
+    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
+        """A row for each input that varies: mean, std, low and high, and the prior's interval.
+
+        A label has a row of its own, such as ``soil=clay``, whose mean is its chance.
+        """
+        half_width(level)  # which refuses a bad one
+        return summary.frame(self._family.layout, *self._before_and_after(), level)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each input's prior and posterior, then the data inside their predictive band.
+
+        With a `log_likelihood`, the band is that of f's curves. It returns an array of the axes.
+        """
+        inference = self._inference
+        rng = np.random.default_rng(0)
+        outputs = inference.surrogate.fit.outputs
+        columns = inference.surrogate.columns
+        drawn = inference.predictive(self._resampled(_BAND_DRAWS, rng), rng)
+        observed = inference.data.values if inference.data else None
+        predictive = summary.Predictive(outputs, columns, drawn, observed)
+        return summary.picture(ax, self._family.layout, *self._before_and_after(), predictive)
 
     def sample(self, size: int, rng: RandomState = None) -> Any:
         """`size` draws of x from the posterior, in the form that f gets.
@@ -114,6 +155,12 @@ class Calibration:
         """Over the normal scores of the inputs `self._inference.surrogate.free`."""
         effective = min(1 / (self._draws.weights**2).sum(), 4096)
         return GaussianMixture.fitted(self._resampled(4096, np.random.default_rng(0)), effective)
+
+    @cached_property
+    def x_dist(self) -> Distribution:
+        """The posterior as a distribution, which any call takes. f gets x in the prior's form."""
+        free = self._inference.surrogate.free
+        return posterior_distribution(self._prior, free, self._draws.scores, self._draws.weights)
 
     def __repr__(self) -> str:
         verdict = "" if self.diagnostics.trustworthy else "; see .diagnostics for concerns"

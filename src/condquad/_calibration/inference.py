@@ -31,6 +31,8 @@ from .surrogate import Surrogate
 _IMPLAUSIBLE = 1e-3  # the chance of so large a misfit, below which the model does not fit
 _MOVES = 8
 _NODES = 2**14
+_LEAST_POWER = 1 / 8
+_SETTLED = 1.5  # a std of the log evidence, above which the emulator decides the posterior
 _FOR_DESIGN = 2.0  # on the emulator's std, so that runs also go where it may be wrong
 
 
@@ -57,6 +59,8 @@ class Inference:
         self.surrogate = Surrogate(fit, columns)
         self.inflation = 1.0  # of a known noise's std, where the model does not fit
         self.misfits: Array | None = None  # then, of the best fit, in stds of the noise
+        self.power = 1.0  # of the likelihood, once it is flattened
+        self._least_leverage = 0.0
         self._beyond = RULED_OUT  # the log likelihood where f is −inf
         self.likelihood: WidenedLikelihood
         if self.data:
@@ -72,11 +76,24 @@ class Inference:
     def log_likelihood(self, scores: Array, doubt: float = 1.0) -> Array:
         surrogate = self.surrogate
         points = surrogate.points(scores)
-        logs = self.likelihood(points, surrogate.mean(points), doubt * surrogate.leverage(points))
+        leverage = np.maximum(doubt * surrogate.leverage(points), self._least_leverage)
+        logs = self.likelihood(points, surrogate.mean(points), leverage)
         if region := surrogate.fit.infinite_region:
             chance = np.clip(region.chance(points), 1e-300, 1 - 1e-9)
             logs = np.logaddexp(logs + np.log1p(-chance), self._beyond + np.log(chance))
-        return np.asarray(np.maximum(logs, RULED_OUT))
+        return np.where(logs > RULED_OUT / 2, self.power * logs, RULED_OUT)
+
+    def flatten(self, evidence_std: float, share: float) -> bool:
+        """Temper the likelihood if the emulator's error governs it, and say whether it does.
+
+        Averaging over that error then favours the places where it is least, next to the runs, and
+        counts as independent the errors of outputs that a few runs cannot tell apart.
+        """
+        power = max(_SETTLED / max(evidence_std, _SETTLED), 2 * (1 - share), _LEAST_POWER)
+        if power < 1:
+            self.power = power
+            self._least_leverage = self.surrogate.left_out_leverage_near(self.likelihood.at_runs)
+        return power < 1
 
     def particles(self, size: int, doubt: float = 1.0) -> Particles:
         """If the model cannot fit the data, the noise is widened until it can."""
@@ -137,8 +154,8 @@ class Inference:
         """The emulator's variance, at points that may be in the posterior."""
         surrogate = self.surrogate
         scores = self.particles(384, _FOR_DESIGN).scores[0]
-        rows = surrogate.points(scores[self.rng.permutation(len(scores))[:256]]).values
-        assert rows is not None
+        some = scores[self.rng.permutation(len(scores))[:256]]
+        rows = surrogate.measure.values(surrogate.completed(some, self.rng))
         errors = np.abs(surrogate.fit.left_out_errors()[:, surrogate.columns]).mean(axis=0)
         if isinstance(self.likelihood, NormalLikelihood):
             errors = errors * surrogate.terms.scale / self.likelihood.units
@@ -149,6 +166,21 @@ class Inference:
             edge = np.argsort(-chance * (1 - chance))[:48]
             wanted = surrogate.points(scores[self.rng.permutation(edge[chance[edge] > 0.1])]).values
         return Functional(function, rows, np.eye(len(rows))[..., None], rows, False, wanted)
+
+    def predictive(self, scores: Array, rng: np.random.Generator) -> Array:
+        """A new set of observations at each, or f's result if the likelihood is the user's."""
+        surrogate = self.surrogate
+        points = surrogate.points(scores)
+        values = surrogate.mean(points)
+        leverage = surrogate.leverage(points)
+        errors = surrogate.errors(self.likelihood.at_runs)
+        emulator, noise = (rng.normal(size=(len(scores), len(each))) @ each for each in errors[:2])
+        bounds = surrogate.fit.bounds[:, surrogate.columns]
+        results = np.clip(values + leverage[:, None] * emulator + noise, *bounds)
+        stds = errors.rest
+        if isinstance(self.likelihood, NormalLikelihood):
+            stds = self.likelihood.noise_stds(values[:64], leverage[:64])
+        return np.asarray(rng.normal(results, stds))
 
     def emulator_error(self, scores: Array) -> tuple[Uncertain, float]:
         """That of the log evidence, and the share of the posterior's variance that is due to it.

@@ -17,7 +17,9 @@ from .observations import Matched
 from .surrogate import Surrogate, principal
 
 _DRAWS = 12  # opposite pairs of the error, over which a user's likelihood is averaged
-_DECADES = 5  # below the spread of the observations, over which an unknown noise is log-uniform
+# An unknown noise's std is log-uniform between these, in units of the observations' range.
+_LOG_NOISE = (np.log(1e-5), 1.5)
+_MANY = 32  # observations beyond the errors' directions, which pin that noise down
 _ABOVE_BEST = 2.0  # in log density: doubt alone lifts no point further above the best run
 RULED_OUT = -1e12  # stands for a log likelihood of −inf, which tempering cannot scale
 
@@ -49,33 +51,41 @@ class NormalLikelihood:
         typical = float(2 * np.mean(surrogate.leverage(best)))
         self._parts = [principal(errors, typical, g, self.units[g]) for g in data.groups]
 
-    def _variances(self, count: int) -> Array:
-        """Of the noise, in its units: a grid that is fine beside its posterior."""
-        if self._data.noise is not None:
-            return np.ones(1)
-        step = min(1 / np.sqrt(count), 0.4)
-        return np.exp(2 * np.arange(-_DECADES * np.log(10), 1.5, step))
-
     def by_noise(self, values: Array, leverage: Array) -> Iterator[tuple[Array, Array]]:
-        """For each group, the noise's variances, (G,), and the log likelihoods, (n, G)."""
+        """For each group, variances of the noise, and terms that sum to the likelihood.
+
+        Both are (n, G), and the terms are logarithms.
+        """
         residuals = (values - self._data.values) / self.units
-        for group, (directions, emulator, noise) in zip(
-            self._data.groups, self._parts, strict=True
-        ):
-            grid = self._variances(len(group))
-            along = (residuals[:, group] @ directions) ** 2
+        each = zip(self._data.groups, self._parts, strict=True)
+        for group, (directions, emulator, noise) in each:
+            own = residuals if len(group) == len(self.units) else residuals[:, group]
+            along = (own @ directions) ** 2
+            across = np.maximum(np.einsum("nk,nk->n", own, own) - along.sum(axis=1), 0)[:, None]
             others = len(group) - directions.shape[1]
-            across = (residuals[:, group] ** 2).sum(axis=1) - along.sum(axis=1)
-            totals = (noise + leverage[:, None] ** 2 * emulator)[..., None] + grid
+            errors = noise + leverage[:, None] ** 2 * emulator
+            grid, mass = np.ones((1, 1)), 1.0
+            if self._data.noise is None:
+                grid, mass = _noise_grid(along, errors, across, others)
+            totals = errors[..., None] + grid[:, None]
             deviance = (along[..., None] / totals + np.log(totals)).sum(axis=1)
             if others:
-                deviance += np.maximum(across, 0)[:, None] / grid + others * np.log(grid)
+                deviance += across / grid + others * np.log(grid)
             constant = np.log(2 * np.pi * self.units[group] ** 2).sum()
-            yield grid, -(deviance + constant) / 2
+            yield np.broadcast_to(grid, deviance.shape), np.log(mass) - (deviance + constant) / 2
 
     def __call__(self, points: Target, values: Array, leverage: Array) -> Array:
         each = self.by_noise(values, leverage)
-        return np.asarray(sum(special.logsumexp(logs, axis=1) - np.log(len(g)) for g, logs in each))
+        return np.asarray(sum(special.logsumexp(logs, axis=1) for _, logs in each))
+
+    def noise_stds(self, values: Array, leverage: Array) -> Array:
+        """Of each observation, (k,). A learned one is typical of these draws of the posterior."""
+        stds = self.units.copy()
+        each = zip(self._data.groups, self.by_noise(values, leverage), strict=True)
+        for group, (variances, logs) in each:
+            typical = (special.softmax(logs, axis=1) * np.log(variances)).sum(axis=1).mean()
+            stds[group] *= np.exp(typical / 2)
+        return stds
 
     def standardised(self, values: Array, leverage: Array) -> Array:
         """The misfits, (n, k), over the stds that they should have under a known noise."""
@@ -92,6 +102,28 @@ class NormalLikelihood:
         return np.asarray((residuals**2).sum(axis=1) - excess.sum(axis=1))
 
 
+def _noise_grid(along: Array, errors: Array, across: Array, others: int) -> tuple[Array, float]:
+    """Variances, (n or 1, G), that resolve the noise's posterior, and the prior mass of each.
+
+    `along` and `errors`, (n, r), are squared misfits and their other variances in r directions.
+    `across`, (n, 1), is the sum of the squared misfits in the `others`.
+    """
+    low, high = _LOG_NOISE
+    count = along.shape[1] + others
+    step = min(1 / np.sqrt(count), 0.4)
+    if others < _MANY:
+        logs = np.arange(low, high, step)[None]
+        return np.exp(2 * logs), 1 / logs.size
+    mode = (along.sum(axis=1, keepdims=True) + across) / count + np.exp(2 * low)
+    for _ in range(4):  # the likelihood equation, as a fixed point
+        share = mode / (mode + errors)
+        squares = across + (along * share**2).sum(axis=1, keepdims=True)
+        mode = np.clip(
+            squares / (others + share.sum(axis=1, keepdims=True)), *np.exp([2 * low, 2 * high])
+        )
+    return mode * np.exp(2 * step * np.arange(-4, 5)), step / (high - low)
+
+
 class OwnLikelihood:
     """A user's function, averaged over draws of the error."""
 
@@ -102,15 +134,11 @@ class OwnLikelihood:
         errors = surrogate.errors(self.at_runs)
         rng = np.random.default_rng(0)
         self._emulator, self._noise = (_opposite_draws(each, rng) for each in errors[:2])
-        self._noise += (
-            _opposite_draws(np.eye(_DRAWS), rng)[:, rng.integers(_DRAWS, size=len(errors.rest))]
-            * errors.rest
-        )
+        independent = with_std(rng.standard_normal((_DRAWS, len(errors.rest))), errors.rest)
+        self._noise += np.vstack([independent, -independent])
         self._bounds = surrogate.fit.bounds.copy()
         # A count or a rate is never negative, and a likelihood may not be defined there.
-        self._bounds[0] = np.where(
-            runs.y.min(axis=0) >= 0, np.maximum(self._bounds[0], 0), self._bounds[0]
-        )
+        self._bounds[0, (runs.y.min(axis=0) >= 0) & (self._bounds[0] < 0)] = 0
 
     def __call__(self, points: Target, values: Array, leverage: Array) -> Array:
         assert points.values is not None

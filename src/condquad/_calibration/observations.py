@@ -31,10 +31,11 @@ class Observations:
     values: Array
     layout: Layout
     noise: Any
+    ordered: bool  # whether its names have an order, by which to pair them with unnamed outputs
 
     @classmethod
     def read(cls, observed: Any, noise: Any) -> "Observations":
-        if is_pandas(observed) and observed.ndim == 1:
+        if ordered := is_pandas(observed) and observed.ndim == 1:
             named = all(isinstance(label, str) for label in observed.index)
             values = observed.to_numpy(float, na_value=np.nan)
             observed = dict(zip(observed.index, values, strict=True)) if named else values
@@ -54,7 +55,8 @@ class Observations:
                 f"observed has {count:,} values, and the limit is {MOST_OBSERVED:,}. Average "
                 "neighbouring ones, in f too."
             )
-        observations = cls(values, layout, None if noise is None else _read_noise(noise, layout))
+        stds = None if noise is None else _read_noise(noise, layout)
+        observations = cls(values, layout, stds, ordered)
         observations._check_noise()
         return observations
 
@@ -95,7 +97,7 @@ class Observations:
             alike = all(shapes.get(name, shape) == shape for name, shape, _ in arrays_of(own))
             if alike and all(name in position for name in own.names):
                 return np.array([position[name] for name in own.names])
-        elif own.dim == outputs.dim and _shape(own) == _shape(outputs):
+        elif _shape(outputs) == ((own.dim,) if self.ordered and own.dim > 1 else _shape(own)):
             return np.arange(own.dim)
         raise ValueError(
             f"observed has {describe_outputs(own)}, and f returns {describe_outputs(outputs)}. "

@@ -1,5 +1,6 @@
 """The fitted f as a function of the prior's normal scores, with the covariance of its error."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -7,13 +8,16 @@ import numpy as np
 
 from .._emulators.gp import GP
 from .._measures.block import MAX_SCORE
+from .._measures.measure import Measure
+from .._measures.randomness import Streams
 from .._measures.target import Target
 from .._quadrature.fit import JointFit
-from .._types import Array, Indices
+from .._types import Array, Indices, Mask
 from .._uncertainty.calibration import ROUGH_INFLATION
 
 _NEAR = 1 / 3  # of the runs: the likeliest, whose left-out errors give that covariance
 _MOST_DIRECTIONS = 48
+_MOST_APART = 256  # outputs that each have a direction of error to themselves
 _AUDIBLE = 0.5  # the noise's std over the left-out error
 
 
@@ -25,12 +29,35 @@ class Errors(NamedTuple):
     rest: Array  # (k,): the std of a part of both that is taken to be independent
 
 
+def _of_draws(measure: Measure) -> tuple[Mask, Mask]:
+    """The columns of any `Draws`, and those of them that follow from its seed."""
+    every, faint = np.zeros((2, measure.dim), bool)
+    for block, columns in measure.parts():
+        if isinstance(block, Streams):
+            every[columns] = True
+            faint[columns] = block.simplified(np.empty((0, block.dim)))[0].hidden
+    return every, faint
+
+
+def _with_randomness_as_noise(fit: JointFit) -> JointFit:
+    """The likelihood needs the noise of a run, so no seed or faint draw may explain it away.
+
+    The slowest coefficients of `Draws` stay, and are integrated out with the other inputs.
+    """
+    measure = fit.table.measure
+    if (faint := _of_draws(measure)[1]).any():
+        unrelated = measure.values(np.random.default_rng(0).standard_normal(fit.table.x.shape))
+        fit = fit._refitted(replace(fit.table, x=np.where(faint, unrelated, fit.table.x)))
+    return fit.with_seeds_as_noise
+
+
 class Surrogate:
     def __init__(self, fit: JointFit, columns: Indices) -> None:
-        self.fit = fit = fit.with_seeds_as_noise
+        self.fit = fit = _with_randomness_as_noise(fit)
         self.columns = columns
         self.measure = fit.runs.measure
-        self.free = self.measure.free & ~self.measure.hidden
+        self.random, faint = _of_draws(self.measure)
+        self.free = self.measure.free & ~self.measure.hidden & ~faint
         self.terms = fit.terms.select(columns)
         self.y = fit.runs.y[:, columns]
 
@@ -39,6 +66,12 @@ class Surrogate:
         whole = np.zeros((len(scores), len(self.free)))
         whole[:, self.free] = np.clip(scores, -MAX_SCORE, MAX_SCORE)
         return Target(np.empty((1, 0)), self.measure).nodes(np.zeros(len(scores), np.intp), whole)
+
+    def completed(self, scores: Array, rng: np.random.Generator) -> Array:
+        """The scores of every input. Those that the emulator does not see are drawn afresh."""
+        whole = rng.standard_normal((len(scores), len(self.free)))
+        whole[:, self.free] = np.clip(scores, -MAX_SCORE, MAX_SCORE)
+        return whole
 
     def mean(self, points: Target) -> Array:
         values = self.terms.in_own_units(self.fit.terms_at(points, self.terms.used))
@@ -73,6 +106,11 @@ class Surrogate:
             return np.full(len(self.y), gp.left_out_error.mean())
         return np.asarray(np.sqrt(np.mean(gp.process.residuals**2, axis=1) / squares) + 1e-12)
 
+    def left_out_leverage_near(self, likelihoods: Array) -> float:
+        """A typical one at the likeliest runs, had they not been made."""
+        best = np.argsort(-likelihoods)[:6]
+        return float(ROUGH_INFLATION * np.median(self._left_out_leverage()[best]))
+
     def errors(self, likelihoods: Array) -> Errors:
         """Near the runs with the highest of these log likelihoods, (runs,)."""
         count = max(int(_NEAR * len(self.y)), min(12, len(self.y)))
@@ -86,10 +124,9 @@ class Surrogate:
         rest = np.sqrt(apart) * np.linalg.norm(residuals * share, axis=0)
         for basis in self.terms.bases:
             rest[basis.columns] += basis.loadings[-1] * self.terms.scale[basis.columns]
-        spread = (
-            np.sqrt(apart) * np.diag(np.linalg.norm(standard, axis=0))[: 256 * (len(rest) <= 256)]
-        )
-        return Errors(np.vstack([standard, spread]), np.sqrt(1 - apart) * residuals * share, rest)
+        if len(self.columns) <= _MOST_APART:
+            standard = np.vstack([standard, np.diag(np.sqrt(apart * (standard**2).sum(axis=0)))])
+        return Errors(standard, np.sqrt(1 - apart) * residuals * share, rest)
 
 
 def principal(

@@ -8,7 +8,7 @@ import typer
 from .. import __version__
 from .._errors import RunError, StoreError, is_refusal
 from .._text import ON_COMMAND_LINE
-from . import decision_commands, study_commands, table_commands
+from . import calibrate_command, decision_commands, study_commands, table_commands
 from .concerns import hearing_warnings
 from .terminal import remark, say, tolerate_any_encoding
 
@@ -19,6 +19,7 @@ for command in (
     study_commands.tell,
     study_commands.status,
     study_commands.report,
+    calibrate_command.calibrate,
     table_commands.fit,
     decision_commands.evppi,
     decision_commands.summary,

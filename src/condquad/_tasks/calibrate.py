@@ -7,8 +7,10 @@ from typing import Any, Unpack
 from .._arrays.layout import Layout
 from .._calibration.calibration import Calibration
 from .._calibration.inference import Evidence, Inference
+from .._calibration.likelihoods import CheckedLikelihood
 from .._calibration.observations import Observations
 from .._errors import NoAnswerError
+from .._measures.sobol import sobol_scores
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
 from .._results.estimate import Estimate
@@ -98,6 +100,10 @@ def calibration_question(evidence: Evidence, plan: Plan) -> Question:
     def check(y: Array, outputs: Layout) -> None:
         if evidence.observations:
             evidence.observations.matched(outputs)
+        elif evidence.log_likelihood:  # for its shape, any x will do
+            x = prior.values(sobol_scores(prior.dim, 0, len(y), 0))
+            function = CheckedLikelihood(evidence.log_likelihood, outputs, plan.problem.family)
+            function(y, x, x[:, :0], predicted=True)
 
     def steer(fit: JointFit, seed: int) -> list[Functional]:
         try:

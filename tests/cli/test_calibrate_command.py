@@ -1,0 +1,27 @@
+"""calibrate, with its observations in a table."""
+
+from pathlib import Path
+
+import pytest
+from test_cli import cli, frame  # noqa: F401
+
+PROBLEM = """
+import numpy as np
+from scipy import stats
+x_dist = {"k": stats.norm()}
+def f(x):
+    return {"height": np.outer(x["k"], [1, 2, 3]), "total": 2 * x["k"]}
+"""
+
+
+def test_a_curve_with_a_gap_beside_a_number(cli):  # noqa: F811
+    Path("model.py").write_text(PROBLEM)
+    Path("seen.csv").write_text("day;height;sd;total\n1;0,5;0,5;1\n2;NA;;\n3;1,5;1,5;\n")
+    line = "calibrate model.py seen.csv --budget 10 --seed 0"
+    assert "Name the observed columns" in cli(line, status=1)
+    assert "--noise has 3" in cli(f"{line} --y height,total --noise 1,2,3", status=1)
+    table = frame(cli(f"{line} --y height,total --noise sd,1 --format csv --plot fit.png"))
+    precision = 1 + 4 + 4 + 4
+    assert table["mean"].item() == pytest.approx(6 / precision, abs=0.01)
+    assert table["std"].item() == pytest.approx(precision**-0.5, abs=0.01)
+    assert Path("fit.png").exists()
