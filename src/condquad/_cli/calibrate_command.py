@@ -22,6 +22,10 @@ def _column(sheet: "Sheet", name: str) -> Any:
 
     cells = sheet.text(name, gaps=True)
     values = np.array([cell or "nan" for cell in cells], float)
+    if np.isnan(values).all():
+        raise ValueError(
+            f"{sheet.path}: the column {name!r} has no number. Fill it or leave it out."
+        )
     return values if any(cells[1:]) else values[0]
 
 
