@@ -11,6 +11,7 @@ import numpy as np
 from .._types import Array
 from .columns import Columns, check_same_order
 from .containers import check_distinct, frame_columns, is_data_array, is_pandas, unwrapped
+from .from_r import check_no_hidden_na, with_nan_for_na
 from .layout import Entry, Layout, find_label
 from .numerals import is_number
 from .streams import compress
@@ -129,6 +130,7 @@ def _words(cells: Any) -> tuple[str, ...]:
 
 
 def _codes(given: Any, labels: tuple[Any, ...], argument: str) -> Array:
+    check_no_hidden_na(given, argument)
     cells = np.asarray(given, dtype=object)
     codes = {label: i for i, label in enumerate(labels)}
     found = [codes.get(c, -1) if isinstance(c, Hashable) else -1 for c in cells.ravel().tolist()]
@@ -192,6 +194,7 @@ def _flattened(entries: dict[Any, Any], like: Layout, argument: str) -> dict[Any
         if not shape:
             flat[like.names[columns.start]] = found
             continue
+        check_no_hidden_na(found, f"{argument}[{keys[-1]!r}]")
         cells = np.asarray(unwrapped(found))
         if draws := dict(like.random).get(columns.start):
             cells = _compressed(as_floats(cells, argument), draws, f"{argument}[{keys[-1]!r}]")
@@ -261,7 +264,7 @@ def _bad_cell(argument: str, row: int, name: str, cause: str) -> ValueError:
 
 
 def as_floats(given: Any, argument: str) -> Array:
-    """Real numbers as a float64 array, with masked entries as NaN."""
+    """Real numbers as a float64 array, with masked entries and R's NA as NaN."""
     try:
         kind = np.asarray(given).dtype.kind
         if given is None or kind in "cmM":
@@ -269,9 +272,11 @@ def as_floats(given: Any, argument: str) -> Array:
             raise TypeError(f"got {got}")
         if np.ma.isMaskedArray(given):
             given = np.ma.filled(given.astype(float), np.nan)
-        return np.asarray(given, dtype=float)
+        values = np.asarray(given, dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{argument} must be an array of real numbers: {error}.") from None
+    check_no_hidden_na(given, argument)
+    return with_nan_for_na(values)
 
 
 def check_finite(values: Array, argument: str, remedy: str) -> None:

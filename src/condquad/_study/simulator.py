@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arguments import check_positive
+from .._arrays.from_r import inside_r
 from .._arrays.layout import Layout
 from .._arrays.outputs import read_outputs
 from .._text import wording
@@ -21,6 +22,7 @@ from .._threads import single_threaded
 from .._types import MINUS_INFINITY, Array
 from .blanks import without_blanks
 from .fingerprint import generators_of
+from .r_functions import call_r, is_r_function
 from .random_state import reseed
 
 _LONGEST_MESSAGE = 2000
@@ -87,6 +89,11 @@ class Simulator:
                 inspect.signature(self.f, follow_wrapped=False).bind(*names)
             except TypeError as error:
                 raise TypeError(f"{wanted}, but calling it so gives: {error}.") from None
+        if self.parallel and is_r_function(self.f):
+            raise ValueError(
+                "executor cannot run an R function, as R works only in its own main thread. Leave "
+                "executor out, and share the rows of a call within f, as with parallel::mclapply."
+            )
         check_positive(self.timeout, "timeout", "number of seconds a run")
 
     def __call__(self, chunk: Chunk) -> Outcome:
@@ -140,13 +147,35 @@ class Simulator:
                 return outcome
         return Outcome(failure=message, misshapen=True)
 
-    def _call(self, arguments: list[Any]) -> Any:
+    def _call(self, arguments: list[Any], seconds: float | None = None) -> Any:
+        if is_r_function(self.f):
+            return call_r(self.f, arguments, seconds)
         with single_threaded() if self.parallel else nullcontext():
             return self.f(*arguments)
 
     def _within_time(self, arguments: list[Any], runs: int) -> Any:
         if self.timeout is None:
             return self._call(arguments)
+        seconds = float(self.timeout) * runs
+        # R answers only its main thread, and an f in Python may call R too.
+        if inside_r() and not self.parallel:
+            return self._in_this_thread(arguments, seconds)
+        return self._in_another_thread(arguments, seconds)
+
+    def _in_this_thread(self, arguments: list[Any], seconds: float) -> Any:
+        """R stops its own code when the time is up. Any other call is judged as it ends."""
+        deadline = monotonic() + seconds
+        try:
+            returned = self._call(arguments, seconds)
+        except Exception as error:
+            if monotonic() < deadline:
+                raise
+            raise _timed_out(seconds) from error
+        if monotonic() >= deadline:
+            raise _timed_out(seconds)
+        return returned
+
+    def _in_another_thread(self, arguments: list[Any], seconds: float) -> Any:
         future: Future[Any] = Future()
 
         def work() -> None:
@@ -158,10 +187,14 @@ class Simulator:
         # Python cannot stop a function, so an overdue one is left behind in a daemon thread.
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
-        thread.join(min(float(self.timeout) * runs, threading.TIMEOUT_MAX))
+        thread.join(min(seconds, threading.TIMEOUT_MAX))
         if not future.done():
-            raise TimeoutError(f"timed out after {self.timeout * runs:g} s")
+            raise _timed_out(seconds)
         return future.result()
+
+
+def _timed_out(seconds: float) -> TimeoutError:
+    return TimeoutError(f"timed out after {seconds:g} s")
 
 
 def _is_ragged(returned: Any, count: int) -> bool:
