@@ -54,6 +54,8 @@ benchmarks: .venv/.peers
 	$(PEERS)/python -m benchmarks.reports.questions
 	$(PEERS)/python -m benchmarks.reports.ladders
 	$(PEERS)/python -m benchmarks.reports.tails
+	$(PEERS)/python -m benchmarks.reports.outcomes
+	$(PEERS)/python -m benchmarks.reports.calibration --pyvbmc 1
 	$(PEERS)/python -m benchmarks.reports.gallery
 	$(PEERS)/python -m benchmarks.reports.speed
 	$(PEERS)/python -m benchmarks.reports.hunt --start 1000 --publish

@@ -100,13 +100,13 @@ def test_counts_with_a_negative_binomial():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("source", "design"), [(cq.Seed(), "auto"), (cq.Draws(3), "sobol")])
-def test_a_simulators_noise_counts_with_its_correlation(source, design):
+@pytest.mark.parametrize("source", [cq.Seed(), cq.Draws(3)])
+def test_a_simulators_noise_counts_with_its_correlation(source):
     def f(x):
         own = x["own"] if np.ndim(x["own"]) else np.random.default_rng(x["own"]).normal(size=3)
         return linear(x["a"]) + ROOT @ own
 
-    options = {"budget": 96, "vectorized": False, "design": design, "rng": 0}
+    options = {"budget": 96, "vectorized": False, "rng": 0}
     fit = cq.calibrate(f, {"a": PRIOR, "own": source}, observed=DATA, noise=0.03, **options)
     assert_posterior(fit, *exact(ROOT @ ROOT.T + 9e-4 * np.eye(3)), 0.25, lambda x: x["a"])
     assert list(fit.to_frame()["input"]) == ["a[0]", "a[1]"]

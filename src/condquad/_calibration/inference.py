@@ -165,7 +165,7 @@ class Inference:
             chance = region.chance(surrogate.points(scores))
             edge = np.argsort(-chance * (1 - chance))[:48]
             wanted = surrogate.points(scores[self.rng.permutation(edge[chance[edge] > 0.1])]).values
-        return Functional(function, rows, np.eye(len(rows))[..., None], rows, False, wanted)
+        return Functional(function, rows, np.eye(len(rows))[..., None], rows, False, wanted, True)
 
     def predictive(self, scores: Array, rng: np.random.Generator) -> Array:
         """A new set of observations at each, or f's result if the likelihood is the user's."""

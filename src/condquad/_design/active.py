@@ -99,6 +99,12 @@ class ActiveDesign:
         for j in self._seeds:
             if len(np.unique(asked.x[:, j])) == len(asked):  # pairs show whether sharing helps
                 latent[:, j] = seeds_from(np.arange(count) // 2 + np.pi + self.seed[0] % 2**30)
+        if any(aim.typical_noise for aim in self.aims):
+            scores = np.random.default_rng([*self.seed, 4]).standard_normal(latent.shape)
+            fresh = pool.measure.values(scores, pool.at[picks])
+            for block, columns in pool.measure.parts():
+                if block.hidden.any():
+                    latent[:, columns] = fresh[:, columns]
         rows = np.hstack([pool.theta[picks], latent])
         for wanted in (aim.wanted for aim in self.aims if aim.wanted is not None):
             some = wanted[np.sort(np.unique(wanted, axis=0, return_index=True)[1])][: count // 2]

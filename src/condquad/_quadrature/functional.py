@@ -18,6 +18,7 @@ class Functional:
     focus: Array  # points that the answers rest on, each as often as it matters
     contrast: bool  # whether a shift that is common to every θ would cancel
     wanted: Array | None = None  # rows of θ and x that should be run, whatever their variance
+    typical_noise: bool = False  # whether f's own draws must be left to chance, to show its noise
 
     @cached_property
     def target(self) -> Target:
