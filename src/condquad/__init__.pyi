@@ -14,14 +14,18 @@ from ._measures.transform import Transform as Transform
 from ._programs.program import Program as Program
 from ._results.diagnostics import Diagnostics as Diagnostics
 from ._results.estimate import Estimate as Estimate
+from ._results.one_way import OneWay as OneWay
 from ._results.optimum import Optimum as Optimum
 from ._results.outcome import Outcome as Outcome
 from ._results.posterior import Posterior as Posterior
 from ._results.response import Response as Response
+from ._results.sobol_indices import SobolIndices as SobolIndices
 from ._study.results import Runs as Runs
 from ._study.study import Study as Study
 from ._tasks.acceptability import acceptability as acceptability
 from ._tasks.calibrate import calibrate as calibrate
+from ._tasks.cost_effectiveness import cost_effectiveness as cost_effectiveness
+from ._tasks.cost_effectiveness import cost_effectiveness_from_runs as cost_effectiveness_from_runs
 from ._tasks.evppi import evppi as evppi
 from ._tasks.evppi_from_runs import evppi_from_runs as evppi_from_runs
 from ._tasks.evsi import evsi as evsi
@@ -29,13 +33,14 @@ from ._tasks.evsi_from_runs import evsi_from_runs as evsi_from_runs
 from ._tasks.extrapolate import extrapolate as extrapolate
 from ._tasks.fit import fit as fit
 from ._tasks.integrate import integrate as integrate
+from ._tasks.load import load as load
 from ._tasks.log_evidence import log_evidence as log_evidence
 from ._tasks.nested import nested as nested
 from ._tasks.parametric import parametric as parametric
 from ._tasks.probability import probability as probability
 from ._tasks.reweight import reweight as reweight
 from ._tasks.rule import Rule as Rule
-from ._tasks.sobol_indices import SobolIndices as SobolIndices
 from ._tasks.sobol_indices import sobol_indices as sobol_indices
+from ._tasks.value.cost_effectiveness import CostEffectiveness as CostEffectiveness
 
 __version__: str

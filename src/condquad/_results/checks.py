@@ -20,6 +20,7 @@ from .._types import Array
 from .._uncertainty.intervals import half_width
 from .diagnostics import Concern, Diagnostics, LevelUse, as_concern
 from .findings import find_outputs, typical_theta
+from .left_out import left_out_of
 from .tails import heaviest_tail, rarity_of_largest
 from .view import Finding, View
 
@@ -78,12 +79,13 @@ def diagnose_entry(whole: Diagnostics, view: View) -> Diagnostics:
     general = [concern for concern in whole.concerns if as_concern(concern).about != "output"]
     theta = typical_theta(view.expectation.range)
     value = view.expectation.predict(theta)
-    return replace(
+    entry = replace(
         whole,
         outputs=find_outputs(view, theta, value),
         concerns=(*general, *_output_concerns(view)),
         error_budget=value.budget(),
     )
+    return replace(entry, _left_out=left_out_of(view, entry._shown()))
 
 
 def _output_concerns(view: View) -> list[Concern]:

@@ -7,7 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from .._errors import warn
 from .._text import printable
+from .._types import Array
 from .._uncertainty.sources import Source
+from .html import html_table
 
 _MORE_RUNS = "More runs would shrink it."
 # Each source in words, and what would shrink it.
@@ -61,14 +63,17 @@ class OutputDiagnostics:
             lines.append(f"{kind} with little or no effect{scope}: {', '.join(others)}.")
         return lines
 
+    def _rankings(self, theta: Sequence[str]) -> list[str]:
+        inputs = [name for name in self.relevance if name not in theta]
+        of_x = self._ranking(inputs, "Inputs", " at a given θ" if theta else "")
+        return of_x + self._ranking(theta, "Parameters", " on average")
+
     def _lines(self, theta: Sequence[str], fitted: bool) -> list[str]:
         lines = [f"Model: {self.model}."]
         if self.skipped:
             untried = "; ".join(f"{name}, since {why}" for name, why in self.skipped.items())
             lines.append(f"Not tried: {untried}.")
-        inputs = [name for name in self.relevance if name not in theta]
-        lines += self._ranking(inputs, "Inputs", " at a given θ" if theta else "")
-        lines += self._ranking(theta, "Parameters", " on average")
+        lines += self._rankings(theta)
         if not fitted:
             return lines
         if self.noise > 0.3 * self.left_out_error:
@@ -100,6 +105,16 @@ class Concern(str):
 
 def as_concern(text: str) -> Concern:
     return text if isinstance(text, Concern) else Concern(text)
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """Some results beside their predictions from the others, each (n, outputs)."""
+
+    outputs: tuple[str, ...]
+    results: Array
+    predictions: Array
+    unit: Literal["run", "group"]
 
 
 class LevelUse(NamedTuple):
@@ -145,6 +160,7 @@ class Diagnostics:
     levels: Mapping[Any, LevelUse] | None = field(default=None, kw_only=True)
     error_budget: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     _theta: tuple[str, ...] = field(default=(), kw_only=True)  # the names of its parameters
+    _left_out: LeftOut | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def trustworthy(self) -> bool:
@@ -170,13 +186,33 @@ class Diagnostics:
         first = list(arrays.values())[:8]
         return [max(own, key=lambda name: self.outputs[name].left_out_error) for own in first]
 
-    def __str__(self) -> str:
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each result against its prediction from the other runs, and return the axes.
+
+        Points near the diagonal show a model that fits. Noise scatters them evenly, and a bend
+        or a stray point shows what the model misses. After a two-stage fit the points are the
+        groups' integrals. It draws up to 1,000 points, for the outputs that are printed.
+        """
+        from .._plots.left_out import left_out
+
+        if not (shown := self._left_out):
+            raise TypeError(
+                "There is nothing to plot, as this result rests on no model that predicts one run "
+                "from the others. Print the diagnostics instead."
+            )
+        titles = list(map(printable, shown.outputs))
+        return left_out(ax, titles, shown.results, shown.predictions, shown.unit)
+
+    def _lines(self, brief: bool = False) -> list[str]:
+        """If `brief`, without what a table of the outputs holds."""
         lines = [f"Method: {self.method}, in {self.form} form, from {self.runs:,} runs."]
         for level, use in (self.levels or {}).items():
             lines.append(f"Level {level!r}: {use.runs:,} runs, at a cost of {use.cost:,.6g}.")
         for name in (shown := self._shown()):
-            findings = self.outputs[name]._lines(self._theta, self.method != "reweighting")
-            if len(self.outputs) > 1:
+            own = self.outputs[name]
+            fitted = self.method != "reweighting"
+            findings = own._rankings(self._theta) if brief else own._lines(self._theta, fitted)
+            if len(self.outputs) > 1 and findings:
                 findings = [f"Output {name}:", *(f"  {line}" for line in findings)]
             lines += findings
         if len(self.outputs) > len(shown):
@@ -186,7 +222,23 @@ class Diagnostics:
             lines.append("Verdict: every check passed. The checks see only what the runs show.")
         else:
             lines += ["Verdict: treat the result with caution.", *(f"- {c}" for c in self.concerns)]
-        return "\n".join(textwrap.fill(printable(x), 96, subsequent_indent="    ") for x in lines)
+        return lines
+
+    def __str__(self) -> str:
+        lines = map(printable, self._lines())
+        return "\n".join(textwrap.fill(line, 96, subsequent_indent="    ") for line in lines)
+
+    def _repr_html_(self) -> str:
+        rows = [["output", "model", "noise", "left-out error", "explained"]]
+        for name in self._shown() if self.method != "reweighting" else ():
+            own = self.outputs[name]
+            figures = (
+                f"{own.noise:.2g}",
+                f"{own.left_out_error:.2g}",
+                f"{max(own.explained, 0):.2%}",
+            )
+            rows.append([name, own.model, *figures])
+        return html_table(rows, self._lines(brief=True))
 
     def __repr__(self) -> str:
         return str(self)

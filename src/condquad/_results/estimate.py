@@ -20,7 +20,7 @@ from .._uncertainty.uncertain import Uncertain
 from .diagnostics import Diagnostics, merged_diagnostics
 from .labels import SUMMARIES, Labels, index_labels, output_labels
 from .operators import Operators, check_names, read_constant
-from .printing import MOST_PRINTED, as_table, as_text
+from .printing import MOST_PRINTED, as_html, as_table, as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -230,7 +230,8 @@ class Estimate(Operators):
             return f"{self.mean} ± {self.std}"
         if np.size(self.mean) > MOST_PRINTED:
             return as_table(self._columns(0.95))
-        return printable(as_text(np.asarray(self.mean), np.asarray(self.std), self.names))
+        low = self._form.interval(0.95)[0] if self._form else -1.0
+        return printable(as_text(np.asarray(self.mean), np.asarray(self.std), self.names, low))
 
     def _with_labels(self) -> str:
         value = self._value
@@ -248,6 +249,16 @@ class Estimate(Operators):
     def __repr__(self) -> str:
         is_table = np.size(self.mean) > MOST_PRINTED
         return f"Estimate(\n{self}\n)" if is_table else f"Estimate({self})"
+
+    @property
+    def _concerns(self) -> tuple[str, ...]:
+        return self.diagnostics.concerns if self.diagnostics else ()
+
+    def _repr_html_(self) -> str | None:
+        """None leaves labels, and arrays on a device, to `repr`."""
+        if self._shown.choices is not None or not isinstance(self.mean, float | np.ndarray):
+            return None
+        return as_html(self._columns(0.95), self._concerns)
 
 
 def by_output(

@@ -1,5 +1,6 @@
 """What is known about I(θ), and about f, after the runs."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,8 +22,11 @@ from .checks import checked_entry, checked_view, diagnose, diagnose_entry
 from .diagnostics import Diagnostics, as_concern
 from .estimate import Estimate
 from .failures import failure_rate
+from .origin import Origin, Step, Unsaved
+from .one_way import OneWay, one_way
 from .outcome import Outcome
 from .response import Response
+from .sobol_indices import SobolIndices, both_orders
 from .view import View
 
 
@@ -46,12 +50,14 @@ class Posterior(Response):
         super().__init__(view.expectation, [theta_measure] if theta_measure else [], diagnostics)
         self._view = view
         self._fit = view.fit
+        self._origin: Origin = Unsaved()
 
     def __getitem__(self, name: str) -> "Posterior":
         """The posterior of one entry of the dict that f returns."""
         view = checked_entry(self._view.select(*self._entry(name)))
         entry = Posterior(view, self._theta_measure, diagnose_entry(self.diagnostics, view))
         entry._goal = self._goal
+        entry._origin = self._origin.then(Step(entry=name))
         return entry
 
     def _groups(self) -> tuple[Array, Uncertain] | None:
@@ -112,6 +118,56 @@ class Posterior(Response):
         value = add(function.predict(points), noise).within(*function.bounds)
         return self._estimate(value, where, lead if single else (count,), diagnostics)
 
+    def sobol_indices(self, theta: Any = None, *, of: Any = None) -> SobolIndices:
+        """The shares of the variance of f that its inputs explain at θ, with no new runs.
+
+        Parameters
+        ----------
+        theta : optional
+            One point, or up to 200, which add a first axis.
+        of : input, list of inputs, or list or dict of such lists, optional
+            Groups, as in `evppi`. By default each input, with dependent ones taken together.
+
+        Returns
+        -------
+        SobolIndices
+
+        Notes
+        -----
+        If f is noisy, the indices are those of its mean at each x.
+
+        References
+        ----------
+        Marrel and others, "Calculations of Sobol indices for the Gaussian process metamodel",
+        Reliability Engineering and System Safety 94 (2009).
+        """
+        points, lead = self._read(theta)
+        return SobolIndices._of(both_orders(self._view, points, lead, of, self._checked_at(points)))
+
+    def one_way(self, theta: Any = None) -> OneWay:
+        """I at one θ, with each input in turn held at its 2.5% and 97.5% points.
+
+        Returns
+        -------
+        OneWay
+            Its plot is a tornado.
+
+        Notes
+        -----
+        The other inputs are averaged over, given the one that is held. Labels, and the columns of
+        a table or a multivariate t, are left out, with a note.
+
+        References
+        ----------
+        McCabe and others, "One-way sensitivity analysis for probabilistic cost-effectiveness
+        analysis", PharmacoEconomics 38 (2020).
+        """
+        self._view.family_with_inputs("one_way")
+        points, _ = self._read(theta)
+        if len(points) != 1:
+            raise ValueError(f"theta has {len(points)} points, and one_way takes one. Give one.")
+        return one_way(self._view, points, self(theta))
+
     def under(self, x_dist: Distribution = None, *, theta_dist: Distribution = None) -> "Posterior":
         """The same model of f under other distributions, with no new runs and no new fit.
 
@@ -137,10 +193,20 @@ class Posterior(Response):
             measure = replacing(read_fixed(theta_dist, "theta_dist", "theta"), self._theta)
             view = replace(view, theta=measure.layout)
         if x_dist is None:
-            return Posterior(view, measure, self.diagnostics)
-        view = checked_view(view.under(x_dist))
-        inherited = [c for c in self.diagnostics.concerns if as_concern(c).about == "runs"]
-        return warn_of_concerns(Posterior(view, measure, diagnose(view, inherited)))
+            other = Posterior(view, measure, self.diagnostics)
+        else:
+            view = checked_view(view.under(x_dist))
+            inherited = [c for c in self.diagnostics.concerns if as_concern(c).about == "runs"]
+            other = warn_of_concerns(Posterior(view, measure, diagnose(view, inherited)))
+        other._origin = self._origin.then(Step(x_dist=x_dist, theta_dist=theta_dist))
+        return other
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the runs, the distributions and the model to a study file, which `load` opens.
+
+        It writes all or nothing, and does not replace a file that holds other runs.
+        """
+        self._origin.save(path, self.diagnostics)
 
 
 def posterior_of(

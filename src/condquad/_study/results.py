@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,10 +10,15 @@ from .._arrays.columns import check_same_order
 from .._arrays.containers import row_labels
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs, shape_of
+from .._results.html import html_table
 from .._types import Array, Indices
 from .store import Store, Table
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _MOST_LISTED = 5
+_MOST_SHOWN = 20  # rows, and columns, in a notebook
 
 
 class Runs:
@@ -35,6 +40,8 @@ class Runs:
     ) -> None:
         self._table = table
         self._x = x
+        self._theta = theta
+        self._outputs = outputs if status == "finished" else None
         self.ids: Indices = table.ids
         self.theta: Any = theta.present(table.theta) if theta.dim else None
         self.y: Any = outputs.present(table.y) if outputs and status == "finished" else None
@@ -44,11 +51,56 @@ class Runs:
     def x(self) -> Any:  # on demand, since a study's Draws may not fit in memory at once
         return self._x.present(self._table.x)
 
+    def _columns(self, rows: slice = slice(None)) -> dict[str, Any]:
+        table = self._table
+        columns: dict[str, Any] = {"id": self.ids[rows]}
+        parts = [("theta", self._theta, table.theta), ("x", self._x, table.x)]
+        parts += [("y", self._outputs, table.y)] if self._outputs else []
+        for stem, layout, values in parts:
+            for name, column in zip(layout.names, _cells(layout, values[rows]), strict=True):
+                while name in columns or (self.messages is not None and name == "message"):
+                    name = f"{stem}.{name}"
+                columns[name] = column
+        if self.messages is not None:
+            columns["message"] = np.array(self.messages[rows], object)
+        return columns
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each run, indexed by its id: θ, x, and its results or its message.
+
+        An array has a column for each entry, such as "p[0]". A name that is taken gets "theta.",
+        "x." or "y." in front. `Draws` appear as the few numbers that they are made from.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._columns()).infer_objects().set_index("id")
+
+    def _repr_html_(self) -> str:
+        columns = list(self._columns(slice(_MOST_SHOWN)).items())
+        texts = [
+            [name, *(f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in cells)]
+            for name, cells in columns[:_MOST_SHOWN]
+        ]
+        cut = max(len(self), len(columns)) > _MOST_SHOWN
+        remark = f"[{len(self):,} rows of {len(columns):,} columns; .to_frame() has them all]"
+        return html_table(list(zip(*texts, strict=True)), [remark] if cut else [])
+
     def __repr__(self) -> str:
         return f"<Runs: {len(self):,}>"
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+def _cells(layout: Layout, values: Array) -> list[Any]:
+    """Each column, with labels in the place of their numbers, and counts and seeds as integers."""
+    columns = list(values.reshape(len(values), layout.dim).T)
+    for j in layout.integers | {column for column, shape in layout.random if not shape}:
+        if (np.abs(columns[j]) < 2.0**63).all():
+            columns[j] = columns[j].astype(np.int64)
+    for j, labels in layout.labels:
+        columns[j] = np.array(labels, object)[columns[j].astype(np.intp)]
+    return columns
 
 
 def layouts(store: Store) -> tuple[Layout, Layout]:

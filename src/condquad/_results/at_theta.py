@@ -1,0 +1,83 @@
+"""The model of f at one θ, and statistics of it by randomised quasi-Monte Carlo."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from .._quadrature.expectation import Expectation
+from .._types import Array
+from .._uncertainty.arithmetic import add
+from .._uncertainty.replicates import replicate_error
+from .._uncertainty.sources import key_of
+from .._uncertainty.uncertain import Uncertain
+from .view import View
+
+# Enough of each that their error is small beside the model's.
+_REPLICATES = 8
+_JOINT_POINTS = 1600
+_FEWEST_ROWS = 256
+_USUAL_ROWS = 2048
+_MOST_VALUES = 2**16  # of f in one replicate, beyond which it is not refined
+
+# From a number of rows and a seed to several samples of x, (samples, rows, d).
+Design: TypeAlias = Callable[[int, int], Array]
+
+
+class AtTheta:
+    """x is in the order of `measure`, the distribution that is averaged over."""
+
+    def __init__(self, view: View, theta: Array, among: int = 1) -> None:
+        """`theta` is (1, d), and one `among` so many that share the effort."""
+        self._view = view
+        self._theta = theta
+        self._among = among
+        self.measure, self._columns = view.targets.target(theta).averaged
+
+    @cached_property
+    def _function(self) -> Expectation:
+        """What is unseen has its price for the whole distribution, and not for each point."""
+        return replace(self._view.selected(self._view.fit.emulated.pointwise), unseen=None)
+
+    @property
+    def unseen_price(self) -> float:
+        """That price, in spreads of f."""
+        price = self._view.expectation.unseen
+        return float(price(self._theta)[0]) if price else 0.0
+
+    def _points(self, x: Array) -> Array:
+        rows = x.reshape(-1, x.shape[-1])[:, np.argsort(self._columns)]
+        return np.hstack([self._theta.repeat(len(rows), axis=0), rows])
+
+    def mean(self, x: Array) -> Array:
+        """The fitted f, with the outputs in the place of the last axis of x."""
+        return self._function.mean(self._points(x)).reshape(*x.shape[:-1], -1)
+
+    def estimate(
+        self, design: Design, statistic: Callable[[Array], Array], enough: Array | float, name: str
+    ) -> Uncertain:
+        """A `statistic` of f's values, (samples, rows, k), with the errors of model and sampling.
+
+        The rows grow until sampling adds less than the model does, or than `enough`.
+        """
+        samples = len(design(1, 0))
+        few = design(max(_JOINT_POINTS // samples, 16), 0)
+        value = self._function.predict(self._points(few)).reshape((*few.shape[:2], -1))
+        unshifted = statistic(value.mean)
+        of_model = value.through(
+            np.zeros(unshifted.shape),
+            lambda paths: np.array([statistic(value.mean + path) for path in paths]) - unshifted,
+        )
+        of_model = of_model.with_std(of_model.std * self._view.expectation.allowance.factor)
+        rows = max(_USUAL_ROWS >> (self._among.bit_length() // 2), _FEWEST_ROWS)
+        key = key_of(self._view.fit.key, name)
+        while True:
+            designs = (design(rows, seed) for seed in range(_REPLICATES))
+            replicates = np.array([statistic(self.mean(x)) for x in designs])
+            sampled = replicate_error(replicates.mean(axis=0), replicates, key)
+            rows *= 4
+            precise = (sampled.std <= np.maximum(of_model.std, enough)).all()
+            if precise or rows * samples * value.shape[-1] * self._among > _MOST_VALUES:
+                return add(of_model, sampled)

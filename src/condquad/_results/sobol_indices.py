@@ -1,0 +1,196 @@
+"""Shares of the variance of f that inputs explain, by pick-and-freeze on the fitted f."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._arrays.layout import Layout
+from .._arrays.outputs import shape_of
+from .._emulators.basis import MOST_APART
+from .._measures.measure import Measure
+from .._measures.sobol import sobol_scores
+from .._types import Array, Indices
+from .._uncertainty.arithmetic import add
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain, stack
+from .at_theta import AtTheta
+from .diagnostics import Diagnostics
+from .estimate import Estimate, Presentation
+from .input_groups import InputGroups, separable
+from .labels import Labels, output_labels, with_theta
+from .printing import as_html, as_table, stacked
+from .view import View
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_THETA = 200
+# An effect worth about this many runs of left-out error can pass for noise, and be dismissed.
+_RUNS_TO_NOTICE = 16
+_ROUNDING = 64  # units in the last place that a short calculation can lose
+_ENOUGH = 1e-4  # a sampling error that no reader of a share would notice
+_TINY = 1e-200  # a variance in place of none, whose shares may then be anything
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SobolIndices:
+    """Shares of the variance of f. Made by `sobol_indices` and `Posterior.sobol_indices`.
+
+    Each is an Estimate with an axis for many θ, then the shape of the outputs, and last the inputs
+    or groups, which can be picked by name.
+
+    Attributes
+    ----------
+    first_order : Estimate
+        The share that an input explains alone. A group's includes the interactions within it.
+    total_order : Estimate
+        The share that involves it, interactions with the others included.
+    """
+
+    first_order: Estimate
+    total_order: Estimate
+
+    @classmethod
+    def _of(cls, both: Estimate) -> "SobolIndices":
+        return cls(both[0], both[1])
+
+    def _orders(self) -> dict[str, Estimate]:
+        return {"first": self.first_order, "total": self.total_order}
+
+    def _columns(self, level: float) -> Labels:
+        return stacked("order", {name: own._columns(level) for name, own in self._orders().items()})
+
+    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
+        """A row for each index: its labels and its order, then mean, std, low and high."""
+        import pandas as pd
+
+        columns = {name: column.ravel() for name, column in self._columns(level).items()}
+        return pd.DataFrame(columns).infer_objects()
+
+    def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
+        """Draw a pair of bars for each input, or curves along many θ, and return the axes."""
+        from .sensitivity_charts import indices_chart
+
+        first, total = (own._columns(level) for own in self._orders().values())
+        return indices_chart(first, total, ax, level)
+
+    def __repr__(self) -> str:
+        return as_table(self._columns(0.95))
+
+    def _repr_html_(self) -> str:
+        return as_html(self._columns(0.95), self.first_order._concerns)
+
+
+def read_groups(of: Any, measure: Measure) -> InputGroups:
+    """By default each input, with those that depend on each other as one."""
+    layout = measure.layout
+    if any(shape for _, shape in layout.random):
+        raise ValueError(
+            "x_dist has Draws, whose numbers the model sees only in part, like correlated inputs. "
+            "Give a cq.Seed() in their place, and the indices are those of f's mean."
+        )
+    blocks: list[list[int]] = []
+    for block, columns in measure.parts():
+        inputs = list(range(columns.start, columns.stop))
+        blocks += [inputs] if block.correlated else [[j] for j in inputs]
+    if len(blocks) == 1 < measure.dim:
+        raise ValueError(
+            "x_dist has only correlated inputs, among which the variance has no unique split. "
+            "Write f in terms of independent inputs."
+        )
+    if of is None:
+        named = {_name_of(inputs, layout): inputs for inputs in blocks}
+        return InputGroups.read(named, layout, blocks)
+    varying = {j for inputs in separable(measure) for j in inputs}
+    groups = InputGroups.read(of, layout, [inputs for inputs in blocks if varying & set(inputs)])
+    for group in groups.columns:
+        for inputs in blocks:
+            if 0 < np.isin(inputs, group).sum() < len(inputs):
+                raise ValueError(
+                    f"of splits the correlated inputs {[layout.names[j] for j in inputs]}, among "
+                    "which the variance has no unique split. Name them all in one group."
+                )
+    return groups
+
+
+def _name_of(inputs: list[int], layout: Layout) -> str:
+    """That of their array, if they make up one."""
+    for (keys, _), columns in layout.parts():
+        if len(inputs) > 1 and inputs == list(range(columns.start, columns.stop)):
+            return ".".join(keys)
+    return ",".join(layout.names[j] for j in inputs)
+
+
+def both_orders(
+    view: View, theta: Array, lead: tuple[int, ...], of: Any, diagnostics: Diagnostics
+) -> Estimate:
+    """First-order and total indices, along a new first axis. `lead` is the shape of `theta`."""
+    view.family_with_inputs("sobol_indices")
+    _check_size(view, len(theta))
+    groups = read_groups(of, view.targets.target(theta).averaged[0])
+    places = (AtTheta(view, point[None], len(theta)) for point in theta)
+    value = stack([_indices(view, place, groups.columns) for place in places])
+    tail = shape_of(view.outputs)
+    shape = (2, *lead, *tail, len(groups.columns))
+    value = value.rearranged(lambda each: each.swapaxes(0, 1).reshape(shape)).within(0.0, 1.0)
+    labels = with_theta(output_labels(view.outputs), view.theta, theta, lead + (1,) * len(tail))
+    labels = {"theta.name" if k == "name" else k: own[..., None] for k, own in labels.items()}
+    labels["name"] = np.array(groups.labels, object)
+    shown = Presentation(labels, title="Share of the variance")
+    return groups.arranged(Estimate._of(value, diagnostics, groups.labels, shown))
+
+
+def _check_size(view: View, count: int) -> None:
+    if not 0 < count <= _MOST_THETA:
+        raise ValueError(f"theta has {count:,} points. Give from 1 to {_MOST_THETA}.")
+    if view.outputs.dim * count > MOST_APART:
+        raise ValueError(
+            f"sobol_indices takes up to {MOST_APART:,} outputs times values of θ, and there are "
+            f"{view.outputs.dim * count:,}. Use fewer θ, or pick an output with posterior[name]."
+        )
+    y = view.table.y
+    constant = np.ptp(y, axis=0) <= _ROUNDING * np.spacing(np.abs(y).max(axis=0))
+    # A curve may well start from a set value.
+    if constant.all() if view.outputs.nested else constant.any():
+        raise ValueError(
+            "f is constant on the runs, but for rounding, so it has no variance to share out. "
+            "Check f, or subtract its constant part."
+        )
+
+
+def _indices(view: View, place: AtTheta, groups: list[Indices]) -> Uncertain:
+    """(2, k, groups), by the estimators of Saltelli and others (2010) and of Jansen (1999)."""
+    fit = view.fit.emulated
+    measure = place.measure
+    members = [np.isin(np.arange(measure.dim), group) for group in groups]
+    scale = fit.terms.scale[view.columns]
+    scale = np.where(scale > 0, scale, 1)
+
+    def design(rows: int, seed: int) -> Array:
+        """Samples A and B, then A with each group in turn taken from B."""
+        a, b = map(measure.values, np.hsplit(sobol_scores(2 * measure.dim, 0, rows, seed), 2))
+        return np.array([a, b, *(np.where(member, b, a) for member in members)])
+
+    def shares(values: Array) -> Array:
+        standard = (values - values[:2].mean(axis=(0, 1))) / scale
+        changes = standard[2:] - standard[0]
+        parts = np.array([(standard[1] * changes).mean(axis=1), (changes**2).mean(axis=1) / 2])
+        return np.asarray(parts / (standard[:2].var(axis=(0, 1)) + _TINY)).swapaxes(1, 2)
+
+    value = place.estimate(design, shares, _ENOUGH, "pick and freeze")
+    first, total = np.clip(value.mean, 0, 1)
+    value = replace(value, mean=np.array([np.minimum(first, total), total]))
+
+    values = place.mean(design(256, 0)[0]) / scale
+    variance = values.var(axis=0) + _TINY
+    unexplained = (fit.left_out_errors()[:, view.columns] ** 2).mean(axis=0)
+    noticed = 0 if fit.exhaustive else min(_RUNS_TO_NOTICE / len(fit.runs), 1)
+    rounding = _ROUNDING * np.spacing(np.abs(values).max(axis=0) + 1)
+    faint = (unexplained * noticed + rounding**2) / variance
+    unseen = place.unseen_price / np.sqrt(variance)
+    for source, std in ((Source.MODEL, faint), (Source.UNSEEN, unseen)):
+        key = key_of(fit.key, "missed effects", source)
+        zero = np.zeros(value.shape)
+        value = add(value, Uncertain.independent(zero, np.minimum(std, 1)[:, None], key, source))
+    return value
