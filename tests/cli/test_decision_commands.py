@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_cli import cli  # noqa: F401
 
-from condquad._cli.cost_effectiveness import frontier
+from condquad._tasks.value.cost_effectiveness import frontier
 
 
 @pytest.fixture

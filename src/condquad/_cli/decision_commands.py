@@ -140,6 +140,9 @@ def summary(
     costs: Annotated[Path, Argument(help="The costs of each option, one row a run.")],
     effects: Annotated[Path, Argument(help="The effects of each option.")],
     wtp: Prices = None,
+    reference: Annotated[
+        str | None, Option(help="The option that increments are over. By default, the cheapest.")
+    ] = None,
     decimal: o.Decimal = None,
     level: o.Level = 0.95,
     form: o.Form = None,
@@ -147,11 +150,12 @@ def summary(
     plot: o.Plot = None,
 ) -> None:
     """Report each option's cost, effect, ICER, net benefit and chance of being best."""
+    from .._results.estimate import Estimate
     from .._tables.row_labels import check_same_rows, row_labels
     from .._tables.sheet import Sheet
-    from .._tasks.value.outcome_tables import Outcomes
-    from .cost_effectiveness import draw, sections
-    from .report import Output
+    from .._tasks.cost_effectiveness import cost_effectiveness_from_runs
+    from .._tasks.value.cost_effectiveness import Table
+    from .report import Output, Section
 
     output = Output(form, out, plot, level, [costs, effects])
     prices = _read_prices(wtp or [])
@@ -160,9 +164,12 @@ def summary(
     sheets = [Sheet(costs, decimal).widened("costs"), Sheet(effects, decimal).widened("effects")]
     check_same_rows(labelled := [(sheet, row_labels(sheet)) for sheet in sheets])
     spending, gains = (_data(sheet, labels, []) for sheet, labels in labelled)
-    outcomes = Outcomes.read(gains, spending, prices)
-    output.write(*sections(outcomes, joined=output.holds_one_table))
-    output.save(lambda: draw(outcomes, level))
+    result = cost_effectiveness_from_runs(gains, costs=spending, wtp=prices, reference=reference)
+    tables = result._tables()
+    if output.holds_one_table:
+        tables = [Table.joined(tables)]
+    output.write(*(Section(t.header, t.keys, Estimate._of(t.value), t.name) for t in tables))
+    output.save(lambda: result.plot(level=level))
 
 
 def _read_prices(texts: list[str]) -> list[float]:

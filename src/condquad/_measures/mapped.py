@@ -132,6 +132,32 @@ class Dirichlet(Mapped):
     def is_simplex(self) -> bool:
         return True
 
+    @property
+    def conditions_scores(self) -> bool:
+        return False
+
+    @property
+    def _alpha(self) -> Array:
+        """At one θ."""
+        fractions: Any = self.inner.blocks[:-1]
+        firsts = [own.parameters[0, 0] for own in fractions]
+        return np.array([*firsts, fractions[-1].parameters[0, 1]])
+
+    def select(self, columns: Indices) -> Block:
+        """With the others merged into one, the shares are again Dirichlet."""
+        alpha = self._alpha
+        merged = Dirichlet.of(np.r_[alpha[columns], np.delete(alpha, columns).sum()])
+        return SomeShares(side_by_side(merged.inner.blocks[:-1]), side_by_side([merged]))
+
+    def values_given(self, scores: Array, known: Indices, features: Array) -> Array:
+        """Here `features` are the known shares. The others split the rest as a Dirichlet."""
+        others = np.delete(np.arange(self.dim), known)
+        split = Dirichlet.of(self._alpha[others]).values(scores[:, others])
+        shares = np.empty(scores.shape)
+        shares[:, known] = features
+        shares[:, others] = np.maximum((1 - features.sum(axis=1, keepdims=True)) * split, _TINY)
+        return shares
+
     def _smaller(self, axis: int, flipped: Mask) -> Marginal:
         """A fraction or, where `flipped`, one less it, which subtraction would round to 0."""
         fraction: Any = self.inner.blocks[axis]
@@ -167,6 +193,22 @@ class Dirichlet(Mapped):
 
     def impossible(self, values: Array) -> Mask:
         return np.asarray((values < 0) | (np.abs(values.sum(axis=1, keepdims=True) - 1) > 1e-3))
+
+
+class SomeShares(Mapped):
+    """All but the last share of the Dirichlet in `outer`."""
+
+    def _completed(self, values: Array) -> Array:
+        return np.hstack([values, np.maximum(1 - values.sum(axis=1, keepdims=True), _TINY)])
+
+    def values(self, scores: Array) -> Array:
+        return self.outer.values(np.pad(scores, ((0, 0), (0, 1))))[:, :-1]
+
+    def features(self, values: Array) -> Array:
+        return self.outer.features(self._completed(values))[:, :-1]
+
+    def impossible(self, values: Array) -> Mask:
+        return self.outer.impossible(self._completed(values))[:, :-1]
 
 
 class StudentT(Mapped):

@@ -165,8 +165,9 @@ class Measure:
         for block, columns in self.parts():
             given = np.flatnonzero(known[columns])
             if block.correlated and 0 < len(given) < block.dim:
-                features = block.features(held[:, columns])[:, given]
-                values[:, columns] = block.values_given(scores[:, columns], given, features)
+                # A share's feature depends on the other shares, which are not held.
+                own = held[:, columns] if block.is_simplex else block.features(held[:, columns])
+                values[:, columns] = block.values_given(scores[:, columns], given, own[:, given])
         return np.where(known, held, values)
 
     def scores(self, values: Array, at: Indices | None = None) -> Array:

@@ -6,10 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._results.estimate import Estimate, Presentation
-from .._uncertainty.arithmetic import add
-from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain, concatenate
-from .value.decision import choices
 from .value.outcome_tables import Outcomes
 
 
@@ -30,19 +26,9 @@ def acceptability(y: Any, *, costs: Any = None, wtp: ArrayLike | None = None) ->
     >>> cq.acceptability({"old": [5, 5, 5, 5], "new": [4, 6, 7, 9]}).mean
     array([0.25, 0.75])
     """
-    return chances_of(Outcomes.read(y, costs, wtp))
-
-
-def chances_of(outcomes: Outcomes) -> Estimate:
-    decision, y, _ = outcomes.differences
-    parts = []
-    for loadings in decision.loadings(len(y)):
-        chances = outcomes.mean_of(choices(loadings @ y.T))
-        # An option that never won may yet have a chance of about one row in all.
-        unseen = np.full((1, *chances.shape), 1.5 / len(y))
-        key = key_of(*chances.keys, "unseen")
-        parts.append(add(chances, Uncertain.linear(0 * chances.mean, unseen, key, Source.UNSEEN)))
-    whole = concatenate(parts)
+    outcomes = Outcomes.read(y, costs, wtp)
+    decision, _, _ = outcomes.differences
+    whole = outcomes.chances()
     names = outcomes.names
     by_option = [whole[:, option] for option in range(len(names))]
     value, labels = decision.by_price(by_option, {"name": np.array(names, object)})

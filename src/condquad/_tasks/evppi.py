@@ -1,18 +1,27 @@
 """The expected value of partial perfect information, from a simulator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._measures.conditional import Conditional
+from .._measures.measure import EMPTY
+from .._quadrature.fit import JointFit
+from .._quadrature.functional import Functional
 from .._results.estimate import Estimate
-from .._results.posterior import Posterior
+from .._results.goal import linearise
+from .._results.posterior import Posterior, posterior_of
 from .._types import Distribution
 from .options import Options, over_all_inputs, run_study
-from .value.decision import check_population, read_prices
+from .value.decision import read_population, read_prices
 from .value.groups import InputGroups, separable
 from .value.modelled import decision_question, perfect_information
+
+# Aiming values each group again for every batch. Beyond this many, runs aim at the EVPI instead.
+_MOST_AIMED = 4
 
 
 def evppi(
@@ -32,9 +41,10 @@ def evppi(
     f : callable
         ``f(x)`` returns the net benefit of each option, ``(n, k)``. A single output is read
         as the benefit of one option over another. With `wtp`, it returns
-        ``{"costs": ..., "effects": ...}``, each ``(n, k)``.
+        ``{"costs": ..., "effects": ...}``, each ``(n, k)`` or a dict by option.
     x_dist : distribution
-        Of all the inputs. Correlated Gaussian inputs are conditioned on each other.
+        Of all the inputs. Correlated Gaussian inputs are conditioned on each other, and so are
+        the shares of a Dirichlet.
     of : input, list of inputs, or list or dict of such lists
         Inputs are names, or positions from 0. ``"all"`` gives the EVPI. A list or dict of
         groups gives one value for each, from the same runs. ``"each"`` gives one for every
@@ -60,16 +70,27 @@ def evppi(
     joint = over_all_inputs(x_dist, options)
     groups = InputGroups.read(of, joint.layout, separable(joint))
     prices = read_prices(wtp)
-    check_population(population)
+    people = read_population(population)
     for known in groups.columns:
         Conditional(joint, known)  # which refuses a split that it cannot make
 
     def answer(posterior: Posterior) -> Estimate:
         decision, values = perfect_information(posterior._fit, prices, joint, groups.columns)
         checks = posterior.diagnostics
-        return groups.arranged(
-            decision.value_of_information(values, population, checks, groups.column)
+        return groups.arranged(decision.value_of_information(values, people, checks, groups.column))
+
+    def evpi(posterior: Posterior) -> Estimate:
+        decision, values = perfect_information(
+            posterior._fit, prices, joint, [np.arange(joint.dim)]
         )
+        return decision.value_of_information(values, people, None, {})
+
+    def steer(fit: JointFit, _: int) -> list[Functional]:
+        if all(each.base_gp.candidate.exact for each in fit.emulators):
+            return []  # nothing is left to aim at
+        return linearise(evpi, posterior_of(fit, EMPTY))
 
     question = decision_question(answer, prices, options, aimed=True)
+    if len(groups.columns) > _MOST_AIMED:
+        question = replace(question, steer=steer)
     return run_study(f, x_dist, None, budget, options, question)

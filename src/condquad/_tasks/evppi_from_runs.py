@@ -16,9 +16,9 @@ from .._quadrature.fitting import FitOptions, fit_runs
 from .._results.checks import checked_view, diagnose
 from .._results.estimate import Estimate
 from .._results.view import View
-from .._types import Distribution
+from .._types import Array, Distribution
 from .value.controls import Controls
-from .value.decision import check_population
+from .value.decision import read_population
 from .value.groups import InputGroups, separable
 from .value.limits import down_to_what_is_explained, up_to_evpi_if_unrelated
 from .value.modelled import perfect_information, with_differences
@@ -67,9 +67,9 @@ def evppi_from_runs(
     inputs = read_columns(x, "x", family.layout)
     outcomes = Outcomes.read(y, costs, wtp, (x, inputs))
     inputs = replace(inputs, argument="of", values=outcomes.x)
-    check_population(population)
+    people = read_population(population)
     if x_dist is not None:
-        return _with_distribution(outcomes, replace(inputs, argument="x"), family, of, population)
+        return _with_distribution(outcomes, replace(inputs, argument="x"), family, of, people)
     varying = np.flatnonzero(np.ptp(inputs.values, axis=0) * ~inputs.row_numbers())
     groups = InputGroups.read(
         of, Layout.of_names("vector", inputs.layout.names), varying[:, None].tolist()
@@ -89,14 +89,12 @@ def evppi_from_runs(
             found.append(up_to_evpi_if_unrelated(value, outcomes))
             checks["" if groups.single else f" given {label}"] = regression.diagnostics
     return groups.arranged(
-        decision.value_of_information(
-            found, population, outcomes.diagnostics(checks), groups.column
-        )
+        decision.value_of_information(found, people, outcomes.diagnostics(checks), groups.column)
     )
 
 
 def _with_distribution(
-    outcomes: Outcomes, inputs: Columns, family: Family, of: Any, population: float
+    outcomes: Outcomes, inputs: Columns, family: Family, of: Any, people: Array
 ) -> Estimate:
     order = family.layout.positions(inputs.layout.names, "x") if inputs.layout.named else None
     matched = inputs.matched(family.layout, "x_dist")
@@ -113,5 +111,5 @@ def _with_distribution(
     decision, values = perfect_information(fitted, outcomes.prices, joint, groups.columns)
     values = [up_to_evpi_if_unrelated(value, outcomes) for value in values]
     checks = outcomes.diagnostics({"": diagnose(checked_view(View.of(fitted), options=True))})
-    estimate = decision.value_of_information(values, population, checks, groups.column)
+    estimate = decision.value_of_information(values, people, checks, groups.column)
     return groups.arranged(estimate)._detached()

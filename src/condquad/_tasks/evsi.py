@@ -22,7 +22,7 @@ from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
 from .options import Options, over_all_inputs, run_study
 from .value.controls import Controls
-from .value.decision import Decision, check_population, choices, over_best, read_prices
+from .value.decision import Decision, choices, over_best, read_population, read_prices
 from .value.modelled import decision_of, decision_question, given_inputs
 from .value.regression import Regression
 from .value.trials import Trials
@@ -47,14 +47,14 @@ def evsi(
     size: ArrayLike,
     budget: int,
     wtp: ArrayLike | None = None,
-    population: float = 1.0,
+    population: ArrayLike = 1.0,
     **options: Unpack[Options],
 ) -> Estimate:
     """Estimate the value of running a trial before choosing between options.
 
     Parameters
     ----------
-    f, x_dist, budget, wtp, population, **options
+    f, x_dist, budget, wtp, **options
         As in `evppi`. The budget goes to f alone: trials are simulated on its fitted model.
     trial : callable
         ``trial(x, size, rng)`` gets n rows of inputs, as f does, simulates one trial for each,
@@ -62,6 +62,9 @@ def evsi(
         up to a million trials for each size.
     size : number or list of numbers
         A list adds a last axis to the result.
+    population : number or list of numbers
+        Multiplies the result: the people whom the decision affects. It may have one value for
+        each size, as a larger trial reports later.
 
     Examples
     --------
@@ -75,9 +78,9 @@ def evsi(
     joint = over_all_inputs(x_dist, options)
     prices = read_prices(wtp)
     rng = read_rng(options.get("rng"))
-    check_population(population)
     probe = joint.values(sobol_scores(joint.dim, 0, 16, 0))
     trials = Trials.read(trial, size, joint.layout, probe, rng.spawn(1)[0])
+    people = read_population(population, trials.sizes)
 
     def answer(posterior: Posterior) -> Estimate:
         decision, used = decision_of(posterior._fit, prices)
@@ -85,7 +88,7 @@ def evsi(
         simulation = _Simulation(f_itself, joint, decision, trials)
         found = list(map(simulation.value, trials.each))
         estimate = decision.value_of_information(
-            found, population, posterior.diagnostics, trials.column
+            found, people, posterior.diagnostics, trials.column
         )
         return trials.arranged(estimate)
 

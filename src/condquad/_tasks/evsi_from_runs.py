@@ -10,7 +10,7 @@ from .._arrays.reading import read_columns
 from .._results.estimate import Estimate
 from .._types import RandomState
 from .value.controls import Controls
-from .value.decision import check_population
+from .value.decision import read_population
 from .value.limits import up_to_evpi_if_unrelated
 from .value.outcome_tables import Outcomes
 from .value.regression import Regression, value_in_table
@@ -27,17 +27,17 @@ def evsi_from_runs(
     size: ArrayLike,
     costs: Any = None,
     wtp: ArrayLike | None = None,
-    population: float = 1.0,
+    population: ArrayLike = 1.0,
     rng: RandomState = None,
 ) -> Estimate:
     """Estimate the value of a trial, from a probabilistic sensitivity analysis.
 
     Parameters
     ----------
-    y, x, costs, wtp, population
+    y, x, costs, wtp
         As in `evppi_from_runs`. The rows must be random draws, and the interval includes their
         sampling error.
-    trial, size
+    trial, size, population
         As in `evsi`. For a table with names, `trial` gets a dict of its columns.
     rng : int or Generator, optional
         Seeds the trials.
@@ -52,8 +52,8 @@ def evsi_from_runs(
     """
     inputs = read_columns(x, "x")
     outcomes = Outcomes.read(y, costs, wtp, (x, inputs))
-    check_population(population)
     trials = Trials.read(trial, size, inputs.layout, outcomes.x, rng)
+    people = read_population(population, trials.sizes)
     (decision, differences, layout) = outcomes.differences
     controls = Controls(outcomes.x, differences)
     found = []
@@ -68,4 +68,4 @@ def evsi_from_runs(
         found.append(up_to_evpi_if_unrelated(value, outcomes))
         checks[f" at size {own}"] = regression.diagnostics
     checked = outcomes.diagnostics(checks)
-    return trials.arranged(decision.value_of_information(found, population, checked, trials.column))
+    return trials.arranged(decision.value_of_information(found, people, checked, trials.column))

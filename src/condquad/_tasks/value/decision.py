@@ -12,7 +12,8 @@ from ..._results.estimate import Estimate, Presentation
 from ..._results.labels import Labels
 from ..._results.statistics import Sample
 from ..._types import Array
-from ..._uncertainty.arithmetic import apply
+from ..._uncertainty.arithmetic import add, apply
+from ..._uncertainty.sources import Source, key_of
 from ..._uncertainty.uncertain import Uncertain, stack
 
 MOST_PRICES = 10_000
@@ -30,9 +31,14 @@ def read_prices(wtp: ArrayLike | None) -> Array | None:
     return prices
 
 
-def check_population(population: float) -> None:
-    if not 0 < population < np.inf:
-        raise ValueError(f"population is {population!r}. Give a positive number of people.")
+def read_population(population: ArrayLike, sizes: Array | None = None) -> Array:
+    """One number or, for a list of trials' `sizes`, one for each."""
+    people = as_floats(population, "population")
+    shape = () if sizes is None else sizes.shape
+    if people.shape not in ((), shape) or not (np.isfinite(people) & (people > 0)).all():
+        each = f", or one for each of the {shape[0]} sizes" if shape else ""
+        raise ValueError(f"population is {population!r}. Give a positive number of people{each}.")
+    return people
 
 
 def with_rival(table: Array) -> Array:
@@ -101,7 +107,7 @@ class Decision:
     def value_of_information(
         self,
         entries: Sequence[Uncertain],
-        population: float,
+        population: Array,
         checks: Diagnostics | None,
         labels: Labels,
     ) -> Estimate:
@@ -121,6 +127,14 @@ def choices(benefit: Array) -> Array:
     best = (benefit == benefit.max(axis=1, keepdims=True)).astype(float)
     ties = best.sum() > best.size // best.shape[1]
     return np.asarray(best / best.sum(axis=1, keepdims=True) if ties else best)
+
+
+def with_unseen_wins(chances: Uncertain, rows: int) -> Uncertain:
+    """An option that never won may yet have a chance of about one row in all."""
+    unseen = np.full((1, *chances.shape), 1.5 / rows)
+    key = key_of(*chances.keys, "unseen")
+    error = Uncertain.linear(0 * chances.mean, unseen, key, Source.UNSEEN)
+    return add(chances, error).within(0.0, 1.0)
 
 
 def regret_of_errors(benefit: Array, variance: Array) -> Array:

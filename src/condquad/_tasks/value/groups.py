@@ -75,13 +75,18 @@ def most_valuable_first(values: Array) -> Indices:
 
 
 def separable(joint: Measure) -> list[list[int]]:
-    """The smallest groups that can be learned, without constants and f's own randomness."""
+    """The smallest groups that can be learned, without constants and f's own randomness.
+
+    Shares that sum to one stay together, as none can change alone.
+    """
     own = {column for column, _ in joint.layout.random}
     groups = []
     for block, columns in joint.parts():
         inputs = list(range(columns.start, columns.stop))
         if inputs[0] in own or block.costs or not block.free.any() or block.all_values(1):
             continue
+        constants = block.constants()
+        inputs = [j for j in inputs if j - columns.start not in constants]
         groups += [[j] for j in inputs] if block.divisible else [inputs]
     return groups
 

@@ -55,7 +55,18 @@ def _tables(y: Array, outputs: Layout, prices: Array | None) -> tuple[list[Array
             f"f returns {describe_outputs(outputs)}. With wtp it must return "
             '{"costs": ..., "effects": ...}, each (n, options), for the same options.'
         )
-    return [y[:, arrays[name][1]] for name in _TABLES], Layout.unnamed("option ", outputs.dim // 2)
+    entries = outputs.names[arrays["effects"][1]]
+    names = [name.removeprefix("effects")[1:-1] for name in entries]
+    options = Layout.of_names("vector", names)
+    if names in ([""], list(map(str, range(len(names))))):
+        options = Layout.unnamed("option ", len(names))
+    return [y[:, arrays[name][1]] for name in _TABLES], options
+
+
+def option_names(y: Array, outputs: Layout, prices: Array) -> tuple[str, ...]:
+    """With the rival of a single one."""
+    names = _tables(y, outputs, prices)[1].names
+    return names if names[1:] else ("baseline", *names)
 
 
 def with_differences(

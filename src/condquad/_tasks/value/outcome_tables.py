@@ -22,9 +22,9 @@ from ..._results.diagnostics import Diagnostics
 from ..._types import Array
 from ..._uncertainty.chains import is_counter, is_monotone, is_sorted, sampling_error
 from ..._uncertainty.sources import key_of
-from ..._uncertainty.uncertain import Uncertain
+from ..._uncertainty.uncertain import Uncertain, concatenate
 from .controls import association, beyond_chance, rank_curves
-from .decision import Decision, read_prices
+from .decision import Decision, choices, read_prices, with_unseen_wins
 
 _WTP = re.compile(r"(wtp|willingness\.to\.pay)(\.(threshold|value|per\.qaly))?")
 
@@ -95,6 +95,12 @@ class Outcomes:
     def mean_of(self, rows: Array) -> Uncertain:
         """Along the last axis, which holds a number for each row, with their sampling error."""
         return sampling_error(rows, self.in_order, self._key)
+
+    def chances(self) -> Uncertain:
+        """Each option's of having the greatest net benefit, (prices, k)."""
+        decision, y, _ = self.differences
+        each = (self.mean_of(choices(own @ y.T)) for own in decision.loadings(len(y)))
+        return with_unseen_wins(concatenate(list(each)), len(y))
 
     @cached_property
     def are_unrelated(self) -> bool:
