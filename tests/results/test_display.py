@@ -48,13 +48,13 @@ def test_runs_as_a_frame():
     asked = study.ask(4)
     assert list(asked.to_frame()) == ["theta", "x.id", MARKUP]
     study.tell(asked.ids, {"theta": np.array([1.0, 2.0, 3.0, np.nan])})
-    frame = study.runs().to_frame()
+    frame = study.finished.to_frame()
     assert frame.index.tolist() == asked.ids[:3].tolist()
     assert frame[MARKUP].tolist() == asked.x[MARKUP][:3].tolist()
     assert frame["x.id"].dtype == np.int64
     assert frame["y.theta"].tolist() == [1, 2, 3]
-    assert "nan" in study.runs("failed").to_frame()["message"].item()
-    assert study.runs("pending").to_frame().empty
+    assert "nan" in study.failed.to_frame()["message"].item()
+    assert study.pending.to_frame().empty
     assert "<th>&lt;b&gt;$a$</th>" in asked._repr_html_()
 
 
@@ -69,3 +69,20 @@ def test_names_stay_text_in_a_notebook():
     ):
         assert "<td>&lt;b&gt;$a$</td>" in result._repr_html_()
         assert "<b>" not in result._repr_html_()
+
+
+def test_a_mixed_theta_gets_a_curve_for_each_label_at_the_level_asked(pyplot):
+    rng = np.random.default_rng(0)
+    theta = {"kind": np.tile(["p", "q"], 16), "size": rng.uniform(size=32)}
+    y = theta["size"] + 3 * (theta["kind"] == "q") + rng.normal(0, 0.1, 32)
+    theta_dist = {"kind": cq.Categorical(["p", "q"]), "size": stats.uniform()}
+    posterior = cq.fit(y, theta=theta, theta_dist=theta_dist)
+    panel = posterior.plot(level=0.5)
+    assert [line.get_label() for line in panel.lines[:2]] == ["kind = p", "kind = q"]
+    sizes, mean = panel.lines[1].get_data()
+    estimate = posterior({"kind": np.full(len(sizes), "q"), "size": sizes})
+    assert mean == pytest.approx(estimate.mean)
+    band = panel.collections[1].get_paths()[0].vertices[:, 1]
+    assert band.max() == pytest.approx(estimate.interval(0.5)[1].max())
+    with pytest.raises(ValueError, match="level"):
+        posterior.plot(level=95)

@@ -163,3 +163,43 @@ def test_the_interval_widens_away_from_the_runs(rng):
 def test_bad_tables(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         cq.fit(**{"y": Y, "theta": THETA, "x": X} | change)
+
+
+def test_std_alone_gives_the_weighted_mean():
+    std = np.tile([0.01, 1.0], 5)
+    y = 3 + std * np.array([1, -1, -1, 1, 0.5, 1, -0.5, -1, 0, 0.3])
+    estimate = cq.fit(y, std=std)()
+    assert estimate.mean == pytest.approx(np.average(y, weights=std**-2))
+    assert estimate.std == pytest.approx((std**-2).sum() ** -0.5, rel=0.01)
+
+
+def test_scatter_beyond_std_is_counted():
+    y = np.random.default_rng(0).normal(size=25)
+    assert cq.fit(y, std=1e-3)().std == pytest.approx(stats.sem(y), rel=0.01)
+
+
+@pytest.mark.parametrize("known", [{"theta": X[:40]}, {"x": X[:40], "x_dist": NORMAL}])
+def test_precise_rows_count_more(known):
+    std = np.tile([0.002, 1.0], 20)
+    y = np.cos(X[:40]) + std * np.random.default_rng(1).normal(size=40)
+    posterior = cq.fit({"a": y, "b": X[:40]}, std={"b": 0.0, "a": std}, **known)["a"]
+    if "x" in known:
+        assert_right(posterior(), np.exp(-0.5), 0.05)
+    else:
+        assert_right(posterior(0.3), np.cos(0.3), 0.01)
+
+
+@pytest.mark.parametrize("theta", [None, np.linspace(0, 1, 150)])
+def test_a_std_from_skewed_samples_does_not_bias_the_fit(theta):
+    draws = np.random.default_rng(0).exponential(size=(150, 5))
+    y, std = draws.mean(axis=1), stats.sem(draws, axis=1)
+    assert np.average(y, weights=std**-2) < 0.75
+    posterior = cq.fit(y, theta=theta, std=std)
+    assert_right(posterior(None if theta is None else 0.5), 1, 0.25)
+    assert "neighbours" in posterior.diagnostics.notes[-1]
+
+
+@pytest.mark.parametrize("std", [-1.0, np.nan, np.ones(5), np.ones((128, 2)), "wide"])
+def test_a_bad_std_is_refused(std):
+    with pytest.raises((TypeError, ValueError), match="std"):
+        cq.fit(Y, theta=THETA, std=std)

@@ -103,7 +103,7 @@ def _draw_band(panel: Any, band: Band, labels: Sequence[str]) -> None:
     panel.set_xlabel(plain(band.name))
 
 
-def arrays(ax: Any, parts: Sequence[Fan | Field], note: str) -> Any:
+def arrays(ax: Any, parts: Sequence[Fan | Field], title: str) -> Any:
     """A panel for each part."""
     single = len(parts) == 1
     axes = axes_for(ax, len(parts), min(len(parts), 2), (6.4, 4.2) if single else (5.0, 3.6))
@@ -117,7 +117,7 @@ def arrays(ax: Any, parts: Sequence[Fan | Field], note: str) -> Any:
         else:
             _draw_band(panel, part.band, part.labels)
             panel.set_ylabel(plain(part.title))
-            panel.set_title(f"With 95% intervals{note}", fontsize="small")
+            panel.set_title(title, fontsize="small")
             panel.legend(frameon=False, fontsize="small")
     return axes[0] if single else np.array(axes)
 
@@ -126,14 +126,15 @@ def bands(
     ax: Any,
     slices: Sequence[Band],
     labels: Sequence[str],
+    ylabel: str,
     points: Sequence[tuple[Array, Array, Array]],
-    note: str,
+    title: str,
     chances: bool = False,
 ) -> Any:
     single = len(slices) == 1
     axes = axes_for(ax, len(slices), min(len(slices), 4), (6.4, 4.2) if single else (3.2, 2.8))
     for panel, band in zip(axes, slices, strict=True):
-        _draw_band(panel, band, [f"{label}, with 95% interval" for label in labels])
+        _draw_band(panel, band, labels)
         if not single and panel is not axes[0]:
             panel.sharey(axes[0])
     for index, (theta, mean, half) in enumerate(points):
@@ -141,10 +142,10 @@ def bands(
         axes[0].errorbar(theta, mean, half, fmt=".", c="0.2", lw=0.8, label=legend)
     if chances:
         _log_scale(axes, slices)
-    axes[0].set_ylabel(plain(labels[0]) if len(labels) == 1 else "I(θ)")
+    axes[0].set_ylabel(plain(ylabel))
     axes[0].legend(frameon=False, fontsize="small")
-    if not single:
-        axes[0].set_title(note, fontsize="small")
+    if title:
+        axes[0].set_title(title, fontsize="small")
     return axes[0] if single else np.array(axes)
 
 
@@ -190,11 +191,13 @@ def maps(
     mean: Array,
     half_width: Array,
     runs: Array,
+    percent: str,
 ) -> Any:
     """`mean` and `half_width` are (second, first, k). Each output gets a row of two maps."""
     axes = np.array(axes_for(ax, 2 * len(labels), 2, (5.0, 3.8))).reshape(-1, 2)
     for j, (row, label) in enumerate(zip(axes, labels, strict=True)):
-        layers = ((mean, "viridis", label), (half_width, "magma", f"95% half-width of {label}"))
+        width = f"{percent} half-width of {label}"
+        layers = ((mean, "viridis", label), (half_width, "magma", width))
         for panel, (values, colours, title) in zip(row, layers, strict=True):
             filled = panel.contourf(first, second, values[..., j], 14, cmap=colours)
             panel.figure.colorbar(filled, ax=panel)
@@ -226,22 +229,4 @@ def bars(ax: Any, labels: Sequence[str], mean: Array, low: Array, high: Array, t
     _, mean, low, high = np.clip(values, -edge, edge)
     panel.barh(range(len(labels)), mean, xerr=[mean - low, high - mean], tick_label=names)
     panel.set(xlabel=plain(title), ylim=(len(labels) - 0.4, -0.6))
-    return panel
-
-
-def plane(
-    ax: Any, names: Sequence[str], effects: Array, costs: Array, price: float, over: str
-) -> Any:
-    """Each row's extra effect and cost, (n, options), with their means and the line of a price."""
-    (panel,) = axes_for(ax, 1, 1, (6.4, 4.2))
-    for name, effect, cost in zip(names, effects.T, costs.T, strict=True):
-        step = len(effect) // 2000 + 1
-        (dots,) = panel.plot(effect[::step], cost[::step], ".", ms=2, alpha=0.3)
-        style = {"c": dots.get_color(), "mec": "black", "zorder": 3}
-        panel.plot(effect.mean(), cost.mean(), "o", label=plain(name), **style)
-    panel.axhline(0, c="0.5", lw=0.6)
-    panel.axvline(0, c="0.5", lw=0.6)
-    panel.axline((0, 0), slope=price, c="0.2", ls="--", lw=1, label=f"wtp = {price:,.10g}")
-    panel.set(xlabel=plain(f"Extra effect over {over}"), ylabel=plain(f"Extra cost over {over}"))
-    panel.legend(frameon=False, fontsize="small")
     return panel

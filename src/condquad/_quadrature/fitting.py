@@ -24,7 +24,8 @@ from .._measures.measure import Measure
 from .._measures.target import Targets
 from .._threads import one_thread, threads_for
 from .._types import Array, Indices
-from .fit import DirectFit, Fit, TwoStageFit, emulate
+from .fit import DirectFit, Fit, JointFit, TwoStageFit, emulate
+from .known_noise import errs_with_its_mean, neighbours_variances, weighted_mean
 from .memory import check_memory
 from .spline import Spline
 from .two_stage.averages import average_groups
@@ -35,6 +36,7 @@ from .two_stage.stein import WhitenedDraws, integrate_draws
 
 METHODS = ("auto", "joint", "two-stage")
 _KRONECKER_NODES = 64  # with fewer shared nodes, pooling runs across θ is worth more
+_MOST_TESTED = 4096  # rows whose errors are compared with their std
 _REPLICATED = 8  # runs at each θ from which a group's own spread is worth estimating
 
 
@@ -120,6 +122,29 @@ def fit_runs(
     )
 
 
+def fit_means(
+    table: Data, outputs: Layout, family: Targets, options: FitOptions
+) -> tuple[Fit, bool]:
+    """Fit rows with known noise, and say if some had to be weighed by their neighbours' noise."""
+    own = table.known_noise
+    assert own is not None
+    pooled = neighbours_variances(table)
+    if np.allclose(own, pooled, rtol=1e-9, atol=0):
+        return fit_runs(table, outputs, family, options), False
+    fit = fit_runs(replace(table, known_noise=pooled), outputs, family, options)
+    rows = np.arange(0, len(table), len(table) // _MOST_TESTED + 1)
+    if isinstance(fit, JointFit):
+        with one_thread():
+            fitted = fit.terms.in_own_units(fit.terms_at(table.take(rows).as_points()))
+    else:
+        fitted = table.y.mean(axis=0)
+    biased = errs_with_its_mean(table.y[rows] - fitted, own[rows], pooled[rows])
+    if not biased.all():
+        table = replace(table, known_noise=np.where(biased, pooled, own))
+        fit = fit_runs(table, outputs, family, options)
+    return fit, bool(biased.any())
+
+
 def _two_stages(
     runs: Data,
     terms: OutputTerms,
@@ -132,6 +157,8 @@ def _two_stages(
     part = replace(runs, y=terms.runs.y[:, chosen])
     if runs.x.size:
         first = integrate_groups(part, kernels, choices, name)
+    elif terms.runs.known_noise is not None and not runs.theta.size:
+        first = weighted_mean(part.y, terms.runs.known_noise[:, chosen])
     else:
         groups = runs.groups()
         theta = runs.theta[[rows[0] for rows in groups]]
@@ -185,6 +212,8 @@ def _method_for(runs: Data, asked: str) -> str:
                 f"needs {FEWEST_AT_LEVEL}. Add runs at that level."
             )
         return "joint"
+    if runs.known_noise is not None and (runs.x.size or len(runs.group_sizes) > 1):
+        return "joint"  # stage I would learn the noise afresh
     if runs.x.size:
         if asked != "auto" or not runs.theta.size:
             return asked if runs.theta.size else "joint"

@@ -74,9 +74,11 @@ class AtTheta:
         rows = max(_USUAL_ROWS >> (self._among.bit_length() // 2), _FEWEST_ROWS)
         key = key_of(self._view.fit.key, name)
         while True:
-            designs = (design(rows, seed) for seed in range(_REPLICATES))
+            designs = (design(rows, key + number) for number in range(_REPLICATES))
             replicates = np.array([statistic(self.mean(x)) for x in designs])
-            sampled = replicate_error(replicates.mean(axis=0), replicates, key)
+            # A rare bad scramble spoils the mean, and not the median (Pan and Owen, 2023). The
+            # error still counts every replicate.
+            sampled = replicate_error(np.median(replicates, axis=0), replicates, key)
             rows *= 4
             precise = (sampled.std <= np.maximum(of_model.std, enough)).all()
             if precise or rows * samples * value.shape[-1] * self._among > _MOST_VALUES:

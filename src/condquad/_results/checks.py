@@ -24,6 +24,8 @@ from .left_out import left_out_of
 from .tails import heaviest_tail, rarity_of_largest
 from .view import Finding, View
 
+_EXPLAINED = 5  # standard errors
+_ORDINARY = 0.5  # spreads of f: a left-out error that is no sign of a rare value
 _FEWEST_TRUE = 6  # a mean, a weight on a cheaper level, and four runs to check them
 
 
@@ -116,6 +118,9 @@ def _of_the_outputs(view: View, options: bool) -> Iterator[Finding]:
     left_out = fit.left_out_errors()[:, view.columns]
     varies = terms.scale > 0
     checked = varies.copy()
+    if (known := fit.runs.known_noise) is not None:  # what a row's own std explains is not rare
+        stated = _EXPLAINED * np.sqrt(known[:, view.columns])
+        checked &= ((np.abs(left_out) - _ORDINARY) * terms.scale > stated).any(axis=0)
     for basis in terms.bases:  # the faint ends of a curve are always made of rare events
         checked[basis.columns] = False
         checked[basis.columns[terms.scale[basis.columns].argmax()]] = True

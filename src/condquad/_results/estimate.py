@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._arrays.layout import Layout
-from .._arrays.outputs import describe_outputs, find_entry, shape_of
+from .._arrays.outputs import describe_outputs, find_entry, inner_names, shape_of
 from .._plots.mark import Mark
 from .._text import printable
 from .._types import Mask
@@ -172,7 +172,7 @@ class Estimate(Operators):
         others = output_labels(outputs)
         kept = {key: column for key, column in (shown.labels or {}).items() if key not in others}
         shown = replace(shown, labels=kept | output_labels(layout))
-        return self._of(value, self.diagnostics, None, shown)
+        return self._of(value, self.diagnostics, inner_names(layout), shown)
 
     def _part(self, pick: Callable[[Any], Any]) -> tuple[Uncertain, Presentation]:
         """The same part of the value, and of everything that goes with it."""
@@ -208,7 +208,8 @@ class Estimate(Operators):
         columns = {name: column.flatten() for name, column in self._columns(level).items()}
         frame = pd.DataFrame(columns).infer_objects()
         ragged = [name for name, c in columns.items() if c.dtype == object and None in c]
-        return frame.astype(dict.fromkeys(ragged, "Int64"))
+        indices = [name for name in ragged if str not in map(type, columns[name])]
+        return frame.astype(dict.fromkeys(indices, "Int64"))
 
     def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
         """Draw it with its intervals, and return the axes.

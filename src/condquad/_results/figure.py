@@ -1,6 +1,6 @@
 """Which picture of a function of θ to draw, and the values that go into it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,19 @@ class Figure:
     measure: Measure | None
     groups: tuple[Array, Uncertain] | None
     mark: Mark | None
+    level: float
+
+    def __post_init__(self) -> None:
+        half_width(self.level)  # which refuses a bad one before a figure is opened
+
+    @property
+    def _percent(self) -> str:
+        return f"{100 * self.level:g}%"
+
+    def _evaluate(self, function: RandomFunction, theta: Array) -> tuple[Array, Array, Array]:
+        """The mean and the ends of its interval, each (m, k)."""
+        value = function.predict(theta)
+        return value.mean, *value.interval(self.level)
 
     @property
     def _theta(self) -> Layout:
@@ -77,35 +90,64 @@ class Figure:
             )
         if shaped:
             parts = [part for array in arrays_of(outputs) for part in self._parts(*array)]
-            return panels.arrays(ax, parts, f", others {held}" if names[1:] else "")
+            others = f", others {held}" if names[1:] else ""
+            return panels.arrays(ax, parts, f"With {self._percent} intervals{others}")
         labels = list(outputs.names)
         if outputs.form == "scalar" and not outputs.titled:
             labels = [self.function.symbol]
         varied = np.ptp(self.function.range.ends, axis=0).all() and not self._theta.constants
         if len(names) == 2 and varied and not self._theta.labels:
             return self._maps(ax, labels)
-        count = self._points(200 if len(names) == 1 else 60)
-        axes = [j for j, name in enumerate(names) if name not in dict(self._theta.constants)]
-        slices = [self._slice(self.function, axis, count) for axis in axes or [0]]
+        return self._bands(ax, labels, f"others {held}")
+
+    def _bands(self, ax: Any, outputs: list[str], held: str) -> Any:
+        """A slice along each θ. Beside a number, the labels of one θ get a curve each instead."""
+        theta = self._theta
+        axes = [j for j, name in enumerate(theta.names) if name not in dict(theta.constants)] or [0]
+        few = [j for j in axes if 1 < theta.levels[j] <= _MOST_LABELS // len(outputs)]
         chances = self.function.symbol == PROBABILITY
-        return panels.bands(ax, slices, labels, self._group_points(), f"Others {held}", chances)
+        ylabel = outputs[0] if len(outputs) == 1 else "I(θ)"
+        if not few or all(theta.levels[j] for j in axes):
+            count = self._points(200 if theta.dim == 1 else 60)
+            slices = [self._slice(self.function, axis, count) for axis in axes]
+            legend = [f"{name}, with {self._percent} interval" for name in outputs]
+            title = held.capitalize() if axes[1:] else ""
+            return panels.bands(ax, slices, legend, ylabel, self._group_points(), title, chances)
+        axes.remove(labelled := few[0])
+        bases = self._along(labelled, np.arange(theta.levels[labelled], dtype=float))
+        slices = []
+        for axis in axes:
+            each = [self._slice(self.function, axis, self._points(60), base) for base in bases]
+            mean, low, high = np.concatenate([(b.mean, b.low, b.high) for b in each], axis=2)
+            slices.append(replace(each[0], mean=mean, low=low, high=high))
+        legend = [
+            f"{name}, {setting}" if outputs[1:] else setting
+            for setting in (_settings(theta, base)[labelled] for base in bases)
+            for name in outputs
+        ]
+        title = f"With {self._percent} intervals" + (f",\n{held}" if axes[1:] else "")
+        return panels.bands(ax, slices, legend, ylabel, [], title, chances)
 
     def _maps(self, ax: Any, labels: list[str]) -> Any:
         first, second = (self._span(axis, self._points(41)) for axis in range(2))
         grid = np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2)
         shape = (len(second), len(first), -1)
-        mean, low, high = (each.reshape(shape) for each in _evaluate(self.function, grid))
+        mean, low, high = (each.reshape(shape) for each in self._evaluate(self.function, grid))
         names = self._theta.names
-        return panels.maps(ax, names, labels, first, second, mean, (high - low) / 2, self._runs)
+        half = (high - low) / 2
+        return panels.maps(ax, names, labels, first, second, mean, half, self._runs, self._percent)
 
-    def _along(self, axis: int, grid: Array) -> Array:
-        """Points that vary one θ."""
-        return np.where(np.arange(self._theta.dim) == axis, grid[:, None], self._middle)
+    def _along(self, axis: int, grid: Array, base: Array | None = None) -> Array:
+        """Points that vary one θ, from `base` or else from the middle."""
+        base = self._middle if base is None else base
+        return np.where(np.arange(self._theta.dim) == axis, grid[:, None], base)
 
-    def _slice(self, function: RandomFunction, axis: int, count: int) -> panels.Band:
+    def _slice(
+        self, function: RandomFunction, axis: int, count: int, base: Array | None = None
+    ) -> panels.Band:
         ticks = list(map(str, dict(self._theta.labels).get(axis, ())))
         grid = np.arange(len(ticks), dtype=float) if ticks else self._span(axis, count)
-        values = _evaluate(function, self._along(axis, grid))
+        values = self._evaluate(function, self._along(axis, grid, base))
         return panels.Band(self._theta.names[axis], grid, *values, self._runs[:, axis], ticks)
 
     def _parts(
@@ -121,14 +163,14 @@ class Figure:
                 "posterior, and plot the part that you need."
             )
         if len(shape) == 2:
-            mean, low, high = (each.reshape(shape) for each in _evaluate(function, middle))
+            mean, low, high = (each.reshape(shape) for each in self._evaluate(function, middle))
             at = f" at {', '.join(_settings(theta, middle[0]))}" if theta.dim else ""
-            width = panels.Field(f"95% half-width of {name}", (high - low) / 2, "magma")
+            width = panels.Field(f"{self._percent} half-width of {name}", (high - low) / 2, "magma")
             return [panels.Field(name + at, mean, "viridis"), width]
         if not shape and theta.dim:
             return [panels.Fan(name, self._slice(function, 0, self._points(100)), [name])]
         if not shape:
-            band = panels.Band("", _ONE, *_evaluate(function, middle), _ONE[:0], [name])
+            band = panels.Band("", _ONE, *self._evaluate(function, middle), _ONE[:0], [name])
             return [panels.Fan(name, band, [name])]
         points = middle
         labels = [name]
@@ -136,7 +178,7 @@ class Figure:
             levels = np.arange(min(theta.levels[0], _MOST_LABELS), dtype=float)
             points = self._along(0, levels if len(levels) else self._span(0, _RIBS))
             labels = [_settings(theta, point)[0] for point in points]
-        mean, low, high = (each.T for each in _evaluate(function, points))
+        mean, low, high = (each.T for each in self._evaluate(function, points))
         band = panels.Band("index", np.arange(shape[0], dtype=float), mean, low, high, _ONE[:0])
         return [panels.Fan(name, band, labels)]
 
@@ -158,14 +200,8 @@ class Figure:
         if not self.groups or self._theta.dim > 1 or len(self.groups[0]) > _MOST_GROUPS:
             return []
         theta, value = self.groups
-        pairs = zip(value.mean.T, half_width(0.95) * value.std.T, strict=True)
+        pairs = zip(value.mean.T, half_width(self.level) * value.std.T, strict=True)
         return [(theta[:, 0], mean, half) for mean, half in pairs]
-
-
-def _evaluate(function: RandomFunction, theta: Array) -> tuple[Array, Array, Array]:
-    """The mean and the ends of its interval, each (m, k)."""
-    value = function.predict(theta)
-    return value.mean, *value.interval(0.95)
 
 
 def _settings(theta: Layout, point: Array) -> list[str]:

@@ -12,8 +12,9 @@ def html_table(rows: Sequence[Sequence[str]], remarks: Iterable[str] = ()) -> st
     lines = [f"<thead><tr>{_tagged('th', heading)}</tr></thead><tbody>"]
     lines += [f"<tr>{_tagged('td', row)}</tr>" for row in body]
     table = "\n".join(["<table>", *lines, "</tbody></table>"])
+    paragraphs = _tagged("p", filter(None, remarks))
     # MathJax would take the text between two dollar signs for a formula.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{_tagged("p", filter(None, remarks))}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{paragraphs}</div>'
 
 
 def _tagged(tag: str, texts: Iterable[str]) -> str:

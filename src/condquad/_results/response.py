@@ -357,14 +357,18 @@ class Response(Operators):
         """Any θ at which it was estimated first, and the estimates there."""
         return None
 
-    def plot(self, ax: Any = None, *, answer: Estimate | Optimum | None = None) -> "Axes | Any":
-        """Draw it with its 95% interval, and return the axes.
+    def plot(
+        self, ax: Any = None, *, level: float = 0.95, answer: Estimate | Optimum | None = None
+    ) -> "Axes | Any":
+        """Draw it with its interval at this `level`, and return the axes.
 
-        One θ gives a band, two give maps of the mean and the uncertainty, and more give a
-        slice along each. A categorical θ gives points with bars, and a curve a fan over its own
-        axis. Several panels come back as an array, and `ax` may be one. `answer` marks an
-        optimum or a crossing; by default, the study's goal. A risk measure as `answer` is drawn
-        on the distribution of I. Chances that span decades get a log axis.
+        One θ gives a band, two give maps of the mean and the uncertainty, and more give a slice
+        along each. A categorical θ gives points with bars, or beside a number a curve for each
+        label. An output that is a curve gives a fan over its own axis.
+
+        Several panels come back as an array, and `ax` may be one. `answer` marks an optimum or a
+        crossing, with its 95% interval; by default, the study's goal. A risk measure as `answer`
+        is drawn on the distribution of I. Chances that span decades get a log axis.
         """
         from .._plots.panels import distribution
         from .figure import Figure
@@ -380,7 +384,7 @@ class Response(Operators):
             if answer is not None:
                 return distribution(ax, mark)
             mark = None
-        return Figure(self._function, self._theta_measure, self._groups(), mark).draw(ax)
+        return Figure(self._function, self._theta_measure, self._groups(), mark, level).draw(ax)
 
     def __repr__(self) -> str:
         over = printable(", ".join(self._theta.names)) or "no θ"

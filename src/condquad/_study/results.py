@@ -131,6 +131,8 @@ def conform(y: Array, layout: Layout, known: Layout, argument: str) -> Array:
     if layout.form == known.form == "dict" and set(layout.names) == set(known.names):
         columns = {name: j for j, name in enumerate(layout.names)}
         return y[:, [columns[name] for name in known.names]]
+    if layout.entries == known.entries and Layout.of_entries(known.entries) in (layout, known):
+        return y  # only one of them names the columns of its arrays
     reshaped = layout.form == known.form and (
         layout.form == "dict" or shape_of(layout) != shape_of(known)
     )

@@ -1,6 +1,8 @@
 """I(θ) from runs that already exist."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,12 +23,15 @@ from .._quadrature.fitting import (
     check_kernels,
     check_option,
     check_size,
+    fit_means,
     fit_runs,
     shares_seeds,
 )
 from .._quadrature.two_stage.stein import WhitenedDraws, score_mismatch
 from .._results.posterior import Posterior, posterior_of, warn_of_concerns
-from .._types import Distribution
+from .._types import Array, Distribution
+
+_LEAST_STD = 1e-150  # whose square can still be held
 
 
 def fit(
@@ -37,6 +42,7 @@ def fit(
     x_dist: Distribution = None,
     theta_dist: Distribution = None,
     score: Any = None,
+    std: Any = None,
     method: str = "auto",
     kernel: Kernel | None = None,
     theta_kernel: Kernel | None = None,
@@ -61,8 +67,26 @@ def fit(
         The gradient of log π in x at each run, or ``score(x, theta)`` that returns it
         (``score(x)`` without θ). The density must vanish at the edge of its support.
         A score that does not belong to the draws is dropped, with a warning.
+    std : float, array, dict or DataFrame, optional
+        The standard error of each entry of `y`, where the rows are themselves means. It has the
+        form of `y`, or is one number, or a dict with one for each output. Precise rows count more.
     method, kernel, theta_kernel, bounds
         As in `parametric`.
+
+    Returns
+    -------
+    Posterior
+
+    Notes
+    -----
+    Scatter beyond `std` is learned, and widens the interval. Where `std` rises and falls with the
+    errors, as it does if both come from skewed samples, it would bias the result. Each row is
+    then weighed by the `std` of its neighbours, with a note.
+
+    References
+    ----------
+    Ankenman, Nelson and Staum, "Stochastic kriging for simulation metamodeling", Operations
+    Research 58 (2010).
 
     Examples
     --------
@@ -74,6 +98,11 @@ def fit(
     check_option(method, METHODS, "method")
     if x is None and (x_dist is not None or score is not None):
         raise TypeError("x is missing, and x_dist and score describe it. Give x, one row a run.")
+    if std is not None and (score is not None or method == "two-stage"):
+        raise ValueError(
+            'std is for rows that are means, and score and method="two-stage" are for single '
+            "draws. Leave out one or the other."
+        )
     theta = in_order_of(y, theta, "theta")
     x = in_order_of(y, x, "x")
     outputs = read_output_table(y, "y")
@@ -93,7 +122,8 @@ def fit(
     inputs = None if x is None else read_columns(x, "x", family.layout)
     check_aligned((y, outputs), (theta, where), (x, inputs))
     kernels = Kernels(kernel, theta_kernel)
-    runs = Data.without_x(points, outputs.values)
+    variances = None if std is None else _read_variances(std, y, outputs)
+    runs = Data.without_x(points, outputs.values, variances)
     runs = replace(runs, theta_levels=family.theta.levels)
     check_kernels(kernels, family.at(points[:1]), family.theta)
     redundant = [note for table in (where, inputs) if table for _, note in table.redundant()]
@@ -120,9 +150,51 @@ def fit(
             "as independent. Leave method out, or give the seeds as x, with cq.Seed()."
         )
     options = FitOptions(method, SearchSpace(kernels), stated)
-    fitted = fit_runs(runs, outputs.layout, family, options, draws=draws)
+    if variances is None:
+        fitted = fit_runs(runs, outputs.layout, family, options, draws=draws)
+    else:
+        fitted, pooled = fit_means(runs, outputs.layout, family, options)
+        if pooled:
+            notes.append(
+                "std varies with the errors of y, which would bias the result, so each row is "
+                "weighed by the std of its neighbours."
+            )
     concerns = [mismatch] if mismatch else []
     return warn_of_concerns(posterior_of(fitted, theta_measure, concerns, notes))
+
+
+def _read_variances(std: Any, y: Any, outputs: Columns) -> Array | None:
+    """(n, k), or None if every row is exact."""
+    rows, columns = outputs.values.shape
+    if isinstance(std, Real):
+        values = np.full((rows, columns), float(std))
+    else:
+        if isinstance(std, Mapping):
+            std = {k: np.full(rows, v) if isinstance(v, Real) else v for k, v in std.items()}
+        std = in_order_of(y, std, "std")
+        given = read_output_table(std, "std")
+        check_aligned((y, outputs), (std, given))
+        values = given.values
+        if given.layout.dim != columns:
+            raise ValueError(
+                f"std has {given.layout.dim} number(s) a row, and y has {columns}. Give a standard "
+                "error for each entry of y."
+            )
+        if columns > 1 and given.layout.named and outputs.layout.named:
+            if (order := pair_labels(outputs.layout.names, given.layout.names, "std")) is None:
+                raise ValueError(
+                    f"std has the names {list(given.layout.names[:40])}, and y has "
+                    f"{list(outputs.layout.names[:40])}. Give them the same names."
+                )
+            values = values[:, order]
+    valid = (values == 0) | ((values > _LEAST_STD) & (values < 1 / _LEAST_STD))
+    if not valid.all():
+        row, column = np.argwhere(~valid)[0]
+        raise ValueError(
+            f"std is {values[row, column]:.6g} in row {row}. Give a standard error: 0, or from "
+            f"{_LEAST_STD:g} to {1 / _LEAST_STD:g}."
+        )
+    return values**2 if values.any() else None
 
 
 def _read_scores(
