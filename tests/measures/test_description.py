@@ -9,38 +9,7 @@ from scipy import stats
 
 import condquad as cq
 from condquad._measures.description import describe
-
-
-def rebuilt(data):
-    """By docs/study-file.md alone."""
-    match data["kind"]:
-        case "dict":
-            keys = (key if isinstance(key, str) else tuple(key) for key in data["keys"])
-            return dict(zip(keys, map(rebuilt, data["items"]), strict=True))
-        case "list":
-            return list(map(rebuilt, data["items"]))
-        case "constant":
-            return data["value"]
-        case "Samples":
-            columns = dict(enumerate(np.transpose(data["rows"])))
-            columns |= {j: columns[j].astype(int) for j in data["integers"]}
-            columns |= {j: np.array(own)[columns[j].astype(int)] for j, own in data["labels"]}
-            names = (keys[0] for keys, _ in data["entries"])
-            return cq.Samples(dict(zip(names, columns.values(), strict=True)), data["weights"])
-        case "Copula":
-            return cq.Copula(rebuilt(data["marginals"]), data["correlation"])
-        case "Fidelity":
-            return cq.Fidelity(dict(zip(data["levels"], data["costs"], strict=True)))
-        case "scipy":
-            own = {key: np.array(value, float)[()] for key, value in data["parameters"].items()}
-            if data["name"] == "rv_histogram":
-                return stats.rv_histogram((own.pop("density"), own.pop("edges")), density=True)(
-                    **own
-                )
-            if data["name"] == "rv_discrete":
-                return stats.rv_discrete(values=(own.pop("xk"), own.pop("pk")))(**own)
-            return getattr(stats, data["name"])(**own)
-    return getattr(cq, data.pop("kind"))(**data)
+from condquad._measures.rebuilding import rebuild
 
 
 @pytest.mark.parametrize(
@@ -58,10 +27,13 @@ def rebuilt(data):
         {"c": cq.Categorical(["b", "a", 3], [0.3, 0.7, 0]), "m": cq.Fidelity({1: 1, "fine": 5})},
         cq.Copula({"u": UNIT, "v": NORMAL}, 0.4),
         cq.Samples({"n": [1, 2, 3], "sex": ["F", "M", "F"], "w": [0.5, 1, 2]}, [1, 2, 3]),
+        cq.Samples({"v": np.arange(12.0).reshape(4, 3), "k": [1, 2, 3, 4]}),
+        cq.Samples(np.arange(5.0)),
+        stats.multivariate_normal([0, 1], np.ones((2, 2)), allow_singular=True),
     ],
 )
 def test_a_description_gives_the_same_runs(declared):
-    again = rebuilt(json.loads(json.dumps(describe(declared), allow_nan=False)))
+    again = rebuild(json.loads(json.dumps(describe(declared), allow_nan=False)))
     first, second = (cq.Study(each, rng=0).ask(8)._table.x for each in (declared, again))
     np.testing.assert_allclose(first, second, rtol=1e-12)
 

@@ -1,5 +1,6 @@
 """What the data say about x."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -161,6 +162,13 @@ class Calibration:
         """The posterior as a distribution, which any call takes. f gets x in the prior's form."""
         free = self._inference.surrogate.free
         return posterior_distribution(self._prior, free, self._draws.scores, self._draws.weights)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the runs, the prior and the observations to a study file, which `load` opens.
+
+        It writes all or nothing, and does not replace a file that holds other runs.
+        """
+        self._posterior._origin.save(path, self._posterior.diagnostics, self._evidence)
 
     def __repr__(self) -> str:
         verdict = "" if self.diagnostics.trustworthy else "; see .diagnostics for concerns"

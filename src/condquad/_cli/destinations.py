@@ -16,7 +16,7 @@ def text_format(path: Path, wanted: str | None) -> str:
         raise ValueError("--out takes CSV or JSON. Use --format csv or --format json.")
     form = str(wanted or _OWN_FORMATS.get(ending, "csv"))
     if ending not in (f".{form}", ".txt", ""):
-        remedy = f".{form}" if wanted else ".csv or .json"
+        remedy = f".{form}" if wanted else ".csv or .json, or .html for a page"
         raise ValueError(
             f"--out {path} would hold {form.upper()}, and ends in {ending}. End it in {remedy}."
         )
@@ -49,6 +49,11 @@ def _is_same(first: Path, second: Path) -> bool:
     if first.exists() and second.exists():
         return first.samefile(second)
     return Path(os.path.realpath(first)) == Path(os.path.realpath(second))
+
+
+def is_study(path: Path) -> bool:
+    """By its name too, so that a damaged one is never run as a problem file."""
+    return path.suffix.lower() in (".db", ".sqlite", ".sqlite3") or _is_database(path)
 
 
 def _is_database(path: Path) -> bool:

@@ -49,13 +49,28 @@ Form = Annotated[
     Format | None,
     Option("--format", case_sensitive=False, help="By default a table, or what --out ends in."),
 ]
-Out = Annotated[Path | None, Option(help="Write to this file and not to the terminal.")]
+Out = Annotated[
+    Path | None, Option(help="Write to this file and not to the terminal. A report may be .html.")
+]
 Plot = Annotated[Path | None, Option(help="Save a plot as PNG, PDF or SVG.")]
 Decimal = Annotated[
     str | None, Option(help="The decimal mark, . or , if the table leaves it in doubt.")
 ]
 
 DEFAULT_STORE = Path("study.db")
+
+
+def repeated(**options: Any) -> list[str | Path]:
+    """These options as words of a command, less those that were left out."""
+    words: list[str | Path] = []
+    for name, given in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, bool):
+                words += [flag] if value else []
+            elif value is not None:
+                words += [flag, value if isinstance(value, Path) else str(value)]
+    return words
 
 
 def split_names(text: str | None) -> list[str]:

@@ -5,7 +5,8 @@ import math
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from .._arrays.layout import Label, Layout, find_label
 from .._errors import NoAnswerError
+from .._results.diagnostics import Diagnostics
 from .._results.estimate import Estimate
 from .._results.events import Limits
 from .._results.goal import Goal
@@ -20,34 +22,22 @@ from .._results.posterior import Posterior
 from .._results.printing import rounded
 from .._tables.writing import as_csv
 from .._tasks.probability import chance_of
-from .._text import printable
 from .._types import Array
 from .._uncertainty.intervals import half_width
+from . import background
 from .concerns import all_concerns
 from .destinations import check_picture, check_writable, text_format
+from .figures import drawn
 from .labels import label_number, written
 from .options import split_names
+from .report_page import report_page
+from .sections import About
+from .sections import Section as Section
+from .sensitivity import sensitivity
 from .terminal import remark, say, show_table
 
 FORMAT_VERSION = 1
 _SUMMARIES = ("mean", "std", "low", "high")
-
-
-@dataclass(frozen=True)
-class Section:
-    """One table: a row for each key, and for each entry of the estimate in the same order."""
-
-    header: list[str]
-    keys: list[list[Any]]
-    estimate: Estimate
-    name: str = "estimates"  # its key in JSON
-
-    def rows(self, level: float) -> list[tuple[list[Any], list[Any]]]:
-        found = self.estimate
-        columns = (
-            np.ravel(own).tolist() for own in (found.mean, found.std, *found.interval(level))
-        )
-        return list(zip(self.keys, map(list, zip(*columns, strict=True)), strict=True))
 
 
 @dataclass(frozen=True)
@@ -59,11 +49,12 @@ class Output:
     plot: Path | None
     level: float
     inputs: Sequence[Path | None]
+    about: About = field(default_factory=About)
 
     def __post_init__(self) -> None:
         half_width(self.level)
         self._check_paths()
-        if self.path:
+        if self.path and not self._is_page:
             text_format(self.path, self.form)
         if self.plot:
             check_picture(self.plot)
@@ -75,7 +66,17 @@ class Output:
             check_writable("--plot", self.plot, filter(None, self.inputs))
 
     @property
+    def _is_page(self) -> bool:
+        return not self.form and self.path is not None and self.path.suffix.lower() == ".html"
+
+    @property
+    def is_for_reading(self) -> bool:
+        return self._format in ("table", "html")
+
+    @property
     def _format(self) -> str:
+        if self._is_page:
+            return "html"
         return text_format(self.path, self.form) if self.path else self.form or "table"
 
     @property
@@ -91,17 +92,18 @@ class Output:
         numbers = [row[0] for rows in tables for _, row in rows if isinstance(row[0], float)]
         if not np.isfinite(numbers).all():
             concerns = all_concerns(["Some results are not finite. Check the scale of f."])
-        if self._format == "table":
+        if self.is_for_reading:
             percent = f"{100 * self.level:g}%"
-            for section, rows in zip(sections, tables, strict=True):
-                if section is not sections[0]:
-                    say("")
-                cells = ([*map(_label, key), *(_shown(v, row) for v in row)] for key, row in rows)
-                show_table(
-                    [*section.header, "mean", "std", f"{percent} low", f"{percent} high"], cells
-                )
-            if checks:
-                say(f"\n{replace(checks[0], concerns=concerns)}")
+            summaries = ["mean", "std", f"{percent} low", f"{percent} high"]
+            shown = [
+                (section, [*section.header, *summaries], _cells(rows))
+                for section, rows in zip(sections, tables, strict=True)
+            ]
+            diagnostics = checks[0] if checks else None
+            if self._format == "html":
+                emit(report_page(shown, diagnostics, concerns, self.about), self.path)
+            else:
+                _show(shown, diagnostics and replace(diagnostics, concerns=concerns), self.about)
             return
         if self.holds_one_table:
             lines = ([*map(written, key), *row] for key, row in tables[0])
@@ -120,15 +122,30 @@ class Output:
 
     def save(self, draw: Any) -> None:
         if self.plot:
-            import matplotlib
-            from matplotlib.text import Text
-
-            matplotlib.use("agg")
-            figure = np.ravel(draw())[0].figure
-            for text in figure.findobj(Text):  # an SVG file holds its text as it is
-                text.set_text(printable(text.get_text().removeprefix("\u200b")))
-            figure.savefig(self.plot, dpi=150)
+            with drawn(draw) as figure:
+                figure.savefig(self.plot, dpi=150)
             remark(f"Saved {self.plot}")
+
+
+def _cells(rows: list[tuple[list[Any], list[Any]]]) -> list[list[str]]:
+    return [[*map(_label, key), *(_shown(value, row) for value in row)] for key, row in rows]
+
+
+def _show(
+    tables: Sequence[tuple[Section, list[str], list[list[str]]]],
+    diagnostics: Diagnostics | None,
+    about: About,
+) -> None:
+    for number, (section, header, cells) in enumerate(tables):
+        if number:
+            say("")
+        if section.title:
+            say(section.title)
+        show_table(header, cells)
+    if about.remarks:
+        say("\n".join(["", *about.remarks]))
+    if diagnostics:
+        say(f"\n{diagnostics}")
 
 
 def emit(text: str, path: Path | None) -> None:
@@ -145,11 +162,10 @@ def _json(value: Any) -> Any:
 
 
 def _shown(value: Any, row: list[Any]) -> str:
-    """A small chance may be far below its std, and is not to be shown as 0."""
     if not isinstance(value, float):
         return str(value)
     _, std, low, _ = row
-    return rounded(value, value if low >= 0 and 1e-12 < value < std / 10 else std)
+    return rounded(value, std, low >= 0)
 
 
 def _label(key: Label) -> str:
@@ -157,8 +173,9 @@ def _label(key: Label) -> str:
 
 
 def report_posterior(
-    posterior: Posterior, at: list[str], output: Output, goal: Goal | None
+    posterior: Posterior, at: list[str], output: Output, goal: Goal | None, explained: bool = False
 ) -> None:
+    """If `explained`, or on a page, sensitivity follows, at the first --at or the middle θ."""
     layout = posterior._theta
     outputs = posterior._function.outputs
     theta = np.array(read_request(layout, at, output) or _default_points(posterior))
@@ -174,8 +191,16 @@ def report_posterior(
             sections.insert(len(at) > 0, _goal_section(answer))
     except NoAnswerError as error:
         all_concerns([f"The goal has no answer. {error}"])
-    output.write(*sections)
-    output.save(posterior.plot)
+    draw = partial(posterior.plot, level=output.level)
+    about = replace(output.about, question=background.mean(layout.names))
+    about = replace(about, draw=draw if layout.dim else None)
+    if output.is_for_reading and (explained or output.path):
+        middle = len(theta) // 2 if layout.dim == 1 and not at else 0
+        more, remarks = sensitivity(posterior, theta[middle], output.level)
+        sections += more
+        about = replace(about, remarks=[*about.remarks, *remarks])
+    replace(output, about=about).write(*sections)
+    output.save(draw)
 
 
 def report_chance(posterior: Posterior, at: list[str], output: Output, limits: Limits) -> None:
@@ -184,8 +209,10 @@ def report_chance(posterior: Posterior, at: list[str], output: Output, limits: L
     chance = chance_of(posterior, limits)
     found = chance(layout.present(theta)) if layout.dim else chance
     keys = [[*layout.cells(point), "probability"] for point in theta]
-    output.write(Section([*layout.names, "output"], keys, found))
-    output.save(chance.plot)
+    draw = partial(chance.plot, level=output.level) if layout.dim else None
+    about = replace(output.about, question=background.chance(limits), draw=draw)
+    replace(output, about=about).write(Section([*layout.names, "output"], keys, found))
+    output.save(draw)
 
 
 def _goal_section(answer: Estimate) -> Section:

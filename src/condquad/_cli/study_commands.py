@@ -1,7 +1,8 @@
 """run, ask, tell, status and report."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -34,13 +35,16 @@ def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
     return study
 
 
-def _report(study: "Study", posterior: "Posterior", at: list[str], output: "Output") -> None:
+def _report(
+    study: "Study", posterior: "Posterior", at: list[str], output: "Output", explained: bool = False
+) -> None:
     from .report import report_chance, report_posterior
 
+    output = replace(output, about=replace(output.about, settings=study._options.settings))
     if limits := study._fits.question.limits:
         report_chance(posterior, at, output, limits)
     else:
-        report_posterior(posterior, at, output, study._fits.goal)
+        report_posterior(posterior, at, output, study._fits.goal, explained)
 
 
 def _confirm(study: "Study", problem: Path) -> None:
@@ -118,11 +122,12 @@ def run(
     from .problem import ProblemFunction, load_problem
     from .processes import Terminated, ending_processes
     from .report import Output
+    from .sections import About
 
+    again = o.repeated(store=store, skip_failed=skip_failed, at=at, level=level)
     scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
-    output = Output(
-        form, out, plot, level, [problem, store.expanduser(), *scripts, *(template or [])]
-    )
+    in_use = [problem, store.expanduser(), *scripts, *(template or [])]
+    output = Output(form, out, plot, level, in_use, About(command=["report", problem, *again]))
     if command is None and (template or copy or results or keep_runs):
         raise ValueError(
             "--template, --copy, --results and --keep-runs are for a program. Give --command."
@@ -255,7 +260,9 @@ def status(store: o.StoreFile = o.DEFAULT_STORE) -> None:
 
 
 def report(
-    problem: o.ProblemFile,
+    file: Annotated[
+        Path | None, Argument(help="A study file, or the problem file of the study in --store.")
+    ] = None,
     store: o.StoreFile = o.DEFAULT_STORE,
     skip_failed: o.SkipFailed = False,
     at: o.At = None,
@@ -266,11 +273,30 @@ def report(
 ) -> None:
     """Report I(theta), or a probability, from the finished runs."""
     from .._study.store import Store
+    from .destinations import is_study
+    from .problem import load_problem
     from .report import Output
+    from .saved_report import report_saved
+    from .sections import About
 
-    output = Output(form, out, plot, level, [problem, store.expanduser()])
-    Store(store, create=False).close()
+    problem = file
+    if file and is_study(file.expanduser()):
+        if store not in (o.DEFAULT_STORE, file):
+            raise ValueError(f"{file} is a study, and --store names another. Give one of them.")
+        store = file
+        problem = None
+    files: list[str | Path] = [problem, "--store", store] if problem else [store]
+    again = ["report", *files, *o.repeated(skip_failed=skip_failed, at=at, level=level)]
+    output = Output(form, out, plot, level, [problem, store.expanduser()], About(command=again))
+    if problem is None:
+        report_saved(store, {}, at or [], output, skip_failed)
+        return
+    with closing(Store(store, create=False)) as stored:
+        is_result = stored.get("table") or "evidence" in (stored.get("question") or {})
+    if is_result:  # which no problem file's question can replace
+        report_saved(store, load_problem(problem), at or [], output, skip_failed)
+        return
     _rehearse(problem, at or [], output)
     study = _open(problem, store)
     _confirm(study, problem)
-    _report(study, study.fit(skip_failed=skip_failed), at or [], output)
+    _report(study, study.fit(skip_failed=skip_failed), at or [], output, explained=True)

@@ -1,5 +1,6 @@
 """fit, which works from a table of runs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -71,11 +72,13 @@ def fit(
     """Report I(theta) from a table of runs."""
     import pandas as pd
 
+    from .._measures.description import describe
     from .._results.goal import check_goal, checked
     from .._tables.sheet import Sheet
     from .._tasks.fit import fit as fit_runs
     from .labels import layout_of, with_arrays
     from .report import Output, report_posterior
+    from .sections import About
 
     output = Output(form, out, plot, level, [table, problem])
     names = distributions(problem)
@@ -98,4 +101,8 @@ def fit(
     given = {key: names.get(key) for key in ("x_dist", "theta_dist", "bounds")}
     with sheet.naming_rows():
         posterior = fit_runs(**tables, **given, method=method or "auto")
-    report_posterior(posterior, at or [], output, goal and checked(goal))
+    again = o.repeated(**roles, problem=problem, method=method, decimal=decimal, at=at, level=level)
+    described = {key: describe(given[f"{key}_dist"]) for key in ("x", "theta")}
+    about = About(settings={"distributions": described}, command=["fit", table, *again])
+    output = replace(output, about=about)
+    report_posterior(posterior, at or [], output, goal and checked(goal), explained=True)

@@ -18,7 +18,7 @@ from .scipy_families import is_built_in
 from .transform import Transform
 
 # Of SciPy's multivariate and new-style distributions, as their attributes are named.
-_PARAMETERS: dict[str, tuple[str, ...]] = {
+PARAMETERS: dict[str, tuple[str, ...]] = {
     "multivariate_normal": ("mean", "cov"),
     "multivariate_t": ("loc", "shape", "df"),
     "dirichlet": ("alpha",),
@@ -125,8 +125,8 @@ def _scipy(given: Any) -> dict[str, Any] | None:
             name = family.name
         else:
             return None
-    elif type(given).__module__.startswith("scipy.stats") and name in _PARAMETERS:
-        parameters = {key: getattr(given, key) for key in _PARAMETERS[name]}
+    elif type(given).__module__.startswith("scipy.stats") and name in PARAMETERS:
+        parameters = {key: getattr(given, key) for key in PARAMETERS[name]}
         name = name.removeprefix("Standard")
     else:
         return None

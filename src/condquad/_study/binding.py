@@ -41,6 +41,11 @@ def sign(problem: Problem, store: Store, theta: Array) -> None:
 
 def bind(problem: Problem, store: Store) -> Problem:
     """The problem with every label of θ that the store has met. Another problem is refused."""
+    if store.get("table"):
+        raise StoreError(
+            f"Cannot continue {store.name}: it holds a table that fit was given. Open it with "
+            "load, or give its runs to Study.add in a new file."
+        )
     before = store.layout("theta")
     assert before is not None
     family = problem.family
@@ -65,6 +70,16 @@ def bind(problem: Problem, store: Store) -> Problem:
             store.set("signature", signature and signature | {"theta": theta.tolist()})
             store.set_layout("theta", layout)
     return problem
+
+
+def check_x_dist(problem: Problem, store: Store) -> None:
+    """All that `bind` need ask of a table that `fit` was given."""
+    signature = store.get("signature")
+    theta = np.array(signature["theta"])
+    scores = np.array(signature["scores"])
+    is_alike = problem.family.layout.dim == scores.shape[1]
+    if not (is_alike and _agree(_inputs(problem, theta, scores), signature["x"])):
+        raise _refusal(store, "its x_dist differs")
 
 
 def _refusal(store: Store, cause: str) -> StoreError:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,9 @@ from .._results.posterior import Posterior, posterior_of
 from .._threads import one_thread
 from .._types import MINUS_INFINITY
 from .plan import Plan
+from .records import limits_record
 from .saved_options import SavedOptions
+from .snapshot import Snapshot, checksums
 from .stopping import Question
 from .store import Store, Table
 
@@ -35,9 +38,22 @@ class Fits:
         self._theta_measure = self._plan.problem.theta_measure
         self._latest: Fit | None = None
         self._latest_runs = 0
+        self._fitted_from: tuple[Table, dict[str, Any]] | None = None  # its runs, and its cache
         self.notes: list[str] = []  # on how the runs were made
         self.goal = goal and checked(goal)
         self.question = Question(self.goal, aimed=goal is not None)
+
+    @property
+    def question(self) -> Question:
+        return self._question
+
+    @question.setter
+    def question(self, question: Question) -> None:
+        self._question = question
+        record: dict[str, Any] = {"goal": True} if self.goal else {}
+        if question.limits:
+            record["limits"] = limits_record(question.limits)
+        self._options.question = record or None
 
     @property
     def plan(self) -> Plan:
@@ -109,7 +125,7 @@ class Fits:
         table = self._store.read("finished")
         facts = [self._options.record, self.question.conditional, bool(self.question.outputs)]
         if limits := self.question.limits:
-            facts.append(repr(limits))
+            facts.append(limits_record(limits))
         setting = json.dumps(facts, sort_keys=True)
         digest = hashlib.sha256(setting.encode() + table.ids.astype("<i8").tobytes()).hexdigest()
         stored = self._store.get("fit") or {}
@@ -121,9 +137,11 @@ class Fits:
         searched = len(choices.stored)
         self._latest = self._fitted(table, choices, draft, self._plan.method)
         self._latest_runs = len(table.ids)
+        record = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
+        record |= {"runs": checksums(table), "draft": draft, "choices": choices.stored}
+        self._fitted_from = (table, record)
         if (not known or len(choices.stored) > searched) and self._store.writable:
-            stamp = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
-            self._store.set("fit", stamp | {"draft": draft, "choices": choices.stored})
+            self._store.set("fit", record)
         return self._latest
 
     def posterior(self) -> Posterior:
@@ -146,8 +164,24 @@ class Fits:
             posterior.diagnostics = with_advice_on_noise(posterior.diagnostics)
         return posterior
 
+    def _snapshot(self) -> Snapshot:
+        """As of the latest fit, since the study may go on, or close, before it is saved."""
+        assert self._fitted_from is not None
+        finished, cache = self._fitted_from
+        store = self._store
+        with store.transaction(write=False):
+            tables = {status: store.read(status) for status in ("pending", "failed")}
+            settings = store.settings() | self._options.settings | {"fit": cache}
+            late = np.setdiff1d(store.ids("finished"), finished.ids)  # of another process
+            if len(late):
+                tables["pending"] = store.read(
+                    ids=[*tables["pending"].ids.tolist(), *late.tolist()]
+                )
+        return Snapshot(settings, tables | {"finished": finished})
+
     def final(self) -> Posterior:
         posterior = self.posterior()
+        posterior._origin = self._snapshot()
         if self.goal:
             posterior._goal = ask_quietly(self.goal, posterior)
             if posterior._goal is None:

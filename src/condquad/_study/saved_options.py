@@ -44,7 +44,7 @@ class SavedOptions:
         self._store = store
         stored = store.get("options")
         kept = {
-            key: _kernel(stored[key]) if key in _KERNELS else stored[key]
+            key: kernel_from(stored[key]) if key in _KERNELS else stored[key]
             for key, default in DEFAULTS.items()
             if key not in given and stored[key] != default
         }
@@ -57,15 +57,20 @@ class SavedOptions:
             if outputs := store.layout("y"):
                 self.plan.bounds.by_columns(outputs)
         self.record = as_record(self.plan)
+        self.question: dict[str, Any] | None = None  # as far as it is data
         self._accepted = False
         self.untried = bool(given)  # whether nothing has yet had a chance to refuse them
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        distributions = self.plan.problem.description
+        return {"options": self.record, "distributions": distributions, "question": self.question}
 
     def accept(self) -> None:
         """Write the options, once the budget, the results or a fit can no longer refuse them."""
         if self._accepted or not self._store.writable:
             return
-        settings = {"options": self.record, "distributions": self.plan.problem.description}
-        for key, value in settings.items():
+        for key, value in self.settings.items():
             if self._store.get(key) != value:
                 self._store.set(key, value)
         self._accepted = True
@@ -84,11 +89,17 @@ class SavedOptions:
 
 def as_record(plan: Plan) -> Any:
     own: dict[str, Any] = {"method": plan.method, "design": plan.design, "n_theta": plan.n_theta}
-    for key, kernel in zip(_KERNELS, (plan.kernels.x, plan.kernels.theta), strict=True):
-        own[key] = kernel and asdict(kernel)
+    own |= kernel_records(plan.kernels)
     own |= {"bounds": plan.bounds.stated, "seed": plan.seed}
     return json.loads(json.dumps(own))  # as the file would give it back
 
 
-def _kernel(stored: dict[str, Any]) -> Kernel:
+def kernel_records(kernels: Kernels) -> dict[str, Any]:
+    pairs = zip(_KERNELS, (kernels.x, kernels.theta), strict=True)
+    return {key: kernel and asdict(kernel) for key, kernel in pairs}
+
+
+def kernel_from(stored: dict[str, Any] | None) -> Kernel | None:
+    if stored is None:
+        return None
     return Matern(**stored) if "nu" in stored else RBF(**stored)

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -39,6 +39,7 @@ _SCHEMA = (
     )""",
     "CREATE INDEX pending ON runs (worker, id) WHERE status = 'pending'",
 )
+STATUSES = ("finished", "pending", "failed")
 _SET = "REPLACE INTO settings VALUES (?, ?)"
 
 
@@ -174,6 +175,38 @@ class Store:
     def set(self, key: str, value: Any) -> None:
         self._change(_SET, [(key, json.dumps(value))])
 
+    def settings(self) -> dict[str, Any]:
+        return {key: json.loads(text) for key, text in self._migrated().items()}
+
+    def check_schema(self) -> None:
+        """A view in place of a table would run the file's own SQL."""
+        tables = self._query("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE TABLE %'")
+        if not {("runs",), ("settings",)} <= set(tables):
+            raise StoreError(f"Cannot use {self.name}. {DAMAGED}")
+
+    def overwrite(self, settings: Mapping[str, Any], tables: Mapping[str, Table]) -> None:
+        """Hold these settings and these runs, by status. Pending runs keep their workers."""
+        with self.transaction():
+            workers = dict(self._query("SELECT id, worker FROM runs WHERE worker NOTNULL"))
+            self._change("DELETE FROM settings", [()])
+            self._change(_SET, [(key, json.dumps(value)) for key, value in settings.items()])
+            for status, table in tables.items():
+                ids = table.ids.tolist()
+                nothing = [None] * len(ids)
+                columns = (
+                    ids,
+                    _pack(table.theta),
+                    _pack(table.x),
+                    nothing if np.array_equal(table.x, table.latent) else _pack(table.latent),
+                    *table.cells.T.tolist(),
+                    [status] * len(ids),
+                    _pack(table.y) if status == "finished" else nothing,
+                    table.messages,
+                    map(workers.get, ids) if status == "pending" else nothing,
+                )
+                rows = zip(*columns, strict=True)
+                self._change("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
     def copy_to(self, copy: sqlite3.Connection) -> None:
         """Overwrite `copy`, and remember later changes for `catch_up`."""
         with self._lock:
@@ -195,8 +228,7 @@ class Store:
         return _layout(self._text(key))
 
     def set_layout(self, key: str, layout: Layout) -> None:
-        fields = ("form", "names", "entries", "labels", "random")
-        self.set(key, {field: getattr(layout, field) for field in fields})
+        self.set(key, layout_record(layout))
 
     def count(self, status: str | None = None) -> int:
         if status is None:
@@ -225,6 +257,10 @@ class Store:
         )
         cells = np.array(columns[4:6], np.intp).T
         return Table(np.array(columns[0], np.intp), theta, x, latent, cells, y, columns[7])
+
+    def ids(self, status: str) -> Indices:
+        rows = self._query("SELECT id FROM runs WHERE status = ?", status)
+        return np.array(rows, np.intp).ravel()
 
     def cells(self) -> Indices:
         return np.array(
@@ -314,8 +350,15 @@ class Store:
 
 @lru_cache(maxsize=8)  # by its text, so that neither a rollback nor another process outdates it
 def _layout(text: str) -> Layout | None:
-    if (stored := json.loads(text)) is None:
-        return None
+    return None if (stored := json.loads(text)) is None else layout_from(stored)
+
+
+def layout_record(layout: Layout) -> dict[str, Any]:
+    fields = ("form", "names", "entries", "labels", "random")
+    return {field: getattr(layout, field) for field in fields}
+
+
+def layout_from(stored: dict[str, Any]) -> Layout:
     entries = tuple((tuple(keys), tuple(shape)) for keys, shape in stored["entries"])
     labels = tuple((column, tuple(own)) for column, own in stored["labels"])
     random = tuple((column, tuple(shape)) for column, shape in stored["random"])

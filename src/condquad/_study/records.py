@@ -1,0 +1,48 @@
+"""A study's question as JSON data, as far as it is data, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._calibration.inference import Evidence
+from .._calibration.observations import Observations
+from .._results.events import Limits
+from .store import layout_from, layout_record
+
+
+def limits_record(limits: Limits) -> dict[str, Any]:
+    """The arguments of `Limits.read`."""
+
+    def plain(given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return {str(name): float(limit) for name, limit in given.items()}
+        return None if given is None else float(given)
+
+    require = "all" if limits.needs_all else "any"
+    return {"above": plain(limits.above), "below": plain(limits.below), "require": require}
+
+
+def evidence_record(evidence: Evidence) -> dict[str, Any]:
+    if (observations := evidence.observations) is None:
+        return {"kind": "code"}
+    noise = observations.noise
+    return {
+        "kind": "observations",
+        "values": _with_nulls(observations.values),
+        "layout": layout_record(observations.layout),
+        "noise": None if noise is None else _with_nulls(noise),
+        "ordered": bool(observations.ordered),
+    }
+
+
+def observations_from(record: dict[str, Any]) -> Observations:
+    values = np.array(record["values"], float)
+    noise = None if record["noise"] is None else np.array(record["noise"], float)
+    observations = Observations(values, layout_from(record["layout"]), noise, record["ordered"])
+    observations._check_noise()
+    return observations
+
+
+def _with_nulls(values: Any) -> list[float | None]:
+    return [value if np.isfinite(value) else None for value in values.tolist()]

@@ -1,0 +1,205 @@
+"""A result reopens from its study file alone."""
+
+import json
+import pickle
+import shutil
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+import sample_studies
+from helpers import NORMAL, ROOT, UNIT, wave
+from scipy import stats
+
+import condquad as cq
+from condquad._emulators.candidates import FitCache
+
+THETAS = [0.2, 0.7]
+INPUTS = {"rate": stats.gamma(2), "kind": cq.Categorical(["a", "b"]), "k": 3}
+
+
+def decay(x, theta):
+    return {"left": np.exp(-x["rate"] * theta / x["k"]), "shift": theta + (x["kind"] == "b")}
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return cq.parametric(decay, INPUTS, UNIT, budget=32, bounds={"left": (0, 1)}, rng=0)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "saved.db"
+
+
+def forbid_search(monkeypatch):
+    recall = FitCache.recall
+
+    def only_stored(cache, name, search):
+        return recall(cache, name, None if name else search)  # an interpolant in θ has no name
+
+    monkeypatch.setattr(FitCache, "recall", only_stored)
+
+
+def assert_same(first, second):
+    np.testing.assert_array_equal(first.mean, second.mean)
+    np.testing.assert_array_equal(first.interval(), second.interval())
+
+
+def change(path, *statements):
+    with closing(sqlite3.connect(path)) as db, db:
+        for statement in statements:
+            db.execute(*statement) if isinstance(statement, tuple) else db.execute(statement)
+
+
+def test_it_gives_the_same_answers_with_no_search(posterior, path, monkeypatch):
+    posterior.save(path)
+    before = path.read_bytes()
+    forbid_search(monkeypatch)
+    again = cq.load(path)
+    assert_same(again(THETAS), posterior(THETAS))
+    assert str(again.diagnostics) == str(posterior.diagnostics)
+    assert (again["left"](0.7) - posterior["left"](0.7)).std < 1e-6 * again["left"](0.7).std
+    assert path.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_entries_and_other_distributions_are_kept(posterior, path):
+    inputs = INPUTS | {"rate": stats.gamma(2.2)}
+    other = posterior.under(inputs, theta_dist=stats.uniform(0, 0.5))["left"]
+    pickle.loads(pickle.dumps(other._origin)).save(path, other.diagnostics)
+    cq.load(path).save(path)
+    assert_same(cq.load(path).expect(), other.expect())
+    with pytest.raises(TypeError, match="pass that x_dist to under after load"):
+        posterior.under(lambda theta: inputs).save(path)
+
+
+def test_a_function_must_be_passed_again(path):
+    def x_dist(theta):
+        return stats.norm(theta)
+
+    first = cq.parametric(lambda x, t: x**2, x_dist, UNIT, budget=16, store=path, rng=0)
+    with pytest.raises(cq.StoreError, match=r"cq.load\(path, x_dist=...\)"):
+        cq.load(path)
+    with pytest.raises(cq.StoreError, match="x_dist differs"):
+        cq.load(path, x_dist=NORMAL)
+    with pytest.raises(TypeError, match="family of distributions"):
+        cq.load(path, x_dist=stats.norm)
+    assert_same(cq.load(path, x_dist=x_dist)(THETAS), first(THETAS))
+
+
+def test_it_is_saved_as_it_was_and_replaces_no_other_runs(posterior, path):
+    def f(x, theta):
+        return x**2 * theta
+
+    with cq.Study(NORMAL, UNIT, rng=0) as study:
+        early = study.run(f, budget=16)
+        late = study.run(f, budget=20)
+    early.save(path)
+    assert cq.load(path).diagnostics.runs == 16
+    late.save(path)
+    before = path.read_bytes()
+    for other in (early, posterior):
+        with pytest.raises(cq.StoreError, match="other finished run"):
+            other.save(path)
+    assert path.read_bytes() == before
+    assert cq.parametric(f, NORMAL, UNIT, budget=24, store=path).diagnostics.runs == 24
+    assert cq.load(path).diagnostics.runs == 24
+
+
+def test_an_interrupted_save_leaves_no_file(posterior, path, monkeypatch):
+    def interrupt(rows):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("condquad._study.store._pack", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        posterior.save(path)
+    assert not path.exists()
+
+
+def _distributions(x):
+    text = json.dumps({"x": x, "theta": None})
+    return "UPDATE settings SET value = ? WHERE key = 'distributions'", (text,)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        [_distributions({"kind": "scipy", "name": "describe", "parameters": {"a": [1, 2]}})],
+        [_distributions({"kind": "Program", "command": "true"})],
+        ["UPDATE settings SET value = '{' WHERE key = 'options'"],
+        ["UPDATE settings SET value = '[]' WHERE key = 'y'"],
+        ["UPDATE runs SET y = zeroblob(16) WHERE id = 3"],
+        ["UPDATE runs SET x = 'text' WHERE id = 3"],
+        ["ALTER TABLE settings RENAME TO old", "CREATE VIEW settings AS SELECT * FROM old"],
+    ],
+)
+def test_a_damaged_file_is_refused(posterior, path, statements):
+    posterior.save(path)
+    change(path, *statements)
+    with pytest.raises(cq.StoreError, match="damaged"):
+        cq.load(path)
+
+
+def test_a_later_release_fits_again(path, monkeypatch):
+    first = cq.parametric(wave, NORMAL, UNIT, budget=32, rng=0)
+    first.save(path)
+    change(path, "UPDATE settings SET value = json_set(value, '$.choices', 1) WHERE key = 'fit'")
+    monkeypatch.setattr(FitCache, "VERSION", FitCache.VERSION + 1)
+    assert abs(cq.load(path)(0.5).mean - first(0.5).mean) < first(0.5).std
+
+
+def test_earlier_formats_need_their_distributions(path):
+    samples = ROOT / "tests" / "samples"
+    shutil.copy(samples / "study-1-named.db", path)
+    before = path.read_bytes()
+    with pytest.raises(cq.StoreError, match="formats 1 and 2"):
+        cq.load(path)
+    _, x_dist, theta_dist, _ = sample_studies.PROBLEMS["named"]
+    found = cq.load(path, x_dist=x_dist, theta_dist=theta_dist)(sample_studies.THETAS)
+    released = json.loads((samples / "study-1-answers.json").read_text())["named"]
+    assert (abs(found.mean - released["mean"]) < 3 * (found.std + released["std"])).all()
+    assert path.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_the_sample_of_this_format_opens_alone():
+    found = cq.load(ROOT / "tests" / "samples" / "study-3-mixed.db")(0.5)
+    assert abs(found.mean - (1.5 + 49.5 / 50 + 0.1 + 0.001)) < 3 * found.std
+
+
+def test_reweighting_is_refused(path):
+    x = np.random.default_rng(0).normal(size=2000)
+    with pytest.raises(TypeError, match="log_weights"):
+        cq.reweight(x, lambda shift: shift * x, stats.uniform(0, 0.3)).save(path)
+    assert not path.exists()
+
+
+@pytest.mark.slow
+def test_a_calibration_reopens(path, monkeypatch):
+    def f(x):
+        return {"a": np.exp(x), "b": x}
+
+    observed = {"a": 2.0, "b": np.nan}
+    fit = cq.calibrate(f, NORMAL, observed=observed, noise=0.05, budget=16, rng=0)
+    fit.save(path)
+    later = cq.parametric(lambda x, t: x * t, fit.x_dist, UNIT, budget=16, rng=0)
+    later.save(path.with_name("later.db"))
+    forbid_search(monkeypatch)
+    again = cq.load(path)
+    assert_same(again.log_evidence, fit.log_evidence)
+    np.testing.assert_array_equal(again.sample(5, rng=0), fit.sample(5, rng=0))
+    assert_same(cq.load(path.with_name("later.db"))(0.5), later(0.5))
+
+
+@pytest.mark.slow
+def test_a_log_likelihood_must_be_passed_again(path):
+    def same(y, x):
+        return y
+
+    fit = cq.calibrate(lambda x: -(x**2), NORMAL, log_likelihood=same, budget=16, rng=0)
+    fit.save(path)
+    with pytest.raises(cq.StoreError, match="log_likelihood="):
+        cq.load(path)
+    assert_same(cq.load(path, log_likelihood=same).log_evidence, fit.log_evidence)
