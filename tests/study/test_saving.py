@@ -203,3 +203,26 @@ def test_a_log_likelihood_must_be_passed_again(path):
     with pytest.raises(cq.StoreError, match="log_likelihood="):
         cq.load(path)
     assert_same(cq.load(path, log_likelihood=same).log_evidence, fit.log_evidence)
+
+
+@pytest.mark.parametrize("known", ["everything", "theta", "x", "std"])
+def test_a_fitted_table_reopens(path, known, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = {"a": rng.normal(size=40), "b": rng.uniform(size=40)}
+    theta = {"t": rng.uniform(size=40)}
+    given = {"x": x, "x_dist": {"b": UNIT, "a": NORMAL}} if known != "theta" else {}
+    given |= {"theta": theta} if known != "x" else {}
+    given |= {"theta_dist": {"t": UNIT}} if known == "everything" else {}
+    y = x["a"] ** 2 + x["b"] + (known != "x") * theta["t"]
+    if known == "std":
+        given["std"] = rng.uniform(0.01, 0.1, 40)
+        y += rng.normal(0, given["std"])
+    first = cq.fit(y, **given)
+    first.save(path)
+    forbid_search(monkeypatch)
+    again = cq.load(path)
+    ask = cq.Posterior.__call__ if known == "x" else cq.Posterior.expect
+    assert_same(ask(again), ask(first))
+    assert str(again.diagnostics) == str(first.diagnostics)
+    with pytest.raises(cq.StoreError, match="holds a table"):
+        cq.Study(NORMAL, store=path)
