@@ -203,3 +203,8 @@ def test_a_std_from_skewed_samples_does_not_bias_the_fit(theta):
 def test_a_bad_std_is_refused(std):
     with pytest.raises((TypeError, ValueError), match="std"):
         cq.fit(Y, theta=THETA, std=std)
+
+
+def test_rows_that_agree_by_chance_keep_their_std():
+    estimate = cq.fit(np.ones(8), theta=np.arange(8.0), std=0.1)(3.0)
+    assert 0.1 / 8**0.5 <= estimate.std < 0.1

@@ -124,14 +124,15 @@ def fit_runs(
 
 def fit_means(
     table: Data, outputs: Layout, family: Targets, options: FitOptions
-) -> tuple[Fit, bool]:
+) -> tuple[Fit, FitCache, bool]:
     """Fit rows with known noise, and say if some had to be weighed by their neighbours' noise."""
     own = table.known_noise
     assert own is not None
     pooled = neighbours_variances(table)
+    choices = FitCache()
     if np.allclose(own, pooled, rtol=1e-9, atol=0):
-        return fit_runs(table, outputs, family, options), False
-    fit = fit_runs(replace(table, known_noise=pooled), outputs, family, options)
+        return fit_runs(table, outputs, family, options, choices), choices, False
+    fit = fit_runs(replace(table, known_noise=pooled), outputs, family, options, choices)
     rows = np.arange(0, len(table), len(table) // _MOST_TESTED + 1)
     if isinstance(fit, JointFit):
         with one_thread():
@@ -141,8 +142,9 @@ def fit_means(
     biased = errs_with_its_mean(table.y[rows] - fitted, own[rows], pooled[rows])
     if not biased.all():
         table = replace(table, known_noise=np.where(biased, pooled, own))
-        fit = fit_runs(table, outputs, family, options)
-    return fit, bool(biased.any())
+        choices = FitCache()
+        fit = fit_runs(table, outputs, family, options, choices)
+    return fit, choices, bool(biased.any())
 
 
 def _two_stages(

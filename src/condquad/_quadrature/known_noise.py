@@ -18,7 +18,7 @@ _NEIGHBOURS = 16
 # Skewed samples give a rank correlation near 0.7, so half of that is taken as a sign of them,
 _SUSPECT = 0.35
 _SIGNIFICANT = 2.5  # or this many standard errors of it.
-_BY_SAMPLING = 1.0  # the most that sampling spreads the logarithm of a std of a few draws
+_BY_SAMPLING = 0.8  # the most that sampling spreads the logarithm of a std of a few draws
 
 
 def neighbours_variances(runs: Data) -> Array:
@@ -50,7 +50,11 @@ def errs_with_its_mean(errors: Array, own: Array, pooled: Array) -> Mask:
     correlation = np.abs((first * second).sum(axis=0)) / np.maximum(sizes, np.finfo(float).tiny)
     spread = np.array([np.log(each[each > 0]).std() / 2 if each.any() else 0 for each in ratios.T])
     suspect = (correlation > _SUSPECT) & (spread < _BY_SAMPLING)
-    return np.asarray(suspect | (correlation * np.sqrt(count - 1) > _SIGNIFICANT))
+    # Precise rows all share the fit's own error, which sways their ranks but not this sum.
+    terms = second * errors / np.sqrt(pooled)
+    in_size = np.abs(terms.sum(axis=0)) > 2 * np.hypot.reduce(terms, axis=0)
+    in_rank = correlation * np.sqrt(count - 1) > _SIGNIFICANT
+    return np.asarray(suspect | (in_rank & (in_size | (spread < _BY_SAMPLING))))
 
 
 def weighted_mean(y: Array, variances: Array) -> StageOne:

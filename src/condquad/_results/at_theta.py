@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+from scipy import special
 
+from .._measures.sobol import sobol_scores
 from .._quadrature.expectation import Expectation
 from .._types import Array
 from .._uncertainty.arithmetic import add
-from .._uncertainty.replicates import replicate_error
-from .._uncertainty.sources import key_of
+from .._uncertainty.replicates import replicate_loadings
+from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
 from .view import View
 
@@ -22,8 +24,8 @@ _FEWEST_ROWS = 256
 _USUAL_ROWS = 2048
 _MOST_VALUES = 2**16  # of f in one replicate, beyond which it is not refined
 
-# From a number of rows and a seed to several samples of x, (samples, rows, d).
-Design: TypeAlias = Callable[[int, int], Array]
+# From standard normals, (rows, 2d), to several samples of x, (samples, rows, d).
+Design: TypeAlias = Callable[[Array], Array]
 
 
 class AtTheta:
@@ -47,6 +49,10 @@ class AtTheta:
         price = self._view.expectation.unseen
         return float(price(self._theta)[0]) if price else 0.0
 
+    def scores(self, rows: int, seed: int) -> Array:
+        """Enough for two independent samples of x."""
+        return sobol_scores(2 * self.measure.dim, 0, rows, seed)
+
     def _points(self, x: Array) -> Array:
         rows = x.reshape(-1, x.shape[-1])[:, np.argsort(self._columns)]
         return np.hstack([self._theta.repeat(len(rows), axis=0), rows])
@@ -62,8 +68,11 @@ class AtTheta:
 
         The rows grow until sampling adds less than the model does, or than `enough`.
         """
-        samples = len(design(1, 0))
-        few = design(max(_JOINT_POINTS // samples, 16), 0)
+        samples = len(design(self.scores(1, 0)))
+        rows = max(_JOINT_POINTS // samples, 16)
+        # The model's error grows fast in the tails, so no point lies further out than its weight.
+        furthest = -special.ndtri(0.5 / rows)
+        few = design(np.clip(self.scores(rows, 0), -furthest, furthest))
         value = self._function.predict(self._points(few)).reshape((*few.shape[:2], -1))
         unshifted = statistic(value.mean)
         of_model = value.through(
@@ -74,12 +83,21 @@ class AtTheta:
         rows = max(_USUAL_ROWS >> (self._among.bit_length() // 2), _FEWEST_ROWS)
         key = key_of(self._view.fit.key, name)
         while True:
-            designs = (design(rows, key + number) for number in range(_REPLICATES))
+            designs = (design(self.scores(rows, key + number)) for number in range(_REPLICATES))
             replicates = np.array([statistic(self.mean(x)) for x in designs])
-            # A rare bad scramble spoils the mean, and not the median (Pan and Owen, 2023). The
-            # error still counts every replicate.
-            sampled = replicate_error(np.median(replicates, axis=0), replicates, key)
+            sampled = _median_of(replicates, key)
             rows *= 4
             precise = (sampled.std <= np.maximum(of_model.std, enough)).all()
             if precise or rows * samples * value.shape[-1] * self._among > _MOST_VALUES:
                 return add(of_model, sampled)
+
+
+def _median_of(replicates: Array, key: int) -> Uncertain:
+    """A rare bad scramble spoils the mean, and not the median (Pan and Owen, 2023).
+
+    Tails of f skew the replicates too, and bias the median, so its gap to the mean is an error.
+    """
+    median = np.median(replicates, axis=0)
+    gap = replicates.mean(axis=0) - median
+    loadings = np.concatenate([replicate_loadings(replicates), gap[None]])
+    return Uncertain.linear(median, loadings, key, Source.INTEGRATION)

@@ -113,6 +113,7 @@ def _of_the_outputs(view: View, options: bool) -> Iterator[Finding]:
     table = view.table
     for column, text in _out_of_bounds(view, table.y):
         yield Finding(text, column)
+    yield from _quieter_than_stated(view)
     if fit.exhaustive and not view.substituted:
         return
     left_out = fit.left_out_errors()[:, view.columns]
@@ -142,6 +143,20 @@ def _of_the_outputs(view: View, options: bool) -> Iterator[Finding]:
         std = _for_missed_events(abs(table.y[0, column]) or 1.0, len(table))
         # Beside outputs that vary, more runs are not owed to one that does not.
         yield Finding(text, column, std, pressing=not varies.any())
+
+
+def _quieter_than_stated(view: View) -> Iterator[Finding]:
+    """A model is calibrated on the scatter that it sees. Noise that was stated is there anyway."""
+    fit = view.answering
+    if (known := fit.runs.known_noise) is None or fit.stages:
+        return
+    variances = known[:, view.columns]
+    errors = fit.left_out_errors()[:, view.columns] * fit.terms.scale[view.columns]
+    for column in np.flatnonzero(variances.min(axis=0) > 0).tolist():
+        own = variances[:, column]
+        seen = np.mean(np.minimum(np.abs(errors[:, column]) / np.sqrt(own), _EXPLAINED) ** 2)
+        if seen < 1:
+            yield Finding("", column, np.sqrt((1 - seen) / (1 / own).sum()))
 
 
 def _for_missed_events(size: float, runs: int) -> float:

@@ -97,9 +97,9 @@ def one_way(view: View, theta: Array, baseline: Estimate) -> OneWay:
         )
     points = {j: _quantiles(measure, j, blocks[j][0]) for j in inputs}
 
-    def design(rows: int, seed: int) -> Array:
+    def design(normals: Array) -> Array:
         """A sample, then the same with each input low, then with each high."""
-        scores = sobol_scores(measure.dim, 0, rows, seed)
+        scores = normals[:, : measure.dim]
         x = measure.values(scores)
         held = (_holding(measure, scores, x, j, points[j][end]) for end in (0, 1) for j in inputs)
         return np.array([x, *held])

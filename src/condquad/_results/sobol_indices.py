@@ -9,7 +9,6 @@ from .._arrays.layout import Layout
 from .._arrays.outputs import shape_of
 from .._emulators.basis import MOST_APART
 from .._measures.measure import Measure
-from .._measures.sobol import sobol_scores
 from .._types import Array, Indices
 from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import Source, key_of
@@ -167,9 +166,9 @@ def _indices(view: View, place: AtTheta, groups: list[Indices]) -> Uncertain:
     scale = fit.terms.scale[view.columns]
     scale = np.where(scale > 0, scale, 1)
 
-    def design(rows: int, seed: int) -> Array:
+    def design(scores: Array) -> Array:
         """Samples A and B, then A with each group in turn taken from B."""
-        a, b = map(measure.values, np.hsplit(sobol_scores(2 * measure.dim, 0, rows, seed), 2))
+        a, b = map(measure.values, np.hsplit(scores, 2))
         return np.array([a, b, *(np.where(member, b, a) for member in members)])
 
     def shares(values: Array) -> Array:
@@ -182,7 +181,7 @@ def _indices(view: View, place: AtTheta, groups: list[Indices]) -> Uncertain:
     first, total = np.clip(value.mean, 0, 1)
     value = replace(value, mean=np.array([np.minimum(first, total), total]))
 
-    values = place.mean(design(256, 0)[0]) / scale
+    values = place.mean(design(place.scores(256, 0))[0]) / scale
     variance = values.var(axis=0) + _TINY
     unexplained = (fit.left_out_errors()[:, view.columns] ** 2).mean(axis=0)
     noticed = 0 if fit.exhaustive else min(_RUNS_TO_NOTICE / len(fit.runs), 1)

@@ -13,6 +13,7 @@ from .._arrays.layout import NO_THETA, Layout, pair_labels
 from .._arrays.outputs import read_output_table
 from .._arrays.reading import read_columns
 from .._emulators.bounds import Bounds, GivenBounds
+from .._emulators.candidates import FitCache
 from .._emulators.data import Data
 from .._emulators.search_space import Kernels, SearchSpace
 from .._kernels.kernels import Kernel
@@ -29,6 +30,7 @@ from .._quadrature.fitting import (
 )
 from .._quadrature.two_stage.stein import WhitenedDraws, score_mismatch
 from .._results.posterior import Posterior, posterior_of, warn_of_concerns
+from .._study.saved_tables import FittedTable
 from .._types import Array, Distribution
 
 _LEAST_STD = 1e-150  # whose square can still be held
@@ -151,16 +153,22 @@ def fit(
         )
     options = FitOptions(method, SearchSpace(kernels), stated)
     if variances is None:
-        fitted = fit_runs(runs, outputs.layout, family, options, draws=draws)
+        choices = FitCache()
+        fitted = fit_runs(runs, outputs.layout, family, options, choices, draws)
     else:
-        fitted, pooled = fit_means(runs, outputs.layout, family, options)
+        fitted, choices, pooled = fit_means(runs, outputs.layout, family, options)
         if pooled:
             notes.append(
                 "std varies with the errors of y, which would bias the result, so each row is "
                 "weighed by the std of its neighbours."
             )
     concerns = [mismatch] if mismatch else []
-    return warn_of_concerns(posterior_of(fitted, theta_measure, concerns, notes))
+    posterior = posterior_of(fitted, theta_measure, concerns, notes)
+    if not draws:
+        posterior._origin = FittedTable(
+            fitted.table, outputs.layout, family, x_dist, theta_dist, options, choices
+        )
+    return warn_of_concerns(posterior)
 
 
 def _read_variances(std: Any, y: Any, outputs: Columns) -> Array | None:
