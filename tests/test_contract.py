@@ -123,7 +123,12 @@ KINDS = {
         shares=[1],
     ),
     "Dirichlet": Kind(
-        stats.dirichlet([2, 3, 5]), lambda x: 1 + x[:, 1], 1.3, 0.21 / 11, refused=TOGETHER
+        stats.dirichlet([2, 3, 5]),
+        lambda x: 1 + x[:, 1],
+        1.3,
+        0.21 / 11,
+        gain=3 / 8 * stats.beta(2, 8).expect(lambda p: 0.2 - p, ub=0.2),
+        refused=CORRELATED,
     ),
     "multivariate t": Kind(
         stats.multivariate_t([1, 2], [[0.2, 0.1], [0.1, 0.2]], df=30),

@@ -226,3 +226,9 @@ def test_a_fitted_table_reopens(path, known, monkeypatch):
     assert str(again.diagnostics) == str(first.diagnostics)
     with pytest.raises(cq.StoreError, match="holds a table"):
         cq.Study(NORMAL, store=path)
+
+
+@pytest.mark.slow
+def test_the_store_of_a_calibration_gives_it_again(path):
+    fit = cq.calibrate(np.exp, NORMAL, observed=2.0, noise=0.05, budget=16, store=path, rng=0)
+    assert_same(cq.load(path).log_evidence, fit.log_evidence)

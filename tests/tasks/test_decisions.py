@@ -153,7 +153,7 @@ def test_sobol_indices_with_an_interaction_and_an_idle_input():
 
 def test_sobol_indices_refuse_dependent_inputs():
     with pytest.raises(ValueError, match="correlated"):
-        cq.sobol_indices(benefits, INPUTS, budget=32)
+        cq.sobol_indices(benefits, INPUTS, of="a", budget=32)
 
 
 def test_a_small_effect_that_passes_for_noise_stays_inside_its_interval():

@@ -41,3 +41,7 @@ def with_nan_for_na(values: Array) -> Array:
     if inside_r() and (missing := values == _INTEGER_NA).any():
         return np.where(missing, np.nan, values)
     return values
+
+
+def is_integer_na(value: Any) -> bool:
+    return inside_r() and isinstance(value, int) and value == _INTEGER_NA

@@ -28,7 +28,8 @@ def check_outputs(count: int) -> None:
 def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, Layout]:
     """The results of `count` runs, or of a single one if None."""
     if arrays := _array_entries(given, count is None, argument):
-        return _side_by_side(arrays, 1 if count is None else count, argument)
+        values, layout = _side_by_side(arrays, 1 if count is None else count, argument)
+        return values, _with_inner_names(layout, given, argument)
     values, labels = read(given, argument)
     if labels and values.ndim == 2 + (count is not None) and values.shape[-2] == 1:
         values = values[..., 0, :]  # each entry is a column
@@ -54,6 +55,7 @@ def read_output_table(given: Any, argument: str) -> Columns:
     if arrays := _array_entries(given, False, argument):
         runs = max(len(array) for array in arrays.values() if array.ndim)
         values, layout = _side_by_side(arrays, runs, argument)
+        layout = _with_inner_names(layout, given, argument)
     elif (whole := read(given, argument)[0]).ndim > 2 and not isinstance(given, Mapping):
         arrays = {"": whole}
         (values, layout) = read_outputs(whole, len(whole), argument)
@@ -78,11 +80,39 @@ def _array_entries(given: Any, single: bool, argument: str) -> dict[str, Array]:
         return {}
     check_same_order({f"{argument}[{key!r}]": value for key, value in given.items()})
     if set(arrays) == {"costs", "effects"}:  # the columns of both are a decision's options
-        (_, options), (costs, own) = (read(given[key], argument) for key in ("effects", "costs"))
-        if options and own and len(options) == len(own) and not single:
+        options, own = (read(given[key], argument)[1] for key in ("effects", "costs"))
+        if options and own and len(options) == len(own):
             order = pair_options(list(map(str, options)), list(map(str, own)))
-            arrays["costs"] = costs[:, order]
+            arrays["costs"] = arrays["costs"][..., order]
     return arrays
+
+
+def _with_inner_names(layout: Layout, given: Any, argument: str) -> Layout:
+    """An entry that was a dict or a table keeps its labels, as in "costs[drug]"."""
+    inner = {
+        str(key): read(value, argument)[1]
+        for key, value in given.items()
+        if not isinstance(value, np.ndarray | list)
+    }
+    if set(map(str, given)) == {"costs", "effects"}:  # which are now in one order
+        shared = inner.get("effects") or inner.get("costs", ())
+        if all(len(own) in (0, len(shared)) for own in inner.values()):
+            inner = dict.fromkeys(("costs", "effects"), shared)
+    names = list(layout.names)
+    for name, shape, columns in arrays_of(layout):
+        labels = inner.get(name, ())
+        if shape == (len(labels),) and all(isinstance(label, str) for label in labels):
+            names[columns] = (f"{name}[{label}]" for label in labels)
+    if len(set(names)) < len(names):
+        raise ValueError(f"{argument} has a name like 'a[b]' beside a dict 'a'. Rename it.")
+    return layout if tuple(names) == layout.names else replace(layout, names=tuple(names))
+
+
+def inner_names(entry: Layout) -> tuple[str, ...] | None:
+    """The labels within a single array, if it has any but its indices."""
+    (((name, *_), shape),) = entry.entries
+    labels = tuple(own.removeprefix(name)[1:-1] for own in entry.names)
+    return labels if len(shape) == 1 and labels != tuple(map(str, range(entry.dim))) else None
 
 
 def _side_by_side(arrays: dict[str, Array], runs: int, argument: str) -> tuple[Array, Layout]:

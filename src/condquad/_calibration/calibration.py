@@ -10,7 +10,6 @@ import numpy as np
 
 from .._arguments import read_count, read_rng
 from .._measures.family import Family
-from .._measures.mixture import GaussianMixture
 from .._measures.sobol import sobol_scores
 from .._quadrature.tempering import resample
 from .._results.diagnostics import as_concern
@@ -149,13 +148,6 @@ class Calibration:
         """
         size = read_count(size, "size", 1, _MOST_DRAWS)
         return self._family.layout.present(self._rows(size, read_rng(rng)))
-
-    @cached_property
-    @one_thread()
-    def _mixture(self) -> GaussianMixture:
-        """Over the normal scores of the inputs `self._inference.surrogate.free`."""
-        effective = min(1 / (self._draws.weights**2).sum(), 4096)
-        return GaussianMixture.fitted(self._resampled(4096, np.random.default_rng(0)), effective)
 
     @cached_property
     def x_dist(self) -> Distribution:

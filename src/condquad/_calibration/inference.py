@@ -54,7 +54,8 @@ class WeightedDraws(NamedTuple):
 class Inference:
     def __init__(self, fit: JointFit, evidence: Evidence, seed: int) -> None:
         self.rng = np.random.default_rng([seed, fit.key])
-        self.data = evidence.observations and evidence.observations.matched(fit.outputs)
+        observations = evidence.observations
+        self.data = observations.matched(fit.outputs) if observations else None
         columns = self.data.columns if self.data else np.arange(fit.outputs.dim)
         self.surrogate = Surrogate(fit, columns)
         self.inflation = 1.0  # of a known noise's std, where the model does not fit

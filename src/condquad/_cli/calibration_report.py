@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._calibration.calibration import Calibration
-from .report import Output, Section
+from .report import Output
+from .sections import Section
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,11 +47,12 @@ def evppi(
     plot: o.Plot = None,
 ) -> None:
     """Report the value of learning groups of inputs (EVPPI), and all of them (EVPI)."""
+    from .._results.input_groups import EVERYTHING, most_valuable_first
     from .._tables.row_labels import check_same_rows, row_labels
     from .._tables.sheet import Sheet
     from .._tasks.evppi_from_runs import evppi_from_runs
-    from .._tasks.value.groups import EVERYTHING, most_valuable_first
-    from .report import Output, Section
+    from .report import Output
+    from .sections import Section
 
     output = Output(form, out, plot, level, [parameters, costs, effects, problem])
     prices = _read_prices(wtp or [])
@@ -104,8 +105,8 @@ def evppi(
 
 def _groups(sheet: "Sheet", asked: dict[str, list[str]]) -> tuple[dict[str, list[str]], bool]:
     """Columns by group, and whether to rank them, as for a pattern that stands alone."""
+    from .._results.input_groups import EACH
     from .._tables.row_labels import row_labels
-    from .._tasks.value.groups import EACH
 
     def is_pattern(name: str) -> bool:
         return name not in sheet.names and ("*" in name or (name == EACH and not sheet.find(name)))
@@ -155,7 +156,8 @@ def summary(
     from .._tables.sheet import Sheet
     from .._tasks.cost_effectiveness import cost_effectiveness_from_runs
     from .._tasks.value.cost_effectiveness import Table
-    from .report import Output, Section
+    from .report import Output
+    from .sections import Section
 
     output = Output(form, out, plot, level, [costs, effects])
     prices = _read_prices(wtp or [])

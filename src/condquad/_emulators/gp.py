@@ -242,7 +242,10 @@ class GP:
 
     def relevance(self, link: Callable[[Array], Array] = np.asarray) -> Array:
         """Half the mean squared change in the fitted f when each input of x is shuffled, (d, k)."""
-        points = self.coordinates.unrotated(self.runs.take(self.runs.shuffle[:256]))
+        runs = self.runs.take(np.resize(self.runs.shuffle[:256], 256))
+        # A design's own x lie too far out to stand for x_dist.
+        scores = np.random.default_rng(0).permutation(sobol_scores(runs.x.shape[1], 0, 256, 0))
+        points = self.coordinates.unrotated(replace(runs, x=runs.measure.values(scores, runs.at)))
         others = np.roll(points, 1, axis=0)
         fitted = link(self.at(self.coordinates.rotate(points)))
         changes = np.zeros((self.runs.x.shape[1], fitted.shape[1]))

@@ -34,7 +34,8 @@ class KernelMeans:
             return not (by_value or target.substitute or target.known is not None)
         for block, columns in target.measure.parts():
             split = target.known is not None and 0 < target.known[columns].sum() < block.dim
-            if split and not (block.conditions_scores or coordinates.by_value[columns.start]):
+            as_values = coordinates.by_value[columns.start] and not block.is_simplex
+            if split and not (block.conditions_scores or as_values):
                 return False
         return target.substitute is None or self._substituted(target) is not None
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._arrays.columns import check_same_order
 from .._arrays.containers import in_order_of, is_pandas, unwrapped
+from .._arrays.from_r import is_integer_na
 from .._arrays.layout import Layout, in_order
 from .._arrays.reading import as_floats, read_table
 from .._types import Array
@@ -106,6 +107,7 @@ class Categorical:
         if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
             raise TypeError(f"labels is {labels!r}. Give a list of labels, and their chances as p.")
         given = [own.item() if isinstance(own, np.generic) else own for own in labels]
+        given = [np.nan if is_integer_na(own) else own for own in given]
         if bad := [own for own in given if not isinstance(own, str | int | float) or own != own]:
             raise TypeError(f"labels holds {bad[0]!r}. Use text or numbers, and look it up in f.")
         if twice := [own for own, count in Counter(given).items() if count > 1]:

@@ -129,7 +129,7 @@ class Measure:
     def select(self, chosen: Mask) -> "Measure":
         parts = [(block, np.flatnonzero(chosen[columns])) for block, columns in self.parts()]
         for (block, own), (_, columns) in zip(parts, self.parts(), strict=True):
-            if 0 < len(own) < block.dim and not block.divisible:
+            if 0 < len(own) < block.dim and not (block.divisible or block.is_simplex):
                 raise ValueError(
                     f"The inputs {list(self.layout.names[columns])} depend on each other, and can "
                     "only be learned together. Name them all, or use a table without x_dist."

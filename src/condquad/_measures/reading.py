@@ -99,7 +99,7 @@ def _read_part(given: Any, argument: str) -> _Part:
         parts = [_read_entry(key, item, argument) for key, item in given.items()]
         return _Part.joined(parts, [entry for part in parts for entry in part.entries])
     if isinstance(given, list | tuple):
-        parts = [_read_part(item, f"{argument}[{j}]") for j, item in enumerate(given)]
+        parts = [_read_row(item, f"{argument}[{j}]", given) for j, item in enumerate(given)]
         if any(part.random for part in parts):
             raise TypeError(
                 f"{argument} is a list that holds a Seed or Draws. Give them a name in a dict."
@@ -135,6 +135,27 @@ def _read_part(given: Any, argument: str) -> _Part:
     shape = np.shape(given.support()[0]) if len(blocks) > 1 else ()
     entry = ((), shape if prod(shape) == len(blocks) else (len(blocks),))
     return _Part(blocks, [entry], integers={j for j, b in enumerate(blocks) if b.integer_valued})
+
+
+def _read_row(item: Any, place: str, rows: Any) -> _Part:
+    """Among random rows of its length, a row may be constant, as that of an absorbing state is."""
+    if not isinstance(item, tuple) and _is_constant_row(item):  # a pair may be meant as a range
+        random = next((row for row in rows if not _is_constant_row(row)), None)
+        if random is not None and not isinstance(random, Real):
+            shape = _read_part(random, place).entries[0][1]
+            values = as_floats(item, place)
+            if values.shape == shape:
+                return _Part(list(map(Gaussian.constant, values.flat)), [((), shape)])
+            if shape:
+                raise ValueError(
+                    f"{place} has shape {values.shape}, and the random rows beside it have "
+                    f"{shape}. Give every row the same length."
+                )
+    return _read_part(item, place)
+
+
+def _is_constant_row(item: Any) -> bool:
+    return _lists_numbers(item) or (isinstance(item, np.ndarray) and item.dtype.kind in "iuf")
 
 
 def _read_calibrated(given: Calibrated, argument: str) -> _Part:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays.layout import Layout
-from .._arrays.outputs import arrays_of, shape_of
+from .._arrays.outputs import arrays_of, inner_names, shape_of
 from .._types import Array
 
 Labels: TypeAlias = dict[str, NDArray[Any]]
@@ -21,6 +21,8 @@ def index_labels(shape: tuple[int, ...], stem: str = "index") -> Labels:
 def output_labels(outputs: Layout) -> Labels:
     """An entry of a dict has None for the indices that it lacks."""
     if outputs.form != "dict":
+        if outputs.nested and (names := inner_names(outputs)):
+            return {"index": np.array(names, object)}
         return index_labels(shape_of(outputs))
     arrays = arrays_of(outputs)
     axes = list(index_labels((1,) * max(len(shape) for _, shape, _ in arrays)))
@@ -29,6 +31,9 @@ def output_labels(outputs: Layout) -> Labels:
         labels["output"][columns] = name
         for axis, indices in zip(axes, np.indices(shape), strict=False):
             labels[axis][columns] = indices.ravel()
+        entry = Layout("vector", outputs.names[columns], (((name,), shape),))
+        if names := inner_names(entry):
+            labels[axes[0]][columns] = names
     return labels
 
 

@@ -22,8 +22,8 @@ from .checks import checked_entry, checked_view, diagnose, diagnose_entry
 from .diagnostics import Diagnostics, as_concern
 from .estimate import Estimate
 from .failures import failure_rate
-from .origin import Origin, Step, Unsaved
 from .one_way import OneWay, one_way
+from .origin import Origin, Step, Unsaved
 from .outcome import Outcome
 from .response import Response
 from .sobol_indices import SobolIndices, both_orders

@@ -22,7 +22,7 @@ from .._results.posterior import Posterior, posterior_of
 from .._threads import one_thread
 from .._types import MINUS_INFINITY
 from .plan import Plan
-from .records import limits_record
+from .records import evidence_record, limits_record
 from .saved_options import SavedOptions
 from .snapshot import Snapshot, checksums
 from .stopping import Question
@@ -53,6 +53,8 @@ class Fits:
         record: dict[str, Any] = {"goal": True} if self.goal else {}
         if question.limits:
             record["limits"] = limits_record(question.limits)
+        if question.evidence:
+            record["evidence"] = evidence_record(question.evidence)
         self._options.question = record or None
 
     @property

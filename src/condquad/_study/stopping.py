@@ -9,6 +9,7 @@ import numpy as np
 from .._arguments import check_positive
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of, require_entry
+from .._calibration.inference import Evidence
 from .._measures.sobol import sobol_scores
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
@@ -39,6 +40,7 @@ class Question:
     keeps_infinity: bool = False  # whether a result of −inf is one, and no failure
     about_mean: bool = True  # if not, checks that concern only the mean of f are left out
     limits: Limits | None = None  # if it is the chance of passing these
+    evidence: Evidence | None = None  # if it is a calibration
 
 
 @dataclass(frozen=True)

@@ -118,4 +118,5 @@ def calibration_question(evidence: Evidence, plan: Plan) -> Question:
         steer=steer,
         keeps_infinity=evidence.log_likelihood is not None,
         about_mean=False,
+        evidence=evidence,
     )

@@ -13,11 +13,11 @@ from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
 from .._results.estimate import Estimate
 from .._results.goal import linearise
+from .._results.input_groups import InputGroups, separable
 from .._results.posterior import Posterior, posterior_of
 from .._types import Distribution
 from .options import Options, over_all_inputs, run_study
 from .value.decision import read_population, read_prices
-from .value.groups import InputGroups, separable
 from .value.modelled import decision_question, perfect_information
 
 # Aiming values each group again for every batch. Beyond this many, runs aim at the EVPI instead.

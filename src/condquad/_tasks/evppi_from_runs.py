@@ -15,11 +15,11 @@ from .._measures.family import Family
 from .._quadrature.fitting import FitOptions, fit_runs
 from .._results.checks import checked_view, diagnose
 from .._results.estimate import Estimate
+from .._results.input_groups import InputGroups, separable
 from .._results.view import View
 from .._types import Array, Distribution
 from .value.controls import Controls
 from .value.decision import read_population
-from .value.groups import InputGroups, separable
 from .value.limits import down_to_what_is_explained, up_to_evpi_if_unrelated
 from .value.modelled import perfect_information, with_differences
 from .value.outcome_tables import Outcomes
