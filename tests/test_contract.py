@@ -227,8 +227,17 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("call", CALLS)
-@pytest.mark.parametrize("name", KINDS)
+SLOW = {("function of theta", "nested")}
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        pytest.param(name, call, marks=[pytest.mark.slow] * ((name, call) in SLOW))
+        for name in KINDS
+        for call in CALLS
+    ],
+)
 def test_contract(name, call, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     kind = KINDS[name]

@@ -95,6 +95,7 @@ def test_gallery_page_shows_its_script_and_what_that_prints(page, workspace, cap
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.slow
 def test_example_runs(script, workspace, capsys):
     runpy.run_path(str(script), run_name="__main__")
     output = capsys.readouterr().out

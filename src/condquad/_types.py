@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Stands for a result of −inf, so that runs can be stored and compared as finite numbers.
-MINUS_INFINITY = -1e100
+MINUS_INFINITY = -1.2345678987654321e100
 
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]

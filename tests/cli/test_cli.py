@@ -390,6 +390,7 @@ def test_evppi_leaves_out_row_numbers_and_checks_their_order(cli, rng):
 
 
 @needs_data
+@pytest.mark.slow
 def test_published_data_sets(cli):
     def files(folder, *names):
         return [str(DATA / folder / f"{name}.csv") for name in names]

@@ -129,6 +129,7 @@ def test_the_classifier_against_exact_evidence_and_differences(rng):
     np.testing.assert_allclose(fitted(parameters).gradient(), slopes, atol=0.01)
 
 
+@pytest.mark.slow
 def test_terms_do_not_rest_on_single_runs_of_a_long_tail():
     posterior = cq.parametric(
         lambda x, t: 1 / x, lambda t: stats.zipf(t), stats.uniform(2.5, 1), budget=20, rng=0

@@ -112,6 +112,7 @@ def test_a_kink_that_moves_along_a_curve_is_resolved():
     assert np.mean(error < 2 * found.std) > 0.9
 
 
+@pytest.mark.slow
 def test_the_largest_field_takes_modest_memory(rng):
     theta, field = rng.random(12), np.add.outer(np.arange(1.0, 401), np.arange(250))
     tracemalloc.start()

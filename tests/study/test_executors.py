@@ -99,6 +99,7 @@ def test_sigterm_ends_the_replacement_workers(tmp_path):
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_is_told_so(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     with python(tmp_path, "script.py") as process:
@@ -179,6 +180,7 @@ def test_workers_use_one_blas_thread(monkeypatch):
     "ignore::DeprecationWarning",
     "ignore::pytest.PytestUnraisableExceptionWarning",
 )
+@pytest.mark.slow
 def test_dask_with_a_killed_worker(tmp_path, serial):
     from distributed import Client, LocalCluster
 

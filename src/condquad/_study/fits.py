@@ -85,7 +85,7 @@ class Fits:
             self._plan.kernels, self.question.conditional, signed=signed, draft=draft
         )
         options = FitOptions(method, space, self._plan.bounds, own_design=True)
-        infinite = (runs.y <= MINUS_INFINITY).any(axis=1)
+        infinite = (runs.y == MINUS_INFINITY).any(axis=1)
         if infinite.any() and not self.question.keeps_infinity:
             raise ValueError(
                 "store holds runs whose result is -inf, which only calibrate with a log_likelihood "
@@ -101,7 +101,7 @@ class Fits:
         if not infinite.any():
             return fit
         others = runs.take(np.flatnonzero(infinite))
-        others = replace(others, y=np.where(others.y <= MINUS_INFINITY, -np.inf, others.y))
+        others = replace(others, y=np.where(others.y == MINUS_INFINITY, -np.inf, others.y))
         signs = replace(runs, y=np.where(infinite, 1.0, -1.0)[:, None])
         return replace(fit, infinite=others, infinite_region=MissingRegion.around(signs))
 

@@ -111,7 +111,8 @@ class Simulator:
             outcome = self._outcome(returned, chunk)
         if self.keeps_infinity and outcome.results:
             y, layout = outcome.results
-            outcome = replace(outcome, results=(np.maximum(y, MINUS_INFINITY), layout))
+            stored = np.where(y == -np.inf, MINUS_INFINITY, y)
+            outcome = replace(outcome, results=(stored, layout))
         return replace(outcome, seconds=monotonic() - start)
 
     def _failure(self, error: BaseException) -> Outcome:
