@@ -92,9 +92,10 @@ def _plausibility(distances: Array, distinct: Array) -> Array:
     """
     mass = (distances > 0).mean(axis=1)
     # Random draws leave 2/n beyond their range, and each further 1/n is about e times less likely.
-    surprise = distinct * mass - 4 - np.log(distances.shape[2] + 1)
+    surprise = distinct * mass - 4 - np.log(mass.size + 1)
     on_purpose = 1.5 * np.clip(surprise / 3, 0, 1) * np.minimum(mass / _RARE, 1) ** 2
-    by_chance = np.minimum(mass / _BY_CHANCE, 1) ** 2
+    # With many inputs, each has less of f's spread, and some tail is always missed.
+    by_chance = np.minimum(mass / _BY_CHANCE, 1) ** 2 / np.sqrt(max(mass.shape[1], 1))
     nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
     apart = np.clip(2 * nearest - 1, 0, 1) * (mass > 0)
     return np.asarray(np.max([on_purpose, by_chance, apart], axis=0))
