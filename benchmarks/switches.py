@@ -102,10 +102,6 @@ SWITCHES = {
         "_emulators.data.Data.controls",
         lambda controls, *_: controls.size,
     ),
-    "A curve's own kernel": Switch(
-        {"_emulators.building.model_coefficients": lambda plain, *_: plain},
-        "_emulators.building.model_coefficients",
-    ),
     "Active design": Switch(
         {"_design.schedule.Schedule.active": False}, "_design.active.ActiveDesign.propose"
     ),
