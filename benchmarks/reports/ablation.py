@@ -19,7 +19,6 @@ from benchmarks.harness import (
     named_questions,
     trial,
 )
-from benchmarks.problems.processes import CURVES
 from benchmarks.publishing import publish, short, table
 from benchmarks.switches import SWITCHES
 
@@ -42,12 +41,8 @@ def _measured(name, runs, seed, context):
             problem.f, problem.x_dist, problem.theta_dist, budget=runs, rng=seed
         )
         estimate = posterior(thetas)
-        columns = (estimate.mean, *estimate.interval())
     seconds = time.process_time() - start
-    if name not in CURVES:
-        return Trial.of(estimate, truth, seconds)
-    whole = problem.truth(thetas)
-    return Trial(*(np.ravel(column - whole) for column in columns), seconds)
+    return Trial.of(estimate, truth, seconds)
 
 
 def _with_all(name, seed, runs):
@@ -55,8 +50,7 @@ def _with_all(name, seed, runs):
     _warm_up()
     at_work = set()
     watchers = ExitStack()
-    # A curve costs as much as five other problems, so it tries only what they cannot.
-    for part in ["A curve's own kernel"] if name in CURVES else SWITCHES:
+    for part in SWITCHES:
         watchers.enter_context(SWITCHES[part].watched(partial(at_work.add, part)))
     return _measured(name, runs, seed, watchers), at_work
 
@@ -115,7 +109,7 @@ def main():
     options = parser.parse_args()
     if min(options.seeds, options.runs, options.stride) < 1:
         parser.error("--seeds, --runs and --stride must be at least 1")
-    groups = ("development", "applied", "stochastic", "curves")
+    groups = ("development", "applied", "stochastic")
     names = [name for group in groups for name in list(SETS[group])[:: options.stride]]
     text = ablation(names, options.parts or SWITCHES, options.seeds, options.runs)
     if options.parts:

@@ -135,3 +135,13 @@ def test_terms_do_not_rest_on_single_runs_of_a_long_tail():
         lambda x, t: 1 / x, lambda t: stats.zipf(t), stats.uniform(2.5, 1), budget=20, rng=0
     )
     assert_right(posterior(3.0), special.zeta(4) / special.zeta(3), 5e-3)
+
+
+def test_a_stack_that_is_nearly_zero_over_much_of_theta_does_not_run_away():
+    def bumps(x, theta):
+        squares = [((x - at) ** 2).sum(axis=1) + (theta - at) ** 2 for at in (0.3, 0.7)]
+        return np.exp(-40 * squares[0]) + np.exp(-40 * squares[1])
+
+    along = np.sqrt(np.pi / 40) * np.ptp(stats.norm.cdf(np.sqrt(80) * np.array([-0.3, 0.7])))
+    truth = along**2 * sum(np.exp(-40 * (THETAS - at) ** 2) for at in (0.3, 0.7))
+    assert_right(cq.parametric(bumps, [UNIT] * 2, UNIT, budget=64, rng=0)(THETAS), truth, 0.03)

@@ -207,9 +207,10 @@ class GP:
         return float(few_rows * max(picked, self.candidate.optimism**2))
 
     def _trend_bias(self, integrals: Integrals, term_means: Array) -> Array:
-        """(m, k). For an exact polynomial, it is the error of the moments."""
+        """(m, k). For an exact polynomial, it is the error of the moments, and rounding."""
         if self.candidate.exact:
-            return np.asarray(self.trend.moment_errors(integrals).T @ np.abs(self._slopes))
+            errors = self.trend.moment_errors(integrals) + 4e-16 * (1 + np.abs(term_means))
+            return np.asarray(errors.T @ np.abs(self._slopes))
         # A term whose mean far exceeds its unit size on the runs grows beyond them. So will the
         # first term left out, whose size on the runs is that of the left-out errors.
         growth = np.maximum(np.abs(term_means).max(axis=0) - 4 * np.abs(term_means[0]), 0)

@@ -105,7 +105,8 @@ class Stack(Emulator):
         return any(each.is_censored for each in self._in_mean)
 
     def emphasis(self, points: Target) -> Array | None:
-        return self._best.emphasis(points)
+        """Every member's errors lie along a limit, if one has been found."""
+        return next((each for each in self.members if each.has_limit), self._best).emphasis(points)
 
     def influence(self, target: Target) -> Array:
         return self._best.influence(target)

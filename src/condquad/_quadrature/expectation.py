@@ -22,7 +22,7 @@ from .importance import RowSampling
 from .integral import Integral
 from .random_function import RandomFunction, in_chunks
 
-_INSIDE = 0.05  # stds from a bound, at the least
+_INSIDE = 0.05  # stds from a bound, for a mean that the model puts on it or past it
 _HELD_CHUNKS = 4  # whose kernel means are kept for their paths; any more are computed again
 
 
@@ -91,8 +91,10 @@ class Expectation(RandomFunction):
         chunks = in_chunks(theta)
         value = concatenate([self._at(chunk, len(chunks) <= _HELD_CHUNKS) for chunk in chunks])
         # f leaves its bound in some runs, so its mean is not on it.
-        margin = np.minimum(_INSIDE * value.std, np.diff(self.bounds, axis=0) / 4)
-        mean = np.clip(value.mean, self.bounds[0] + margin, self.bounds[1] - margin)
+        low, high = self.bounds
+        margin = _INSIDE * np.minimum(value.std, self.terms.scale)
+        mean = np.where(value.mean <= low, low + margin, value.mean)
+        mean = np.where(value.mean >= high, high - margin, mean)
         value = replace(value, mean=mean, sites=(Site(self, theta),)).within(*self.bounds)
         value = self.rows.opened(value, theta) if self.rows else value
         return self.allowance.opened(value, self._unseen_key)

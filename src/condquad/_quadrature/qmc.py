@@ -40,6 +40,8 @@ class SampledIntegral:
         self._key = key_of(totals)
         error += Prediction.linear(Source.INTEGRATION, sampling, self._key)
         self._origin = emulator.origin
+        if self._origin is not None and not _keeps_sign(totals - self._origin, error.variance):
+            self._origin = None
         if self._origin is not None:
             sizes = np.abs(totals - self._origin) + 1e-300
             self._sign = np.sign(np.mean(totals - self._origin))
@@ -77,9 +79,16 @@ class SampledIntegral:
         total = between + Prediction(0 * variance, variances, lambda: paths)
         if self._origin is None:
             return total
-        # The variance of a lognormal, over its median squared, is 1 + 1.5v times v at first.
-        logs = np.minimum(total.mean + 0.75 * np.minimum(total.variance, 50), 300)
+        # The variance of a lognormal, over its median squared, is 1 + 1.5v times v at first. The
+        # errors were linear in I, so a large v says no more than that.
+        logs = np.minimum(total.mean + 0.75 * np.minimum(total.variance, 0.5), 300)
         return total.scaled(self._sign * np.exp(logs)).with_mean(self._restored(total.mean))
+
+
+def _keeps_sign(sizes: Array, variance: Array) -> bool:
+    """A stack's other members may not, and a logarithm would then magnify their errors."""
+    sizes = sizes * np.sign(sizes.mean())
+    return bool((sizes > np.sqrt(variance) / 3).all())
 
 
 def anchors_among(seen: Array, layout: Layout) -> Array:

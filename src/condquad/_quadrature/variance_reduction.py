@@ -74,6 +74,8 @@ def with_product_control(
         return plain
     sizes = values[..., 0] - origin
     sign = np.sign(sizes.sum())
+    if (sign * sizes < 0).any():  # as a stack's other members may
+        return plain
     logs = np.log(np.abs(sizes) + 1e-300).T
     fitted, exact = _additive_fit(scores, logs)
     rest = weights * (sizes - sign * np.exp(fitted).T)

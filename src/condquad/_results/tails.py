@@ -128,6 +128,8 @@ def _by_input(scores: Array, offsets: Array, typical: float) -> Tail:
     rows = rows[scores[rows] > 1][-6:]
     if len(rows) < 4 or sizes[rows].max() < _STANDS_OUT * typical:
         return Tail()
+    if sizes[rows].max() < 0.02 * sizes.max():  # the large values lie elsewhere
+        return Tail()
     rarity = -special.log_ndtr(-scores[rows])
     logs = np.log(sizes[rows])
     slope, last = (stats.theilslopes(logs[-n:], rarity[-n:]).slope for n in (6, 3))
