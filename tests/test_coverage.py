@@ -21,10 +21,10 @@ SMOOTH = (
     0,
 )
 CREASE = (lambda x, t: np.abs(x - t**2), UNIT, lambda t: t**4 - t**2 + 0.5, 0)
-HINGE = (
-    lambda x, t: np.maximum(x + 1 - 2 * t, 0),
+VEE = (
+    lambda x, t: np.abs(x - t) - 1,
     NORMAL,
-    lambda t: NORMAL.pdf(1 - 2 * t) + (1 - 2 * t) * NORMAL.cdf(1 - 2 * t),
+    lambda t: 2 * NORMAL.pdf(t) + t * (2 * NORMAL.cdf(t) - 1) - 1,
     0,
 )
 NOISY = (lambda x, t: np.sin(5 * t) + t * x**2, NORMAL, lambda t: np.sin(5 * t) + t, 0.2)
@@ -34,7 +34,7 @@ CASES = {
     "smooth, Sobol": (SMOOTH, {"design": "sobol"}),
     "smooth, two-stage": (SMOOTH, {"method": "two-stage", "budget": 81}),
     "kinked": (CREASE, {}),
-    "kinked, Sobol": (HINGE, {"design": "sobol"}),
+    "kinked, Sobol": (VEE, {"design": "sobol"}),
     "noisy": (NOISY, {}),
     "noisy, Sobol": (NOISIER, {"design": "sobol"}),
 }

@@ -196,7 +196,7 @@ def statistic_of(
     return Interpolated(**like.facts() | facts, direct=direct)
 
 
-def follows_inputs(view: View) -> Mask:
+def follows_inputs(view: View, most_noise: float = _QUIET) -> Mask:
     """Which outputs vary nearly as a function of x, with more than two values."""
     follows = np.zeros(len(view.columns), bool)
     if not view.fit.runs.x.size or len(follows) > _MOST_OUTPUTS:
@@ -205,7 +205,7 @@ def follows_inputs(view: View) -> Mask:
     shuffled = {j: summary.relevance.sum(axis=0)[None] for j, summary in enumerate(fit.summaries)}
     from_x = fit.terms.expand(fit.terms.gathered(shuffled, 1), 2)[0]
     noise, left_out = fit.noise_and_left_out_error()
-    quiet = (noise**2 <= _QUIET**2 * from_x) | (noise < 0.7 * left_out)
+    quiet = (noise**2 <= most_noise**2 * from_x) | (noise < 0.7 * left_out)
     y = fit.runs.y
     two_valued = ((y == y.min(axis=0)) | (y == y.max(axis=0))).all(axis=0)
     return np.asarray(quiet & ~two_valued)[view.columns]

@@ -31,6 +31,9 @@ from .._uncertainty.uncertain import Uncertain
 from .options import Options, finished_study
 
 _CHECKED = 16  # values of θ at which `tol` and `rtol` must hold
+# Over the std that is due to x. A rare event then comes mostly from x, and asks little of the
+# noise's own tail, so a normal one serves.
+_MOST_NOISE = 0.5
 _NEGLIGIBLE = 1e-9  # a chance below which no relative accuracy is asked for
 
 
@@ -137,7 +140,7 @@ def chance_of(posterior: Posterior, limits: Limits) -> Any:
     columns, event = limits.on(view.outputs)
     model = TailModel(view, columns, event)
     single = view.select(columns, view.outputs.select(columns))
-    by_noise = len(columns) == 1 and not follows_inputs(single)[0]
+    by_noise = len(columns) == 1 and not follows_inputs(single, _MOST_NOISE)[0]
 
     def direct(theta: Array) -> Uncertain:
         if by_noise:
