@@ -22,7 +22,7 @@ from .stack import Stack
 from .transforms import CensoredGP, Censoring, LatentGP, latent_rows, with_censored
 from .weighing import left_out_error
 
-_CONTENDING = 1.5  # times the plain model's left-out error, up to which the stack decides
+_CONTENDING = 2.5  # times the plain model's left-out error, up to which the stack decides
 _FEWEST = 8  # runs that a latent process needs
 
 
@@ -38,7 +38,8 @@ def with_limits(
     best = min(offers, key=left_out_error, default=None)
     if best is None or left_out_error(best) > _CONTENDING * left_out_error(plain):
         return plain
-    return Stack([best, plain])
+    # A process that is fitted to two values can turn steep between the runs, and is too sure.
+    return Stack([best] if len(np.unique(runs.y)) == 2 else [best, plain])
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from .emulator import Emulator
 # their runs. Anything from 2 to 4 does as well on the development problems.
 _FOR_MEAN = 2.5
 _FOR_SPREAD = 1.0
+_TRUSTED = 32  # runs. With fewer, a member that is tuned on them seems surer than it is
 
 
 class Weighing(NamedTuple):
@@ -39,8 +40,10 @@ def weigh(members: Sequence[Emulator], variances: Array | None = None) -> Weighi
         variances = np.square(errors)[:, None]
     logs = np.log(variances + 1e-300).mean(axis=1)
 
+    trust = min(len(members[0].residuals) / _TRUSTED, 1) ** 2
+
     def weights(sharpness: float, least: float) -> Array:
-        relative = np.exp(-sharpness * (logs - logs.min()))
+        relative = np.exp(-sharpness * trust * (logs - logs.min()))
         relative *= relative > least
         return np.asarray(relative / relative.sum())
 

@@ -29,6 +29,7 @@ def variance_inflation(
     *,
     hyperparameters: float | None = None,
     picked_terms: int = 0,
+    powers: int = 0,
     fitted_weights: int = 0,
     own_design: bool = False,
     distance: Array | float = 0.0,
@@ -41,6 +42,8 @@ def variance_inflation(
         How many were tuned on these runs, in effect.
     picked_terms
         How many terms of a trend were picked for fitting them.
+    powers
+        How many inputs have a power that was learned from them.
     fitted_weights
         How many weights on cheaper levels of fidelity were fitted to them.
     own_design
@@ -49,6 +52,7 @@ def variance_inflation(
         How far θ lies outside them, in units of their range.
     """
     factor = np.exp(_PER_PICKED_TERM * picked_terms / (runs - picked_terms))
+    factor *= 1 + powers * (_FEW_RUNS / runs) ** 3
     factor *= 1 + _PER_FITTED_WEIGHT * fitted_weights / runs
     if hyperparameters is not None:
         factor *= _MISSPECIFICATION * (1 + _PER_HYPERPARAMETER * hyperparameters / runs)
