@@ -55,6 +55,7 @@ benchmarks: .venv/.peers
 	$(PEERS)/python -m benchmarks.reports.ladders
 	$(PEERS)/python -m benchmarks.reports.tails
 	$(PEERS)/python -m benchmarks.reports.outcomes
+	$(PEERS)/python -m benchmarks.reports.nested_risk
 	$(PEERS)/python -m benchmarks.reports.calibration --pyvbmc 1
 	$(PEERS)/python -m benchmarks.reports.gallery
 	$(PEERS)/python -m benchmarks.reports.speed
