@@ -27,7 +27,6 @@ SETS = {
     "applied": applied.PROBLEMS,
     "published": published.PROBLEMS,
     "stochastic": processes.STOCHASTIC,
-    "curves": processes.CURVES,
 }
 PROBLEMS = {name: problem for group in SETS.values() for name, problem in group.items()}
 

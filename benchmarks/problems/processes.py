@@ -7,8 +7,6 @@ import condquad as cq
 from benchmarks.problems.formulas import between
 from benchmarks.problems.reference import Problem
 
-_TIMES = np.linspace(0.5, 4, 48)
-
 
 def _asian_call(z, strike):
     """On the arithmetic mean over a year, from a spot of 100 with a volatility of 0.3."""
@@ -56,31 +54,8 @@ def _mean_outbreak(thetas):
     return np.array([_attack_rate(np.full(2**15, theta), binomial).mean() for theta in thetas])
 
 
-def _pulse(x, delay):
-    lag = _TIMES - 2 - 0.3 * x[:, :1] - delay[:, None]
-    return np.exp(0.2 * x[:, 1:2]) / (1 + lag**2 * np.exp(0.3 * x[:, 2:]))
-
-
-def _ringing(x, damping):
-    decay = damping[:, None] * np.exp(0.2 * x[:, 1:2])
-    return np.exp(-decay * _TIMES) * np.cos((4 + 0.5 * x[:, :1]) * _TIMES + 0.2 * x[:, 2:])
-
-
-def _curve(f, theta_dist):
-    """Of three normal inputs. The truth is from a product of Gauss-Hermite rules."""
-
-    def truth(thetas):
-        nodes, weights = np.polynomial.hermite_e.hermegauss(20)
-        grid = np.indices((20, 20, 20)).reshape(3, -1).T
-        weights = (weights / weights.sum())[grid].prod(axis=1)
-        return np.array([weights @ f(nodes[grid], np.full(len(grid), theta)) for theta in thetas])
-
-    return Problem(f, [stats.norm()] * 3, theta_dist, truth)
-
-
 STOCHASTIC = {
     "asian call": _with_draws(_asian_call, (1, 64), between(80, 130)),
     "queue": _with_draws(_queue, (2, 100), between(0.3, 0.95)),
     "outbreak": Problem(_outbreak, cq.Draws((2, 40)), between(0.8, 3), _mean_outbreak),
 }
-CURVES = {"pulse": _curve(_pulse, between(0, 1)), "ringing": _curve(_ringing, between(0.1, 0.6))}
