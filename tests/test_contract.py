@@ -227,7 +227,9 @@ CALLS = {
 }
 
 
-SLOW = {("function of theta", "nested")}
+# The dearer calls take every other kind in turn, and the long tests take the rest.
+DEAR = ["nested", "evppi", "two-stage", "evppi_from_runs", "sobol_indices", "Study"]
+SLOW = {(name, call) for i, call in enumerate(DEAR) for name in list(KINDS)[i % 2 :: 2]}
 
 
 @pytest.mark.parametrize(

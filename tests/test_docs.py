@@ -54,7 +54,17 @@ def test_a_wrong_output_is_noticed(wrong):
         assert_prints(wrong, "a 1.00 ± 0.01 5")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(text(p))], ids=lambda p: p.name)
+LONG = {"health-economics.md", "command-line.md", "outputs.md", "calibration.md"}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in LONG))
+        for page in PAGES
+        if BLOCK.search(text(page))
+    ],
+)
 def test_page_runs_without_warnings_and_prints_what_it_shows(page, workspace, capsys):
     names, rewriting = {}, os.environ.get("REWRITE_DOCS")
 

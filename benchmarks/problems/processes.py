@@ -1,4 +1,4 @@
-"""Stochastic simulators, and functions that return a curve. Defaults were developed on these."""
+"""Stochastic simulators. Defaults were developed on these."""
 
 import numpy as np
 from scipy import fft, special, stats

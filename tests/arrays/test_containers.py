@@ -87,6 +87,7 @@ def from_arviz():
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("make", [data_tree, from_arviz])
+@pytest.mark.slow
 def test_the_arviz_recipe_in_the_docs(make):
     page = (ROOT / "docs" / "priors.md").read_text("utf-8")
     names = {"cq": cq, "idata": make(), "powers": POWERS}

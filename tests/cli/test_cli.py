@@ -337,6 +337,7 @@ def test_commands_keep_windows_paths(monkeypatch):
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM")
 @pytest.mark.parametrize("options", ["", "--workers 2", "--workers 2 --command 'sh slow.sh'"])
+@pytest.mark.slow
 def test_sigterm_ends_every_process_and_keeps_results(cli, options):
     Path("slow.sh").write_text(
         f"cd {Path.cwd()}\n" + "mkdir first || { sleep 60 & touch busy; wait; }\necho 1"
@@ -359,6 +360,7 @@ def test_sigterm_ends_every_process_and_keeps_results(cli, options):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no fork")
+@pytest.mark.slow
 def test_f_can_terminate_its_own_children(cli):
     forking = """
 import os, signal

@@ -73,6 +73,7 @@ print(cq.parametric(np.add, *problem, budget=2025, method="two-stage", rng=0)(0.
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's cap on address space")
+@pytest.mark.slow
 def test_under_a_memory_cap_the_refusal_names_an_option_that_works():
     done = subprocess.run(
         [sys.executable, "-c", UNDER_A_CAP], capture_output=True, text=True, check=True

@@ -100,6 +100,7 @@ cq.integrate(program, stats.uniform(), budget=8, executor=pools[sys.argv[1]](), 
 
 
 @pytest.mark.parametrize("executor", ["serial", "threads", "processes"])
+@pytest.mark.slow
 def test_ctrl_c_in_python_ends_every_run(executor):
     with subprocess.Popen([sys.executable, "-c", JOB, executor], stderr=subprocess.DEVNULL) as job:
         wait_for(lambda: len(started()) == 1 + (executor != "serial"))

@@ -54,6 +54,7 @@ def test_the_std_the_covariance_and_the_draws_of_a_curve_agree(posterior):
     np.testing.assert_allclose(np.cov(draws.T), cov, atol=0.15 * cov.max())
 
 
+@pytest.mark.slow
 def test_summaries_keep_the_shape(posterior):
     assert_right(posterior["curve"].expect(), np.sin(1) * np.exp(-(TIMES**2) / 2), 2e-3)
     assert_right(posterior["grid"].quantile([0.25, 0.5]), np.array([GRID / 4, GRID / 2]), 5e-3)

@@ -88,6 +88,7 @@ def python(folder, *arguments):
     return subprocess.Popen([sys.executable, *arguments], stderr=subprocess.PIPE, **options)
 
 
+@pytest.mark.slow
 def test_sigterm_ends_the_replacement_workers(tmp_path):
     with python(tmp_path, "-c", SCRIPT) as process:
         while not (busy := list(tmp_path.glob("*.busy"))) and process.poll() is None:

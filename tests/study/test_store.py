@@ -31,6 +31,7 @@ def logged(folder):
 
 
 @pytest.mark.parametrize("vectorized", [False, True])
+@pytest.mark.slow
 def test_kill_9_loses_and_repeats_no_finished_run(tmp_path, tmp_path_factory, vectorized):
     rng, checkpoints = np.random.default_rng(0), []
     for _ in range(3):

@@ -86,6 +86,7 @@ def test_the_seed_decides_the_result():
 @pytest.mark.parametrize(
     ("a", "b", "x_unit", "theta_unit"), [(-3, 1e9, 1, 1), (1, 0, 1e-6, 1), (1, 0, 1, 1e-6)]
 )
+@pytest.mark.slow
 def test_changing_units(a, b, x_unit, theta_unit, method):
     def solve(a, b, x_unit, theta_unit):
         return cq.parametric(
@@ -133,7 +134,7 @@ def test_a_jump_across_a_slanted_plane_is_found():
     posterior = cq.parametric(
         lambda x, t: x @ [1, -2] > 3 * t, [NORMAL] * 2, UNIT, budget=160, rng=0
     )
-    assert "turned" in posterior.diagnostics.outputs["y"].model
+    assert "jump" in posterior.diagnostics.outputs["y"].model
     assert_right(posterior(THETAS), stats.norm.sf(3 * THETAS / np.sqrt(5)), 0.02)
 
 

@@ -29,6 +29,7 @@ def test_the_tail_is_that_of_the_weights(shape):
 
 
 @pytest.mark.parametrize("memory", [0, 0.9])
+@pytest.mark.slow
 def test_intervals_hold_the_error_of_the_draws(memory):
     scores = []
     for seed in range(16):
@@ -38,6 +39,7 @@ def test_intervals_hold_the_error_of_the_draws(memory):
     assert 0.55 < np.sqrt(np.mean(np.square(scores))) < 1.25
 
 
+@pytest.mark.slow
 def test_questions_and_shapes(pyplot):
     x = chain(0)
     y = {"first": x, "both": np.c_[x, x**2], "fixed": 0 * x + 2}

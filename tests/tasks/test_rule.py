@@ -70,6 +70,7 @@ print(jax.jit(jax.grad(lambda a: rule.apply(jax.numpy.cos(a * rule.nodes)).mean)
 """
 
 
+@pytest.mark.slow
 def test_gradients_flow_through_the_mean():
     # In a process of its own, as JAX's threads do not mix with other tests' forks.
     printed = subprocess.check_output([sys.executable, "-c", GRADIENT], text=True)

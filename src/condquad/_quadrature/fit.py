@@ -350,7 +350,7 @@ def emulate(
         stated_bounds=stated_bounds,
         space=space,
         key=runs.key,
-        emulators=build_emulators(terms, space, cache),
+        emulators=build_emulators(terms, runs, space, cache),
     )
 
 
