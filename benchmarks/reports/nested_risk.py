@@ -96,7 +96,8 @@ def main():
         best = min(map(rms, rivals))
         leads = (short(best / rms(errors)) for errors in ours)
         rows.append([name, short(best), *leads, ", ".join(f"{c.mean():.2f}" for c in covered)])
-    header = [f"{len(seeds)} seeds", "RMSE of least squares", "Lead of `fit`", "Lead with a goal"]
+    count = "1 seed" if len(seeds) == 1 else f"{len(seeds)} seeds"
+    header = [count, "RMSE of least squares", "Lead of `fit`", "Lead with a goal"]
     publish("nested-risk", table([*header, "Coverage"], rows))
 
 
