@@ -5,10 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from . import options as o
-from .terminal import remark
 
 if TYPE_CHECKING:
     from .._tables.sheet import Sheet
@@ -98,8 +97,8 @@ def calibrate(
     from .._tasks.calibrate import calibrate as calibrated
     from .calibration_report import report_calibration
     from .problem import ProblemFunction, load_problem
-    from .processes import Terminated, ending_processes
     from .report import Output
+    from .stopping import stoppable
 
     scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
     output = Output(form, out, plot, level, [problem, table, store.expanduser(), *scripts])
@@ -126,15 +125,6 @@ def calibrate(
     }
     options |= {"store": store, "executor": executor, "tol": tol, "rng": seed}
     options |= {"retry": retry, "skip_failed": skip_failed, "same_f": same_f}
-    try:
-        with ending_processes(executor):
-            fit = calibrated(f, names["x_dist"], budget=budget, **evidence, **options)
-    except KeyboardInterrupt as stop:
-        remark(f"Stopped. The finished runs are kept in {store}. Repeat the command to continue.")
-        if isinstance(stop, Terminated):
-            raise Exit(128 + stop.args[0]) from None
-        raise
-    finally:
-        with suppress(OSError):  # it holds runs, or was never made
-            Path(f"{store}-runs").expanduser().rmdir()
+    with stoppable(store, executor):
+        fit = calibrated(f, names["x_dist"], budget=budget, **evidence, **options)
     report_calibration(fit, output)

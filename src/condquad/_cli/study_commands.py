@@ -1,15 +1,15 @@
 """run, ask, tell, status and report."""
 
 import os
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from . import options as o
-from .terminal import remark, say
+from .terminal import say
 
 if TYPE_CHECKING:
     from .._results.posterior import Posterior
@@ -120,9 +120,9 @@ def run(
     from .._programs.command import split_command
     from .._programs.program import Program
     from .problem import ProblemFunction, load_problem
-    from .processes import Terminated, ending_processes
     from .report import Output
     from .sections import About
+    from .stopping import stoppable
 
     again = o.repeated(store=store, skip_failed=skip_failed, at=at, level=level)
     scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
@@ -160,29 +160,20 @@ def run(
         executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
     study = _open(problem, store, method=method, design=design, rng=seed)
     study._from_command_line = command is not None
-    try:
-        with ending_processes(executor):
-            posterior = study.run(
-                f,
-                budget=budget,
-                tol=tol,
-                rtol=rtol,
-                vectorized=command is None and names.get("vectorized", True),
-                executor=executor,
-                timeout=timeout if command is None else None,
-                overlap=overlap,
-                retry=retry,
-                skip_failed=skip_failed,
-                same_f=same_f,
-            )
-    except KeyboardInterrupt as stop:
-        remark(f"Stopped. The finished runs are kept in {store}. Repeat the command to continue.")
-        if isinstance(stop, Terminated):
-            raise Exit(128 + stop.args[0]) from None
-        raise
-    finally:
-        with suppress(OSError):  # it holds runs, or was never made
-            Path(f"{store}-runs").expanduser().rmdir()
+    with stoppable(store, executor):
+        posterior = study.run(
+            f,
+            budget=budget,
+            tol=tol,
+            rtol=rtol,
+            vectorized=command is None and names.get("vectorized", True),
+            executor=executor,
+            timeout=timeout if command is None else None,
+            overlap=overlap,
+            retry=retry,
+            skip_failed=skip_failed,
+            same_f=same_f,
+        )
     _report(study, posterior, at or [], output)
 
 
