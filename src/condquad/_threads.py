@@ -1,15 +1,20 @@
-"""How many threads BLAS and OpenMP may use."""
+"""How many threads BLAS, OpenMP and the compiled loops may use."""
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 # Idle BLAS threads spin, which on a busy machine slows short operations tenfold. Only the passes
 # of a low-rank fit are long enough to be safe from that.
 _THREADED_RUNS = 4096
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_MOST_THREADS = 8  # beyond which they queue for the interpreter
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def _is_per_thread(library: Any) -> bool:
@@ -79,6 +84,21 @@ def one_thread() -> Iterator[None]:
     """For BLAS. It also serves as a decorator."""
     with _limited("blas"):
         yield
+
+
+def _cores() -> int:
+    """Those that this process may use, within any limit that is set for BLAS or OpenMP."""
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    settings = (os.environ.get(name, "") for name in THREAD_SETTINGS)
+    return max(min(own, _MOST_THREADS, *(int(each) for each in settings if each.isdigit())), 1)
+
+
+def in_parallel(job: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """For jobs that release the GIL. These threads sleep when idle, unlike those of BLAS."""
+    if len(items) < 2 or (cores := _cores()) < 2:
+        return [job(item) for item in items]
+    with one_thread(), ThreadPoolExecutor(cores) as pool:
+        return list(pool.map(job, items))
 
 
 def threads_for(runs: int) -> AbstractContextManager[None]:

@@ -106,7 +106,7 @@ def test_low_rank_form_matches_the_exact_posterior(rng):
     exact_variance = 2 - (weights * (kernel(points, at) + 1)).sum(axis=0)
     means = np.vstack([kernel(process.centres, at), CONSTANT(at)])
     assert len(process.centres) < 100
-    np.testing.assert_allclose(process.mean(means), weights.T @ y, atol=1e-3)
+    np.testing.assert_allclose(means.T @ process.coefficients, weights.T @ y, atol=1e-3)
     np.testing.assert_allclose(process.unit_variance(means), exact_variance, rtol=0.02)
     paths = process.sample_paths(means, Integrals([Points(kernel, at)], len(at)))
     np.testing.assert_allclose(np.mean(paths**2, axis=0), exact_variance, rtol=0.3)

@@ -243,7 +243,7 @@ class FitCache:
     """Candidates by name, as plain JSON data: those for these runs, and for earlier ones."""
 
     # Raise this with any change to Candidate, to the coordinates behind it or to the search.
-    VERSION = 9
+    VERSION = 10
 
     def __init__(self, stored: Stored | None = None, earlier: Stored | None = None) -> None:
         self.stored = stored or {}

@@ -41,7 +41,8 @@ class Coordinates:
 
     `directions` are unit vectors over normal scores and θ whose parts in x are orthogonal. The
     first coordinates are the positions along them, and the other scores are turned to be
-    orthogonal to those. Given θ they are all still independent normals.
+    orthogonal to those. Given θ they are all still independent normals. If no x varies, it is θ
+    that is turned.
     """
 
     runs: Data
@@ -140,16 +141,21 @@ class Coordinates:
     @cached_property
     def rotation(self) -> Array:
         """The matrix that `rotate` multiplies by."""
-        inputs = self.runs.x.shape[1]
-        matrix = np.eye(self.runs.x.shape[1] + len(self.theta_warps))
+        matrix = np.eye(len(self.warps))
         if count := len(self.directions):
             along = np.transpose(self.directions)
-            free = self.runs.measure.free  # scores that never vary go last, and stay pure
-            matrix[:inputs, :inputs] = np.eye(inputs)[:, np.argsort(~free, kind="stable")]
-            across = np.linalg.qr(np.hstack([along[:inputs][free], np.eye(free.sum())]))[0]
-            matrix[np.flatnonzero(free), : free.sum()] = across
-            matrix[:, :count] = along
+            axes, free = self.runs.rotatable
+            block = matrix[axes, axes]
+            # Axes that never vary go last, and stay pure.
+            block[:] = np.eye(len(free))[:, np.argsort(~free, kind="stable")]
+            across = np.linalg.qr(np.hstack([along[axes][free], np.eye(free.sum())]))[0]
+            block[np.flatnonzero(free), : free.sum()] = across
+            matrix[:, axes.start : axes.start + count] = along
         return matrix
+
+    @property
+    def rotates_x(self) -> bool:
+        return bool(self.directions) and bool(self.runs.measure.free.any())
 
     def rotate(self, points: Array) -> Array:
         return points @ self.rotation if self.directions else points

@@ -97,6 +97,14 @@ class Data:
         return Clusters.find(self.theta[:, numbers], self.x, scores, self.measure, self.at)
 
     @cached_property
+    def rotatable(self) -> tuple[slice, Mask]:
+        """The axes that a rotation replaces, and which vary: x's if any does, and else θ's."""
+        inputs = self.x.shape[1]
+        if (free := self.measure.free).any():
+            return slice(0, inputs), free
+        return slice(inputs, inputs + self.theta.shape[1]), np.ptp(self.theta, axis=0) > 0
+
+    @cached_property
     def needs_rbf(self) -> Mask:
         return self.measure.needs_rbf
 

@@ -109,39 +109,33 @@ class GP:
         return np.vstack([integrals.mean(self.process.centres).T, self.trend.means(integrals)])
 
     @cached_property
-    def _coefficients(self) -> Array:
-        """Of each centre's kernel, and then of the trend, (n + q, k)."""
-        return self.process.mean(np.eye(len(self.process.centres) + len(self.candidate.terms) + 1))
+    def _centres(self) -> Array:
+        """Those that the mean needs. Beside an exact polynomial, their part is rounding error."""
+        return self.process.centres[: 0 if self.candidate.exact and self.dense else None]
 
-    @cached_property
+    @property
     def _slopes(self) -> Array:
-        """The trend's alone."""
-        centres = len(self.process.centres)
-        terms = len(self.candidate.terms) + 1
-        return self.process.mean(np.eye(centres + terms, terms, -centres))
+        """The trend's coefficients."""
+        return self.process.coefficients[len(self.process.centres) :]
 
     def at(self, points: Array) -> Array:
         """The fitted f, (m, k), at points in its coordinates."""
-        values = np.empty((len(points), self.runs.y.shape[1]))
+        of_kernels = self.process.coefficients[: len(self._centres)]
+        values = self.kernel.times(points, self._centres, of_kernels)
         for start in range(0, len(points), _CHUNK):
-            chunk = points[start : start + _CHUNK]
-            if self.candidate.exact and self.dense:  # the kernel's part is rounding error
-                values[start : start + _CHUNK] = self.trend(chunk).T @ self._slopes
-            else:
-                means = np.vstack([self.kernel(self.process.centres, chunk), self.trend(chunk)])
-                values[start : start + _CHUNK] = self.process.mean(means)
+            rows = slice(start, start + _CHUNK)
+            values[rows] += self.trend(points[rows]).T @ self._slopes
         return values
 
     def _on_product(self, product: Product) -> Array:
         """(rows × nodes, k). The kernel and the trend's terms both split into two factors."""
-        centres = self.process.centres[: 0 if self.candidate.exact and self.dense else None]
 
         def factor(axes: Indices, values: Array) -> Array:
-            kernels = self.kernel[axes](centres[:, axes], values)
+            kernels = self.kernel[axes](self._centres[:, axes], values)
             return np.vstack([kernels, self.trend.factor(axes, values)])
 
         by_row = factor(product.by_row, product.rows)
-        coefficients = self._coefficients[-len(by_row) :]
+        coefficients = self.process.coefficients[-len(by_row) :]
         weighted = (by_row[..., None] * coefficients[:, None]).reshape(len(by_row), -1).T
         chunks = np.array_split(product.nodes, len(product.nodes) // _CHUNK + 1)
         values = np.hstack([weighted @ factor(product.by_node, chunk) for chunk in chunks])
@@ -154,21 +148,22 @@ class GP:
         if target.pointwise:
             return summed(self.at(self.coordinates.of_points(target)), target.weights)
         integrals = self.kernel_means(target).exact()
-        if self.candidate.exact and self.dense:
+        if not len(self._centres):
             return np.asarray(self.trend.means(integrals).T @ self._slopes)
-        return self.process.mean(self._means(integrals))
+        return np.asarray(self._means(integrals).T @ self.process.coefficients)
 
     def predict(self, target: Target) -> Prediction:
         integrals = self.kernel_means(target)
         means = self._means(integrals)
         exact = integrals.exact()
-        mean = self.process.mean(means if exact is integrals else self._means(exact))
+        mean = (means if exact is integrals else self._means(exact)).T @ self.process.coefficients
         unit, amplitude, noise_share = self.process.variance(means, integrals.double_mean())
         variance = unit[:, None] * amplitude * self._selection_inflation
         from_noise = variance * noise_share[:, None] * self._is_noisy
 
         def paths() -> Array:
-            return with_std(self.process.sample_paths(means, integrals)[..., None], variance**0.5)
+            drawn = self.process.sample_paths(self._means(integrals), integrals)
+            return with_std(drawn[..., None], variance**0.5)
 
         variances = {Source.MODEL: variance - from_noise, Source.NOISE: from_noise}
         prediction = Prediction(mean, variances, paths)

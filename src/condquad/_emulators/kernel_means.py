@@ -29,7 +29,7 @@ class KernelMeans:
         coordinates = self._coordinates
         if target.pointwise:
             return True
-        if coordinates.directions:
+        if coordinates.rotates_x:
             by_value = coordinates.by_value.any() or coordinates.scale is not InputScale.SCORES
             return not (by_value or target.substitute or target.known is not None)
         for block, columns in target.measure.parts():
@@ -53,11 +53,13 @@ class KernelMeans:
                     "within the runs, or fit them again under this x_dist."
                 )
             order = target.substitute.columns
-        elif coordinates.directions:
+        elif coordinates.rotates_x:
             factors = self._rotated(theta)
         else:
             factors = self._conditional(target)
         if theta.shape[1]:
+            if coordinates.directions and not coordinates.rotates_x:
+                theta = theta @ coordinates.rotation[inputs:, inputs:]
             factors.append(Points(self._kernel[inputs:], theta))
         return Integrals(factors, len(theta), np.r_[order, inputs + np.arange(theta.shape[1])])
 

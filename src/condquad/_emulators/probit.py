@@ -23,7 +23,6 @@ from .transforms import LatentGP, weighted_error, with_other_rows
 
 _PATHS = 16  # of the boundary: enough for a std to about a quarter, at little cost
 _TUNING_RUNS = 320
-_CHUNK = 1024  # points at a time, so that their kernel matrix stays in cache
 
 
 class Boundary:
@@ -45,8 +44,7 @@ class Boundary:
         """The chance of a 1 at each of these points, under each path: (m, paths)."""
         fit = self._fit
         points = self._coordinates.of_points(target)
-        chunks = np.array_split(points, len(points) // _CHUNK + 1)
-        latent = np.vstack([fit.kernel(chunk, fit.points) @ self._coefficients for chunk in chunks])
+        latent = fit.kernel.times(points, fit.points, self._coefficients)
         latent += self._coefficients.sum(axis=0)
         chances = (latent > 0).astype(float)
         near = np.abs(latent) < 6 * np.sqrt(fit.noise)

@@ -59,9 +59,15 @@ def obstacle(proposer: Proposer, runs: Data, space: SearchSpace) -> str | None:
         rules = {"a lengthscale was set": lengthscale_set}
     elif proposer is Proposer.TREND:
         rules = {"a kernel was set": kernel_set, "the noise is given": noise_told}
+    elif proposer is Proposer.ROTATION and not measure.free.any():
+        rules = {
+            "x does not vary, and θ is one number": runs.rotatable[1].sum() < 2,
+            "there are labels": any(runs.levels),
+            "a kernel was set": kernel_set,
+            "it only interpolates": space.draft and not runs.x.size,
+        }
     elif proposer is Proposer.ROTATION:
         rules = {
-            "x does not vary": not measure.free.any(),
             "x has labels": any(measure.levels),
             "x has no normal scores": measure.by_value.any() and space.closed_form,
             "a lengthscale was set": lengthscale_set,

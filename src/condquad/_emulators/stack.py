@@ -50,7 +50,12 @@ class Stack(Emulator):
         plain = [each for each in candidates if each.output_power is None]
         gps = [GP(runs, each, space, dense) for each in plain[:1]]
         if gps and (quieter := quietened(gps[0])):
-            gps = [GP(quieter, retuned(each, quieter, space), space, dense) for each in plain]
+            # Where noise grows with f's own variation, weights shrink just the part that matters.
+            unweighted = quieter.noise_shape and replace(quieter, weights=None)
+            weighted = plain[:1] if unweighted and len(runs) > _MANY_RUNS else plain
+            gps = [GP(quieter, retuned(each, quieter, space), space, dense) for each in weighted]
+            if unweighted and not space.draft:
+                gps.append(GP(unweighted, plain[0], space, dense))
         else:
             gps += [GP(runs, each, space, dense) for each in plain[1:]]
         return cls(members + [PlainGP(gp, space) for gp in gps])

@@ -48,10 +48,10 @@ class Cholesky:
         return result
 
 
-def pivots(upper: Array, tolerance: float) -> Indices:
-    """Rows in the order of greedy pivoting, until no conditional variance exceeds `tolerance`."""
-    _, order, rank, _ = lapack.dpstrf(upper.T, tol=tolerance, lower=1, overwrite_a=1)
-    return np.asarray(order[:rank] - 1, dtype=np.intp)
+def pivots(upper: Array, tolerance: float) -> tuple[Indices, Array]:
+    """Rows in the order of greedy pivoting, and their conditional variances above `tolerance`."""
+    factor, order, rank, _ = lapack.dpstrf(upper.T, tol=tolerance, lower=1, overwrite_a=1)
+    return np.asarray(order[:rank] - 1, dtype=np.intp), np.diagonal(factor)[:rank] ** 2
 
 
 def add_to_diagonal(matrices: Array, amount: Array | float) -> None:

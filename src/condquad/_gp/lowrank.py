@@ -26,6 +26,8 @@ from .process import Variance
 
 MAX_RANK = 2048  # a pass over the runs costs its square for each
 _CHUNK = 4096  # runs at a time, which bounds the memory
+_NEGLIGIBLE = 0.05  # of the posterior's variance, at the run that the centres express worst
+_CHECKED_RUNS = 2**15  # which fix a variance to a few percent
 _SEPARATE_CHECKS = 8  # outputs beyond this share one check, which costs a matrix each
 
 
@@ -42,6 +44,17 @@ class _Regression:
 
     def solve(self, right: Array) -> Array:
         return np.asarray(self.factor.solve_upper(self.solve_lower(right)[None])[0])
+
+
+def _inducing_rows(gram: Array, noise: Array) -> Indices:
+    """By greedy pivoting, until what is left out is small beside what noise leaves unknown.
+
+    A fit of r coefficients to n runs has a variance of about r / n times their noise.
+    """
+    per_coefficient = _NEGLIGIBLE / float((1 / noise).sum())
+    rows, variances = pivots(gram, max(1e-13, 16 * per_coefficient))
+    enough = variances < per_coefficient * np.arange(len(rows))
+    return rows[: int(enough.argmax()) if enough.any() else None][:MAX_RANK]
 
 
 class LowRankProcess:
@@ -70,9 +83,7 @@ class LowRankProcess:
             self._offsets = np.linalg.lstsq(regressors.T, y[offered])[0]
             chunks = np.array_split(points, len(y) // _CHUNK + 1)
             y = y - np.vstack([trend(chunk).T @ self._offsets for chunk in chunks])
-        # Averaging brings the noise down about n-fold, and the approximation should stay below.
-        tolerance = max(1e-13, 0.1 * float(noise.min()) / len(y))
-        chosen = pivots(kernel.gram(points[offered][None])[0] + 1, tolerance)[:MAX_RANK]
+        chosen = _inducing_rows(kernel.gram(points[offered][None])[0] + 1, noise)
         self.centres: Array = points[offered[chosen]]
         self._prior = Cholesky(kernel.gram(self.centres[None]) + 1 + 1e-14 * np.eye(len(chosen)))
         quarter = np.random.default_rng(0).permutation(len(y)) % 4
@@ -90,7 +101,7 @@ class LowRankProcess:
         self._quarters = [
             regression([side[j] for side in sums for j in range(4) if j != q]) for q in range(4)
         ]
-        self._outermost = [regression(sums[0])] if outer.any() else self._quarters
+        self._outermost = [regression(sums[0])] if outer.any() else []
         sums.clear()
         self._clustered = []
         for labels in groupings:
@@ -98,7 +109,8 @@ class LowRankProcess:
             folds = np.random.default_rng(0).permutation(clusters)[labels] % count
             parts = [self._sums(y, folds == q, noise) for q in range(count)]
             self._clustered.append([regression(parts[:q] + parts[q + 1 :]) for q in range(count)])
-        self._check(y, quarter)
+        self.residuals: Array = self._left_out_errors(y, quarter)
+        self._check(quarter)
         self.noise: Array = np.median(noise) * self._amplitude
 
     def _features(self, means: Array) -> Array:
@@ -126,34 +138,59 @@ class LowRankProcess:
             pull += features @ (y[rows] / self._noise[rows, None])
         return information, pull
 
-    def _check(self, y: Array, quarter: Indices) -> None:
+    def _as_kernels(self, fit: _Regression) -> Array:
+        """Its coefficients on each centre's kernel, and then on the regressors, (r + q, k)."""
+        rank = len(self.centres)
+        of_kernels = self._prior.solve_upper(fit.coefficients[None, :rank])[0]
+        return np.vstack([of_kernels, of_kernels.sum(axis=0), fit.coefficients[rank:]])
+
+    @cached_property
+    def coefficients(self) -> Array:
+        coefficients = self._as_kernels(self._fit)
+        coefficients[len(self.centres) :] += self._offsets
+        return coefficients
+
+    def _left_out_errors(self, y: Array, quarter: Indices) -> Array:
+        """Each run is predicted without its quarter.
+
+        Leaving it out alone would divide by one less its leverage, which is lost to rounding in
+        the tails.
+        """
+        errors = y.copy()
+        for number, others in enumerate(self._quarters):
+            of_kernels, slopes = np.split(self._as_kernels(others), [len(self.centres)])
+            own = np.flatnonzero(quarter == number)
+            errors[own] -= self._kernel.times(self._points[own], self.centres, of_kernels)
+            for rows in np.array_split(own, len(own) // _CHUNK + 1):
+                errors[rows] -= self._trend(self._points[rows]).T @ slopes
+        return errors
+
+    def _check(self, quarter: Indices) -> None:
         """Sum the squared left-out errors, and their variances, into sandwich matrices.
 
-        Each run is predicted without its quarter: leaving it out alone would divide by one
-        less its leverage, which is lost to rounding in the tails.
+        Of many runs, a sample that favours the large errors is enough (Horvitz–Thompson).
         """
-        self.residuals: Array = np.empty_like(y)
-        pooled = y.shape[1] > _SEPARATE_CHECKS
+        count, outputs = self.residuals.shape
+        sizes = (self.residuals**2).sum(axis=1) / self._noise + np.finfo(float).tiny
+        chances = np.minimum(_CHECKED_RUNS * (1 / count + sizes / sizes.sum()), 1)
+        sampled = np.random.default_rng(1).random(count) < chances
+        pooled = outputs > _SEPARATE_CHECKS
         rank = len(self._fit.coefficients)
-        sandwiches = np.zeros((2 if pooled else 1 + y.shape[1], rank, rank))
+        sandwiches = np.zeros((2 if pooled else 1 + outputs, rank, rank))
         misfit = 0.0
         for number, others in enumerate(self._quarters):
-            for rows, features in self._chunks(np.flatnonzero(quarter == number)):
+            for rows, features in self._chunks(np.flatnonzero(sampled & (quarter == number))):
                 noise = self._noise[rows, None]
                 variance = noise + squared_norms(others.solve_lower(features))[:, None]
-                self.residuals[rows] = y[rows] - features.T @ others.coefficients
                 squares = self.residuals[rows] ** 2
-                misfit += (squares / variance).sum(axis=0)
+                misfit += (squares / variance / chances[rows, None]).sum(axis=0)
                 shares = np.hstack([variance, squares.mean(axis=1)[:, None] if pooled else squares])
+                shares /= chances[rows, None]
                 whitened = self._fit.solve_lower(features)
                 for matrix, share in zip(sandwiches, (np.sqrt(shares) / noise).T, strict=True):
                     _add_outer(matrix, whitened * share)
-        self._amplitude: Array = np.asarray(misfit) / len(y) + 1e-32
+        self._amplitude: Array = np.asarray(misfit) / count + 1e-32
         self._sandwiches = sandwiches
-
-    def mean(self, means: Array) -> Array:
-        offset = means[len(self.centres) :].T @ self._offsets
-        return np.asarray(self._features(means).T @ self._fit.coefficients + offset)
 
     def variance(self, means: Array, prior: Array) -> Variance:
         rank = len(self.centres)
@@ -174,7 +211,7 @@ class LowRankProcess:
             return np.asarray(np.square(shifts).sum(axis=0) / gained[:, None])
 
         quarters = shifted(self._quarters)
-        outermost = shifted(self._outermost)
+        outermost = shifted(self._outermost) if self._outermost else quarters
         clustered = list(map(shifted, accumulate(self._clustered)))
         amplitude = blend_checks(single, quarters, outermost, self._amplitude, clustered)
         runs, dim = self._points.shape

@@ -45,8 +45,9 @@ class Process(Protocol):
     def squared_standardised_residuals(self) -> Array | None:
         """Those squared, over the variance expected of them, (runs,), if that is known."""
 
-    def mean(self, means: Array) -> Array:
-        """The integrals of the posterior mean, (m, k)."""
+    @property
+    def coefficients(self) -> Array:
+        """In the posterior mean, of each centre's kernel and then each regressor, (n + q, k)."""
 
     def variance(self, means: Array, prior: Array) -> Variance:
         """`prior`, (m,), is their variance before any run, at unit amplitude."""
@@ -109,9 +110,9 @@ class DenseProcess:
         squares = (self.residuals * self.kriging.alpha[0] / self.amplitude).mean(axis=1)
         return np.asarray(squares + np.finfo(float).tiny)
 
-    def mean(self, means: Array) -> Array:
-        coefficients = np.vstack([self.kriging.alpha[0], self.kriging.coefficients[0]])
-        return np.asarray(means.T @ coefficients)
+    @cached_property
+    def coefficients(self) -> Array:
+        return np.vstack([self.kriging.alpha[0], self.kriging.coefficients[0]])
 
     def _split(self, means: Array) -> tuple[Array, Array]:
         return means[None, : len(self.centres)], means[None, len(self.centres) :]

@@ -20,11 +20,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Entries below exp(−this) are set to that, since subnormal numbers slow LAPACK tenfold.
 _MAX_EXPONENT = 230.0
+_EXPONENT_IN_LOW_BITS = 2.0**52 + 1023.0
+_LOG2_E = 1 / math.log(2)
 _LN2_HIGH = 0.6931471803691238
 _LN2_LOW = 1.9082149292705877e-10
 _SINE = tuple((-1) ** j / math.factorial(2 * j + 1) for j in range(10, -1, -1))
 _COSINE = tuple((-1) ** j / math.factorial(2 * j) for j in range(11, -1, -1))
-_TAYLOR = tuple((1 / np.cumprod(np.r_[1.0, np.arange(1.0, 14.0)]))[::-1].tolist())
+# Of exp, in pairs of an even and an odd power, so that two chains of products run side by side.
+_TAYLOR = tuple((1 / math.factorial(j), 1 / math.factorial(j + 1)) for j in range(12, -1, -2))
 
 
 class _OptionalCache(FunctionCache):
@@ -57,26 +60,6 @@ def _compiled(*relaxed: str) -> Callable[[_Function], _Function]:
 
 
 @_compiled("contract", "nnan")
-def _decay(out: Array, exponent: Array) -> None:
-    """out *= exp(−exponent), overwriting `exponent`. libm's exp would not vectorise."""
-    bits = exponent.view(np.int64)
-    for k in range(len(out)):
-        factor = out[k] if exponent[k] < _MAX_EXPONENT else 1.0
-        x = -min(exponent[k], _MAX_EXPONENT)
-        twos = np.floor(x * 1.4426950408889634 + 0.5)
-        r = (x - twos * _LN2_HIGH) - twos * _LN2_LOW
-        series = 0.0
-        for coefficient in _TAYLOR:
-            series = series * r + coefficient
-        out[k] = factor * series
-        exponent[k] = twos + (2.0**52 + 1023.0)  # leaves the biased exponent in the low bits
-    for k in range(len(out)):
-        bits[k] <<= 52
-    for k in range(len(out)):
-        out[k] *= exponent[k]
-
-
-@_compiled("contract", "nnan")
 def fill_kernel(
     left: Array, right: Array, shapes: Indices, rates: Array, upper: bool, out: Array
 ) -> None:
@@ -86,8 +69,9 @@ def fill_kernel(
         start = i if upper else 0
         row = out[i, start:]
         exponent = scratch[start:]
-        row[:] = 1.0
-        exponent[:] = 0.0
+        for k in range(len(row)):  # assigning to a slice would take a second to compile
+            row[k] = 1.0
+            exponent[k] = 0.0
         for axis in range(len(shapes)):
             here = left[axis, i]
             others = right[axis, start:]
@@ -104,7 +88,18 @@ def fill_kernel(
                     r = abs(others[k] - here)
                     exponent[k] += r
                     row[k] *= 1.0 + r * (linear + r * square)
-        _decay(row, exponent)
+        for k in range(len(row)):  # row *= exp(−exponent), since libm's exp would not vectorise
+            within = exponent[k] < _MAX_EXPONENT
+            x = -exponent[k] if within else -_MAX_EXPONENT
+            twos = np.floor(x * _LOG2_E + 0.5)
+            r = (x - twos * _LN2_HIGH) - twos * _LN2_LOW
+            even = odd = 0.0
+            for of_even, of_odd in _TAYLOR:
+                even = even * (r * r) + of_even
+                odd = odd * (r * r) + of_odd
+            biased = np.float64(twos + _EXPONENT_IN_LOW_BITS).view(np.int64)
+            power = np.int64(biased << 52).view(np.float64)
+            row[k] = (row[k] if within else 1.0) * (even + r * odd) * power
 
 
 @_compiled("contract", "nnan", "reassoc", "nsz", "arcp")

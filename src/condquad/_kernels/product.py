@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._threads import in_parallel
 from .._types import Array, Complex, Indices
 from .kernels import Shape
+
+_IN_CACHE = 2**16  # entries of a kernel matrix
+_BLOCKS = 16  # of that size, which are worth a thread
 
 
 class Moves(NamedTuple):
@@ -47,6 +51,25 @@ class ProductKernel:
         out = np.empty((len(left), len(right)))
         fill_kernel(self._scaled(left), self._scaled(right), self._codes, self.rates, False, out)
         return out
+
+    def times(self, points: Array, centres: Array, coefficients: Array) -> Array:
+        """k(points, centres) · coefficients, (m, k), without ever holding that matrix."""
+        from .loops import fill_kernel
+
+        left, right = self._scaled(points), self._scaled(centres)
+        step = max(_IN_CACHE // max(len(centres), 1), 1)
+        result = np.empty((len(points), coefficients.shape[1]))
+
+        def fill(first: int) -> None:
+            block = np.empty((min(step, len(points)), len(centres)))
+            for start in range(first, min(first + _BLOCKS * step, len(points)), step):
+                some = np.ascontiguousarray(left[:, start : start + step])
+                matrix = block[: some.shape[1]]
+                fill_kernel(some, right, self._codes, self.rates, False, matrix)
+                np.matmul(matrix, coefficients, out=result[start : start + step])
+
+        in_parallel(fill, range(0, len(points), _BLOCKS * step))
+        return result
 
     def gram(self, points: Array) -> Array:
         """(B, n, d) to the upper triangles of (B, n, n), with zeros below."""

@@ -23,7 +23,7 @@ from .integral import Integral
 from .random_function import RandomFunction, in_chunks
 
 _INSIDE = 0.05  # stds from a bound, for a mean that the model puts on it or past it
-_HELD_CHUNKS = 4  # whose kernel means are kept for their paths; any more are computed again
+_HELD_CHUNKS = 8  # whose predictions are kept for their paths; any more are made again
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,21 +30,21 @@ class ActiveSubspace:
         self._space = space
         self._rows = rows
         self._points = coordinates.points[rows]
-        self._inputs = coordinates.runs.x.shape[1]
-        self._free = int(coordinates.runs.measure.free.sum())
+        self._axes, free = coordinates.runs.rotatable
+        self._free = int(free.sum())
 
     def _objective(self, candidate: Candidate) -> Objective:
         plain = candidate.training(self._coordinates, self._rows)
         points = self._coordinates.rotated(candidate.directions).rotate(plain.points)
         return candidate.objective(self._coordinates, self._space, [replace(plain, points=points)])
 
-    def _slopes(self, candidate: Candidate, axes: int) -> tuple[Kriging, Array]:
-        """The fit, and its slope at each run along its first axes, (axes, n)."""
+    def _slopes(self, candidate: Candidate, axes: slice) -> tuple[Kriging, Array]:
+        """The fit, and its slope at each run along these axes, (axes, n)."""
         likelihood = self._objective(candidate).likelihood
         fitted = likelihood.at(np.array(candidate.parameters))[0].kriging
         at = likelihood.training_sets[0].points[0]
         kernel = candidate.kernel(self._coordinates.runs)
-        steps = _STEP * np.eye(at.shape[1])[:axes]
+        steps = _STEP * np.eye(at.shape[1])[axes]
         changes = [(kernel(at + h, at) - kernel(at - h, at)) @ fitted.alpha[0, :, 0] for h in steps]
         return fitted, np.array(changes) / (2 * _STEP)
 
@@ -52,9 +52,9 @@ class ActiveSubspace:
         kept: list[Array] = []
         for direction in directions / np.linalg.norm(directions, axis=1, keepdims=True):
             for earlier in kept:
-                own = earlier[: self._inputs]
-                direction = direction - earlier * (direction[: self._inputs] @ own) / (own @ own)
-            if np.linalg.norm(direction[: self._inputs]) < 0.05:  # it runs along θ
+                own = earlier[self._axes]
+                direction = direction - earlier * (direction[self._axes] @ own) / (own @ own)
+            if np.linalg.norm(direction[self._axes]) < 0.05:  # it runs along θ
                 return replace(candidate, value=np.inf)
             kept.append(direction / np.linalg.norm(direction))
         candidate = replace(candidate, directions=tuple(map(tuple, np.array(kept).tolist())))
@@ -62,9 +62,10 @@ class ActiveSubspace:
 
     def refine(self, best: Candidate, rounds: int, to_beat: float = np.inf) -> Candidate:
         """Gauss–Newton steps on the directions, while they gain or could catch up."""
-        for rotate in range(rounds):
+        for step_number in range(rounds):
             directions = np.array(best.directions)
-            fitted, slopes = self._slopes(best, len(directions))
+            first = self._axes.start
+            fitted, slopes = self._slopes(best, slice(first, first + len(directions)))
             sideways = (self._points - np.outer(self._points @ w, w) for w in directions)
             effects = np.hstack([s[:, None] * p for s, p in zip(slopes, sideways, strict=True)])
             effects = fitted.project(fitted.cholesky.solve_lower(effects[None]))[0]
@@ -72,7 +73,7 @@ class ActiveSubspace:
             trial = self._rotated(best, directions + step.reshape(directions.shape), 4)
             gain = best.value - trial.value
             best = ranked([best, trial])[0]
-            if gain < 1 or (rotate and best.value - 4 * gain > to_beat):
+            if gain < 1 or (step_number and best.value - 4 * gain > to_beat):
                 break
         return best
 
@@ -82,13 +83,15 @@ class ActiveSubspace:
     def find(self, start: Candidate) -> Candidate:
         """`start`, turned to one more of its leading gradients at a time while that gains."""
         best = source = start
+        runs = self._coordinates.runs
+        distinct = runs.clusters.x_rows if runs.measure.free.any() else runs.clusters.theta_rows
         for count in range(len(start.directions) + 1, min(_MOST_DIRECTIONS, self._free) + 1):
             if len(self._rows) < 3 * (count + 1) * self._points.shape[1]:
                 break
-            if self._coordinates.runs.clusters.x_rows < 2 * (count * self._free + 1):
+            if distinct < 2 * (count * self._free + 1):
                 break
             rotation = self._coordinates.rotated(source.directions).rotation
-            gradients = rotation @ self._slopes(source, len(rotation))[1]
+            gradients = rotation @ self._slopes(source, slice(None))[1]
             sizes, vectors = np.linalg.eigh(gradients @ gradients.T)
             sizes = sizes[::-1]
             leading = vectors.T[::-1][:count]

@@ -48,8 +48,12 @@ def _searched(tuner: Tuner, start: Candidate, size: int) -> list[Candidate]:
         return []
     if tuner.space.kernels.x:
         return [best]
-    shapes = [shape for shape in Shape if shape != best.x_shape]
-    others = [replace(best, x_shape=shape, parameters=()) for shape in shapes]
+    rotates_x = tuner.coordinates(best).rotates_x
+    others = [
+        replace(best, x_shape=s, theta_shape=best.theta_shape if rotates_x else s, parameters=())
+        for s in Shape
+        if s != best.x_shape
+    ]
     other = tuner.tune(others, size, 12)[0]
     return [best, refined(tuner, other, size, 4) if other.value < best.value else other]
 
