@@ -1,5 +1,7 @@
 """calibrate, with its observations in a table."""
 
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,3 +27,16 @@ def test_a_curve_with_a_gap_beside_a_number(cli):  # noqa: F811
     assert table["mean"].item() == pytest.approx(6 / precision, abs=0.01)
     assert table["std"].item() == pytest.approx(precision**-0.5, abs=0.01)
     assert Path("fit.png").exists()
+
+
+def test_a_program_with_a_template_and_a_file_of_results(cli):  # noqa: F811
+    Path("prior.py").write_text('from scipy import stats\nx_dist = {"k": stats.norm()}')
+    Path("deck.txt").write_text("total = <%= 2 * k %>")
+    Path("seen.csv").write_text("total\n1\n")
+    solver = [sys.executable, "-Sc", "import os; os.rename('deck.txt', 'out.txt')"]
+    line = "calibrate prior.py seen.csv --y total --noise 1 --budget 8 --seed 0 --format csv"
+    files = "--template deck.txt --results out.txt --keep-runs"
+    assert "Give --command" in cli(f"{line} {files}", status=1)
+    table = frame(cli(f"{line} {files} --workers 2", "--command", shlex.join(solver)))
+    assert table["mean"].item() == pytest.approx(2 / 5, abs=0.01)
+    assert len(list(Path("study.db-runs").glob("run-*"))) == 8

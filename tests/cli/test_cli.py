@@ -52,12 +52,23 @@ def frame(text):
     return pd.read_csv(io.StringIO(text))
 
 
-def test_help_loads_no_numerics():
-    command = [sys.executable, "-X", "importtime", "-m", "condquad", "--help"]
+def imported_by(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "condquad", *words]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
-    assert "Usage" in done.stdout
-    assert loaded & {"typer", "numpy", "scipy", "pandas"} == {"typer"}
+    return done.stdout, loaded & {"typer", "numpy", "scipy", "numba", "pandas", "matplotlib"}
+
+
+def test_help_loads_no_numerics():
+    text, loaded = imported_by("--help")
+    assert "Usage" in text
+    assert loaded == {"typer"}
+
+
+def test_status_loads_only_numpy():
+    text, loaded = imported_by("status", ROOT / "tests/samples/study-1-failed.db")
+    assert "failed\n  run " in text
+    assert loaded == {"typer", "numpy"}
 
 
 def test_run_with_workers_then_report(cli):

@@ -10,6 +10,7 @@ from .._errors import RunError, StoreError, is_refusal
 from .._text import ON_COMMAND_LINE
 from . import calibrate_command, decision_commands, study_commands, table_commands
 from .concerns import hearing_warnings
+from .options import with_groups
 from .terminal import remark, say, tolerate_any_encoding
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -24,7 +25,7 @@ for command in (
     decision_commands.evppi,
     decision_commands.summary,
 ):
-    app.command()(command)
+    app.command()(with_groups(command))
 
 
 def _show_version(wanted: bool) -> None:

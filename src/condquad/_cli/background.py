@@ -11,7 +11,6 @@ from .. import __version__
 from .._results.events import Limits
 from .._study.records import limits_record
 from .._study.saved_options import DEFAULTS
-from .page import Html, element, table
 
 _MOST_SHOWN = 8  # numbers or labels of one parameter
 CALIBRATION = "Which inputs x agree with the observations?"
@@ -31,14 +30,14 @@ def chance(limits: Limits) -> str:
     return f"What is the chance that one run of f passes {which}: {asked}?"
 
 
-def question(text: str, distributions: Mapping[str, Any] | None) -> list[Html]:
-    """`distributions` are the descriptions of "x" and "theta"."""
-    parts = [element("p", text)]
-    for key, caption in (("theta", "Parameters θ"), ("x", "Inputs x")):
-        if described := (distributions or {}).get(key):
-            rows = _entries(key, described, top=True)
-            parts.append(table(["name", "distribution"], rows, caption, "words"))
-    return parts
+def distributions(settings: Mapping[str, Any]) -> dict[str, list[list[str]]]:
+    """Rows of a name and its distribution in words, by caption."""
+    described = settings.get("distributions") or {}
+    return {
+        caption: list(_entries(key, described[key], top=True))
+        for key, caption in (("theta", "Parameters θ"), ("x", "Inputs x"))
+        if described.get(key)
+    }
 
 
 def _entries(name: str, data: Any, top: bool = False) -> Iterator[list[str]]:
@@ -91,16 +90,15 @@ def _value(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def repeating(command: Sequence[str | Path], settings: Mapping[str, Any]) -> list[Html]:
+def command_line(command: Sequence[str | Path]) -> str:
     """Files go by their names alone, so that no folder of this machine is given away."""
     words = [word.name if isinstance(word, Path) else word for word in command]
-    parts = [
-        element("p", "In a folder with the files that it names, this gives these results again:"),
-        element("pre", shlex.join(["condquad", *words])),
-    ]
-    parts = parts if command else []
+    return shlex.join(["condquad", *words])
+
+
+def settings_and_versions(settings: Mapping[str, Any]) -> list[list[str]]:
     options = settings.get("options") or {}
     rows = [[key, str(options[key])] for key in DEFAULTS if options.get(key) is not None]
     rows += [["condquad", __version__], ["Python", platform.python_version()]]
     rows += [[name, version(name.lower())] for name in ("NumPy", "SciPy")]
-    return [*parts, table(["setting", "value"], rows, style="words")]
+    return rows

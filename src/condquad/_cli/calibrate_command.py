@@ -1,6 +1,5 @@
 """calibrate, which fits a simulator to a table of observations."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from . import options as o
+from .problem import load_problem
 
 if TYPE_CHECKING:
     from .._tables.sheet import Sheet
-
-_DAY = 86_400.0
 
 
 def _column(sheet: "Sheet", name: str) -> Any:
@@ -58,7 +56,7 @@ def _observations(
 
 def calibrate(
     problem: Annotated[Path, Argument(help="A Python file that defines f, and the prior x_dist.")],
-    budget: Annotated[int, o.count("The most runs in all, counting those already made.", 1)],
+    running: o.Running,
     table: Annotated[
         Path | None,
         Argument(help="A CSV, xlsx or Parquet table of observations, with a column an output."),
@@ -69,39 +67,18 @@ def calibrate(
         Option(help="For each of --y, a standard deviation or a column of them; else learned."),
     ] = None,
     decimal: o.Decimal = None,
-    store: o.StoreFile = o.DEFAULT_STORE,
-    workers: Annotated[int, o.count("How many runs to make at once.", 1, 1024)] = 1,
-    command: Annotated[
-        str | None, Option(help="A program in place of f, as in 'Rscript sim.R {x}'.")
-    ] = None,
     tol: Annotated[
         float | None, Option(help="Stop at this 95% half-width of the log evidence.")
     ] = None,
-    retry: Annotated[bool, Option("--retry", help="Try the failed runs again.")] = False,
-    skip_failed: o.SkipFailed = False,
-    same_f: Annotated[
-        bool, Option("--same-f", help="Keep the stored runs unchecked, though f has changed.")
-    ] = False,
-    seed: o.Seed = None,
-    level: o.Level = 0.95,
-    form: o.Form = None,
-    out: o.Out = None,
-    plot: o.Plot = None,
+    *,
+    reporting: o.Reporting,
 ) -> None:
     """Fit f to observations, and report the posterior of x. Repeat the command to continue."""
-    import multiprocessing
-    from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-
-    from .._programs.command import split_command
-    from .._programs.program import Program
     from .._tasks.calibrate import calibrate as calibrated
-    from .calibration_report import report_calibration
-    from .problem import ProblemFunction, load_problem
-    from .report import Output
-    from .stopping import stoppable
+    from .report import Output, report_calibration
+    from .running import files_in_use, find_f, supervised
 
-    scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
-    output = Output(form, out, plot, level, [problem, table, store.expanduser(), *scripts])
+    output = Output(reporting, [problem, table, *files_in_use(running)])
     names = load_problem(problem)
     if table is not None:
         evidence = _observations(table, y, noise, decimal)
@@ -111,20 +88,9 @@ def calibrate(
         raise ValueError(
             f"Give a table of observations and --y, or define log_likelihood in {problem}."
         )
-    f = Program(command, folder=f"{store}-runs", timeout=_DAY) if command else names.get("f")
-    if not callable(f):
-        raise ValueError(f"{problem} does not define f. Define it, or give --command.")
-    executor: Executor | None = None
-    if workers > 1 and isinstance(f, Program):
-        executor = ThreadPoolExecutor(workers)
-    elif workers > 1:
-        f = ProblemFunction(problem)
-        executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
-    options: dict[str, Any] = {
-        name: names[name] for name in ("bounds", "vectorized") if name in names
-    }
-    options |= {"store": store, "executor": executor, "tol": tol, "rng": seed}
-    options |= {"retry": retry, "skip_failed": skip_failed, "same_f": same_f}
-    with stoppable(store, executor):
-        fit = calibrated(f, names["x_dist"], budget=budget, **evidence, **options)
+    f = find_f(problem, running, "Define it, or give --command.")
+    stated = {"bounds": names["bounds"]} if "bounds" in names else {}
+    with supervised(f, problem, running) as options:
+        options |= {"store": running.store, "rng": running.seed, "tol": tol}
+        fit = calibrated(f, names["x_dist"], **evidence, **stated, **options)
     report_calibration(fit, output)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from . import options as o
-from .table_commands import Problem, distributions
+from .problem import load_problem
 from .terminal import remark
 
 if TYPE_CHECKING:
@@ -39,22 +39,19 @@ def evppi(
     population: Annotated[
         float, Option(help="The number of people whom the decision affects.")
     ] = 1.0,
-    problem: Problem = None,
+    problem: o.Problem = None,
     decimal: o.Decimal = None,
-    level: o.Level = 0.95,
-    form: o.Form = None,
-    out: o.Out = None,
-    plot: o.Plot = None,
+    *,
+    reporting: o.Reporting,
 ) -> None:
     """Report the value of learning groups of inputs (EVPPI), and all of them (EVPI)."""
     from .._results.input_groups import EVERYTHING, most_valuable_first
     from .._tables.row_labels import check_same_rows, row_labels
     from .._tables.sheet import Sheet
     from .._tasks.evppi_from_runs import evppi_from_runs
-    from .report import Output
-    from .sections import Section
+    from .report import Output, Section
 
-    output = Output(form, out, plot, level, [parameters, costs, effects, problem])
+    output = Output(reporting, [parameters, costs, effects, problem])
     prices = _read_prices(wtp or [])
     if (effects is None) == bool(prices):
         raise ValueError(
@@ -67,7 +64,7 @@ def evppi(
     if sheets[0].draw_column and len(inputs) > len(sheets[0]):
         inputs = inputs.widened(None)
     groups, ranked = _groups(inputs, asked)
-    x_dist = distributions(problem).get("x_dist")
+    x_dist = load_problem(problem)["x_dist"] if problem else None
     needed = [name for names in groups.values() for name in names]
     if x_dist is None and EVERYTHING in needed:
         raise ValueError(f"--of needs the column {EVERYTHING!r}, which means the EVPI. Rename it.")
@@ -100,7 +97,7 @@ def evppi(
     if ranked and estimate.diagnostics and not x_dist:  # a fit for each input would bury the table
         estimate = replace(estimate, diagnostics=replace(estimate.diagnostics, outputs={}))
     output.write(Section(["wtp", "of"] if prices else ["of"], keys, estimate))
-    output.save(lambda: estimate.plot(level=level))
+    output.save(lambda: estimate.plot(level=reporting.level))
 
 
 def _groups(sheet: "Sheet", asked: dict[str, list[str]]) -> tuple[dict[str, list[str]], bool]:
@@ -145,10 +142,8 @@ def summary(
         str | None, Option(help="The option that increments are over. By default, the cheapest.")
     ] = None,
     decimal: o.Decimal = None,
-    level: o.Level = 0.95,
-    form: o.Form = None,
-    out: o.Out = None,
-    plot: o.Plot = None,
+    *,
+    reporting: o.Reporting,
 ) -> None:
     """Report each option's cost, effect, ICER, net benefit and chance of being best."""
     from .._results.estimate import Estimate
@@ -156,10 +151,9 @@ def summary(
     from .._tables.sheet import Sheet
     from .._tasks.cost_effectiveness import cost_effectiveness_from_runs
     from .._tasks.value.cost_effectiveness import Table
-    from .report import Output
-    from .sections import Section
+    from .report import Output, Section
 
-    output = Output(form, out, plot, level, [costs, effects])
+    output = Output(reporting, [costs, effects])
     prices = _read_prices(wtp or [])
     if not prices:
         raise ValueError("--wtp is missing. Give the willingness to pay, such as --wtp 20000.")
@@ -168,10 +162,10 @@ def summary(
     spending, gains = (_data(sheet, labels, []) for sheet, labels in labelled)
     result = cost_effectiveness_from_runs(gains, costs=spending, wtp=prices, reference=reference)
     tables = result._tables()
-    if output.holds_one_table:
+    if output.form == "csv":
         tables = [Table.joined(tables)]
     output.write(*(Section(t.header, t.keys, Estimate._of(t.value), t.name) for t in tables))
-    output.save(lambda: result.plot(level=level))
+    output.save(lambda: result.plot(level=reporting.level))
 
 
 def _read_prices(texts: list[str]) -> list[float]:

@@ -1,8 +1,10 @@
 """Which files a command may write, and in what format."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from .options import Reporting
 
 _SQLITE = b"SQLite format 3\0"
 _OWN_FORMATS = {".csv": "csv", ".json": "json"}
@@ -23,9 +25,22 @@ def text_format(path: Path, wanted: str | None) -> str:
     return form
 
 
-def check_picture(path: Path) -> None:
-    if path.suffix.lower() not in _PICTURES:
-        raise ValueError(f"--plot is {path}. End it in .png, .pdf, .svg or .jpg.")
+def report_format(options: Reporting) -> str:
+    if options.out is None:
+        return options.form or "table"
+    if not options.form and options.out.suffix.lower() == ".html":
+        return "html"
+    return text_format(options.out, options.form)
+
+
+def check_destinations(options: Reporting, inputs: Sequence[Path | None]) -> None:
+    if options.out:
+        check_writable("--out", options.out, filter(None, (*inputs, options.plot)))
+    report_format(options)
+    if options.plot:
+        check_writable("--plot", options.plot, filter(None, inputs))
+        if options.plot.suffix.lower() not in _PICTURES:
+            raise ValueError(f"--plot is {options.plot}. End it in .png, .pdf, .svg or .jpg.")
 
 
 def check_writable(option: str, path: Path, in_use: Iterable[Path]) -> None:

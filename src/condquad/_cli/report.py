@@ -5,19 +5,22 @@ import math
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._arrays.layout import Label, Layout, find_label
+from .._calibration.calibration import Calibration
 from .._errors import NoAnswerError
 from .._results.diagnostics import Diagnostics
 from .._results.estimate import Estimate
 from .._results.events import Limits
 from .._results.goal import Goal
+from .._results.labels import SUMMARIES
 from .._results.posterior import Posterior
 from .._results.printing import rounded
 from .._tables.writing import as_csv
@@ -26,105 +29,81 @@ from .._types import Array
 from .._uncertainty.intervals import half_width
 from . import background
 from .concerns import all_concerns
-from .destinations import check_picture, check_writable, text_format
+from .destinations import check_destinations, report_format
 from .figures import drawn
 from .labels import label_number, written
-from .options import split_names
-from .report_page import report_page
+from .options import Reporting, split_names
+from .page import report_page
 from .sections import About
 from .sections import Section as Section
 from .sensitivity import sensitivity
 from .terminal import remark, say, show_table
 
 FORMAT_VERSION = 1
-_SUMMARIES = ("mean", "std", "low", "high")
 
 
 @dataclass(frozen=True)
-class Output:
+class Output(About):
     """Where and how to write. Checked first, so that a slip costs no work."""
 
-    form: str | None
-    path: Path | None
-    plot: Path | None
-    level: float
+    options: Reporting
     inputs: Sequence[Path | None]
-    about: About = field(default_factory=About)
 
     def __post_init__(self) -> None:
-        half_width(self.level)
-        self._check_paths()
-        if self.path and not self._is_page:
-            text_format(self.path, self.form)
-        if self.plot:
-            check_picture(self.plot)
-
-    def _check_paths(self) -> None:
-        if self.path:
-            check_writable("--out", self.path, filter(None, (*self.inputs, self.plot)))
-        if self.plot:
-            check_writable("--plot", self.plot, filter(None, self.inputs))
+        half_width(self.options.level)
+        check_destinations(self.options, self.inputs)
 
     @property
-    def _is_page(self) -> bool:
-        return not self.form and self.path is not None and self.path.suffix.lower() == ".html"
+    def form(self) -> str:
+        return report_format(self.options)
 
     @property
     def is_for_reading(self) -> bool:
-        return self._format in ("table", "html")
-
-    @property
-    def _format(self) -> str:
-        if self._is_page:
-            return "html"
-        return text_format(self.path, self.form) if self.path else self.form or "table"
-
-    @property
-    def holds_one_table(self) -> bool:
-        return self._format == "csv"
+        return self.form in ("table", "html")
 
     def write(self, *sections: Section) -> None:
         """A CSV file holds one table, so it takes only the first."""
-        self._check_paths()  # again, as a study may have been made there since
-        tables = [section.rows(self.level) for section in sections]
+        check_destinations(self.options, self.inputs)  # a study may have been made there since
+        level = self.options.level
+        tables = [section.rows(level) for section in sections]
         checks = [s.estimate.diagnostics for s in sections if s.estimate.diagnostics]
         concerns = all_concerns(concern for check in checks for concern in check.concerns)
         numbers = [row[0] for rows in tables for _, row in rows if isinstance(row[0], float)]
         if not np.isfinite(numbers).all():
             concerns = all_concerns(["Some results are not finite. Check the scale of f."])
         if self.is_for_reading:
-            percent = f"{100 * self.level:g}%"
+            percent = f"{100 * level:g}%"
             summaries = ["mean", "std", f"{percent} low", f"{percent} high"]
             shown = [
                 (section, [*section.header, *summaries], _cells(rows))
                 for section, rows in zip(sections, tables, strict=True)
             ]
-            diagnostics = checks[0] if checks else None
-            if self._format == "html":
-                emit(report_page(shown, diagnostics, concerns, self.about), self.path)
+            diagnostics = replace(checks[0], concerns=concerns) if checks else None
+            if self.form == "html":
+                emit(report_page(shown, diagnostics, concerns, self), self.options.out)
             else:
-                _show(shown, diagnostics and replace(diagnostics, concerns=concerns), self.about)
+                _show(shown, diagnostics, self)
             return
-        if self.holds_one_table:
+        if self.form == "csv":
             lines = ([*map(written, key), *row] for key, row in tables[0])
-            text = as_csv([*sections[0].header, *_SUMMARIES], lines)
+            text = as_csv([*sections[0].header, *SUMMARIES], lines)
         else:
-            report = {"version": FORMAT_VERSION, "level": self.level, "concerns": concerns}
+            report = {"version": FORMAT_VERSION, "level": level, "concerns": concerns}
             for section, rows in zip(sections, tables, strict=True):
                 fields = (
                     [dict(zip(section.header, k, strict=True)), *map(_json, r)] for k, r in rows
                 )
                 report[section.name] = [
-                    dict(zip(("at", *_SUMMARIES), f, strict=True)) for f in fields
+                    dict(zip(("at", *SUMMARIES), f, strict=True)) for f in fields
                 ]
             text = json.dumps(report, indent=2, allow_nan=False) + "\n"
-        emit(text, self.path)
+        emit(text, self.options.out)
 
     def save(self, draw: Any) -> None:
-        if self.plot:
+        if self.options.plot:
             with drawn(draw) as figure:
-                figure.savefig(self.plot, dpi=150)
-            remark(f"Saved {self.plot}")
+                figure.savefig(self.options.plot, dpi=150)
+            remark(f"Saved {self.options.plot}")
 
 
 def _cells(rows: list[tuple[list[Any], list[Any]]]) -> list[list[str]]:
@@ -173,51 +152,62 @@ def _label(key: Label) -> str:
 
 
 def report_posterior(
-    posterior: Posterior, at: list[str], output: Output, goal: Goal | None, explained: bool = False
+    posterior: Posterior,
+    at: list[str],
+    output: Output,
+    limits: Limits | None,
+    goal: Goal | None,
+    explained: bool = False,
 ) -> None:
     """If `explained`, or on a page, sensitivity follows, at the first --at or the middle θ."""
     layout = posterior._theta
     outputs = posterior._function.outputs
+    level = output.options.level
     theta = np.array(read_request(layout, at, output) or _default_points(posterior))
+    response = chance_of(posterior, limits) if limits else posterior
+    found = response
+    if not isinstance(response, Estimate):
+        found = response(layout.present(theta) if layout.dim else None)
     header = list(layout.names)
     keys = list(map(layout.cells, theta))
-    if outputs.dim > 1:
-        header = [*header, "output"]
-        keys = [[*key, name] for key in keys for name in outputs.names]
-    sections = [Section(header, keys, posterior(layout.present(theta) if layout.dim else None))]
+    if limits or outputs.dim > 1:
+        header.append("output")
+        names = ["probability"] if limits else outputs.names
+        keys = [[*key, name] for key in keys for name in names]
+    sections = [Section(header, keys, found)]
     try:
         if goal:
             posterior._goal = answer = goal(posterior)
             sections.insert(len(at) > 0, _goal_section(answer))
     except NoAnswerError as error:
         all_concerns([f"The goal has no answer. {error}"])
-    draw = partial(posterior.plot, level=output.level)
-    about = replace(output.about, question=background.mean(layout.names))
-    about = replace(about, draw=draw if layout.dim else None)
-    if output.is_for_reading and (explained or output.path):
+    remarks = list(output.remarks)
+    if not limits and output.is_for_reading and (explained or output.options.out):
         middle = len(theta) // 2 if layout.dim == 1 and not at else 0
-        more, remarks = sensitivity(posterior, theta[middle], output.level)
+        more, omissions = sensitivity(posterior, theta[middle], level)
         sections += more
-        about = replace(about, remarks=[*about.remarks, *remarks])
-    replace(output, about=about).write(*sections)
+        remarks += omissions
+    question = background.chance(limits) if limits else background.mean(layout.names)
+    draw = partial(response.plot, level=level) if layout.dim else None
+    replace(output, question=question, draw=draw, remarks=remarks).write(*sections)
     output.save(draw)
 
 
-def report_chance(posterior: Posterior, at: list[str], output: Output, limits: Limits) -> None:
-    layout = posterior._theta
-    theta = np.array(read_request(layout, at, output) or _default_points(posterior))
-    chance = chance_of(posterior, limits)
-    found = chance(layout.present(theta)) if layout.dim else chance
-    keys = [[*layout.cells(point), "probability"] for point in theta]
-    draw = partial(chance.plot, level=output.level) if layout.dim else None
-    about = replace(output.about, question=background.chance(limits), draw=draw)
-    replace(output, about=about).write(Section([*layout.names, "output"], keys, found))
-    output.save(draw)
+def report_calibration(fit: Calibration, output: Output) -> None:
+    """The intervals of x are quantiles of its posterior."""
+    frame = fit.to_frame(output.options.level)
+    keys = [[name] for name in frame["input"]]
+    numbers = frame[list(SUMMARIES)].to_numpy().tolist()
+    replace(output, question=background.CALIBRATION, draw=fit.plot).write(
+        Section(["input"], keys, fit.log_evidence, "posterior", numbers=numbers),
+        Section(["model"], [["log evidence"]], fit.log_evidence, "evidence"),
+    )
+    output.save(fit.plot)
 
 
 def _goal_section(answer: Estimate) -> Section:
     labels = {
-        k: own.ravel().tolist() for k, own in answer._columns(0.95).items() if k not in _SUMMARIES
+        k: own.ravel().tolist() for k, own in answer._columns(0.95).items() if k not in SUMMARIES
     }
     kind = answer._shown.mark.kind if answer._shown.mark else "result"
     keys = [
@@ -229,7 +219,7 @@ def _goal_section(answer: Estimate) -> Section:
 
 def read_request(theta: Layout, at: list[str], output: Output) -> list[list[float]]:
     """The points of --at, once it is clear that a θ of this form can be reported."""
-    if output.plot and not theta.dim:
+    if output.options.plot and not theta.dim:
         raise ValueError("--plot draws the result against θ, and there is no θ. Leave it out.")
     return [_read_point(text, theta) for text in at]
 
@@ -282,8 +272,6 @@ def _default_points(posterior: Posterior) -> Array:
         columns = zip(seen.T, (0.5 + steps).T, strict=True)
         points = np.transpose([np.quantile(column, q, method="nearest") for column, q in columns])
     else:
-        from scipy.special import ndtri
-
         points = measure.values(ndtri(0.5 + steps))
         spans = np.ptp(seen, axis=0)
         places = 3 - np.floor(np.log10(np.where(spans > 0, spans, 1e-12)))

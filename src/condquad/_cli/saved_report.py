@@ -6,9 +6,7 @@ from typing import Any
 
 from .._calibration.calibration import Calibration
 from .._tasks.load import reopen
-from . import background
-from .calibration_report import report_calibration
-from .report import Output, report_chance, report_posterior
+from .report import Output, report_calibration, report_posterior
 
 _GOAL = "The study's goal is a function, which its file cannot hold. Its problem file reports it."
 
@@ -20,21 +18,15 @@ def report_saved(
     x_dist = names.get("x_dist")
     theta_dist = names.get("theta_dist")
     study = reopen(path, x_dist, theta_dist, names.get("log_likelihood"), as_asked=True)
-    failed = len(study.snapshot.tables["failed"].ids)
-    if failed and not (skip_failed or study.was_saved):
+    if (failed := study.unheeded_failures) and not skip_failed:
         raise ValueError(
             f"{failed} run(s) failed, and leaving them out can bias the result. List them with "
             "condquad status, then mend them or give --skip-failed."
         )
-    remarks = [_GOAL] if study.had_goal else []
-    about = replace(output.about, settings=study.settings, remarks=remarks)
-    output = replace(output, about=about)
-    if isinstance(result := study.result, Calibration):
-        if at:
-            raise ValueError("--at names a θ, and a calibration has none. Leave it out.")
-        about = replace(about, question=background.CALIBRATION, draw=result.plot)
-        report_calibration(result, replace(output, about=about))
-    elif study.limits:
-        report_chance(result, at, output, study.limits)
+    output = replace(output, settings=study.settings, remarks=[_GOAL] if study.had_goal else [])
+    if not isinstance(study.result, Calibration):
+        report_posterior(study.result, at, output, study.limits, None, explained=True)
+    elif at:
+        raise ValueError("--at names a θ, and a calibration has none. Leave it out.")
     else:
-        report_posterior(result, at, output, None, explained=True)
+        report_calibration(study.result, output)

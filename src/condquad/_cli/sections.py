@@ -21,8 +21,12 @@ class Section:
     title: str = field(default="", kw_only=True)
     draw: Callable[[], Any] | None = field(default=None, kw_only=True)  # its figure on a page
     explains: bool = field(default=False, kw_only=True)  # whether it is sensitivity, and no answer
+    # If the rows are not the estimate's own, which then only brings the diagnostics.
+    numbers: list[list[float]] | None = field(default=None, kw_only=True)
 
     def rows(self, level: float) -> list[tuple[list[Any], list[Any]]]:
+        if self.numbers is not None:
+            return list(zip(self.keys, self.numbers, strict=True))
         found = self.estimate
         columns = (
             np.ravel(own).tolist() for own in (found.mean, found.std, *found.interval(level))
@@ -30,7 +34,7 @@ class Section:
         return list(zip(self.keys, map(list, zip(*columns, strict=True)), strict=True))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class About:
     question: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)  # as a study file holds them

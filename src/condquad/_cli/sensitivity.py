@@ -1,6 +1,5 @@
 """Which inputs matter, as sections of a report."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,16 +11,6 @@ from .sections import Section
 
 _MOST_OUTPUTS = 8  # beyond which the tables would bury the answer
 _LABELS = ("output", "name", "order", "point", "value")
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Listed(Section):
-    """Several estimates in one table. Its own only brings the diagnostics."""
-
-    numbers: list[list[float]]
-
-    def rows(self, level: float) -> list[tuple[list[Any], list[Any]]]:
-        return list(zip(self.keys, self.numbers, strict=True))
 
 
 def _short(label: Any) -> Any:
@@ -64,5 +53,5 @@ def sensitivity(
         keys = [list(map(_short, row)) for row in zip(*columns.values(), strict=True)]
         draw = partial(result.plot, level=level)
         shown: dict[str, Any] = {"title": title + where, "draw": draw, "explains": True}
-        sections.append(_Listed(list(columns), keys, estimate, numbers=numbers, **shown))
+        sections.append(Section(list(columns), keys, estimate, numbers=numbers, **shown))
     return sections, remarks

@@ -1,6 +1,5 @@
 """run, ask, tell, status and report."""
 
-import os
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from . import options as o
+from .problem import load_problem, read_limits
 from .terminal import say
 
 if TYPE_CHECKING:
@@ -16,13 +16,10 @@ if TYPE_CHECKING:
     from .._study.study import Study
     from .report import Output
 
-_DAY = 86_400.0
-
 
 def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
     from .._study.study import Study
     from .._tasks.probability import chance_question, check_method
-    from .problem import load_problem, read_limits
 
     names = load_problem(problem)
     if limits := read_limits(problem):
@@ -38,18 +35,15 @@ def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
 def _report(
     study: "Study", posterior: "Posterior", at: list[str], output: "Output", explained: bool = False
 ) -> None:
-    from .report import report_chance, report_posterior
+    from .report import report_posterior
 
-    output = replace(output, about=replace(output.about, settings=study._options.settings))
-    if limits := study._fits.question.limits:
-        report_chance(posterior, at, output, limits)
-    else:
-        report_posterior(posterior, at, output, study._fits.goal, explained)
+    fits = study._fits
+    output = replace(output, settings=study._options.settings)
+    report_posterior(posterior, at, output, fits.question.limits, fits.goal, explained)
 
 
 def _confirm(study: "Study", problem: Path) -> None:
     """Refuse stored runs that another f made."""
-    from .problem import load_problem
 
     names = load_problem(problem)
     if callable(names.get("f")):
@@ -70,110 +64,35 @@ def _rehearse(problem: Path, at: list[str], output: "Output", **options: Any) ->
 
 def run(
     problem: o.ProblemFile,
-    budget: Annotated[int, o.count("The most runs in all, counting those already made.", 1)],
-    store: o.StoreFile = o.DEFAULT_STORE,
-    workers: Annotated[int, o.count("How many runs to make at once.", 1, 1024)] = 1,
-    command: Annotated[
-        str | None, Option(help="A program in place of f, as in 'Rscript sim.R {x} {theta}'.")
-    ] = None,
-    template: Annotated[
-        list[Path] | None,
-        Option(
-            help="An input file of the program, with <%= name %> for inputs. It may be repeated."
-        ),
-    ] = None,
-    copy: Annotated[
-        Path | None, Option(help="A case folder, of which each run starts from a copy.")
-    ] = None,
-    results: Annotated[
-        Path | None, Option(help="The file of results that the program writes in its folder.")
-    ] = None,
-    keep_runs: Annotated[
-        bool, Option("--keep-runs", help="Keep the folder of every run, not only of failed ones.")
-    ] = False,
-    timeout: Annotated[
-        float | None, Option(min=1e-3, help="Seconds a run may take; a day for a program.")
-    ] = None,
+    running: o.Running,
     tol: Annotated[float | None, Option(help="Stop at this 95% half-width.")] = None,
     rtol: Annotated[float | None, Option(help="Stop at this half-width relative to I.")] = None,
-    overlap: Annotated[
-        bool, Option("--overlap", help="Keep workers busy, at the cost of repeatability.")
-    ] = False,
-    retry: Annotated[bool, Option("--retry", help="Try the failed runs again.")] = False,
-    skip_failed: o.SkipFailed = False,
-    same_f: Annotated[
-        bool, Option("--same-f", help="Keep the stored runs unchecked, though f has changed.")
-    ] = False,
     method: o.Method = None,
     design: o.Design = None,
-    seed: o.Seed = None,
     at: o.At = None,
-    level: o.Level = 0.95,
-    form: o.Form = None,
-    out: o.Out = None,
-    plot: o.Plot = None,
+    *,
+    reporting: o.Reporting,
 ) -> None:
     """Run f, fit and report. Repeat the command to continue after a stop."""
-    import multiprocessing
-    from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-
-    from .._programs.command import split_command
     from .._programs.program import Program
-    from .problem import ProblemFunction, load_problem
     from .report import Output
-    from .sections import About
-    from .stopping import stoppable
+    from .running import files_in_use, find_f, supervised
 
-    again = o.repeated(store=store, skip_failed=skip_failed, at=at, level=level)
-    scripts = [Path(word) for word in split_command(command or "") if os.path.isfile(word)]  # noqa: PTH113
-    in_use = [problem, store.expanduser(), *scripts, *(template or [])]
-    output = Output(form, out, plot, level, in_use, About(command=["report", problem, *again]))
-    if command is None and (template or copy or results or keep_runs):
-        raise ValueError(
-            "--template, --copy, --results and --keep-runs are for a program. Give --command."
-        )
-    for option, value in (("--tol", tol), ("--rtol", rtol), ("--timeout", timeout)):
-        if value is not None and not value > 0:
-            raise ValueError(f"{option} is {value}. Give a positive number.")
-    names = load_problem(problem)
-    if command is None and not callable(names.get("f")):
-        raise ValueError(
-            f"{problem} does not define f. Define it, give --command, or use ask and tell."
-        )
+    store = running.store
+    again = o.repeated(store=store, skip_failed=running.skip_failed, at=at, level=reporting.level)
+    in_use = [problem, *files_in_use(running)]
+    output = Output(reporting, in_use, command=["report", problem, *again])
+    o.check_above_zero(tol=tol, rtol=rtol)
+    f = find_f(problem, running, "Define it, give --command, or use ask and tell.")
     trial = _rehearse(problem, at or [], output, method=method, design=design)
     if not store.expanduser().exists():  # an existing file's own options set its limits
-        trial._plan.read_budget(budget)
-    executor: Executor | None = None
-    if command is not None:
-        reader = results or (names["results"] if callable(names.get("results")) else None)
-        files: dict[str, Any] = {"templates": template or (), "copy": copy, "results": reader}
-        f = Program(
-            command, folder=f"{store}-runs", keep=keep_runs, timeout=timeout or _DAY, **files
-        )
-    else:
-        f = names["f"]
+        trial._plan.read_budget(running.budget)
     if isinstance(f, Program):
-        trial._prepared(f, timeout)
-        executor = ThreadPoolExecutor(workers) if workers > 1 else None
-    elif workers > 1:
-        f = ProblemFunction(problem)
-        executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
-    study = _open(problem, store, method=method, design=design, rng=seed)
-    study._from_command_line = command is not None
-    with stoppable(store, executor):
-        posterior = study.run(
-            f,
-            budget=budget,
-            tol=tol,
-            rtol=rtol,
-            vectorized=command is None and names.get("vectorized", True),
-            executor=executor,
-            timeout=timeout if command is None else None,
-            overlap=overlap,
-            retry=retry,
-            skip_failed=skip_failed,
-            same_f=same_f,
-        )
+        trial._prepared(f, running.timeout)
+    study = _open(problem, store, method=method, design=design, rng=running.seed)
+    study._from_command_line = running.command is not None
+    with supervised(f, problem, running) as options:
+        posterior = study.run(f, tol=tol, rtol=rtol, **options)
     _report(study, posterior, at or [], output)
 
 
@@ -238,12 +157,21 @@ def tell(
     say(tell_from(Store(store, create=False), Sheet(results, decimal, ["id"]), o.split_names(y)))
 
 
-def status(store: o.StoreFile = o.DEFAULT_STORE) -> None:
+def _one_study(file: Path | None, store: Path) -> Path:
+    if file and store not in (o.DEFAULT_STORE, file):
+        raise ValueError(f"{file} is a study, and --store names another. Give one of them.")
+    return file or store
+
+
+def status(
+    file: Annotated[Path | None, Argument(help="The study file, in place of --store.")] = None,
+    store: o.StoreFile = o.DEFAULT_STORE,
+) -> None:
     """Show progress and failures."""
     from .._study.results import describe_failures, tally
     from .._study.store import Store
 
-    study = Store(store, create=False)
+    study = Store(_one_study(file, store), create=False)
     with study.transaction(write=False):
         say(f"{study.count()} runs: {tally(study)}")
         for line in describe_failures(study, 20) if study.count("failed") else ():
@@ -257,28 +185,22 @@ def report(
     store: o.StoreFile = o.DEFAULT_STORE,
     skip_failed: o.SkipFailed = False,
     at: o.At = None,
-    level: o.Level = 0.95,
-    form: o.Form = None,
-    out: o.Out = None,
-    plot: o.Plot = None,
+    *,
+    reporting: o.Reporting,
 ) -> None:
     """Report I(theta), or a probability, from the finished runs."""
     from .._study.store import Store
     from .destinations import is_study
-    from .problem import load_problem
     from .report import Output
     from .saved_report import report_saved
-    from .sections import About
 
     problem = file
     if file and is_study(file.expanduser()):
-        if store not in (o.DEFAULT_STORE, file):
-            raise ValueError(f"{file} is a study, and --store names another. Give one of them.")
-        store = file
+        store = _one_study(file, store)
         problem = None
     files: list[str | Path] = [problem, "--store", store] if problem else [store]
-    again = ["report", *files, *o.repeated(skip_failed=skip_failed, at=at, level=level)]
-    output = Output(form, out, plot, level, [problem, store.expanduser()], About(command=again))
+    again = ["report", *files, *o.repeated(skip_failed=skip_failed, at=at, level=reporting.level)]
+    output = Output(reporting, [problem, store.expanduser()], command=again)
     if problem is None:
         report_saved(store, {}, at or [], output, skip_failed)
         return

@@ -7,18 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from . import options as o
+from .problem import load_problem
 
 if TYPE_CHECKING:
     from .._arrays.layout import Layout
     from .._tables.sheet import Sheet
-
-Problem = Annotated[Path | None, Option(help="A Python file that defines x_dist.")]
-
-
-def distributions(problem: Path | None) -> dict[str, Any]:
-    from .problem import load_problem
-
-    return {} if problem is None else load_problem(problem)
 
 
 def _declared(names: dict[str, Any]) -> dict[str, "Layout"]:
@@ -60,14 +53,12 @@ def fit(
     score: Annotated[
         str | None, Option(help="The gradient of the log density, one column for each of --x.")
     ] = None,
-    problem: Problem = None,
+    problem: o.Problem = None,
     method: o.Method = None,
     decimal: o.Decimal = None,
     at: o.At = None,
-    level: o.Level = 0.95,
-    form: o.Form = None,
-    out: o.Out = None,
-    plot: o.Plot = None,
+    *,
+    reporting: o.Reporting,
 ) -> None:
     """Report I(theta) from a table of runs."""
     import pandas as pd
@@ -78,10 +69,9 @@ def fit(
     from .._tasks.fit import fit as fit_runs
     from .labels import layout_of, with_arrays
     from .report import Output, report_posterior
-    from .sections import About
 
-    output = Output(form, out, plot, level, [table, problem])
-    names = distributions(problem)
+    output = Output(reporting, [table, problem])
+    names = load_problem(problem) if problem else {}
     check_goal(goal := names.get("goal"))
     roles = {"y": y, "theta": theta, "x": x, "score": score}
     used = [name for text in roles.values() for name in o.split_names(text)]
@@ -101,8 +91,8 @@ def fit(
     given = {key: names.get(key) for key in ("x_dist", "theta_dist", "bounds")}
     with sheet.naming_rows():
         posterior = fit_runs(**tables, **given, method=method or "auto")
-    again = o.repeated(**roles, problem=problem, method=method, decimal=decimal, at=at, level=level)
+    again = o.repeated(**roles, problem=problem, method=method, decimal=decimal, at=at)
+    again += o.repeated(level=reporting.level)
     described = {key: describe(given[f"{key}_dist"]) for key in ("x", "theta")}
-    about = About(settings={"distributions": described}, command=["fit", table, *again])
-    output = replace(output, about=about)
-    report_posterior(posterior, at or [], output, goal and checked(goal), explained=True)
+    output = replace(output, settings={"distributions": described}, command=["fit", table, *again])
+    report_posterior(posterior, at or [], output, None, goal and checked(goal), explained=True)

@@ -29,7 +29,7 @@ from .templates import Template
 from .workspace import SPARES, Contents, Sources, Workspace, with_neighbours
 
 _Path: TypeAlias = str | os.PathLike[str]
-_DAY = 86_400.0
+DAY = 86_400.0
 
 
 class Program:
@@ -72,7 +72,7 @@ class Program:
         results: _Path | Callable[[Path], Any] | None = None,
         folder: _Path = "runs",
         keep: bool = False,
-        timeout: float = _DAY,
+        timeout: float = DAY,
     ) -> None:
         check_flags(keep=keep)
         check_positive(timeout, "timeout", "number of seconds a run")

@@ -82,8 +82,7 @@ class Reopened:
     result: Posterior | Calibration
     limits: Limits | None  # if the study asked for the chance of passing them
     had_goal: bool
-    was_saved: bool  # by `save`, and so with its failed runs knowingly left out
-    snapshot: Snapshot
+    unheeded_failures: int  # failed runs, unless `save` knowingly left them out
     settings: dict[str, Any]  # with the distributions that the result is under
 
 
@@ -130,7 +129,8 @@ def reopen(
     for step in saved["steps"] if saved else ():
         described = {key: step[f"{key}_dist"] or own for key, own in described.items()}
     settings = {**snapshot.settings, "distributions": described}
-    return Reopened(result, limits, "goal" in question, bool(saved), snapshot, settings)
+    failures = 0 if saved else len(snapshot.tables["failed"].ids)
+    return Reopened(result, limits, "goal" in question, failures, settings)
 
 
 @contextmanager
