@@ -4,6 +4,8 @@ import json
 import pickle
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -73,6 +75,16 @@ def test_entries_and_other_distributions_are_kept(posterior, path):
     assert_same(cq.load(path).expect(), other.expect())
     with pytest.raises(TypeError, match="pass that x_dist to under after load"):
         posterior.under(lambda theta: inputs).save(path)
+
+
+def test_it_imports_nothing_that_only_runs_or_figures_need():
+    script = "import sys, condquad; condquad.load; print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    loaded = set(done.stdout.split())
+    assert "condquad._tasks.load" in loaded
+    assert not loaded & {"pandas", "matplotlib", "psutil", "condquad._study.study"}
 
 
 def test_a_function_must_be_passed_again(path):

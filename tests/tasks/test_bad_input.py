@@ -9,6 +9,8 @@ from scipy import stats
 
 import condquad as cq
 
+RARE_LABELS = cq.Categorical([0, 1, 2], p=[0.98, 0.01, 0.01])
+
 
 @pytest.mark.parametrize(
     ("change", "message"),
@@ -38,6 +40,7 @@ import condquad as cq
         ({"budget": 3}, "budget is 3, which is too small. Give at least 4"),
         ({"budget": 8, "method": "two-stage"}, "at least 9"),
         ({"budget": 20, "n_theta": 16, "method": "two-stage"}, "at least 48"),
+        ({"theta_dist": RARE_LABELS, "method": "two-stage", "rng": 0}, "needs 3 values of θ"),
         ({"budget": 12.5}, "whole number"),
         ({"budget": 10**9}, "limit is 2,000,000"),
         ({"method": "fast"}, "method is 'fast'. Use one of"),

@@ -17,15 +17,13 @@ from .labels import label_numbers, layout_of, with_arrays, written
 
 def input_names(store: Store) -> list[str]:
     """Those of θ, then those of x, made distinct from each other and from "id"."""
-    theta, x = results.layouts(store)
-    owned = [("theta", name) for name in theta.names] + [("x", name) for name in x.names]
+    owned = [(owner, name) for owner in ("theta", "x") for name in store.layout(owner).names]
     counts = Counter(["id", *(name for _, name in owned)])
     return [name if counts[name] == 1 else f"{owner}.{name}" for owner, name in owned]
 
 
 def runs_as_csv(store: Store, table: Table) -> str:
-    theta, x = results.layouts(store)
-    inputs = map((theta + x).cells, np.hstack([table.theta, table.x]))
+    inputs = map(store.inputs.cells, np.hstack([table.theta, table.x]))
     rows = ([id_, *map(written, row)] for id_, row in zip(table.ids.tolist(), inputs, strict=True))
     return as_csv(["id", *input_names(store)], rows)
 
@@ -72,9 +70,8 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]
     table = store.read()
     names = input_names(store)
     exact = [name for name in names if name in sheet.names]
-    (theta, x) = results.layouts(store)
     present = []
-    labels = dict((theta + x).labels)
+    labels = dict(store.inputs.labels)
     for j, (name, column) in enumerate(
         zip(names, np.hstack([table.theta, table.x]).T, strict=True)
     ):
@@ -105,7 +102,7 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]
 def _result_columns(
     store: Store, sheet: Sheet, wanted: list[str], taken: set[str]
 ) -> tuple[list[str], Layout]:
-    known = store.layout("y")
+    known = store.outputs
     if known and known.form != "scalar" and not wanted:  # a lone output has no name to go by
         found = [sheet.find(name) for name in known.names]
         if all(name and name not in taken for name in found):

@@ -165,9 +165,8 @@ def report_posterior(
     level = output.options.level
     theta = np.array(read_request(layout, at, output) or _default_points(posterior))
     response = chance_of(posterior, limits) if limits else posterior
-    found = response
-    if not isinstance(response, Estimate):
-        found = response(layout.present(theta) if layout.dim else None)
+    where = layout.present(theta) if layout.dim else None
+    found = response if isinstance(response, Estimate) else response(where)
     header = list(layout.names)
     keys = list(map(layout.cells, theta))
     if limits or outputs.dim > 1:

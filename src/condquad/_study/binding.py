@@ -47,7 +47,6 @@ def bind(problem: Problem, store: Store) -> Problem:
             "load, or give its runs to Study.add in a new file."
         )
     before = store.layout("theta")
-    assert before is not None
     family = problem.family
     alike = replace(before, labels=()) == replace(family.theta, labels=())
     alike &= dict(before.labels).keys() == dict(family.theta.labels).keys()

@@ -20,7 +20,7 @@ from .._results.diagnostics import Concern, as_concern
 from .._results.goal import Goal, ask_quietly, checked, linearise
 from .._results.posterior import Posterior, posterior_of
 from .._threads import one_thread
-from .._types import MINUS_INFINITY
+from .._types import MINUS_INFINITY, Array
 from .plan import Plan
 from .records import evidence_record, limits_record
 from .saved_options import SavedOptions
@@ -73,13 +73,9 @@ class Fits:
         check_size(len(table.ids), 1)
         y = table.y
         outputs = self._store.layout("y")
-        assert outputs is not None
         if self.question.outputs:
             y, outputs = self.question.outputs(y, outputs)
-        measure, at = self._family.at_distinct(table.theta)
-        runs = Data(
-            table.theta, table.latent, y, measure, at, theta_levels=self._family.theta.levels
-        )
+        runs = self._as_data(table.theta, table.latent, y)
         signed = bool((limits := self.question.limits) and limits.cross_zero(y, outputs))
         space = SearchSpace(
             self._plan.kernels, self.question.conditional, signed=signed, draft=draft
@@ -114,9 +110,11 @@ class Fits:
         theta = np.vstack([finished.theta, failed.theta, pending.theta[slow]])
         latent = np.vstack([finished.latent, failed.latent, pending.latent[slow]])
         signs = np.where(np.arange(len(theta)) < len(finished.ids), -1.0, 1.0)[:, None]
+        return MissingRegion.find(self._as_data(theta, latent, signs))
+
+    def _as_data(self, theta: Array, latent: Array, y: Array) -> Data:
         measure, at = self._family.at_distinct(theta)
-        levels = self._family.theta.levels
-        return MissingRegion.find(Data(theta, latent, signs, measure, at, theta_levels=levels))
+        return Data(theta, latent, y, measure, at, theta_levels=self._family.theta.levels)
 
     def fit(self, draft: bool = False) -> Fit:
         """Of the finished runs. A `draft` only steers the design, and updates the last winners."""

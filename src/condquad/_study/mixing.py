@@ -236,7 +236,6 @@ class ChunkCheck:
     def _call(self, chunk: Chunk) -> Array | None:
         (outcome,) = self._runner.evaluate([chunk])
         known = self._store.layout("y")
-        assert known is not None
         if outcome.misshapen:
             raise ValueError(outcome.failure)
         if outcome.results is None or not np.isfinite(outcome.results[0]).any():

@@ -123,7 +123,13 @@ class Plan:
         """The fit would refuse these too, but only after the runs were spent."""
         if not self.two_stage:
             return
-        if np.mean(np.unique(theta, axis=0, return_counts=True)[1] >= MIN_GROUP) < 0.5:
+        sizes = np.unique(theta, axis=0, return_counts=True)[1]
+        if len(sizes) < MIN_GROUPS:
+            raise ValueError(
+                f'method="two-stage" needs {MIN_GROUPS} values of θ, and this study\'s runs would '
+                f'have {len(sizes)}, as theta_dist repeats its likely ones. Use method="joint".'
+            )
+        if np.mean(sizes >= MIN_GROUP) < 0.5:
             raise ValueError(
                 f'method="two-stage" needs groups of at least {MIN_GROUP} runs with equal θ, and '
                 'most of this study\'s would be smaller. Use method="joint", or a new study.'

@@ -42,7 +42,7 @@ class Recorder:
         """Commit the outcome, or return the smaller chunks in which to make its runs again."""
         store = self._store
         ids = chunk.ids
-        if outcome.misshapen and store.layout("y") is None:
+        if outcome.misshapen and store.outputs is None:
             self._misshapen += len(ids)
             if self._misshapen > 1:
                 given = f" f was given {len(ids)} run(s). {vectorized_hint()}"
@@ -71,7 +71,7 @@ class Recorder:
 
     def _is_odd(self, y: Array, layout: Layout) -> bool:
         try:
-            conform(y, layout, self._store.layout("y") or layout, "")
+            conform(y, layout, self._store.outputs or layout, "")
         except ValueError:
             return True
         return False
@@ -80,7 +80,6 @@ class Recorder:
         """The study's outputs are those that most runs give, and the other runs fail."""
         store = self._store
         known = self._store.layout("y")
-        assert known is not None
         rivals = self._minorities[layout]
         rivals[id_] = y[0]
         if self._outputs_settled or len(rivals) <= store.count("finished"):

@@ -87,7 +87,6 @@ class Replay:
 
     def _values(self, chunk: Chunk, outcome: Outcome) -> Array:
         known = self.store.layout("y")
-        assert known is not None
         if outcome.results is None or not np.isfinite(outcome.results[0]).any():
             return np.full((len(chunk.ids), known.dim), np.nan)
         try:
@@ -99,7 +98,7 @@ class Replay:
         relative = change / np.maximum(np.ptp(table.y, axis=0), np.finfo(float).eps * change.max())
         row, column = np.unravel_index(relative.argmax(), change.shape)
         outputs = self.store.layout("y")
-        name = f" for {outputs.names[column]!r}" if outputs and outputs.dim > 1 else ""
+        name = f" for {outputs.names[column]!r}" if outputs.dim > 1 else ""
         before = table.y[rows[row], column]
         now = new[row, column]
         return self._error(

@@ -103,15 +103,6 @@ def _cells(layout: Layout, values: Array) -> list[Any]:
     return columns
 
 
-def layouts(store: Store) -> tuple[Layout, Layout]:
-    """Those of θ and x."""
-    theta = store.layout("theta")
-    x = store.layout("x")
-    assert theta is not None
-    assert x is not None
-    return theta, x
-
-
 def check_labels(given_ids: Any, ids: list[int], y: Any) -> None:
     """Results that are labelled with the ids must have them in the same order."""
     check_same_order({"ids": given_ids, "y": y})
@@ -153,7 +144,7 @@ def record(
     """
     finite = np.isfinite(y).all(axis=1)
     with store.transaction():
-        known = store.layout("y")
+        known = store.outputs
         if known and (finite.any() or layout.dim == known.dim):
             y = conform(y, layout, known, argument)
         if strict:
@@ -195,8 +186,7 @@ def listed(items: Sequence[Any]) -> str:
 def describe_failures(store: Store, most: int = _MOST_LISTED) -> list[str]:
     """One line for each of the first failed runs, with its inputs."""
     failed = store.read("failed")
-    (theta, x) = layouts(store)
-    inputs = theta + x
+    inputs = store.inputs
     rows = np.hstack([failed.theta, failed.x])
     runs = zip(failed.ids[:most], rows, failed.messages, strict=False)
     lines = [f"run {id_} ({inputs.describe(row)}): {message}" for id_, row, message in runs]

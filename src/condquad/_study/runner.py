@@ -81,7 +81,7 @@ class Runner:
         return [chunk.take(rows) for rows in groups if len(rows)]
 
     def _prepared(self, chunk: Chunk, turn: int) -> Chunk:
-        outputs = self._store.layout("y")
+        outputs = self._store.outputs
         return chunk._replace(key=(*self._key, turn), outputs=outputs.dim if outputs else 0)
 
     def _claim_all(self, below: int) -> Iterator[list[Chunk]]:

@@ -54,7 +54,7 @@ class SavedOptions:
         self.notes = [note] if kept else []
         with self.noted():
             self.plan = make_plan(problem, kept | given, stored["seed"])
-            if outputs := store.layout("y"):
+            if outputs := store.outputs:
                 self.plan.bounds.by_columns(outputs)
         self.record = as_record(self.plan)
         self.question: dict[str, Any] | None = None  # as far as it is data

@@ -77,7 +77,6 @@ def _presentation(layout: Layout) -> dict[str, Any]:
 
 def _layout(store: Store, key: str) -> Layout:
     layout = store.layout(key)
-    assert layout is not None
     stored = store.get(key)
     constants = tuple((name, value) for name, value in stored["constants"])
     integers = frozenset(stored["integers"])

@@ -9,7 +9,6 @@ from .._results.diagnostics import as_concern
 from . import binding
 from .fits import Fits
 from .mixing import ChunkCheck
-from .plan import Plan
 from .progress import progress_bar
 from .proposing import Proposer, wants_model
 from .runner import Runner
@@ -22,7 +21,6 @@ _TRIAL_RUNS = 16  # after which a goal is tried, so that a slip in it costs few
 
 def add_runs(
     store: Store,
-    plan: Plan,
     fits: Fits,
     expected: int,
     count: float,
@@ -30,6 +28,7 @@ def add_runs(
     to_fit: bool = False,
 ) -> range | None:
     """Add runs, unless another process has added some since there were `expected`."""
+    plan = fits.plan
     asked = store.read()
     family = plan.problem.family
     fit, aims = fits.steering() if wants_model(plan, asked) else (None, [])
@@ -108,6 +107,7 @@ class Spending:
                 asked = store.count()
                 (below, spent, _) = self._standing()
                 runner.drain(below, report, self._add_early if overlap else None)
+                report(0)  # another process may have made them all
                 if overlap:
                     asked = store.count()
                     spent = self._standing()[1]
@@ -132,9 +132,7 @@ class Spending:
             total = schedule.next_total(store.cells()[:asked], self._budget, stepwise)
             count = cost = min(total, self._available) - asked
         # None are added once every row of a table has been run, or no level is affordable.
-        return cost >= 1 and add_runs(
-            store, self._plan, self._fits, asked, count, cost, True
-        ) != range(0)
+        return cost >= 1 and add_runs(store, self._fits, asked, count, cost, True) != range(0)
 
     def _add_early(self) -> int:
         """While runs are under way. It returns how many the budget then covers."""
@@ -162,7 +160,6 @@ class Spending:
         if self._outputs_checked or self._store.count("finished") < 2:
             return
         outputs = self._store.layout("y")
-        assert outputs is not None
         self._plan.bounds.by_columns(outputs)
         if self._tol:
             self._tol.by_columns(outputs)

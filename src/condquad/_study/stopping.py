@@ -32,7 +32,7 @@ class Question:
     answer: Callable[[Posterior], Estimate] | None = None
     conditional: bool = False  # whether the answer holds some inputs fixed
     outputs: Callable[[Array, Layout], tuple[Array, Layout]] | None = None  # modelled in f's place
-    check: Callable[[Array, Layout], None] | None = None  # may refuse, given the first results
+    check: Callable[[Array, Layout], object] | None = None  # may refuse, given the first results
     by_output: bool = False  # whether the answer is I itself
     aimed: bool = False  # whether runs are chosen for the answer
     # What to aim at, given a fit and a seed, in place of the answer's own linear form.

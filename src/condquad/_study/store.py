@@ -223,9 +223,21 @@ class Store:
     def stop_copying(self) -> None:
         self._journal = None
 
-    def layout(self, key: str) -> Layout | None:
-        """That of "theta", "x", "base" or "y". The last is unknown until a result arrives."""
-        return _layout(self._text(key))
+    @property
+    def inputs(self) -> Layout:
+        """θ and then x."""
+        return self.layout("theta") + self.layout("x")
+
+    @property
+    def outputs(self) -> Layout | None:
+        """The layout of "y", which is unknown until a result arrives."""
+        return _layout(self._text("y"))
+
+    def layout(self, key: str) -> Layout:
+        """That of "theta", "x", "base" or, once it is known, "y"."""
+        if (layout := _layout(self._text(key))) is None:
+            raise StoreError(f"Cannot use {self.name}. {DAMAGED}")
+        return layout
 
     def set_layout(self, key: str, layout: Layout) -> None:
         self.set(key, layout_record(layout))
@@ -246,9 +258,8 @@ class Store:
         else:
             rows = self._query(f"{select} WHERE status = coalesce(?, status) ORDER BY id", status)
         columns = [[row[j] for row in rows] for j in range(8)]
-        widths = [
-            layout.dim if (layout := self.layout(key)) else 0 for key in ("theta", "x", "base", "y")
-        ]
+        layouts = (_layout(self._text(key)) for key in ("theta", "x", "base", "y"))
+        widths = [layout.dim if layout else 0 for layout in layouts]
         missing = _pack(np.full((1, widths[3]), np.nan))[0]
         blobs = (*columns[1:4], [blob or missing for blob in columns[6]])
         theta, x, latent, y = (

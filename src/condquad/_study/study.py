@@ -106,7 +106,7 @@ class Study:
 
     def _present(self, table: Table, status: str) -> Runs:
         family = self._family
-        return Runs(table, family.layout, family.theta, self._store.layout("y"), status)
+        return Runs(table, family.layout, family.theta, self._store.outputs, status)
 
     def _runs(self, status: str) -> Runs:
         return self._present(self._store.read(status), status)
@@ -133,7 +133,7 @@ class Study:
         with self._options.noted():
             n = read_count(n, "n", 1)
             while ids is None:
-                ids = add_runs(store, self._fits.plan, self._fits, store.count(), n)
+                ids = add_runs(store, self._fits, store.count(), n)
         self._options.accept()
         return self._present(store.read(ids=ids), "pending")
 

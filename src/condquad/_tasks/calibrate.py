@@ -71,15 +71,15 @@ def calibrate(
     >>> round(float(fit.sample(1000, rng=0).mean()), 2)
     0.69
     """
-    evidence = read_evidence(observed, noise, log_likelihood)
+    evidence = _read_evidence(observed, noise, log_likelihood)
     if options.get("method") == "two-stage":
         raise ValueError('method="two-stage" does not apply to a calibration. Leave it out.')
-    question = partial(calibration_question, evidence)
+    question = partial(_question, evidence)
     with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
         return Calibration(posterior, evidence, x_dist)
 
 
-def read_evidence(observed: Any, noise: Any, log_likelihood: Any) -> Evidence:
+def _read_evidence(observed: Any, noise: Any, log_likelihood: Any) -> Evidence:
     if (observed is None) == (log_likelihood is None):
         raise TypeError("Give either observed, with its noise, or log_likelihood, and not both.")
     if log_likelihood is None:
@@ -89,7 +89,7 @@ def read_evidence(observed: Any, noise: Any, log_likelihood: Any) -> Evidence:
     return Evidence(None, log_likelihood)
 
 
-def calibration_question(evidence: Evidence, plan: Plan) -> Question:
+def _question(evidence: Evidence, plan: Plan) -> Question:
     prior = plan.problem.typical_measure
     if not (prior.free & ~prior.hidden).any():
         raise ValueError("x_dist has no input that varies, so there is nothing to calibrate.")

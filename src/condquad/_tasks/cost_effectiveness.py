@@ -73,11 +73,6 @@ def cost_effectiveness(
     prices = _required(wtp)
     names: tuple[str, ...] = ()
 
-    def modelled(y: Array, layout: Layout) -> tuple[Array, Layout]:
-        assert general.outputs is not None
-        check(y, layout)
-        return general.outputs(y, layout)
-
     def check(y: Array, layout: Layout) -> None:
         nonlocal names
         names = option_names(y, layout, prices)
@@ -92,8 +87,7 @@ def cost_effectiveness(
         weights = np.delete(benefit - benefit[:, [base]], base, axis=1)
         return Estimate._of(source.mean(np.vstack(list(weights))), posterior.diagnostics)
 
-    general = decision_question(increments, prices, options, aimed=False)
-    question = replace(general, outputs=modelled, check=check)
+    question = replace(decision_question(increments, prices, options, aimed=False), check=check)
     with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
         source = FromModel(posterior, joint, prices)
         return CostEffectiveness(source, names, prices, find_reference(reference, names))

@@ -16,7 +16,7 @@ from .._results.goal import linearise
 from .._results.input_groups import InputGroups, separable
 from .._results.posterior import Posterior, posterior_of
 from .._types import Distribution
-from .options import Options, over_all_inputs, run_study
+from .options import Options, finished_study, over_all_inputs
 from .value.decision import read_population, read_prices
 from .value.modelled import decision_question, perfect_information
 
@@ -93,4 +93,5 @@ def evppi(
     question = decision_question(answer, prices, options, aimed=True)
     if len(groups.columns) > _MOST_AIMED:
         question = replace(question, steer=steer)
-    return run_study(f, x_dist, None, budget, options, question)
+    with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
+        return answer(posterior)._detached()

@@ -20,7 +20,7 @@ from .._uncertainty.arithmetic import add
 from .._uncertainty.replicates import replicate_error
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
-from .options import Options, over_all_inputs, run_study
+from .options import Options, finished_study, over_all_inputs
 from .value.controls import Controls
 from .value.decision import Decision, choices, over_best, read_population, read_prices
 from .value.modelled import decision_of, decision_question, given_inputs
@@ -93,7 +93,8 @@ def evsi(
         return trials.arranged(estimate)
 
     question = decision_question(answer, prices, options, aimed=False)
-    return run_study(f, x_dist, None, budget, options, question)
+    with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
+        return answer(posterior)._detached()
 
 
 class _Simulation:

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from .._results.estimate import Estimate
 from .._study.stopping import Question
 from .._types import Distribution
-from .options import Options, run_study
+from .options import Options, finished_study
 
 
 def integrate(
@@ -32,4 +32,5 @@ def integrate(
     0.6065
     """
     question = Question(lambda posterior: posterior(), by_output=True)
-    return run_study(f, x_dist, None, budget, options, question)
+    with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
+        return posterior()._detached()

@@ -28,7 +28,6 @@ from .._study.store import Store
 from .._study.store_faults import DAMAGED
 from .._text import wording
 from .._types import Distribution
-from .calibrate import read_evidence
 
 
 def load(
@@ -96,6 +95,8 @@ def reopen(
     """If `as_asked`, a study of a probability leaves out the checks of the mean, as it did."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path is {path!r}. Give the path of a study file.")
+    if log_likelihood is not None and not callable(log_likelihood):
+        raise TypeError("log_likelihood must be a function of (y, x).")
     with closing(Store(path, create=False)) as file, _reading(file):
         file.check_schema()
         snapshot = Snapshot.of(file)
@@ -110,8 +111,6 @@ def reopen(
         limits = Limits.read(**question["limits"]) if "limits" in question else None
         evidence = _evidence(store, question.get("evidence"), log_likelihood)
         is_table = bool(store.get("table"))
-    if log_likelihood is not None:
-        evidence = read_evidence(None, None, log_likelihood)
     with _reading(store, is_given):
         if is_table:
             posterior = refit(store, x_dist, theta_dist)
@@ -185,7 +184,9 @@ def _distribution(store: Store, key: str) -> Distribution:
 
 
 def _evidence(store: Store, record: Any, log_likelihood: Any) -> Evidence | None:
-    if record is None or log_likelihood is not None:
+    if log_likelihood is not None:
+        return Evidence(None, log_likelihood)
+    if record is None:
         return None
     if record["kind"] == "observations":
         return Evidence(observations_from(record), None)

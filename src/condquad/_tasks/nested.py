@@ -19,7 +19,7 @@ from .._study.plan import Plan
 from .._study.stopping import Question
 from .._types import Array, Distribution
 from .._uncertainty.arithmetic import add
-from .options import Options, run_study
+from .options import Options, finished_study
 from .outer_checks import check_blind, check_on_results
 
 
@@ -70,7 +70,9 @@ def nested(
 
         return Question(answer, check=check, aimed=not plan.two_stage)
 
-    return run_study(f, x_dist, theta_dist, budget, options, question)
+    with finished_study(f, x_dist, theta_dist, budget, options, question) as (posterior, asked):
+        assert asked.answer is not None
+        return asked.answer(posterior)._detached()
 
 
 def _kernel_quadrature(

@@ -11,7 +11,6 @@ from .._measures.family import read_fixed
 from .._measures.measure import Measure
 from .._measures.scipy_families import is_function
 from .._measures.transform import Transform
-from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._study.plan import Plan
 from .._study.stopping import GivenTolerance, Question
@@ -44,23 +43,6 @@ class Options(_StudyOptions, total=False):
     progress: bool | None
 
 
-def run_study(
-    f: Callable[..., Any],
-    x_dist: Distribution,
-    theta_dist: Distribution,
-    budget: int,
-    options: Options,
-    question: Question | Callable[[Plan], Question],
-) -> Estimate:
-    """Run a study and return the answer, whose interval `tol` is held against.
-
-    A question that depends on options is a function of the plan, which has the study file's too.
-    """
-    with finished_study(f, x_dist, theta_dist, budget, options, question) as (posterior, asked):
-        assert asked.answer is not None
-        return asked.answer(posterior)._detached()
-
-
 @contextmanager
 def finished_study(
     f: Callable[..., Any],
@@ -70,23 +52,20 @@ def finished_study(
     options: Options,
     question: Question | Callable[[Plan], Question],
 ) -> Iterator[tuple[Posterior, Question]]:
-    """Its runs are guarded until the block ends, so that a fault in the answer loses none."""
-    for_study, for_run = split_options(options)
-    study = Study(x_dist, theta_dist, **for_study)
-    question = study._fits.question = question(study._plan) if callable(question) else question
-    with study._guarding_runs():
-        yield study.run(f, budget=budget, **for_run), question
+    """Its runs are guarded until the block ends, so that a fault in the answer loses none.
 
-
-def split_options(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those of `Study`, and those of its `run`."""
+    A question that depends on options is a function of the plan, which has the study file's too.
+    """
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(
             f"Unknown option(s) {unknown}. The options are {list(Options.__annotations__)}."
         )
-    names = _StudyOptions.__annotations__
-    for_study = {name: value for name, value in options.items() if name in names}
-    return for_study, {name: value for name, value in options.items() if name not in names}
+    for_run: dict[str, Any] = dict(options)
+    for_study = {key: for_run.pop(key) for key in _StudyOptions.__annotations__ if key in options}
+    study = Study(x_dist, theta_dist, **for_study)
+    question = study._fits.question = question(study._plan) if callable(question) else question
+    with study._guarding_runs():
+        yield study.run(f, budget=budget, **for_run), question
 
 
 def over_all_inputs(x_dist: Distribution, options: Options) -> Measure:

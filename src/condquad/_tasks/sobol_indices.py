@@ -13,7 +13,7 @@ from .._results.posterior import Posterior
 from .._results.sobol_indices import SobolIndices, both_orders, read_groups
 from .._study.stopping import Question
 from .._types import Array, Distribution
-from .options import Options, over_all_inputs, run_study
+from .options import Options, finished_study, over_all_inputs
 
 
 def sobol_indices(
@@ -67,7 +67,8 @@ def sobol_indices(
         return both_orders(posterior._view, np.empty((1, 0)), (), of, posterior.diagnostics)
 
     question = Question(answer, conditional=True, check=_check)
-    return SobolIndices._of(run_study(f, x_dist, None, budget, options, question))
+    with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
+        return SobolIndices._of(answer(posterior)._detached())
 
 
 def _check(_: Array, outputs: Layout) -> None:

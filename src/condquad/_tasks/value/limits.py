@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._results.statistics import Sample
 from ..._types import Array
 from ..._uncertainty.intervals import AT_95, RADII
 from ..._uncertainty.uncertain import Uncertain, reach_of
 from .controls import MOST_ROWS, Controls
-from .decision import Decision, over_best
 from .outcome_tables import Outcomes
 from .regression import value_in_table
 
@@ -21,7 +21,8 @@ def down_to_what_is_explained(evpi: Uncertain, outcomes: Outcomes, controls: Con
     if (step := (len(y) - 1) // MOST_ROWS + 1) > 1:
         y = y[::step]
         controls = Controls(outcomes.x[::step], y)
-    gap = _gain(decision, y) - _gain(decision, controls.explained)
+    weights = np.full(len(y), 1 / len(y))
+    gap = decision.gain(Sample(y, weights)) - decision.gain(Sample(controls.explained, weights))
     below, above = reach_of(evpi)
     below = below + np.where(gap > _NEGLIGIBLE * evpi.std, gap, 0)
     return _with_reach(evpi, np.array([below, above]))
@@ -36,11 +37,6 @@ def up_to_evpi_if_unrelated(value: Uncertain, outcomes: Outcomes) -> Uncertain:
     below, above = reach_of(value)
     above = np.maximum(above, evpi.mean - value.mean + reach_of(evpi)[1])
     return _with_reach(value, np.array([below, above]))
-
-
-def _gain(decision: Decision, y: Array) -> Array:
-    benefits = (over_best(own, y.mean(axis=0)) @ y.T for own in decision.loadings(len(y)))
-    return np.concatenate([benefit.max(axis=1).mean(axis=1) for benefit in benefits])
 
 
 def _with_reach(value: Uncertain, reach: Array) -> Uncertain:

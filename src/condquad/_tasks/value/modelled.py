@@ -31,10 +31,7 @@ def decision_question(
     def outputs(y: Array, layout: Layout) -> tuple[Array, Layout]:
         return with_differences(*_tables(y, layout, prices), prices)
 
-    def check(y: Array, layout: Layout) -> None:
-        _tables(y, layout, prices)
-
-    return Question(answer, conditional=True, outputs=outputs, check=check, aimed=aimed)
+    return Question(answer, conditional=True, outputs=outputs, check=outputs, aimed=aimed)
 
 
 def _tables(y: Array, outputs: Layout, prices: Array | None) -> tuple[list[Array], Layout]:

@@ -37,7 +37,6 @@ class Outcomes:
     options: Layout
     prices: Array | None
     x: Array
-    concerns: list[str]
     notes: list[str]
 
     @classmethod
@@ -47,7 +46,6 @@ class Outcomes:
         """`x` is the table of inputs, as given and as read."""
         if (costs is None) != (wtp is None):
             raise TypeError("costs and wtp go together. Give both, or give net benefits as y.")
-        concerns = list[str]()
         notes = list[str]()
         prices = read_prices(wtp)
         y, draws = _widened(y, "y", "net benefits" if costs is None else "effects")
@@ -67,7 +65,7 @@ class Outcomes:
             once = without_copies(Data.without_x(inputs, np.hstack(tables)))
             tables = np.hsplit(once.y, len(tables))
             inputs = once.theta
-        return cls(tables, effects.layout, prices, inputs, concerns, notes)
+        return cls(tables, effects.layout, prices, inputs, notes)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -128,21 +126,20 @@ class Outcomes:
     def diagnostics(self, checks: Mapping[str, Diagnostics | None]) -> Diagnostics | None:
         """Those of every fit, whose keys are added to the names of its outputs. Concerns warn."""
         fits = {key: own for key, own in checks.items() if own}
-        concerns = list(self.concerns)
-        if fits and self.are_unrelated:
+        if not fits:
+            return None
+        concerns = []
+        if self.are_unrelated:
             concerns.append(
                 "No column of x explains any of the outcomes. Either these inputs do not matter, "
                 "or the tables' rows are in different orders, so intervals reach up to the EVPI. "
                 "Check that they list the same runs."
             )
-        concerns = list(
-            dict.fromkeys(concerns + [c for own in fits.values() for c in own.concerns])
-        )
+        concerns += (concern for own in fits.values() for concern in own.concerns)
+        concerns = list(dict.fromkeys(concerns))
         notes = dict.fromkeys(self.notes + [note for own in fits.values() for note in own.notes])
         for concern in concerns:
             warn(concern)
-        if not fits:
-            return None
         outputs = {
             name + key: one for key, own in fits.items() for name, one in own.outputs.items()
         }
