@@ -6,7 +6,7 @@ PEERS := .venv/peers/bin
 # The tests import few of the modules that they install, so each is compiled on first use, and kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint pytest site oldest experiments benchmarks
+.PHONY: demo test test-all lint pytest site oldest benchmarks experiments speed
 
 demo: .venv/.core
 	mkdir -p demo
@@ -38,28 +38,21 @@ oldest: | $(BIN)/python
 	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct --editable ".[test]"
 	.venv/oldest/bin/pytest -n 2 -W ignore::DeprecationWarning -W ignore::FutureWarning
 
-experiments: .venv/.peers
-	$(PEERS)/python -m benchmarks.reports.experiments
+REPORT := $(PEERS)/python -m benchmarks.reports
+REPORTS := accuracy tails pictures gallery experiments calibration questions value nested_risk \
+	simulators outcomes ladders inputs shapes priors existing_runs ablation
 
+# Every table and figure but the timings. Once the hunt's seeds have shown a fault, move to new ones.
 benchmarks: .venv/.peers
-	$(PEERS)/python -m benchmarks.reports.accuracy
-	$(PEERS)/python -m benchmarks.reports.ablation
-	$(PEERS)/python -m benchmarks.reports.existing_runs
-	$(PEERS)/python -m benchmarks.reports.decisions
-	$(PEERS)/python -m benchmarks.reports.value
-	$(PEERS)/python -m benchmarks.reports.priors
-	$(PEERS)/python -m benchmarks.reports.shapes
-	$(PEERS)/python -m benchmarks.reports.inputs
-	$(PEERS)/python -m benchmarks.reports.simulators
-	$(PEERS)/python -m benchmarks.reports.questions
-	$(PEERS)/python -m benchmarks.reports.ladders
-	$(PEERS)/python -m benchmarks.reports.tails
-	$(PEERS)/python -m benchmarks.reports.outcomes
-	$(PEERS)/python -m benchmarks.reports.nested_risk
-	$(PEERS)/python -m benchmarks.reports.calibration --pyvbmc 1
-	$(PEERS)/python -m benchmarks.reports.gallery
-	$(PEERS)/python -m benchmarks.reports.speed
-	$(PEERS)/python -m benchmarks.reports.hunt --start 1000 --publish
+	$(REPORT).hunt --start 20000 --count 400 --publish
+	for name in $(REPORTS); do $(REPORT).$$name || exit; done
+
+experiments: .venv/.peers
+	$(REPORT).experiments
+
+# On an idle machine.
+speed: .venv/.peers
+	$(REPORT).speed
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

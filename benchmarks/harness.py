@@ -1,9 +1,11 @@
-"""What the benchmarks share: scoring through the public interface, and parallel jobs."""
+"""What the benchmarks share: scoring, parallel jobs, and their command line."""
 
+import argparse
 import hashlib
 import inspect
 import multiprocessing
 import os
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -29,6 +31,19 @@ SETS = {
     "stochastic": processes.STOCHASTIC,
 }
 PROBLEMS = {name: problem for group in SETS.values() for name, problem in group.items()}
+# No default was fitted to these, but a fault was found through each. Add any other that shows one.
+SHOWED_FAULTS = {
+    "Friedman",
+    "Ishigami",
+    "OTL circuit",
+    "Sobol g",
+    "binomial trial",
+    "cauchy response",
+    "gaussian peak 5",
+    "noisy growth",
+    "zhou",
+}
+HELD_OUT = {*SETS["reporting"], *SETS["published"]} - SHOWED_FAULTS
 
 
 def run_all(function, jobs, label):
@@ -93,22 +108,30 @@ def _truths_folder():
     return here / "results" / f"truths-{hashlib.sha256(b''.join(sources)).hexdigest()[:12]}"
 
 
-@cache
-def named_questions(name):
-    """Kept on disk, since many a truth takes longer than a fit."""
-    path = _truths_folder() / f"{name}.npz"
+def _kept(path, compute):
+    """The arrays in this file, which `compute()` gives if there is none."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f"{os.getpid()}.npz")  # another worker may be reading
-        np.savez(draft, *questions(PROBLEMS[name]))
+        np.savez(draft, *compute())
         draft.replace(path)
     with np.load(path) as kept:
         return tuple(kept.values())
 
 
+@cache
+def named_questions(name):
+    """Kept on disk, since many a truth takes longer than a fit."""
+    return _kept(_truths_folder() / f"{name}.npz", lambda: questions(PROBLEMS[name]))
+
+
 def error_floor(name):
     """Errors below this count as equal."""
     return 1e-9 * named_questions(name)[1].std()
+
+
+def lead(name, peer_error, error):
+    return max(peer_error, error_floor(name)) / max(error, error_floor(name))
 
 
 @dataclass(frozen=True)
@@ -146,6 +169,25 @@ def trial(name, budget, seed, options):
     return Trial.of(posterior(thetas), truth, time.perf_counter() - start)
 
 
+@cache
+def _trials_folder():
+    """A new one whenever the library changes."""
+    sources = [path.read_bytes() for path in sorted(Path(cq.__file__).parent.rglob("*.py"))]
+    sources.append(inspect.getsource(trial).encode())
+    return _truths_folder() / f"trials-{hashlib.sha256(b''.join(sources)).hexdigest()[:12]}"
+
+
+def shared_trial(name, method, budget, seed):
+    """Kept on disk, so that every table and figure of these runs shows the same numbers."""
+    path = _trials_folder() / f"{name}, {method}, {budget}, {seed}.npz"
+
+    def measure():
+        found = trial(name, budget, seed, {"method": method})
+        return found.errors, found.low, found.high
+
+    return Trial(*_kept(path, measure))
+
+
 def rms(values):
     return np.sqrt(np.mean(np.square(values)))
 
@@ -169,3 +211,20 @@ def by_case(function, cases, seeds, label, *extra):
     """{case: [function(*case, seed, *extra) for each seed]}"""
     results = iter(run_all(function, [(*c, s, *extra) for c in cases for s in seeds], label))
     return {case: [next(results) for _ in seeds] for case in cases}
+
+
+def command_line(reports, on_request=()):
+    """Run the functions that are named, or else all of `reports`. Each has its default `seeds`."""
+    known = {job.__name__: job for job in (*reports, *on_request)}
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+    parser.add_argument("names", nargs="*", metavar="REPORT", help=", ".join(known))
+    parser.add_argument("--seeds", type=int, help="in place of each report's own number")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"{unknown[0]!r} is not one of {', '.join(known)}")
+    if options.seeds is not None and options.seeds < 1:
+        parser.error("--seeds must be at least 1")
+    for job in [known[name] for name in options.names] or reports:
+        start = time.perf_counter()
+        job(**({"seeds": options.seeds} if options.seeds else {}))
+        print(f"{job.__name__}: {time.perf_counter() - start:.0f} s", flush=True)

@@ -1,6 +1,7 @@
 """Putting tables and figures into the docs, so that no figure is copied by hand."""
 
 import re
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -21,14 +22,23 @@ def table(header, rows):
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def publish(name, text):
-    """Print the text, and put it between the comments of this name in the docs."""
+def yes_or_no(fact):
+    return "yes" if fact else "no"
+
+
+def publish(name, text, seeds=None):
+    """Print the text, and put it between the comments of this name in the docs or the README."""
+    if seeds is not None:
+        command = f"python -m {sys.modules['__main__'].__spec__.name}"
+        text += f"\n\nSeeds: {seeds}. From `{command}`."
     block = f"<!-- {name} -->\n{text}\n<!-- /{name} -->"
     print(block, end="\n\n", flush=True)
     pattern = re.compile(f"<!-- {name} -->.*?<!-- /{name} -->", re.DOTALL)
-    for page in DOCS.rglob("*.md"):
+    for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
         if pattern.search(old := page.read_text("utf-8")):
             page.write_text(pattern.sub(lambda _: block, old), "utf-8")
+            return
+    print(f"No page has <!-- {name} -->, so that was not published.", file=sys.stderr)
 
 
 def panels(columns, rows=1, size=(3.0, 2.9)):

@@ -16,6 +16,7 @@ from benchmarks.harness import PROBLEMS, SETS, by_case, named_questions, rms
 FILE = Path(__file__).with_name("rivals.json")
 PEERS = ("qmc_gp", "emulator", "log_emulator", "chaos")
 BUDGET = 128
+SEEDS = 3
 GROUPS = ("applied", "reporting", "published")
 
 
@@ -33,12 +34,12 @@ def _error(name, peer, seed):
 
 
 def errors():
-    """{problem: {peer: the median error over three seeds of BUDGET runs}}"""
+    """{problem: {peer: the median error over SEEDS seeds of BUDGET runs}}"""
     return json.loads(FILE.read_text()) if FILE.exists() else {}
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or [name for group in GROUPS for name in SETS[group]]:
-        found = by_case(_error, [(name, peer) for peer in PEERS], range(3), name)
+        found = by_case(_error, [(name, peer) for peer in PEERS], range(SEEDS), name)
         medians = {peer: float(f"{np.median(found[name, peer]):.3g}") for peer in PEERS}
         FILE.write_text(json.dumps(errors() | {name: medians}, indent=1) + "\n")

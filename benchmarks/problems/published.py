@@ -1,4 +1,4 @@
-"""Test functions from the literature, with one input as θ. None took part in development.
+"""Test functions from the literature, with one input as θ.
 
 Most are in the Virtual Library of Simulation Experiments (Surjanovic and Bingham), which gives each
 one's source. The oscillators are from Bucher and Bourgund (1990) and De Stefano and Der Kiureghian

@@ -1,4 +1,4 @@
-"""What is lost when each model, proposer or design rule is turned off, for docs/accuracy.md."""
+"""What is lost when each model, proposer or design rule is turned off, for docs/method.md."""
 
 import argparse
 import time
@@ -100,7 +100,7 @@ def ablation(names, parts, seeds, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--runs", type=int, default=64)
     parser.add_argument("--stride", type=int, default=1, help="take every so many problems")
     parser.add_argument(
@@ -115,7 +115,7 @@ def main():
     if options.parts:
         print(text)
     else:
-        publish("ablation", text)
+        publish("ablation", text, options.seeds)
 
 
 if __name__ == "__main__":

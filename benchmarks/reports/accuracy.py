@@ -1,129 +1,142 @@
 """Error, coverage and width of `parametric`, `integrate` and `Rule`, for docs/accuracy.md."""
 
-import argparse
-from functools import partial
-
 import numpy as np
-from scipy import stats
 
 import condquad as cq
 from benchmarks.harness import (
+    HELD_OUT,
     PROBLEMS,
     SETS,
     Score,
     Trial,
     by_case,
+    command_line,
     error_floor,
+    lead,
     named_questions,
     rms,
-    trial,
+    shared_trial,
 )
-from benchmarks.peers import rivals
-from benchmarks.publishing import publish, short, table
+from benchmarks.peers import recorded, rivals
+from benchmarks.publishing import publish, short, table, yes_or_no
 from condquad._uncertainty.calibration import DESIGN_MARGIN
 
-# Median errors at 256 runs. docs/accuracy.md says how they were measured.
-BEST_PEER = {
-    "linear2": 4.04e-4,
-    "linear10": 5.56e-3,
-    "sir": 128.0,
-    "butterfly": 5.06e-2,
-    "health": 7e-13,
-    "dose": 4.23e-4,
-    "rough": 7.57e-6,
-    "exceedance": 2.21e-2,
-}
-PUBLISHED_CODE = {"linear2": 0.089, "linear10": 2.7, "sir": 1250, "butterfly": 0.52, "health": 877}
-BUDGETS = (16, 64, 256)
+BUDGETS = (16, 64, 128, 256)
+COVERAGES = [f"Coverage, {BUDGETS[0]} runs", *BUDGETS[1:]]
+REPORTED = [*SETS["reporting"], *SETS["published"]]
 
 
-def _scores(names, budgets, seeds, **options):
-    cases = [(name, budget) for name in names for budget in budgets]
-    trials = by_case(trial, cases, range(seeds), "fits", options)
-    return {case: Score.of(each) for case, each in trials.items()}
+def _scores(names, seeds):
+    cases = [(name, "auto", budget) for name in names for budget in BUDGETS]
+    trials = by_case(shared_trial, cases, range(seeds), "fits")
+    return {(name, budget): Score.of(each) for (name, _, budget), each in trials.items()}
 
 
-def _lead(name, rival_error, error):
-    return max(rival_error, error_floor(name)) / max(error, error_floor(name))
+def _is_contested(name, peer_error):
+    """A ratio of errors means nothing where a peer is exact, or where I is constant."""
+    truth = named_questions(name)[1]
+    return peer_error > error_floor(name) and truth.std() > 1e-12 * np.abs(truth).max()
 
 
-def _leads(scores, rival, title):
-    errors = {name: scores[name, 256].error for name in rival}
-    leads = [_lead(name, rival[name], error) for name, error in errors.items()]
-    rows = [
-        [name, short(error), short(rival[name], 3), short(lead)]
-        for (name, error), lead in zip(errors.items(), leads, strict=True)
-    ]
-    for label, summary in (("Geometric mean", stats.gmean), ("Median", np.median)):
-        rows.append([f"**{label}**", "", "", f"**{short(summary(leads))}**"])
-    return table(["256 runs", "Error", title, "Lead"], rows)
+def _leads(scores, best, runs):
+    """{problem: lead}, least first."""
+    leads = {
+        name: lead(name, error, scores[name, runs].error)
+        for name, error in best.items()
+        if _is_contested(name, error)
+    }
+    return dict(sorted(leads.items(), key=lambda item: item[1]))
 
 
 def _coverages(scores, names):
-    cover, width = (
-        np.array([[getattr(scores[name, budget], what) for budget in BUDGETS] for name in names])
-        for what in ("coverage", "width")
-    )
-    lines = [*zip(names, cover, width, strict=True)]
-    lines.append(("**Pooled; median width**", cover.mean(axis=0), np.median(width, axis=0)))
-    rows = [[name, *(f"{c:.2f}" for c in cs), *(f"{w:.1f}" for w in ws)] for name, cs, ws in lines]
-    header = [f"{what}, {budget}" for what in ("Coverage", "Width") for budget in BUDGETS]
-    return table(["Problem", *header], rows)
+    return [f"{np.mean([scores[name, runs].coverage for name in names]):.2f}" for runs in BUDGETS]
 
 
-def defaults(group, seeds=6):
-    scores = _scores(SETS[group], BUDGETS, seeds)
-    if group == "reference":
-        publish("lead", _leads(scores, BEST_PEER, "Best peer"))
-    publish(group, _coverages(scores, SETS[group]))
+def _by_problem(scores, best, runs):
+    leads = _leads(scores, best, runs)
+    rows = [
+        [
+            name,
+            yes_or_no(name not in HELD_OUT),
+            short(scores[name, runs].error),
+            short(best[name]),
+            short(leads[name]) if name in leads else "",
+            short(scores[name, runs].width),
+            *_coverages(scores, [name]),
+        ]
+        for name in [*leads, *(name for name in best if name not in leads)]
+    ]
+    header = ["Problem", "In development", f"Error, {runs} runs", "Best peer", "Lead", "Width"]
+    return table([*header, *COVERAGES], rows)
 
 
-def _is_contested(name, rival_error):
-    """A ratio of errors means nothing where a peer is exact, or where I is constant."""
-    truth = named_questions(name)[1]
-    return rival_error > error_floor(name) and truth.std() > 1e-12 * np.abs(truth).max()
-
-
-def lead(seeds=3):
-    """Over the best peer, on the problems that took no part in development."""
-    groups = {"Awkward": [*SETS["reporting"]], "Published": [*SETS["published"]]}
-    every = groups["**All**"] = groups["Awkward"] + groups["Published"]
-    best = {name: min(errors.values()) for name, errors in rivals.errors().items()}
-    found = _scores(every, [rivals.BUDGET], seeds)
-    scores = {name: score for (name, _), score in found.items() if _is_contested(name, best[name])}
-    leads = {name: _lead(name, best[name], score.error) for name, score in scores.items()}
-    for name in sorted(leads, key=leads.get):
-        print(f"{name}: lead {short(leads[name])}, coverage {scores[name].coverage:.2f}")
+def _summary(scores, leads):
     rows = []
-    for label, members in groups.items():
-        names = [name for name in members if name in leads]
-        values = np.array([leads[name] for name in names])
+    for developed in (False, True):
+        own = {name: value for name, value in leads.items() if (name not in HELD_OUT) == developed}
+        worst = min(own, key=own.get)
         rows.append(
             [
-                label,
-                len(names),
-                short(np.median(values)),
-                short(stats.gmean(values)),
-                f"{short(values.min())}, {names[values.argmin()]}",
-                (values < 1).sum(),
-                f"{np.mean([scores[name].coverage for name in names]):.2f}",
+                yes_or_no(developed),
+                len(own),
+                short(np.median(list(own.values()))),
+                f"{short(own[worst])}, {worst}",
+                sum(value < 1 for value in own.values()),
+                *_coverages(scores, own),
             ]
         )
-    header = ["Problems", "Median lead", "Geometric mean", "Least lead", "Behind on", "Coverage"]
-    publish("awkward-lead", table([f"{rivals.BUDGET} runs", *header], rows))
+    header = ["In development", "Problems", f"Median lead, {rivals.BUDGET} runs", "Least lead"]
+    return table([*header, "Behind on", *COVERAGES], rows)
+
+
+def _headline(leads):
+    values = np.array([value for name, value in leads.items() if name in HELD_OUT])
+    return (
+        f"**Error.** On {len(values)} functions at {rivals.BUDGET} runs, the best of "
+        f"{len(rivals.PEERS)} other methods has {short(np.median(values))} times condquad's error "
+        f"as a median, and {short(values.min())} times at worst.\n"
+        f"condquad is behind on {(values < 1).sum()}."
+    )
+
+
+def peers(seeds=rivals.SEEDS):
+    scores, measured = _scores(REPORTED, seeds), rivals.errors()
+    best = {name: min(measured[name].values()) for name in REPORTED}
+    leads = _leads(scores, best, rivals.BUDGET)
+    counts = f"{seeds}, and {rivals.SEEDS} for the peers"
+    publish("headline-error", _headline(leads))
+    publish("summary", _summary(scores, leads), counts)
+    publish("problems", _by_problem(scores, best, rivals.BUDGET), counts)
+
+
+def reference(seeds=3):
+    best = recorded.entry("best peer at 256 runs")
+    text = _by_problem(_scores(SETS["reference"], seeds), best["errors"], 256)
+    publish("reference", text, f"{seeds}, and {best['seeds']} for the peers")
+
+
+def development(seeds=3):
+    """Printed only, for work on the defaults."""
+    names = [*SETS["development"], *SETS["applied"]]
+    scores = _scores(names, seeds)
+    rows = [
+        [name, *(short(scores[name, runs].error) for runs in BUDGETS), *_coverages(scores, [name])]
+        for name in names
+    ]
+    print(table(["Problem", f"Error, {BUDGETS[0]} runs", *BUDGETS[1:], *COVERAGES], rows))
 
 
 def margin(seeds=4):
     """MARGIN is the least value at which no more cases undercover than with a wide margin."""
-    cases = [(n, b) for n in [*SETS["reference"], *SETS["development"]] for b in BUDGETS[1:]]
-    trials = by_case(trial, cases, range(seeds), "fits", {})
+    cases = [(n, "auto", b) for n in [*SETS["reference"], *SETS["development"]] for b in (64, 256)]
+    trials = by_case(shared_trial, cases, range(seeds), "fits")
 
     def inflation(value, runs):
         return value + (1 - value) * 16 / runs
 
     for value in np.arange(1.2, 0.35, -0.1):
         scores = []
-        for (_, runs), each in trials.items():
+        for (*_, runs), each in trials.items():
             ratio = np.sqrt(inflation(value, runs) / inflation(DESIGN_MARGIN, runs))
             scores.append(
                 Score.of([Trial.symmetric(t.errors, ratio * t.half_widths) for t in each])
@@ -133,21 +146,6 @@ def margin(seeds=4):
             f"MARGIN {value:.1f}: coverage {cover.mean():.3f}, under 0.88 in "
             f"{(cover < 0.88).sum()} of {len(cover)} cases, median width {np.median(width):.2f}"
         )
-
-
-def designs(seeds=10):
-    rows, names = [], SETS["reference"]
-    for design in ("sobol", "iid", "shared", "active"):
-        scores = _scores(names, [256], seeds, method="two-stage", design=design)
-        if design == "sobol":
-            publish("two-stage", _leads(scores, PUBLISHED_CODE, "Published code"))
-        cover = [score.coverage for score in scores.values()]
-        gain = stats.gmean([error / scores[n, 256].error for n, error in PUBLISHED_CODE.items()])
-        width = np.median([score.width for score in scores.values()])
-        rows.append(
-            [design, f"{gain:.1f}", f"{np.mean(cover):.2f}", f"{min(cover):.2f}", f"{width:.1f}"]
-        )
-    publish("designs", table(["Design", "Lead", "Coverage", "Least", "Median width"], rows))
 
 
 def _at_one_theta(name, call, budget, seed):
@@ -168,16 +166,19 @@ def _at_one_theta(name, call, budget, seed):
     return Trial.of(estimate, truth[seed % len(thetas)])
 
 
-def single(seeds=8):
-    names, calls = [*SETS["reference"], *SETS["reporting"]], ("integrate", "Rule")
-    cases = [(name, call, budget) for name in names for call in calls for budget in BUDGETS]
+def single(seeds=3):
+    """Each seed takes another θ."""
+    calls, budgets = ("integrate", "Rule"), (16, 64, 256)
+    names = [name for name in SETS["reporting"] if name in HELD_OUT]
+    cases = [(name, call, budget) for name in names for call in calls for budget in budgets]
     trials = by_case(_at_one_theta, cases, range(seeds), "single integrals")
 
     def pooled(call, budget):
         return Score.of([t for name in names for t in trials[name, call, budget]]).coverage
 
-    rows = [[f"`{call}`", *(f"{pooled(call, b):.2f}" for b in BUDGETS)] for call in calls]
-    publish("single", table(["Coverage, by runs", *BUDGETS], rows))
+    rows = [[f"`{c}`", len(names), "no", *(f"{pooled(c, b):.2f}" for b in budgets)] for c in calls]
+    header = ["Call", "Problems", "In development", f"Coverage, {budgets[0]} runs", *budgets[1:]]
+    publish("single", table(header, rows), seeds)
 
 
 def _until(name, share, seed):
@@ -190,8 +191,8 @@ def _until(name, share, seed):
     return found.tol_reached, error <= tol, found.runs
 
 
-def tolerance(seeds=4):
-    names, rows = [*SETS["reference"], *SETS["reporting"]], []
+def tolerance(seeds=2):
+    names, rows = [name for name in SETS["reporting"] if name in HELD_OUT], []
     for share in (0.2, 0.02):
         found = by_case(_until, [(name, share) for name in names], range(seeds), "tol")
         reached, within, runs = np.concatenate(list(found.values())).T
@@ -199,61 +200,21 @@ def tolerance(seeds=4):
         rows.append(
             [
                 share,
+                "no",
                 f"{stopped.sum()} of {len(stopped)}",
                 f"{np.median(runs[stopped]):.0f}",
                 f"{within[stopped].mean():.2f}",
             ]
         )
-    header = ["`tol` over the spread of I", "Reached", "Median runs", "RMSE within `tol`"]
-    publish("tolerance", table(header, rows))
-
-
-def _in_other_units(scale, shift, x_unit, theta_unit, seed):
-    def estimate(scale, shift, x_unit, theta_unit):
-        posterior = cq.parametric(
-            lambda x, t: scale * PROBLEMS["sir"].f(x / x_unit, t / theta_unit) + shift,
-            lambda t: stats.gamma(1 + 10 * t / theta_unit, scale=0.1 * x_unit),
-            stats.uniform(0.1 * theta_unit, 0.7 * theta_unit),
-            budget=256,
-            rng=seed,
-        )
-        return posterior(named_questions("sir")[0] * theta_unit)
-
-    plain, changed = estimate(1, 0, 1, 1), estimate(scale, shift, x_unit, theta_unit)
-    moved = np.abs((changed.mean - shift) / scale - plain.mean)
-    return (moved / (plain.interval()[1] - plain.mean)).max()
-
-
-def units(seeds=3):
-    changes = {
-        "−3 f + 1e9": (-3, 1e9, 1, 1),
-        "x in units of 1e-6": (1, 0, 1e6, 1),
-        "θ in units of 1e-6": (1, 0, 1, 1e6),
-    }
-    found = by_case(_in_other_units, changes.values(), range(seeds), "units")
-    rows = [[label, f"{max(found[change]):.1g}"] for label, change in changes.items()]
-    publish("units", table(["Change to `sir`", "Largest shift over the 95% half-width"], rows))
-
-
-REPORTS = {
-    "reference": partial(defaults, "reference", seeds=10),
-    "reporting": partial(defaults, "reporting"),
-} | {job.__name__: job for job in (lead, designs, single, tolerance, units)}
-
-
-def main():
-    commands = {group: partial(defaults, group) for group in SETS} | REPORTS | {"margin": margin}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="COMMAND", help=", ".join(commands))
-    parser.add_argument("--seeds", type=int, help="in place of each command's own number")
-    options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in commands]:
-        parser.error(f"{unknown[0]!r} is not one of {', '.join(commands)}")
-    if options.seeds is not None and options.seeds < 1:
-        parser.error("--seeds must be at least 1")
-    for name in options.names or REPORTS:
-        commands[name](**({"seeds": options.seeds} if options.seeds else {}))
+    header = [
+        "`tol` over the spread of I",
+        "In development",
+        "Reached",
+        "Median runs",
+        "RMSE within `tol`",
+    ]
+    publish("tolerance", table(header, rows), seeds)
 
 
 if __name__ == "__main__":
-    main()
+    command_line([peers, reference, single, tolerance], on_request=[development, margin])

@@ -12,11 +12,13 @@ from benchmarks.harness import (
     Trial,
     by_case,
     first_output,
+    lead,
     named_questions,
     questions,
     rms,
+    shared_trial,
 )
-from benchmarks.peers import libraries, regressions
+from benchmarks.peers import libraries, recorded, regressions
 from benchmarks.problems.reference import NESTED, Problem, linear
 from benchmarks.publishing import panels, publish, save, short, table
 
@@ -27,9 +29,8 @@ def _ours(problem, budget, thetas, rng, method):
     return first_output(posterior(thetas).mean)
 
 
-METHODS = {
-    "condquad": partial(_ours, method="auto"),
-    "condquad, two-stage": partial(_ours, method="two-stage"),
+OURS = {"condquad": "auto", "condquad, two-stage": "two-stage"}
+METHODS = {label: partial(_ours, method=method) for label, method in OURS.items()} | {
     "Emulator": regressions.emulator,
     "QMC + GP": regressions.qmc_gp,
     "Kernel regression": regressions.kernel_regression,
@@ -68,22 +69,36 @@ def _medians(errors, methods, at, corner):
 
 
 def _error(name, method, budget, seed):
+    if method in OURS:
+        return rms(shared_trial(name, OURS[method], budget, seed).errors)
     thetas, truth = named_questions(name)
     return rms(METHODS[method](PROBLEMS[name], budget, thetas, np.random.default_rng(seed)) - truth)
 
 
-def runs():
+def runs(seeds=3):
     cases = [
         (name, method, budget)
         for name in ("sir", "linear2", "butterfly", "health")
         for method in METHODS
-        for budget in (16, 32, 64, 128, 256)
+        for budget in (16, 64, 128, 256)
         if (name, method) != ("health", "Importance sampling")
         and (method, budget) != ("Monte Carlo", 16)
     ]
-    errors = by_case(_error, cases, range(5), "error against runs")
+    errors = by_case(_error, cases, range(seeds), "error against runs")
     _curves(errors, "runs", "Runs", "RMSE", METHODS)
-    publish("runs", _medians(errors, METHODS, 256, "RMSE at 256 runs"))
+    publish("runs", "![Error against runs](figures/runs.png)", seeds)
+
+
+def two_stage(seeds=3):
+    published = recorded.entry("published two-stage code")["errors"]
+    cases = [(name, "two-stage", 256) for name in published]
+    rows = []
+    for (name, *_), trials in by_case(shared_trial, cases, range(seeds), "two stages").items():
+        score = Score.of(trials)
+        errors = score.error, published[name], lead(name, published[name], score.error)
+        rows.append([name, *map(short, errors), f"{score.coverage:.2f}"])
+    header = ["256 runs", "Error", "Published code", "Lead", "Coverage"]
+    publish("two-stage", table(header, rows), seeds)
 
 
 # Under two standard normals.
@@ -106,9 +121,9 @@ def _integral(name, method, budget, seed):
     return Trial.symmetric(np.array([mean - truth]), np.array([half]))
 
 
-def integrals():
+def integrals(seeds=4):
     cases = [(n, m, b) for n in INTEGRANDS for m in INTEGRATORS for b in (32, 64, 128, 256)]
-    trials = by_case(_integral, cases, range(8), "single integrals")
+    trials = by_case(_integral, cases, range(seeds), "single integrals")
     errors = {case: [trial.errors[0] for trial in each] for case, each in trials.items()}
     _curves(errors, "integrals", "Runs", "Error", INTEGRATORS)
 
@@ -117,7 +132,8 @@ def integrals():
 
     covered = ", ".join(f"{method} {coverage(method):.2f}" for method in INTEGRATORS)
     medians = _medians(errors, INTEGRATORS, 256, "Error at 256 runs")
-    publish("integrals", f"{medians}\n\nCoverage of the 95% interval, over all cases: {covered}.")
+    text = f"{medians}\n\nCoverage of the 95% interval, over all cases: {covered}."
+    publish("integrals", text, seeds)
 
 
 def failures(dim):
@@ -136,12 +152,12 @@ def _error_in(family, method, dim, seed):
     return rms(METHODS[method](problem, 256, thetas, np.random.default_rng(seed)) - truth)
 
 
-def dimension():
+def dimension(seeds=3):
     methods = ("condquad", "Emulator", "QMC + GP", "Least-squares MC")
     cases = [(family, m, d) for family in FAMILIES for m in methods for d in (1, 2, 5, 10, 20)]
-    errors = by_case(_error_in, cases, range(8), "error against dimension")
+    errors = by_case(_error_in, cases, range(seeds), "error against dimension")
     _curves(errors, "dimension", "Inputs in x", "RMSE at 256 runs", METHODS)
-    publish("dimension", _medians(errors, methods, 20, "RMSE at d = 20"))
+    publish("dimension", _medians(errors, methods, 20, "RMSE at d = 20"), seeds)
 
 
 def _nested(problem, outer, budget, rng, method):
@@ -162,7 +178,7 @@ def _nested_estimate(name, method, budget, seed):
     return NESTED_METHODS[method](*NESTED[name][:2], budget, np.random.default_rng(seed))
 
 
-def nested():
+def nested(seeds=3):
     cases = [
         (name, method, budget)
         for name in NESTED
@@ -170,6 +186,7 @@ def nested():
         for budget in ((16, 64, 256) if "condquad" in method else (16, 64, 256, 1024, 4096))
     ]
     exact = {name: truth() for name, (_, _, truth) in NESTED.items()}
-    found = by_case(_nested_estimate, cases, range(5), "nested expectations")
+    found = by_case(_nested_estimate, cases, range(seeds), "nested expectations")
     errors = {case: np.subtract(values, exact[case[0]]) for case, values in found.items()}
     _curves(errors, "nested", "Runs", "Error", NESTED_METHODS)
+    publish("nested", _medians(errors, NESTED_METHODS, 256, "Error at 256 runs"), seeds)

@@ -1,12 +1,19 @@
 """`fit`, `extrapolate` and `log_evidence` against the usual methods."""
 
-import sys
-
 import numpy as np
 from scipy import interpolate, signal, stats
 
 import condquad as cq
-from benchmarks.harness import DATA, PROBLEMS, Score, Trial, by_case, named_questions, rms
+from benchmarks.harness import (
+    DATA,
+    PROBLEMS,
+    Score,
+    Trial,
+    by_case,
+    command_line,
+    named_questions,
+    rms,
+)
 from benchmarks.peers import regressions
 from benchmarks.problems import radiata
 from benchmarks.publishing import publish, short, table
@@ -19,7 +26,7 @@ def _score(name, theta, x):
     return np.linalg.solve(dist.cov, (dist.mean - x).T).T
 
 
-def stein(name, seed):
+def _stein(name, seed):
     theta, x, y = regressions.groups(PROBLEMS[name], 16, 16, np.random.default_rng(seed))
     score = np.concatenate([_score(name, *pair) for pair in zip(theta, x, strict=True)])
     thetas, truth = named_questions(name)
@@ -29,7 +36,7 @@ def stein(name, seed):
     ) - truth
 
 
-def evidence(which, given, seed):
+def _evidence(which, given, seed):
     pines = np.genfromtxt(DATA / "radiata" / "radiata.csv", delimiter=",", names=True)
     model, t = (
         radiata.Regression(pines[{"model 1": "x", "model 2": "z"}[which]], pines["y"]),
@@ -60,13 +67,13 @@ SEQUENCES = {
 }
 
 
-def limit(name, variant, seed):
+def _limit(name, variant, seed):
     rng, h = np.random.default_rng(seed), 0.5 ** np.arange(1, 6)
     at, truth, order = SEQUENCES[name](rng.uniform(0.5, 2))
     values = np.array([at(step) for step in h])
     std = abs(values[-1] - truth) / 3 if variant == "noisy" else None
     values += rng.normal(0, std or 0, 5)
-    estimate = cq.extrapolate(h, values, std=std, order=order if variant == "order given" else None)
+    estimate = cq.extrapolate(h, values, std=std)
     return Trial.of(estimate, truth), values[-1] + (values[-1] - values[-2]) / (
         2**order - 1
     ) - truth
@@ -78,7 +85,7 @@ def _autoregression(rng, shape, memory=0.8):
     return signal.lfilter([1], [1, -memory], shocks)
 
 
-def regression(noise, runs, seed):
+def _regression(noise, runs, seed):
     rng, thetas = np.random.default_rng(seed), np.linspace(0.03, 0.97, 32)
     theta = np.linspace(0, 1, 16).repeat(runs // 16) if "groups" in noise else rng.random(runs)
     errors = {
@@ -104,7 +111,7 @@ CROSSED_MEANS = {
 }
 
 
-def crossed(name, draws, seed):
+def _crossed(name, draws, seed):
     grid, thetas = np.linspace(0, 1, 8), np.linspace(0.03, 0.97, 32)
     x = np.random.default_rng(seed).normal(size=(draws, 4)).repeat(8, axis=0)
     theta, truth = np.tile(grid, draws), CROSSED_MEANS[name](thetas)
@@ -114,7 +121,7 @@ def crossed(name, draws, seed):
     return Trial.of(posterior(thetas), truth), averages(thetas) - truth
 
 
-def metropolis(runs, seed):
+def _metropolis(runs, seed):
     """E|x|^1.5 under a normal, from a random-walk chain with its scores."""
     rng, chain = np.random.default_rng(seed), [np.zeros(2)]
     for step, chance in zip(
@@ -127,51 +134,44 @@ def metropolis(runs, seed):
     return Trial.of(cq.fit(y, x=x, score=-x)(), truth), y.mean() - truth
 
 
-STUDIES = {
-    "stein": (stein, [("linear2",), ("sir",)], 20, "MC + GP"),
-    "crossed": (crossed, [(n, k) for n in CROSSED for k in (16, 64, 300)], 12, "Averages"),
-    "chain": (metropolis, [(200,), (1000,)], 40, "Chain average"),
-    "evidence": (
-        evidence,
-        [(m, s) for s in ("scores", "no scores") for m in ("model 1", "model 2")],
-        60,
-        "Stepping stone",
-    ),
-    "limit": (
-        limit,
-        [(n, v) for n in SEQUENCES for v in ("order given", "order learned", "noisy")],
-        12,
-        "Richardson",
-    ),
-    "regression": (
-        regression,
-        [
-            (n, r)
-            for n in ("skewed", "varying", "skewed, in groups", "chains, in groups", "one chain")
-            for r in (128, 1024)
-        ],
-        30,
-        "Quartic",
-    ),
-}
+def _report(marker, function, cases, seeds, peer):
+    rows = []
+    for case, pairs in by_case(function, cases, range(seeds), marker).items():
+        trials, theirs = zip(*pairs, strict=True)
+        errors, score = (rms([t.errors for t in trials]), rms(theirs)), Score.of(trials)
+        label = ", ".join(map(str, case))
+        rows.append([label, *map(short, errors), f"{score.coverage:.2f}", short(score.width)])
+    publish(marker, table(["Case", "RMSE", peer, "Coverage", "Width"], rows), seeds)
+
+
+def crossed(seeds=6):
+    _report("crossed", _crossed, [(n, k) for n in CROSSED for k in (16, 64)], seeds, "Averages")
+
+
+def stein(seeds=10):
+    _report("stein", _stein, [("linear2",), ("sir",)], seeds, "MC + GP")
+
+
+def chain(seeds=10):
+    _report("chain", _metropolis, [(200,), (1000,)], seeds, "Chain average")
+
+
+def regression(seeds=12):
+    kinds = ("skewed", "varying", "skewed, in groups", "chains, in groups", "one chain")
+    _report("regression", _regression, [(kind, 128) for kind in kinds], seeds, "Quartic")
+
+
+def limit(seeds=12):
+    cases = [(name, variant) for name in SEQUENCES for variant in ("order learned", "noisy")]
+    _report("limit", _limit, cases, seeds, "Richardson")
+
+
+def evidence(seeds=10):
+    if not DATA.exists():
+        raise SystemExit("The log evidence needs CONDQUAD_DATA, as docs/architecture.md says.")
+    cases = [(model, s) for s in ("scores", "no scores") for model in ("model 1", "model 2")]
+    _report("evidence", _evidence, cases, seeds, "Stepping stone")
+
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or STUDIES:
-        if name == "evidence" and not DATA.exists():
-            print("Skipping the log evidence: set CONDQUAD_DATA, as docs/architecture.md says.")
-            continue
-        function, cases, seeds, rival = STUDIES[name]
-        rows = []
-        for case, pairs in by_case(function, cases, range(seeds), name).items():
-            trials, theirs = zip(*pairs, strict=True)
-            ours, score = rms([t.errors for t in trials]), Score.of(trials)
-            rows.append(
-                [
-                    ", ".join(map(str, case)),
-                    short(ours),
-                    short(rms(theirs)),
-                    f"{score.coverage:.2f}",
-                    f"{score.width:.1f}",
-                ]
-            )
-        publish(name, table([f"{seeds} seeds", "RMSE", rival, "Coverage", "Width"], rows))
+    command_line([crossed, stein, chain, regression, limit, evidence])

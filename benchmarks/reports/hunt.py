@@ -89,6 +89,24 @@ def breakdown(trials, name):
     return [[f"{name}: {kind}", *summary(group)] for kind, group in groups.items() if group]
 
 
+def headline(trials):
+    answered = [trial for trial in trials if trial.status == "answered"]
+    misses = np.array([trial.miss for trial in answered])
+    by_kind = {
+        kind: np.mean([trial.miss <= 1 for trial in answered if trial.kinds["function"] == kind])
+        for kind in sorted({trial.kinds["function"] for trial in answered})
+    }
+    worst = min(by_kind, key=by_kind.get)
+    unanswered = len(trials) - len(answered)
+    return (
+        f"**Intervals.** On {len(trials):,} random problems, the 95% interval holds the truth in "
+        f"{np.mean(misses <= 1):.0%}, and in {by_kind[worst]:.0%} for the worst kind of f "
+        f"({worst}).\nIt is wrong by over twice its half-width in {np.mean(misses > 2):.1%}."
+        + f" {unanswered} got no answer."
+        * bool(unanswered)
+    )
+
+
 def listed(title, trials):
     print(f"\n{title}" if trials else "", end="\n" * bool(trials))
     for trial in trials:
@@ -130,7 +148,9 @@ def main():
     for status in ("crashed", "refused"):
         listed(status.title(), [t for t in trials if t.status == status][: arguments.worst])
     if arguments.publish:
-        publish("hunt", table(["", *COLUMNS], [overall, *breakdown(trials, "function")]))
+        text = table(["", *COLUMNS], [["All", *summary(trials)], *breakdown(trials, "function")])
+        publish("hunt", text, f"{seeds[0]} to {seeds[-1]}")
+        publish("headline-coverage", headline(trials))
 
 
 if __name__ == "__main__":

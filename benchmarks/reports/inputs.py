@@ -1,19 +1,16 @@
-"""Tables, copulas, Dirichlet rows and labels, for docs/inputs.md."""
+"""Tables, copulas, Dirichlet rows and labels, for docs/accuracy.md."""
 
-import resource
-import sys
-import time
 from functools import cache
 
 import numpy as np
 from scipy import special, stats
 
 import condquad as cq
-from benchmarks.harness import Score, Trial, by_case, rms, run_all
+from benchmarks.harness import Score, Trial, by_case, command_line, rms
 from benchmarks.peers import regressions
 from benchmarks.publishing import publish, short, table
 
-THETAS, THETA_DIST, SEEDS = np.linspace(0.55, 1.95, 8), stats.uniform(0.5, 1.5), range(5)
+THETAS, THETA_DIST = np.linspace(0.55, 1.95, 8), stats.uniform(0.5, 1.5)
 MARGINALS = [
     stats.lognorm(0.4),
     stats.gamma(3, scale=0.3),
@@ -110,10 +107,10 @@ def _against_separate(_, seed):
     return Trial.of(posterior(list(POLICIES)), truth), rms(separate - truth), np.nan
 
 
-def accuracy():
+def accuracy(seeds=2):
     names = [("Samples",), ("Copula",), ("Dirichlet rows",)]
-    found = by_case(_against_emulator, names, SEEDS, "inputs")
-    found |= by_case(_against_separate, [("Six policies",)], SEEDS, "policies")
+    found = by_case(_against_emulator, names, range(seeds), "inputs")
+    found |= by_case(_against_separate, [("Six policies",)], range(seeds), "policies")
     rows = []
     for (name,), each in found.items():
         trials, rival, plain = zip(*each, strict=True)
@@ -121,25 +118,9 @@ def accuracy():
         leads = (np.median(errors) / score.error for errors in (rival, plain))
         cells = ("" if np.isnan(lead) else short(lead) for lead in leads)
         rows.append([name, short(score.error), *cells, f"{score.coverage:.2f}"])
-    publish("inputs", table(["256 runs", "Error", "Lead", "Over 256 rows", "Coverage"], rows))
-
-
-def _timed(count):
-    rows = np.random.default_rng(0).gamma(3, 0.3, (count, 6))
-    cq.integrate(np.cos, stats.norm(), budget=16, rng=0)  # loads the compiled loops
-    start = time.perf_counter()
-    cq.parametric(smooth, cq.Samples(rows), THETA_DIST, budget=256, rng=0)(THETAS)
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def scale():
-    rows = []
-    for count in (100_000, 1_000_000):
-        ((seconds, megabytes),) = run_all(_timed, [(count,)], "rows")
-        rows.append([f"{count:,}", f"{seconds:.1f}", f"{megabytes:.0f}"])
-    publish("rows", table(["Rows of 6 columns", "Seconds", "Peak MB"], rows))
+    header = ["256 runs", "Error", "Lead", "Over 256 rows", "Coverage"]
+    publish("inputs", table(header, rows), seeds)
 
 
 if __name__ == "__main__":
-    for job in sys.argv[1:] or ("accuracy", "scale"):
-        globals()[job]()
+    command_line([accuracy])

@@ -1,13 +1,13 @@
-"""Models with several levels of fidelity at equal cost, for docs/solvers.md."""
+"""Models with several levels of fidelity at equal cost, for docs/accuracy.md."""
 
-import sys
 from functools import cache
 
 import numpy as np
 from scipy import stats
 
 import condquad as cq
-from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.harness import Score, Trial, by_case, command_line, rms
+from benchmarks.peers import recorded
 from benchmarks.publishing import publish, short, table
 
 
@@ -146,23 +146,26 @@ def ours(name, laddered, seed):
     return Trial.of(posterior(thetas), truth)
 
 
-if __name__ == "__main__":
-    found = by_case(ours, [(n, both) for n in LADDERS for both in (True, False)], range(10), "runs")
-    shares = () if "alone" in sys.argv else (0.5, 0.75)
-    peer = (
-        by_case(kriging, [(n, s) for n in LADDERS for s in shares], range(10), "MFK")
-        if shares
-        else {}
-    )
+def kriging_errors(seeds):
+    """At the better of two splits of the cost."""
+    shares = (0.5, 0.75)
+    found = by_case(kriging, [(name, share) for name in LADDERS for share in shares], seeds, "MFK")
+    return {name: min(rms(found[name, share]) for share in shares) for name in LADDERS}
+
+
+def accuracy(seeds=4):
+    theirs, their_seeds = recorded.measured("MFK", kriging_errors, 10)
+    cases = [(name, laddered) for name in LADDERS for laddered in (True, False)]
+    found = by_case(ours, cases, range(seeds), "runs")
     rows = []
     for name in LADDERS:
-        errors, score = (
-            [rms([t.errors for t in found[name, both]]) for both in (True, False)],
-            Score.of(found[name, True]),
-        )
-        errors.append(min((rms(peer[name, share]) for share in shares), default=np.nan))
-        rows.append([name, *map(short, errors), f"{score.coverage:.2f}", f"{score.width:.1f}"])
-    publish(
-        "ladders",
-        table(["RMSE", "`Fidelity`", "Last level alone", "MFK", "Coverage", "Width"], rows),
-    )
+        errors = [rms([t.errors for t in found[name, laddered]]) for laddered in (True, False)]
+        cells = map(short, [*errors, theirs[name]])
+        score = Score.of(found[name, True])
+        rows.append([name, *cells, f"{score.coverage:.2f}", short(score.width)])
+    header = ["RMSE", "`Fidelity`", "Last level alone", "MFK", "Coverage", "Width"]
+    publish("ladders", table(header, rows), f"{seeds}, and {their_seeds} for MFK")
+
+
+if __name__ == "__main__":
+    command_line([accuracy])

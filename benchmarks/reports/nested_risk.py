@@ -1,6 +1,5 @@
 """The 99.5% value at risk from 20,000 inner paths, against least-squares Monte Carlo."""
 
-import argparse
 import warnings
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -9,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 import condquad as cq
-from benchmarks.harness import by_case, rms
+from benchmarks.harness import by_case, command_line, rms
 from benchmarks.publishing import publish, short, table
 
 LEVEL = 0.995
@@ -86,20 +85,17 @@ def trial(name, seed):
     return rivals, [each.mean - truth for each in ours], covered
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    seeds = range(parser.parse_args().seeds)
+def accuracy(seeds=2):
+    cases = [(name,) for name in BOOKS]
     rows = []
-    for (name,), trials in by_case(trial, [(name,) for name in BOOKS], seeds, "risk").items():
+    for (name,), trials in by_case(trial, cases, range(seeds), "risk").items():
         rivals, ours, covered = (np.transpose(each) for each in zip(*trials, strict=True))
         best = min(map(rms, rivals))
         leads = (short(best / rms(errors)) for errors in ours)
         rows.append([name, short(best), *leads, ", ".join(f"{c.mean():.2f}" for c in covered)])
-    count = "1 seed" if len(seeds) == 1 else f"{len(seeds)} seeds"
-    header = [count, "RMSE of least squares", "Lead of `fit`", "Lead with a goal"]
-    publish("nested-risk", table([*header, "Coverage"], rows))
+    header = ["Book", "RMSE of least squares", "Lead of `fit`", "Lead with a goal"]
+    publish("nested-risk", table([*header, "Coverage"], rows), seeds)
 
 
 if __name__ == "__main__":
-    main()
+    command_line([accuracy])

@@ -1,13 +1,11 @@
-"""The distribution of one run of six stochastic simulators, for docs/outcomes.md."""
-
-import sys
+"""The distribution of one run of six stochastic simulators, for docs/accuracy.md."""
 
 import numpy as np
 from scipy import special, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
 
 import condquad as cq
-from benchmarks.harness import Trial, by_case, rms
+from benchmarks.harness import Trial, by_case, command_line, rms
 from benchmarks.publishing import publish, short, table
 
 THETA = np.arange(0.5, 8) / 8
@@ -80,10 +78,9 @@ def _trials(f, seed):
     ]
 
 
-if __name__ == "__main__":
-    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 10)
+def accuracy(seeds=3):
     rows = []
-    for (f,), each in by_case(_trials, [(f,) for f in SIMULATORS], seeds, "fits").items():
+    for (f,), each in by_case(_trials, [(f,) for f in SIMULATORS], range(seeds), "fits").items():
         cells, covered = [], []
         for question in zip(*each, strict=True):
             ours, peer = zip(*question, strict=True)
@@ -91,4 +88,8 @@ if __name__ == "__main__":
             covered.append(f"{np.mean([t.covered for t in ours]):.2f}")
         rows.append([f.__name__, *cells, ", ".join(covered)])
     header = ["RMSE (regression's)", "`probability`", "`quantile`", "`std`", "Coverage"]
-    publish("outcomes", f"{table(header, rows)}\n\nEach row pools {len(seeds)} sets of 256 runs.")
+    publish("outcomes", table(header, rows), seeds)
+
+
+if __name__ == "__main__":
+    command_line([accuracy])

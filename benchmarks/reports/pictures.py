@@ -1,6 +1,10 @@
-"""The pictures in the README and in docs/method.md."""
+"""The pictures in the README, the tutorial and docs/method.md."""
 
+import contextlib
 import re
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -14,19 +18,29 @@ def _band(ax, at, estimate, label):
     ax.fill_between(at, *estimate.interval(), alpha=0.25, lw=0)
 
 
+def _run(page):
+    """The names that the page's Python blocks define."""
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        exec(code, names)
+    return names
+
+
 def readme():
-    code = re.search(r"```python\n(.*?)```", (DOCS.parent / "README.md").read_text("utf-8"), re.S)[
-        1
-    ]
-    exec(code, names := {})
+    names = _run(DOCS.parent / "README.md")
     (ax,) = panels(1, size=(6, 2.4))
-    names["posterior"].plot(ax, answer=names["share"]).figure.savefig(
-        DOCS / "figures" / "readme.png", dpi=110
-    )
+    names["posterior"].plot(ax, answer=names["share"])
+    ax.figure.savefig(DOCS / "figures" / "readme.png", dpi=110)
+
+
+def tutorial():
+    with TemporaryDirectory() as folder, contextlib.chdir(folder):
+        _run(DOCS / "tutorial.md")
+        for picture in Path().glob("*.png"):
+            shutil.copy(picture, DOCS / "figures")
 
 
 def stages():
-    readme()
     problem, thetas = PROBLEMS["sir"], np.linspace(0.1, 0.8, 60)
     truth = problem.truth(thetas)
 
@@ -76,3 +90,9 @@ def stages():
     axes[2].axhline(0, c="k", ls=":")
     axes[2].set(title="Its error", xlabel="θ")
     save(axes, "joint")
+
+
+if __name__ == "__main__":
+    readme()
+    tutorial()
+    stages()

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import signal, special, stats
 
 import condquad as cq
-from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.harness import Score, Trial, by_case, command_line, rms
 from benchmarks.publishing import publish, short, table
 
 EFFECTS = np.array([28, 8, -3, 7, -1, 1, 18, 12.0])
@@ -64,9 +64,9 @@ def compare(memory, seed):
     return Trial.of(known(SCALES), truth), Trial.of(costly(SCALES), truth), theirs
 
 
-def report():
+def accuracy(seeds=8):
     rows = []
-    for (memory,), found in by_case(compare, [(0.0,), (0.8,)], range(20), "priors").items():
+    for (memory,), found in by_case(compare, [(0.0,), (0.8,)], range(seeds), "priors").items():
         *ours, theirs = zip(*found, strict=True)
         errors = [short(rms([t.errors for t in each]), 3) for each in ours]
         scores = list(map(Score.of, ours))
@@ -76,10 +76,9 @@ def report():
         rows.append(
             ["A chain" if memory else "Independent", *errors, short(rms(theirs), 3), cover, width]
         )
-    return table(
-        ["Draws", "`reweight`", "`Samples`, 128 runs", "ArviZ's PSIS", "Coverage", "Width"], rows
-    )
+    header = ["Draws", "`reweight`", "`Samples`, 128 runs", "ArviZ's PSIS", "Coverage", "Width"]
+    publish("priors", table(header, rows), seeds)
 
 
 if __name__ == "__main__":
-    publish("priors", report())
+    command_line([accuracy])

@@ -1,16 +1,14 @@
-"""Questions with and without a goal, for docs/questions.md."""
+"""Questions with and without a goal, for docs/accuracy.md."""
 
-import sys
-import time
 from functools import cache
 
 import numpy as np
 from scipy import optimize, special, stats
 
 import condquad as cq
-from benchmarks.harness import Score, Trial, by_case, rms
-from benchmarks.peers import regressions
-from benchmarks.publishing import publish, short, table
+from benchmarks.harness import Score, Trial, by_case, command_line, rms
+from benchmarks.peers import recorded, regressions
+from benchmarks.publishing import publish, short, table, yes_or_no
 
 NODES, WEIGHTS = special.roots_hermitenorm(80)
 WEIGHTS = WEIGHTS / WEIGHTS.sum()
@@ -124,6 +122,7 @@ QUESTIONS = {
         lambda: (special.ndtri(0.8) + 3) / 6,
     ),
 }
+HELD_OUT = {"six parameters", "noisy optimum", "noisy best value"}
 
 
 @cache
@@ -132,57 +131,61 @@ def truth(name):
 
 
 def asked(name, aimed, seed):
-    (f, x_dist, theta_dist, budget, goal, _), start = QUESTIONS[name], time.perf_counter()
+    f, x_dist, theta_dist, budget, goal, _ = QUESTIONS[name]
     posterior = cq.parametric(
         f, x_dist, theta_dist, budget=budget, goal=goal if aimed else None, rng=seed
     )
-    seconds = time.perf_counter() - start
-    return Trial.of(goal(posterior), truth(name), seconds)
+    return Trial.of(goal(posterior), truth(name))
 
 
-def goals():
-    found = by_case(
-        asked, [(n, aimed) for n in QUESTIONS for aimed in (False, True)], range(10), "goals"
-    )
+def goals(seeds=3):
+    cases = [(name, aimed) for name in QUESTIONS for aimed in (False, True)]
+    found = by_case(asked, cases, range(seeds), "goals")
     rows = []
     for name in QUESTIONS:
         pair = found[name, False], found[name, True]
-        errors, scores = [rms([t.errors for t in each]) for each in pair], list(map(Score.of, pair))
-        figures = [
-            ", ".join(f"{s.coverage:.2f}" for s in scores),
-            ", ".join(f"{s.width:.1f}" for s in scores),
-        ]
-        rows.append(
-            [name, *map(short, errors), *figures, f"{scores[1].seconds / scores[0].seconds:.1f}"]
-        )
-    return table(
-        ["Question", "RMSE, plain", "RMSE, goal", "Coverage", "Width", "Time over plain"], rows
-    )
+        errors = [short(rms([t.errors for t in each])) for each in pair]
+        covered = ", ".join(f"{Score.of(each).coverage:.2f}" for each in pair)
+        rows.append([name, yes_or_no(name not in HELD_OUT), QUESTIONS[name][3], *errors, covered])
+    header = ["Question", "In development", "Runs", "RMSE, plain", "RMSE, goal", "Coverage"]
+    publish("goals", table(header, rows), seeds)
+    report_regret(found["robust optimum", True])
 
 
-def stress(x, theta):
-    return (
-        np.exp(0.3 * x[:, 0]) * (2 + np.sin(x[:, 1] + theta))
-        + 0.2 * x[:, 2] * x[:, 3]
-        + x[:, 3] / 2
-    )
+def regret(theta):
+    return smoothed_branin(theta) - smoothed_branin(truth("robust optimum"))
 
 
-def normals(count, seed, dim=4):
-    return special.ndtri(stats.qmc.Sobol(dim, rng=seed).random(count) + 2.0**-31)
+def optuna_regret(repeats, seed):
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    f, _, _, budget, *_ = QUESTIONS["robust optimum"]
+    rng = np.random.default_rng(seed)
+
+    def mean(trial):
+        at = [trial.suggest_float("a", -5, 10), trial.suggest_float("b", 0, 15)]
+        return f(rng.normal(0, 0.5, (repeats, 2)), np.array(at)).mean()
+
+    study = optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed))
+    study.optimize(mean, n_trials=budget // repeats)
+    # The trial that a regression favours, since the least result is partly luck.
+    tried = np.array([list(trial.params.values()) for trial in study.trials])
+    fitted = regressions.gaussian_process(tried, [trial.value for trial in study.trials])(tried)
+    return regret(tried[fitted.argmin()])
 
 
-def tail(seed):
-    limit = np.quantile(stress(normals(2**21, 99), 0.5), 0.99)
-    posterior = cq.parametric(stress, [NORMAL] * 4, UNIT, budget=256, rng=seed)
-    z = normals(256, seed, 5)
-    z[:, 4] = special.ndtr(z[:, 4])
-    peer = regressions.gaussian_process(z, stress(z, z[:, 4]))(
-        np.c_[normals(2**16, seed), np.full(2**16, 0.5)]
-    )
-    return Trial.of(posterior.outcome(0.5).probability(above=limit), 0.01), (
-        peer > limit
-    ).mean() - 0.01
+def optuna_regrets(seeds):
+    found = by_case(optuna_regret, [(1,), (2,), (4,)], seeds, "Optuna")
+    return {str(repeats): np.mean(each) for (repeats,), each in found.items()}
+
+
+def report_regret(trials):
+    theirs, their_seeds = recorded.measured("Optuna", optuna_regrets, 10)
+    own = np.mean([regret(truth("robust optimum") + trial.errors) for trial in trials])
+    header = ["condquad", *(f"Optuna, means of {repeats}" for repeats in theirs)]
+    text = table(header, [map(short, [own, *theirs.values()])])
+    publish("regret", text, f"{len(trials)}, and {their_seeds} for Optuna")
 
 
 @cache
@@ -191,73 +194,23 @@ def paired_differences():
     return mean_wait(seeds, 0.85) - mean_wait(seeds, 0.8)
 
 
-def difference(seed):
+def _difference(seed):
     def goal(posterior):
         return posterior.difference(0.85, 0.8)
 
     posterior = cq.parametric(
         mean_wait, cq.Seed(), stats.uniform(0.3, 0.65), budget=256, goal=goal, rng=seed
     )
-    return Trial.of(
-        goal(posterior), paired_differences().mean()
-    ), paired_differences().std() / np.sqrt(128)
+    return Trial.of(goal(posterior), paired_differences().mean())
 
 
-def regret(seed):
-    import optuna
+def difference(seeds=8):
+    trials = by_case(_difference, [()], range(seeds), "difference")[()]
+    errors = rms([t.errors for t in trials]), paired_differences().std() / np.sqrt(128)
+    row = [*map(short, errors), f"{Score.of(trials).coverage:.2f}"]
+    header = ["RMSE, 256 runs", "128 pairs with common seeds", "Coverage"]
+    publish("difference", table(header, [row]), seeds)
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    (f, x_dist, theta_dist, budget, goal, _), rng = (
-        QUESTIONS["robust optimum"],
-        np.random.default_rng(seed),
-    )
-    found = [goal(cq.parametric(f, x_dist, theta_dist, budget=budget, goal=goal, rng=seed)).mean]
-    for repeats in (1, 2, 4):
-
-        def mean(trial, repeats=repeats):
-            at = [trial.suggest_float("a", -5, 10), trial.suggest_float("b", 0, 15)]
-            return f(rng.normal(0, 0.5, (repeats, 2)), np.array(at)).mean()
-
-        study = optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed))
-        study.optimize(mean, n_trials=budget // repeats)
-        # The trial that a regression favours, since the least result is partly luck.
-        tried = np.array([list(trial.params.values()) for trial in study.trials])
-        fitted = regressions.gaussian_process(tried, [trial.value for trial in study.trials])(tried)
-        found.append(tried[fitted.argmin()])
-    return [smoothed_branin(theta) - smoothed_branin(truth("robust optimum")) for theta in found]
-
-
-def rivals():
-    rows = []
-    for label, job, rival in (
-        (
-            "`outcome` near 0.01, 4 inputs, 256 runs: RMSE",
-            tail,
-            "a scikit-learn process, thresholded",
-        ),
-        (
-            "`difference` of a queue with `Seed`, 256 runs: RMSE",
-            difference,
-            "128 pairs with common seeds",
-        ),
-    ):
-        trials, theirs = zip(*by_case(job, [()], range(20), "rivals")[()], strict=True)
-        ours = short(rms([t.errors for t in trials]))
-        rows.append(
-            [label, ours, f"{Score.of(trials).coverage:.2f}", f"{short(rms(theirs))}, {rival}"]
-        )
-    return table(["Question", "condquad", "Coverage", "Rival"], rows)
-
-
-def optuna_regret():
-    means = np.mean(by_case(regret, [()], range(10), "regret")[()], axis=0)
-    return table(
-        ["condquad", "Optuna, 1 repeat", "2 repeats", "4 repeats"], [list(map(short, means))]
-    )
-
-
-REPORTS = {"goals": goals, "rivals": rivals, "regret": optuna_regret}
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or REPORTS:
-        publish(name, REPORTS[name]())
+    command_line([goals, difference])

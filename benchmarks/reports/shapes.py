@@ -1,18 +1,14 @@
-"""Curves as outputs: the error on an epidemic against a peer, and the cost of many values."""
-
-import resource
-import subprocess
-import sys
-import time
-import warnings
+"""Curves as outputs: the error on an epidemic against a peer."""
 
 import numpy as np
 from scipy import stats
 
 import condquad as cq
+from benchmarks.harness import by_case, command_line, rms
+from benchmarks.peers import recorded
 from benchmarks.publishing import publish, short, table
 
-DAYS, BUDGET, SEEDS = 365, 256, range(3)
+DAYS, BUDGET = 365, 256
 INPUTS = {
     "r0": stats.lognorm(0.1, scale=2.2),
     "infectious": stats.gamma(40, scale=7 / 40),
@@ -76,50 +72,27 @@ def peer(seed):
     return pca.inverse_transform(np.transpose(means))
 
 
-def accuracy():
-    exact, own, theirs, covered = truth(), [], [], []
-    for seed in SEEDS:
-        posterior = cq.parametric(epidemic, INPUTS, DISTANCING, budget=BUDGET, rng=seed)
-        found = posterior["infectious"](THETAS)
-        low, high = found.interval()
-        own.append(np.sqrt(np.mean((found.mean - exact) ** 2)))
-        theirs.append(np.sqrt(np.mean((peer(seed) - exact) ** 2)))
-        covered.append(np.mean((low <= exact) & (exact <= high)))
-    return np.median(own), np.median(theirs), np.mean(covered)
+def peer_errors(seeds):
+    exact = truth()
+    means = by_case(peer, [()], seeds, "PCA")[()]
+    return {"epidemic": np.median([rms(mean - exact) for mean in means])}
 
 
-def cost(values):
-    """Seconds and megabytes in this process, for a pulse that is cheap to compute."""
-    times = np.linspace(0.5, 4, values) if values > 1 else np.array([2.0])
-
-    def pulse(x, theta):
-        lag = times - 2 - 0.3 * x[:, :1] - theta[:, None]
-        return np.exp(0.2 * x[:, 1:2]) / (1 + lag**2 * np.exp(0.3 * x[:, 2:]))
-
-    problem = pulse, [stats.norm()] * 3, stats.uniform()
-    cq.parametric(*problem, budget=24, rng=0)  # loads the compiled loops
-    start = time.perf_counter()
-    cq.parametric(*problem, budget=BUDGET, rng=0)(THETAS)
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def ours(seed):
+    posterior = cq.parametric(epidemic, INPUTS, DISTANCING, budget=BUDGET, rng=seed)
+    found = posterior["infectious"](THETAS)
+    return found.mean, *found.interval()
 
 
-def cost_alone(values):
-    printed = subprocess.check_output([sys.executable, "-m", __spec__.name, str(values)], text=True)
-    return list(map(float, printed.split()))
+def accuracy(seeds=3):
+    theirs, their_seeds = recorded.measured("PCA", peer_errors, 3)
+    found = by_case(ours, [()], range(seeds), "curves")[()]
+    errors, low, high = np.swapaxes(found, 0, 1) - truth()
+    own = np.median([rms(each) for each in errors])
+    row = [BUDGET, short(own), short(theirs["epidemic"]), f"{np.mean(low * high <= 0):.2f}"]
+    text = table(["Runs", "Error", "PCA with scikit-learn", "Coverage"], [row])
+    publish("shapes", text, f"{seeds}, and {their_seeds} for the peer")
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    if sys.argv[1:]:
-        print(*cost(int(sys.argv[1])))
-        sys.exit()
-    (one, _), (many, memory), (own, theirs, coverage) = *map(cost_alone, (1, 10_000)), accuracy()
-    rows = [
-        ["Error on the epidemic curve", short(own)],
-        ["Error of PCA with scikit-learn", f"{short(theirs)}, or {short(theirs / own)} times that"],
-        ["Coverage of the 95% interval", f"{coverage:.2f}"],
-        ["Time for one output", f"{short(one)} s"],
-        ["Time for 10,000 values a run", f"{short(many)} s, or {short(many / one)} times that"],
-        ["Peak memory for 10,000 values a run", f"{memory:.0f} MB"],
-    ]
-    publish("shapes", table([f"At {BUDGET} runs", "Measured"], rows))
+    command_line([accuracy])

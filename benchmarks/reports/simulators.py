@@ -1,4 +1,4 @@
-"""Stochastic simulators with Draws and as black boxes, for docs/stochastic.md."""
+"""Stochastic simulators with Draws and as black boxes, for docs/accuracy.md."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 import condquad as cq
-from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.harness import Score, Trial, by_case, command_line, rms
 from benchmarks.peers import regressions
 from benchmarks.publishing import publish, short, table
 
@@ -63,11 +63,16 @@ def _trials(name, seed):
     return opened, black_box, peer(thetas) - truth
 
 
-if __name__ == "__main__":
+def accuracy(seeds=4):
     rows = []
-    for (name,), each in by_case(_trials, [(n,) for n in SIMULATORS], range(6), "runs").items():
+    for (name,), each in by_case(_trials, [(n,) for n in SIMULATORS], range(seeds), "runs").items():
         *ours, peer = zip(*each, strict=True)
         errors = [short(rms([t.errors for t in trials])) for trials in ours]
         covered = ", ".join(f"{Score.of(trials).coverage:.2f}" for trials in ours)
-        rows.append([name, *errors, short(rms(peer)), covered])
-    publish("simulators", table(["RMSE", "`Draws`", "`Seed`", "scikit-learn", "Coverage"], rows))
+        rows.append([name, "no", *errors, short(rms(peer)), covered])
+    header = ["RMSE", "In development", "`Draws`", "`Seed`", "scikit-learn", "Coverage"]
+    publish("simulators", table(header, rows), seeds)
+
+
+if __name__ == "__main__":
+    command_line([accuracy])

@@ -53,19 +53,19 @@ def _coverage(setting, name, seed):
     return ((low <= truth) & (truth <= high)).mean(axis=2)
 
 
-def calibration():
+def calibration(seeds=3):
     names = ("linear2", "sir", "butterfly", "dose", "rough", "exceedance")
-    found = by_case(_coverage, [(s, n) for s in SETTINGS for n in names], range(6), "calibration")
-    axes, rows = panels(3, 2, (3.0, 2.6)), []
+    cases = [(setting, name) for setting in SETTINGS for name in names]
+    found = by_case(_coverage, cases, range(seeds), "calibration")
+    axes = panels(3, 2, (3.0, 2.6))
     for ax, setting in zip(axes, SETTINGS, strict=True):
         ours, plain = np.mean([found[setting, name] for name in names], axis=(0, 1)).T
         ax.plot([0, 1], [0, 1], c="0.7", lw=0.8)
         ax.plot(LEVELS, ours, ".-", lw=2, label="condquad")
         ax.plot(LEVELS, plain, ".-", label="Without the corrections")
         ax.set(title=setting, xlabel="Nominal coverage", ylabel="Observed coverage")
-        rows.append([setting, f"{ours[-2]:.2f}", f"{plain[-2]:.2f}"])
     save(axes, "calibration")
-    publish("calibration", table(["Coverage at 95%", "condquad", "Without the corrections"], rows))
+    publish("calibration", "![Nominal against observed coverage](figures/calibration.png)", seeds)
 
 
 RIDGE = 0.01
@@ -86,10 +86,12 @@ def _two_stage_errors(groups, size, seed):
     return rms(posterior(thetas).mean - truth), rms(fixed.predict(thetas[:, None]) - truth)
 
 
-def rates():
+def rates(seeds=6):
     sizes, counts = np.array([4, 8, 16, 32]), np.array([8, 16, 32, 64])
-    by_n = by_case(_two_stage_errors, [(256, int(n)) for n in sizes], range(12), "rate in N")
-    by_t = by_case(_two_stage_errors, [(int(t), 128) for t in counts], range(24), "rate in T")
+    by_n = by_case(_two_stage_errors, [(256, int(n)) for n in sizes], range(seeds), "rate in N")
+    by_t = by_case(
+        _two_stage_errors, [(int(t), 128) for t in counts], range(2 * seeds), "rate in T"
+    )
     in_n, in_t = (np.exp(np.log(list(each.values())).mean(axis=1)).T for each in (by_n, by_t))
     axes, rows = panels(2, size=(4.2, 3.0)), []
     for ax, what, at, errors, theory, colour in (
@@ -110,7 +112,8 @@ def rates():
     axes[0].set_xlabel("N, runs in each group")
     axes[1].set_xlabel("T, groups")
     save(axes, "rates")
-    publish("rates", table(["Rate", "Fitted slope", "Bound from theory"], rows))
+    text = table(["Rate", "Fitted slope", "Bound from theory"], rows)
+    publish("rates", text, f"{seeds} in N, and {2 * seeds} in T")
 
 
 def _beyond(shape, gap, seed):
@@ -122,9 +125,9 @@ def _beyond(shape, gap, seed):
     return Trial.of(cq.fit(y, theta=t)(0.0), 1.0), y[:32].mean() - 1
 
 
-def distance():
+def distance(seeds=10):
     gaps, shapes = (0.025, 0.05, 0.1, 0.2, 0.4), {"smooth": "exp(−2t)", "steep": "1 / (1 + 5t)"}
-    found = by_case(_beyond, [(s, g) for s in shapes for g in gaps], range(20), "extrapolation")
+    found = by_case(_beyond, [(s, g) for s in shapes for g in gaps], range(seeds), "extrapolation")
     axes, rows = panels(2, size=(4.2, 3.0)), []
     for ax, (shape, formula) in zip(axes, shapes.items(), strict=True):
         trials, nearest = zip(*(zip(*found[shape, gap], strict=True) for gap in gaps), strict=True)
@@ -137,4 +140,4 @@ def distance():
         rows.append([formula, *(f"{Score.of(each).coverage:.2f}" for each in trials)])
     axes[0].set_ylabel("Error in I(0)")
     save(axes, "distance")
-    publish("distance", table(["Coverage, by the nearest t", *gaps], rows))
+    publish("distance", table(["Coverage, by the nearest t", *gaps], rows), seeds)

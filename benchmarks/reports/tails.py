@@ -17,11 +17,13 @@ import condquad as cq
 from benchmarks.harness import by_case, run_all
 from benchmarks.peers import reliability
 from benchmarks.problems.rare import CLASSICS, public
-from benchmarks.publishing import publish, short, table
+from benchmarks.publishing import publish, short, table, yes_or_no
 
 FILE = Path(reliability.__file__).with_suffix(".json")
-HEADER = ["Problem", "Inputs", "Runs", "Truth", "condquad", "Covered", "Adaptive kriging"]
-HEADER += ["FORM", "FORM's runs"]
+HEADER = ["Problem", "In development", "Inputs", "Runs", "Truth", "condquad", "Covered"]
+HEADER += ["Adaptive kriging", "FORM", "FORM's runs"]
+# These public problems are classics too, or one with other constants.
+DEVELOPED = {*CLASSICS, "RP14", "RP53", "Four-branch serial system"}
 
 
 def problem_of(name):
@@ -74,7 +76,8 @@ def error(found, truth):
 
 
 def report(names, seeds):
-    kept, rows, scores = references(names), [], []
+    """The table, and each problem's error, coverage and two peers' errors."""
+    kept, rows, scores = references(names), [], {}
     for (name,), found in by_case(ours, [(n,) for n in names], range(seeds), "tails").items():
         problem, peers = problem_of(name), kept[name]
         truth, corrected = checked_truth(problem, peers["brute_force"])
@@ -83,24 +86,39 @@ def report(names, seeds):
         own = [np.median([error(mean, truth) for mean in means])]
         own += [np.mean((lows <= truth) & (truth <= highs))]
         own += [error(peers["kriging"], truth), error(by_form, truth)]
-        scores.append(own)
+        scores[name] = own
         shown = " to ".join(f"{value:.3g}" for value in np.unique(truth[[0, -1]]))
         shown += f" (stated: {problem.truth:.3g})" if corrected and len(truth) == 1 else ""
-        sizes = [len(problem.x_dist), problem.budget]
+        sizes = [yes_or_no(name in DEVELOPED), len(problem.x_dist), problem.budget]
         rows.append([name, *sizes, shown, *map(short, own), f"{form_runs.sum():.0f}"])
-    medians = np.median(scores, axis=0)
-    medians[1] = np.mean(scores, axis=0)[1]
-    rows.append(["**Median; share covered**", "", "", "", *map(short, medians), ""])
-    return f"{table(HEADER, rows)}\n\nSeeds: {seeds} for condquad, and 1 for adaptive kriging."
+    return table(HEADER, rows), scores
+
+
+def headline(scores):
+    """Against the better peer on each problem."""
+    held_out = {name: own for name, own in scores.items() if name not in DEVELOPED}
+    errors, _, kriging, form = np.transpose(list(held_out.values()))
+    best = np.minimum(kriging, form)
+    hardest = problem_of(list(held_out)[errors.argmax()])
+    worst = f"is off by {np.expm1(errors.max()):.0%}"
+    if np.isinf(errors.max()):
+        worst = "gives only an upper bound"
+    return (
+        f"**Small chances.** On {len(errors)} public reliability problems, the median error from "
+        f"{hardest.budget} runs is {np.median(errors):.1%}, against {np.median(best):.1%} for the "
+        f"better of adaptive kriging and FORM.\ncondquad is behind on {(errors > best).sum()}. "
+        f"At worst, with {len(hardest.x_dist)} inputs, it {worst}."
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("names", nargs="*")
     given = parser.parse_args()
     if given.names:
-        print(report(given.names, given.seeds))
+        print(report(given.names, given.seeds)[0])
     else:
-        publish("tails-classics", report(list(CLASSICS), given.seeds))
-        publish("tails-public", report(list(public()), given.seeds))
+        text, scores = report([*public(), *CLASSICS], given.seeds)
+        publish("tails", text, f"{given.seeds}, and 1 for adaptive kriging")
+        publish("headline-tails", headline(scores))

@@ -1,14 +1,13 @@
-"""The value of information against a GAM: `evsi`, `evsi_from_runs`, tables, and their speed."""
+"""The value of information against a GAM, and Sobol indices against SciPy's."""
 
-import sys
-import time
 from functools import cache
 
 import numpy as np
 from scipy import special, stats
 
 import condquad as cq
-from benchmarks.harness import Score, Trial, by_case, rms
+from benchmarks.harness import Score, Trial, by_case, command_line, rms
+from benchmarks.peers import recorded
 from benchmarks.problems.reference import HEALTH_COV, HEALTH_MEAN, net_benefit
 from benchmarks.publishing import publish, short, table
 
@@ -68,9 +67,9 @@ def trials(rows, seed):
     return Trial.of(found, truth), found.mean / truth - 1, theirs / truth - 1
 
 
-def report_trials():
+def evsi(seeds=8):
     rows = []
-    for (runs,), found in by_case(trials, [(128,), (5000,)], range(20), "evsi").items():
+    for (runs,), found in by_case(trials, [(128,), (5000,)], range(seeds), "evsi").items():
         each, ours, theirs = zip(*found, strict=True)
         name = "`evsi`, 128 runs" if runs == 128 else "`evsi_from_runs`, 5,000 rows"
         score = Score.of(each)
@@ -83,7 +82,7 @@ def report_trials():
                 f"{score.width:.1f}",
             ]
         )
-    return table(["Call", "RMSE", "GAM", "Coverage", "Width"], rows)
+    publish("evsi", table(["Call", "RMSE", "GAM", "Coverage", "Width"], rows), seeds)
 
 
 def screening(z):
@@ -105,10 +104,9 @@ MODELS = {
         np.eye(8) + 0.5 * (np.outer(*np.eye(8)[[0, 4]]) + np.outer(*np.eye(8)[[4, 0]])),
     ),
 }
-GROUPS = {
-    "health": [(5,), (4, 13), (6, 15), (5, 14, 15), (4, 5, 13, 14), (4, 5, 6, 13, 14, 15)],
-    "screening": [(0,), (2,), (0, 2), (1, 3, 5), (0, 2, 4, 5, 6)],
-}
+# For each model one input, a pair, and a large group.
+GROUPS = [("health", group) for group in [(5,), (6, 15), (4, 5, 6, 13, 14, 15)]]
+GROUPS += [("screening", group) for group in [(2,), (0, 2), (0, 2, 4, 5, 6)]]
 
 
 @cache
@@ -126,55 +124,78 @@ def evppi_of(name, group):
     return np.maximum(values, 0).mean() - max(values.mean(), 0)
 
 
-def tabled(name, group, seed):
-    (f, mean, cov), truth = MODELS[name], evppi_of(name, group)
+def random_rows(name, seed):
+    f, mean, cov = MODELS[name]
     x = stats.multivariate_normal(mean, cov).rvs(1000, random_state=seed)
-    return Trial.of(cq.evppi_from_runs(f(x), x, of=group), truth), gam(f(x), x[:, group]) - truth
+    return f(x), x
 
 
-def report_tables():
-    rows, ratios = [], []
-    cases = [(name, group) for name, groups in GROUPS.items() for group in groups]
-    for case, found in by_case(tabled, cases, range(20), "tables").items():
-        each, theirs = zip(*found, strict=True)
-        ours = rms([t.errors for t in each])
-        ratios.append(rms(theirs) / ours)
-        rows.append([*case, short(ours), short(rms(theirs)), f"{Score.of(each).coverage:.2f}"])
+def tabled(name, group, seed):
+    return Trial.of(cq.evppi_from_runs(*random_rows(name, seed), of=group), evppi_of(name, group))
+
+
+def gam_error(name, group, seed):
+    y, x = random_rows(name, seed)
+    return gam(y, x[:, group]) - evppi_of(name, group)
+
+
+def gam_errors(seeds):
+    found = by_case(gam_error, GROUPS, seeds, "GAM")
+    return {f"{name} {group}": rms(errors) for (name, group), errors in found.items()}
+
+
+def tables(seeds=20):
+    """The rows' own luck is most of the error, so the GAM should have the same seeds."""
+    theirs, their_seeds = recorded.measured("GAM", gam_errors, 20)
+    rows = []
+    for (name, group), each in by_case(tabled, GROUPS, range(seeds), "tables").items():
+        errors = rms([t.errors for t in each]), theirs[f"{name} {group}"]
+        rows.append([name, group, *map(short, errors), f"{Score.of(each).coverage:.2f}"])
     text = table(["Model", "Positions", "RMSE", "GAM", "Coverage"], rows)
-    return (
-        f"{text}\n\nThe GAM's error is {stats.gmean(ratios):.2f} times ours, as a geometric mean."
+    publish("tables", text, f"{seeds}, and {their_seeds} for the GAM")
+
+
+EVPPI = {(4, 13): 247.91, (6, 15): 536.52, (4, 5, 13, 14): 841.22}
+
+
+def simulated(seed):
+    estimate = cq.evppi(net_benefit, HEALTH, of=list(EVPPI), budget=256, rng=seed)
+    return [Trial.of(estimate[j], truth) for j, truth in enumerate(EVPPI.values())]
+
+
+def evppi(seeds=5):
+    found = by_case(simulated, [()], range(seeds), "evppi")[()]
+    rows = []
+    for (group, truth), each in zip(EVPPI.items(), zip(*found, strict=True), strict=True):
+        error = rms([t.errors for t in each])
+        rows.append([group, truth, short(error), f"{Score.of(each).coverage:.2f}"])
+    publish("evppi", table(["Positions", "Truth", "RMSE", "Coverage"], rows), seeds)
+
+
+def ishigami(x):
+    return np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2
+
+
+def sensitivity(seed):
+    first, second, both = (1 + 0.1 * np.pi**4 / 5) ** 2 / 2, 49 / 8, 0.01 * np.pi**8 * 8 / 225
+    truth = np.array([first, second, 0, first + both, second, both]) / (first + second + both)
+    dists = [stats.uniform(-np.pi, 2 * np.pi)] * 3
+    ours = cq.sobol_indices(ishigami, dists, budget=256, rng=seed)
+    theirs = stats.sobol_indices(func=lambda x: ishigami(x.T), n=64, dists=dists, rng=seed)
+    joined = cq.Estimate(
+        np.r_[ours.first_order.mean, ours.total_order.mean],
+        np.r_[ours.first_order.std, ours.total_order.std],
     )
+    return Trial.of(joined, truth), np.r_[theirs.first_order, theirs.total_order] - truth
 
 
-def seconds(job):
-    def once():
-        start = time.perf_counter()
-        job()
-        return time.perf_counter() - start
+def sobol(seeds=5):
+    each, theirs = zip(*by_case(sensitivity, [()], range(seeds), "sobol")[()], strict=True)
+    largest = [np.abs(errors).max(axis=1) for errors in ([t.errors for t in each], theirs)]
+    row = [*(short(np.median(own)) for own in largest), f"{Score.of(each).coverage:.2f}"]
+    header = ["Largest error, 256 runs", "SciPy's, 320 runs", "Coverage"]
+    publish("sobol", table(header, [row]), seeds)
 
-    return min(once() for _ in range(3))
-
-
-def report_speed():
-    x = np.random.default_rng(0).normal(size=(1000, 77))
-    effects, costs = screening(x) + x[:, 8:].sum(axis=1) / 10, 9000 * (x[:, 0] + x[:, 9])
-
-    def ours(of, wtp):
-        return seconds(lambda: cq.evppi_from_runs(effects, x, of=of, costs=costs, wtp=wtp))
-
-    theirs = seconds(lambda: [gam(2e4 * effects - costs, x[:, [j]]) for j in range(77)])
-    rows = [
-        [
-            "501 values of `wtp`, over one",
-            f"{ours(0, np.linspace(0, 5e4, 501)) / ours(0, 2e4):.2f}",
-        ],
-        ["Each of 77 inputs, over pyGAM", f"{ours('each', 2e4) / theirs:.2f}"],
-    ]
-    return table(["With 1,000 rows", "Time"], rows)
-
-
-REPORTS = {"evsi": report_trials, "tables": report_tables, "value-speed": report_speed}
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or REPORTS:
-        publish(name, REPORTS[name]())
+    command_line([evppi, tables, evsi, sobol])
