@@ -10,9 +10,9 @@ ROOT = Path(__file__).parent.parent
 
 
 def on_files(files, config):
-    readme = (ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
-    files.append(File.generated(config, "index.md", content=readme))
-    files.append(File.generated(config, "CHANGELOG.md", abs_src_path=str(ROOT / "CHANGELOG.md")))
+    for source, name in {"README.md": "index.md", "CHANGELOG.md": "CHANGELOG.md"}.items():
+        content = (ROOT / source).read_text("utf-8").replace("](docs/", "](")
+        files.append(File.generated(config, name, content=content))
     for path in [ROOT / "LICENSE", *(ROOT / "examples").rglob("*.*")]:
         if "__pycache__" not in path.parts:
             name = path.relative_to(ROOT).as_posix()

@@ -129,6 +129,11 @@ def test_links_resolve(page):
             ]
 
 
+def test_each_generated_table_has_one_place():
+    names = [name for page in PAGES for name in re.findall(r"<!-- ([\w-]+) -->", text(page))]
+    assert [name for name in names if names.count(name) > 1] == []
+
+
 def test_the_reference_names_everything_public():
     reference = text(ROOT / "docs" / "reference.md")
     classes = (cq.Estimate, cq.Posterior, cq.Diagnostics, cq.Rule, cq.Study)
