@@ -11,7 +11,9 @@ from .._quadrature.random_function import RandomFunction
 from .._types import Array
 from .._uncertainty.intervals import half_width
 from .._uncertainty.uncertain import Uncertain
+from .diagnostics import Diagnostics
 from .domain import Domain
+from .estimate import Presentation
 
 _MOST_OUTPUTS = 64  # each needs a search of its own
 
@@ -24,13 +26,30 @@ class Answer:
     notes: list[str] = field(default_factory=list)
     probability: float = 1.0  # that it is the right one, where there are several
 
-    def mark(self, kind: str, domain: Domain, output: str) -> Mark:
-        dim = len(domain.labelled)
-        point = self.value.mean[:dim]
-        half = half_width(0.95) * self.value.std[:dim] * ~domain.labelled
-        low = np.minimum(np.clip(point - half, *domain.ends), point)
-        high = np.maximum(np.clip(point + half, *domain.ends), point)
-        return Mark(kind, point, low, high, output, self.height)
+
+def checked_at(
+    function: RandomFunction, answers: list[Answer], diagnostics: Diagnostics
+) -> Diagnostics:
+    """With what these answers found, and with what is amiss where they lie."""
+    places = np.array([answer.value.mean[: function.range.layout.dim] for answer in answers])
+    concerns = [concern for answer in answers for concern in answer.concerns]
+    notes = [note for answer in answers for note in answer.notes]
+    return diagnostics._warned([*concerns, *function.concerns(places)], notes)
+
+
+def presentation_of(
+    function: RandomFunction, domain: Domain, answers: list[Answer], kind: str
+) -> Presentation:
+    """A plot can show a single answer."""
+    answer, *others = answers
+    if others:
+        return Presentation()
+    dim = len(domain.labelled)
+    point = answer.value.mean[:dim]
+    half = half_width(0.95) * answer.value.std[:dim] * ~domain.labelled
+    low = np.minimum(np.clip(point - half, *domain.ends), point)
+    high = np.maximum(np.clip(point + half, *domain.ends), point)
+    return Presentation(mark=Mark(kind, point, low, high, function.outputs.names[0], answer.height))
 
 
 def single_outputs(function: RandomFunction, question: str) -> list[RandomFunction]:

@@ -1,26 +1,109 @@
 """The θ at which a function reaches a level."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
+from .._arguments import as_whole
+from .._arrays.layout import Layout, find_label
+from .._arrays.outputs import shape_of
+from .._arrays.reading import as_floats, read_points
 from .._errors import NoAnswerError
 from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array, Mask
 from .._uncertainty.intervals import std_of_draws
-from .answer import Answer, located, opposite_pairs
+from .._uncertainty.uncertain import stack
+from .answer import Answer, checked_at, located, opposite_pairs, presentation_of, single_outputs
+from .diagnostics import Diagnostics
 from .domain import Domain
+from .estimate import Estimate
 
 _GRID = 257
 _CLOSER = 0.1 ** np.arange(3.0, 5.1, 0.5)  # of the range, for errors that the grid cannot resolve
 
 
-def find_crossing(
+def crossing(
+    function: RandomFunction,
+    domain: Domain,
+    diagnostics: Diagnostics,
+    level: Any,
+    along: Any,
+    at: Any,
+    within: Any,
+) -> Estimate:
+    layout = function.range.layout
+    outputs = function.outputs
+    levels = as_floats(level, "level")
+    axis = _read_axis(along, domain, layout)
+    if not levels.size or not np.isfinite(levels).all():
+        raise ValueError(f"level is {level!r}. Give a finite value of I, or a list of them.")
+    points, single = _read_rest(at, axis, layout)
+    if within is not None:
+        ends = as_floats(within, "within")
+        if ends.shape != (2,) or not np.diff(ends := np.clip(ends, *domain.ends[:, axis]))[0] > 0:
+            low, high = domain.ends[:, axis]
+            raise ValueError(
+                f"within is {within!r}. Give (low, high), inside {low:.6g} to {high:.6g}."
+            )
+        domain.ends[:, axis] = ends
+    answers = [
+        _first_crossing(output, domain, point, axis, height)
+        for point in points
+        for height in levels.flat
+        for output in single_outputs(function, "crossing")
+    ]
+    shape = (() if single else (len(points),)) + levels.shape + shape_of(outputs)
+    value = stack([answer.value[axis] for answer in answers]).reshape(shape)
+    return Estimate._of(
+        value.within(*domain.ends[:, axis]),
+        checked_at(function, answers, diagnostics),
+        outputs.names if outputs.form == "dict" else None,
+        presentation_of(function, domain, answers, "crossing"),
+    )
+
+
+def _read_axis(along: Any, domain: Domain, layout: Layout) -> int:
+    axes = np.flatnonzero(~domain.labelled & (np.ptp(domain.ends, axis=0) > 0)).tolist()
+    if isinstance(along, str) and (name := find_label(along, layout.names, "along")):
+        along = layout.names.index(name)
+    if along is None and len(axes) == 1:
+        return int(axes[0])
+    if as_whole(along) in axes:
+        return int(along)
+    names = [layout.names[axis] for axis in axes]
+    remedy = f"Name one of {names}, and fix the rest with at." if axes else "No θ here is a number."
+    raise ValueError(f"along is {along!r}, and a crossing lies along one numeric θ. {remedy}")
+
+
+def _read_rest(at: Any, axis: int, layout: Layout) -> tuple[Array, bool]:
+    """Points with any value on `axis`, and whether there is a single one."""
+    fixed = dict(layout.constants)
+    rest = [j for j, name in enumerate(layout.names) if j != axis and name not in fixed]
+    if (at is None) == bool(rest):
+        names = [layout.names[j] for j in rest]
+        raise TypeError(
+            f"at is missing. Give a value for {names}."
+            if rest
+            else "There is no other θ for at to fix."
+        )
+    values = np.empty((1, 0))
+    single = True
+    if rest:
+        like = replace(layout.select(rest), titled=layout.named)
+        values, single = read_points(at, "at", like)
+    points = np.tile([fixed.get(name, 0.0) for name in layout.names], (len(values), 1))
+    points[:, rest] = values
+    return points, single
+
+
+def _first_crossing(
     function: RandomFunction, domain: Domain, point: Array, axis: int, level: float
 ) -> Answer:
-    """The first along `axis`, for a single output, with the rest of θ as in `point`."""
+    """Along `axis`, for a single output, with the rest of θ as in `point`."""
     name = printable(function.range.layout.names[axis])
     along = np.arange(len(point)) == axis
     ends = domain.ends[:, axis]

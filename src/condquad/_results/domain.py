@@ -9,7 +9,7 @@ from .._kernels.warp import apply_warps
 from .._measures.block import MAX_SCORE
 from .._measures.measure import Measure
 from .._quadrature.theta_range import ThetaRange
-from .._types import Array, Indices
+from .._types import Array, Indices, Mask
 from .ties import Tie, find_ties
 
 _LISTED = 4096  # discrete values that are searched one by one
@@ -97,6 +97,24 @@ class Domain:
             else:
                 box[1, axis] = min(box[1, axis], low)
         return box
+
+    def distances(self, theta: Array, others: Array) -> Array:
+        """(m, m′): the largest along any axis, in units of its range. Labels are far apart."""
+        a, b, ends = (apply_warps(self.warps, each) for each in (theta, others, self.ends))
+        gaps = np.abs(a[:, None] - b) / (np.ptp(ends, axis=0) + 1e-300)
+        return np.asarray(np.where(self.labelled, gaps > 0, gaps).max(axis=2))
+
+    def on_edge(self, point: Array) -> Mask:
+        """The axes along which this point of the unit cube can go no further."""
+        theta = self(point[None])
+        ranges = np.ptp(self.ends, axis=0)
+        stepped = ~self.continuous & ~self.labelled & (ranges > 0)
+        edge = stepped & (theta == self.ends).any(axis=0)
+        edge |= self.continuous & (point == self.piece(point)).any(axis=0)
+        on_face = (np.abs(theta - self.ends) <= 1e-9 * ranges).any(axis=0)
+        for tie in self.ties:
+            edge[tie.columns] = on_face[tie.columns]
+        return np.asarray(edge)
 
     def between_ends(self, unit: Array) -> Array:
         """Each axis from end to end, evenly on its own scale."""

@@ -1,32 +1,31 @@
-"""The θ at which I is least or greatest."""
+"""The θ at which a function is least or greatest, within any limits, and its error."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import chain, combinations
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
 
+from .._arrays.outputs import shape_of
 from .._errors import NoAnswerError
-from .._kernels.warp import apply_warps
-from .._measures.sobol import sobol_scores
 from .._quadrature.random_function import RandomFunction
 from .._text import printable
-from .._types import Array, Mask
-from .._uncertainty.intervals import std_of_draws
-from .answer import Answer, located, opposite_pairs
+from .._types import Array, Indices, Mask
+from .._uncertainty.intervals import RADII, half_width, std_of_draws
+from .._uncertainty.uncertain import reach_of, stack
+from .answer import Answer, checked_at, located, opposite_pairs, presentation_of, single_outputs
+from .constraints import Constraint
+from .derived import Shaped
+from .diagnostics import Diagnostics
 from .domain import Domain
 from .estimate import Estimate
+from .local_model import LocalModel
+from .multistart import search
+from .nonlinear_program import ACTIVE, FEASIBLE, NonlinearProgram, violation
 from .poles import approach_to, approaches_to_zeros, falls_without_limit, has_divisors
 
-MAX_PARAMETERS = 30  # a curvature costs the square of them
-STARTS = 5
-ANCHORS = 200
-# In units of the range: steps for the mean's slope, and for its curvature and its error's slope.
-FINE = 1e-4
-WIDE = 4e-3
-REACH = 0.25  # how far a quadratic model is followed, and how near two starts may be
+_MOST_PARAMETERS = 30  # a Hessian costs the square of them
 _NAMED = 0.1  # the chance of being the best from which another optimum is named
 
 
@@ -56,237 +55,155 @@ class Optimum:
         return f"Optimum({self})"
 
 
-class Search:
-    """For the least of `sign` times one output. Points are those of the domain's unit cube."""
-
-    def __init__(self, function: RandomFunction, domain: Domain, sign: int) -> None:
-        self._function = function
-        self._domain = domain
-        self._sign = sign
-        self._steps = np.eye(len(domain.continuous))[domain.searched]
-
-    def _mean(self, unit: Array) -> Array:
-        """Where a ratio is undefined, it is no optimum."""
-        values = self._sign * self._function.mean(self._domain(unit))[:, 0]
-        return np.where(np.isnan(values), np.inf, values)
-
-    def _allows(self, unit: Array) -> Mask:
-        """Which of these points may be the answer."""
-        return np.ones(len(unit), bool)
-
-    def _candidates(self) -> Array:
-        """Well spread, with some on the edges, then the best of them changed in a few axes."""
-        dim = len(self._domain.continuous)
-        count = min(128 * 2**dim, 2048) if self._domain.continuous.all() else 4096
-        count = min(count, max(self._function.most_points // 8, 16 * 2**dim))
-        unit = np.clip(1.1 * special.ndtr(sobol_scores(dim, 0, count, 0)) - 0.05, 0, 1)
-        if dim > 2:
-            best = unit[np.argsort(self._mean(unit))[:8]].repeat(count // 16, axis=0)
-            changed = np.random.default_rng(0).random(best.shape) < 1.5 / dim
-            unit = np.vstack([unit, np.where(changed, unit[: len(best)], best)])
-        unit = self._domain.allowed(unit)
-        return unit[np.unique(self._domain(unit), axis=0, return_index=True)[1]]
-
-    def _across(self, point: Array, step: float) -> tuple[Array, Array]:
-        """The point, then its neighbours above and below along each axis; and their gaps."""
-        box = self._domain.piece(point)
-        above, below = (np.clip(point + side * step * self._steps, *box) for side in (1, -1))
-        return np.vstack([point, above, below]), np.maximum((above - below).sum(axis=1), 1e-300)
-
-    def _slope(self, point: Array, step: float = FINE) -> tuple[float, Array]:
-        points, gaps = self._across(point, step)
-        values = self._mean(points)
-        return values[0], np.subtract(*values[1:].reshape(2, -1)) / gaps
-
-    def _polished(self, start: Array, base: float, scale: float) -> Array:
-        point = start.copy()
-        free = self._domain.searched
-
-        def objective(own: Array) -> tuple[float, Array]:
-            point[free] = own
-            value, slope = self._slope(point)
-            return (value - base) / scale, slope / scale
-
-        if free.any():
-            point[free] = optimize.minimize(
-                objective,
-                start[free],
-                method="L-BFGS-B",
-                jac=True,
-                bounds=self._domain.piece(start).T[free].tolist(),
-                options={"ftol": 1e-14, "gtol": 1e-9, "maxfun": 20 + 5 * free.sum(), "maxls": 8},
-            ).x
-        return point
-
-    def _distances(self, unit: Array, others: Array) -> Array:
-        return self._gaps(self._domain(unit), self._domain(others))
-
-    def _gaps(self, theta: Array, others: Array) -> Array:
-        """The largest along any axis, in units of its range. Labels are far apart."""
-        domain = self._domain
-        a, b, ends = (apply_warps(domain.warps, t) for t in (theta, others, domain.ends))
-        gaps = np.abs(a[:, None] - b) / (np.ptp(ends, axis=0) + 1e-300)
-        return np.asarray(np.where(domain.labelled, gaps > 0, gaps).max(axis=2))
-
-    def _basins(self, unit: Array, values: Array, contending: Array) -> Array:
-        """Distinct local optima, best first."""
-        order = np.argsort(values)[: max(contending.sum(), len(unit) // 10)]
-        starts = list[Array]()
-        while len(order) and len(starts) < STARTS:
-            starts.append(start := unit[order[0]])
-            order = order[self._distances(unit[order], start[None])[:, 0] > REACH]
-        scale = np.median(values) - values.min() or 1.0
-        found = np.array([self._polished(start, values.min(), scale) for start in starts])
-        found = found[np.argsort(self._mean(found), kind="stable")]
-        return np.asarray(found[~np.tril(self._distances(found, found) < 0.02, -1).any(axis=1)])
-
-    def _curvature(self, point: Array, of: Callable[[Array], Array]) -> Array:
-        steps = WIDE * self._steps
-        free = self._domain.searched
-        low, high = self._domain.piece(point)
-        centre = np.where(free, np.clip(point, low + 2 * WIDE, high - 2 * WIDE), point)
-        pairs = [*zip(*[range(len(steps))] * 2, strict=True), *combinations(range(len(steps)), 2)]
-        signs = ((1, 1), (1, -1), (-1, 1), (-1, -1))
-        corners = [centre + a * steps[i] + b * steps[j] for i, j in pairs for a, b in signs]
-        bends = of(np.array(corners)).reshape(-1, 4) @ [1, -1, -1, 1] / (2 * WIDE) ** 2
-        matrix = np.empty((len(steps),) * 2)
-        (rows, columns) = np.transpose(pairs)
-        matrix[rows, columns] = matrix[columns, rows] = bends
-        inside = ((point > low) & (point < high))[free]  # an axis at its edge moves alone
-        return np.where(np.outer(inside, inside) | np.eye(len(steps), dtype=bool), matrix, 0)
-
-    def _newton(self, point: Array) -> Callable[[Array], tuple[Array, Array]]:
-        """From errors across this optimum of the mean, each draw's own optimum and its value."""
-        value, slope = self._slope(point)
-        if not len(slope):
-            return lambda errors: (np.tile(point, (len(errors), 1)), value + errors[:, 0])
-        gaps = self._across(point, WIDE)[1]
-        box = self._domain.piece(point)
-        curvatures, axes = np.linalg.eigh(self._curvature(point, self._mean))
-
-        def step(errors: Array) -> tuple[Array, Array]:
-            slopes = slope + np.subtract(*np.split(errors[:, 1:], 2, axis=1)) / gaps
-            bends = np.maximum(curvatures, np.abs(slopes @ axes) / REACH) + 1e-300
-            moved = np.clip(point - (slopes @ axes / bends) @ axes.T @ self._steps, *box)
-            steps = (moved - point) @ self._steps.T
-            gains = (slopes * steps + bends * (steps @ axes) ** 2 / 2).sum(axis=1)
-            return moved, value + errors[:, 0] + np.minimum(gains, 0)
-
-        return step
-
-    def _search_error(self, point: Array, newton: Callable[[Array], tuple[Array, Array]]) -> Array:
-        """Of θ and of the value, from the slope that is left and the error of that slope."""
-        if not len(self._steps):
-            return np.zeros(len(point) + 1)
-        value, slope = self._slope(point)
-        # Truncation grows as the square of the step, so this is three times that of the slope.
-        truncation = np.abs(self._slope(point, 2 * FINE)[1] - slope)
-        rounding = np.spacing(abs(value)) / FINE
-        rises = np.diag((truncation + rounding) * self._across(point, WIDE)[1])
-        errors = np.c_[np.zeros(len(slope)), rises, -rises] / 2
-        moved, values = newton(np.r_[errors, -errors])
-        shifts = np.c_[self._domain(moved) - self._domain(point[None]), values - value]
-        return np.asarray(np.hypot.reduce(shifts, axis=0) / np.sqrt(2))
-
-    def check_bounded(self, whole: RandomFunction, kind: str) -> None:
-        """`whole` is the function that this output was picked from."""
-        if not has_divisors(whole):
-            return
-        unit = self._candidates()
-        if not (allowed := unit[self._allows(unit)]).size:
-            return
-        best = allowed[np.argmin(self._mean(allowed))]
-        approaches = chain(
-            approaches_to_zeros(whole, self._domain, unit), [approach_to(best, self._domain)]
-        )
-        poles = (points[-1] for points in approaches if falls_without_limit(self._mean(points)))
-        pole = next((pole for pole in poles if self._allows(pole[None])[0]), None)
-        if pole is None and self._mean(best[None])[0] > -np.inf:
-            ends = self._function.predict(self._domain(best[None])).interval(0.95)
-            if np.min(self._sign * np.array(ends)) > -np.inf:
-                return
-        theta = self._domain((best if pole is None else pole)[None])[0]
+def optimum(
+    function: RandomFunction,
+    domain: Domain,
+    sign: int,
+    diagnostics: Diagnostics,
+    constraints: Sequence[Constraint],
+) -> Optimum:
+    kind = "minimum" if sign > 0 else "maximum"
+    if domain.continuous.sum() > _MOST_PARAMETERS:
+        raise ValueError(f"{kind} takes up to {_MOST_PARAMETERS} continuous parameters. Fix some.")
+    tied = [column for tie in domain.ties for column in tie.columns]
+    if len(set(tied)) < len(tied):
+        listed = [function.range.layout.names[column] for column in sorted(set(tied))]
         raise NoAnswerError(
-            f"There is no sure {kind}: the result may grow without limit near "
-            f"{whole.range.layout.describe(theta, 4)}, where a denominator, or the argument of a "
-            "logarithm, can reach 0. Keep θ away from there with under(theta_dist=...), or ask "
-            "about a difference instead."
+            f"In every run {listed} move together in more than one way, so the runs say nothing "
+            f"of a {kind} where they differ. Leave out those that follow from the others."
         )
+    outputs_alone = single_outputs(function, kind)
+    programs = [NonlinearProgram(each, domain, sign, constraints) for each in outputs_alone]
+    for program in programs if has_divisors(function) else ():
+        _check_bounded(program, function, kind)
+    answers = [_solve(program) for program in programs]
+    diagnostics = checked_at(function, answers, diagnostics)
+    for operand in (each.operand for each in constraints):
+        if isinstance(operand, Shaped):
+            diagnostics = checked_at(operand.function, answers, diagnostics)
+    shown = presentation_of(function, domain, answers, kind)
+    layout = function.range.layout
+    outputs = function.outputs
+    shape = shape_of(outputs)
+    names = outputs.names if outputs.form == "dict" else None
+    both = stack([answer.value for answer in answers])
+    height = both[:, -1].within(*function.bounds).reshape(shape)
+    place = both[:, :-1].reshape((*shape, layout.dim))
+    place = place.within(
+        np.minimum(domain.ends[0], place.mean), np.maximum(domain.ends[1], place.mean)
+    )
+    choices = None
+    if layout.labels:
+        cells = np.array(list(map(layout.cells, place.mean.reshape(-1, layout.dim))), object)
+        choices = np.where(domain.labelled, cells, None).reshape(place.shape)  # type: ignore[call-overload]
+    theta = Estimate._of(place, diagnostics, layout.names, replace(shown, choices=choices))
+    if layout.form == "scalar":
+        theta = theta[..., 0]._named(names)
+    probability = np.reshape([answer.probability for answer in answers], shape)
+    return Optimum(
+        theta,
+        Estimate._of(height, diagnostics, names, shown),
+        probability if shape else float(probability),
+        _notes=tuple(dict.fromkeys(note for answer in answers for note in answer.notes)),
+    )
 
-    def _contenders(self) -> tuple[Array, Array]:
-        """The local optima, and anywhere else that a draw might favour, the likeliest first."""
-        unit = self._candidates()
-        value = self._function.predict(self._domain(unit))[:, 0]
-        if not (defined := np.isfinite(value.mean) & np.isfinite(value.std)).any():
-            raise NoAnswerError(
-                "The interval is open at every θ, so there is no optimum. Add runs."
-            )
-        unit = unit[defined]
-        values = self._sign * value.mean[defined]
-        std = value.std[defined]
-        margins = (values - (values + 2 * std).min()) / (std + np.spacing(np.abs(values)))
-        others = unit[np.argsort(margins)[: (margins < 3).sum()]]
-        most = min(ANCHORS, self._function.most_points // 32)
-        picks = np.unique(np.geomspace(1, len(others), most).astype(int) - 1)
-        return self._basins(unit, values, margins < 3), others[picks]
 
-    def answer(self) -> Answer:
-        domain = self._domain
-        sign = self._sign
-        basins, others = self._contenders()
-        anchors = np.vstack([*(self._across(point, WIDE)[0] for point in basins), others])
-        value = self._function.predict(domain(anchors))[:, 0]
-        size = 1 + 2 * len(self._steps)
-        newtons = [self._newton(point) for point in basins]
-        best = np.r_[domain(basins[:1])[0], value.mean[0]]
-        labelled = np.r_[domain.labelled, False]
+def _check_bounded(program: NonlinearProgram, whole: RandomFunction, kind: str) -> None:
+    """`whole` is the function that the objective was picked from."""
+    domain = program.domain
+    feasible = program.candidates[program.is_feasible(program.candidates)]
+    if not feasible.size:
+        return
+    best = feasible[np.argmin(program.objective(feasible))]
+    to_zeros = approaches_to_zeros(whole, domain, program.candidates)
+    approaches = chain(to_zeros, [approach_to(best, domain)])
+    poles = (points[-1] for points in approaches if falls_without_limit(program.objective(points)))
+    pole = next((pole for pole in poles if program.is_feasible(pole[None])[0]), None)
+    if pole is None and program.objective(best[None])[0] > -np.inf:
+        ends = program.function.predict(domain(best[None])).interval(0.95)
+        if np.min(program.sign * np.array(ends)) > -np.inf:
+            return
+    raise NoAnswerError(
+        f"There is no sure {kind}: the result may grow without limit near "
+        f"{program.describe(best if pole is None else pole)}, where a denominator, or the argument "
+        "of a logarithm, can reach 0. Keep θ away from there with under(theta_dist=...), or ask "
+        "about a difference instead."
+    )
 
-        def optima(errors: Array) -> tuple[Array, Array]:
-            """Each draw's, in the unit cube, and as θ with its value."""
-            errors = sign * errors
-            options = [step(errors[:, j * size :][:, :size]) for j, step in enumerate(newtons)]
-            far = (sign * value.mean + errors)[:, size * len(basins) :]
-            options.append((others[far.argmin(axis=1)], far.min(axis=1)))
-            places, heights = (np.array(each) for each in zip(*options, strict=True))
-            places = places[heights.argmin(axis=0), np.arange(len(errors))]
-            return places, np.c_[domain(places), sign * heights.min(axis=0)]
 
-        def changes(drawn: Array) -> Array:
-            return np.asarray(np.where(labelled, drawn != best, drawn - best))
+def _solve(program: NonlinearProgram) -> Answer:
+    """Each draw of the error takes the best of its local optima and of the other contenders."""
+    domain = program.domain
+    optima, contenders = search(program)
+    models = {j: LocalModel(program, point) for j, point in enumerate(optima)}
+    size = len(models[0].stencil)
+    value = program.predict(np.vstack([*(each.stencil for each in models.values()), contenders]))
+    at_contenders = program.means(contenders)
+    best = np.r_[domain(optima[:1])[0], value.mean[0, 0]]
+    labelled = np.r_[domain.labelled, False]
 
-        places, drawn = optima(opposite_pairs(value))
-        ranges = np.ptp(domain.ends, axis=0)
-        floor = np.r_[1e-12 * ranges * domain.continuous, np.spacing(abs(best[-1]))]
-        floor = np.hypot(floor, self._search_error(basins[0], newtons[0]))
-        moved = changes(drawn)
-        std = np.where(labelled, moved.mean(axis=0), np.hypot(std_of_draws(moved), floor))
-        result = located(value, best, std, lambda e: changes(optima(e)[1]), drawn[:80, :-1])
-        nearest = self._distances(places, basins).argmin(axis=1)
-        probability = float(np.mean((nearest == 0) & ~moved[:, labelled].any(axis=1)))
-        concerns = self._alternatives(basins, np.bincount(nearest) / len(nearest))
-        return Answer(result, best[-1], concerns, self._edges(basins[0]), probability)
+    def redrawn(errors: Array) -> tuple[Indices, Array, Array, Mask]:
+        """Each draw's: which option wins, its point, its change, and whether it is feasible."""
+        errors = errors.swapaxes(1, 2) / program.scales
+        draws = np.arange(len(errors))
+        options = [model(errors[:, j * size : (j + 1) * size]) for j, model in models.items()]
+        far = at_contenders + errors[:, size * len(optima) :]
+        picks = np.where(violation(far) <= FEASIBLE, far[..., 0], np.inf).argmin(axis=1)
+        options.append((contenders[picks], far[draws, picks, 0], violation(far[draws, picks])))
+        points, values, violations = (np.array(each) for each in zip(*options, strict=True))
+        winners = np.where(violations <= ACTIVE, values, np.inf).argmin(axis=0)
+        drawn = np.c_[domain(points[winners, draws]), program.sign * values[winners, draws]]
+        changes = np.where(labelled, drawn != best, drawn - best)
+        return winners, points[winners, draws], changes, violations[winners, draws] <= ACTIVE
 
-    def _alternatives(self, basins: Array, chances: Array) -> list[str]:
-        layout = self._function.range.layout
-        theta = self._domain(basins)
-        return [
-            f"There is another optimum, near {layout.describe(theta[j], 4)}, with a chance of "
-            f"{chances[j]:.0%} of being the best. The result is the likelier one, at "
-            f"{layout.describe(theta[0], 4)}, and its interval is widened to reach the other."
-            for j in 1 + np.flatnonzero(chances[1:] >= _NAMED)[:2]
-        ]
+    errors = opposite_pairs(value)
+    winners, points, changes, feasible = redrawn(errors)
+    models = {j: model for j, model in models.items() if j == 0 or j in winners}
+    std = np.hypot(std_of_draws(changes), models[0].search_error())
+    std = np.where(labelled, changes.mean(axis=0), std)
+    result = located(value, best, std, lambda paths: redrawn(paths)[2], domain(points[:80]))
+    nearest = program.distances(points, optima).argmin(axis=1)
+    probability = float(np.mean((nearest == 0) & ~changes[:, labelled].any(axis=1)))
+    concerns = _alternatives(program, optima, np.bincount(nearest) / len(nearest))
+    if (infeasible := 1 - feasible.mean()) > 0.025:
+        # The value has no worse end in an interval whose tail holds less than this chance.
+        reach = reach_of(result).copy()
+        is_open = half_width(max(1 - 2 * infeasible, 0.01)) <= RADII
+        reach[int(program.sign > 0), is_open, -1] = np.inf
+        result = replace(result, reach=reach)
+        concerns.append(
+            f"There is a chance of {infeasible:.0%} that no θ meets every limit, so the "
+            "optimum's interval is open. Add runs, or loosen a limit."
+        )
+    notes = _edges(program, optima[0])
+    if program.constraints:
+        notes.append(_active_limits(program, optima[0], errors[:, 1:, 0] / program.scales[1:]))
+    return Answer(result, best[-1], concerns, notes, probability)
 
-    def _edges(self, point: Array) -> list[str]:
-        domain = self._domain
-        stepped = ~domain.continuous & ~domain.labelled & (np.ptp(domain.ends, axis=0) > 0)
-        at_end = stepped & (domain(point[None]) == domain.ends).any(axis=0)
-        edge = at_end | (domain.continuous & (point == domain.piece(point)).any(axis=0))
-        on_face = np.abs(domain(point[None]) - domain.ends) <= 1e-9 * np.ptp(domain.ends, axis=0)
-        for tie in domain.ties:
-            edge[tie.columns] = on_face.any(axis=0)[tie.columns]
-        if not edge.any():
-            return []
-        listed = printable(", ".join(np.array(self._function.range.layout.names)[edge]))
-        return [
-            f"The optimum lies on the edge of the range of {listed}, and may improve beyond it."
-        ]
+
+def _alternatives(program: NonlinearProgram, optima: Array, chances: Array) -> list[str]:
+    return [
+        f"There is another optimum, near {program.describe(optima[j])}, with a chance of "
+        f"{chances[j]:.0%} of being the best. The result is the likelier one, at "
+        f"{program.describe(optima[0])}, and its interval is widened to reach the other."
+        for j in 1 + np.flatnonzero(chances[1:] >= _NAMED)[:2]
+    ]
+
+
+def _edges(program: NonlinearProgram, point: Array) -> list[str]:
+    edge = program.domain.on_edge(point)
+    if not edge.any():
+        return []
+    listed = printable(", ".join(np.array(program.function.range.layout.names)[edge]))
+    return [f"The optimum lies on the edge of the range of {listed}, and may improve beyond it."]
+
+
+def _active_limits(program: NonlinearProgram, point: Array, errors: Array) -> str:
+    """`errors` are draws of those of the excesses there."""
+    excesses = program.excesses(point[None])[0]
+    listed = " and ".join(each.describe(row) for each, row in program.limits(excesses > -ACTIVE))
+    chance = np.mean((excesses + errors).max(axis=1) <= FEASIBLE)
+    return (
+        f"{f'It is held by {listed}' if listed else 'It lies on no limit'}. The chance that "
+        f"this θ meets every limit is {chance:.0%}."
+    )

@@ -20,15 +20,15 @@ from .._text import printable
 from .._types import Array, Indices, RandomState
 from .._uncertainty.uncertain import Uncertain, student_mixing
 from .constraints import read_constraints
+from .crossing import crossing
 from .derived import Fixed, Known, Operand, Shaped, derive
 from .diagnostics import Diagnostics, merged_diagnostics
 from .domain import Domain
 from .estimate import Estimate, Presentation, by_output
 from .gradient import contrasts, slopes
 from .labels import index_labels, output_labels, with_theta
-from .located import crossing, optimum
 from .operators import Operators, read_constant
-from .optimum import Optimum
+from .optimum import Optimum, optimum
 from .outer import checked_outer
 from .recalibrated import recalibrated
 from .risk import Kind, Risk
