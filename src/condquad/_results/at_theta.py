@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from math import prod
 from typing import TypeAlias
 
 import numpy as np
@@ -53,13 +54,14 @@ class AtTheta:
         """Enough for two independent samples of x."""
         return sobol_scores(2 * self.measure.dim, 0, rows, seed)
 
-    def _points(self, x: Array) -> Array:
-        rows = x.reshape(-1, x.shape[-1])[:, np.argsort(self._columns)]
+    def points(self, x: Array) -> Array:
+        """θ beside each x, as the emulator takes them."""
+        rows = x.reshape(prod(x.shape[:-1]), x.shape[-1])[:, np.argsort(self._columns)]
         return np.hstack([self._theta.repeat(len(rows), axis=0), rows])
 
     def mean(self, x: Array) -> Array:
         """The fitted f, with the outputs in the place of the last axis of x."""
-        return self._function.mean(self._points(x)).reshape(*x.shape[:-1], -1)
+        return self._function.mean(self.points(x)).reshape(*x.shape[:-1], -1)
 
     def estimate(
         self, design: Design, statistic: Callable[[Array], Array], enough: Array | float, name: str
@@ -73,7 +75,7 @@ class AtTheta:
         # The model's error grows fast in the tails, so no point lies further out than its weight.
         furthest = -special.ndtri(0.5 / rows)
         few = design(np.clip(self.scores(rows, 0), -furthest, furthest))
-        value = self._function.predict(self._points(few)).reshape((*few.shape[:2], -1))
+        value = self._function.predict(self.points(few)).reshape((*few.shape[:2], -1))
         unshifted = statistic(value.mean)
         of_model = value.through(
             np.zeros(unshifted.shape),

@@ -15,6 +15,7 @@ from scipy.spatial.distance import cdist
 from .._types import Array
 from .events import Event
 from .ridge_glm import Coefficients, fit_glms, gamma, log_evidence, logistic
+from .spread_errors import holds_for
 
 _CENTRES = 48  # of a kernel's Nyström features
 _MOST_FEATURES = 16  # of each kernel
@@ -113,11 +114,11 @@ class DistributionRegression:
         means: Array,
         residuals: Array,
         levels: tuple[int, ...],
-        lean: bool,
+        frugal: bool,
     ) -> None:
-        """The runs are in random order. `lean` tries fewer models, for one output among many."""
+        """The runs are in random order. `frugal` tries fewer models, for one output among many."""
         self.y = y
-        self._lean = lean
+        self._frugal = frugal
         self._is_count = bool((y % 1 == 0).all())
         self._features = Features(points, means, levels)
         features = self._features(points, means)
@@ -126,7 +127,7 @@ class DistributionRegression:
         squares = (residuals / self._unit) ** 2 + 1e-4
         priors = _VARIANCE_PRIORS.repeat(self._features.sizes, axis=1)
         dispersion = max(float(squares.var()), 1.5)  # from above, or the fits would chase outliers
-        for tried in (priors[3:5], priors[3:5], priors[[0, 3]] if lean else priors):
+        for tried in (priors[3:5], priors[3:5], priors[[0, 3]] if frugal else priors):
             self.variance = fit_glms(features[None], tried, gamma(squares, dispersion))
             ratios = squares * np.exp(-features @ self.variance.mean[0])
             dispersion = max(1.2 * float(ratios.var()), 1.5)  # a fit follows its own runs a little
@@ -167,7 +168,7 @@ class DistributionRegression:
 
     @cached_property
     def _priors(self) -> Array:
-        return _ODDS_PRIORS[: 2 if self._lean else None].repeat([*self._features.sizes, 1], 1)
+        return _ODDS_PRIORS[: 2 if self._frugal else None].repeat([*self._features.sizes, 1], 1)
 
     @cached_property
     def _log_weights(self) -> Array:
@@ -187,7 +188,7 @@ class DistributionRegression:
         for start in range(0, len(event.above), step):
             some = event.take(np.arange(len(event.above))[start : start + step])
             offsets = self._offsets(self._runs, some)
-            happened = some.margins(self.y[None, :, None], np.ones(1))[..., 0] > 0
+            happened = holds_for(some, self.y)
             common = np.broadcast_to(
                 self._runs.features, (len(offsets), *self._runs.features.shape)
             )
@@ -225,9 +226,9 @@ class DistributionRegression:
         return Curve(probits, np.vstack([from_odds, np.outer(log_std, by_scale)]), slopes)
 
     @cached_property
-    def _ladder(self) -> tuple[Array, Coefficients]:
+    def _grid(self) -> tuple[Array, Coefficients]:
         """Limits that span the runs and enclose each atom, and corrections for lying below them."""
-        scores = np.linspace(-2.5, 2.5, 7 if self._lean else 17)
+        scores = np.linspace(-2.5, 2.5, 7 if self._frugal else 17)
         spaced = np.quantile(self.y, np.r_[0, special.ndtr(scores), 1], method="nearest")
         values, counts = np.unique(self.y, return_counts=True)
         atoms = values[counts > max(len(self.y) / 25, 2)]
@@ -236,7 +237,7 @@ class DistributionRegression:
 
     def distribution(self, nodes: Nodes) -> tuple[Array, Curve]:
         """Ascending limits, and the probits of lying below them, which are sorted to rise too."""
-        knots, corrections = self._ladder
+        knots, corrections = self._grid
         centre = nodes.weights @ nodes.means
         noise = nodes.weights @ nodes.stds
         local = (

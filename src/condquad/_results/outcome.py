@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,15 @@ from .._measures.measure import Measure
 from .._quadrature.interpolated import Interpolated
 from .._quadrature.random_function import PROBABILITY, RandomFunction
 from .._threads import one_thread
-from .._types import Array, Indices, Mask
-from .._uncertainty.uncertain import Uncertain, concatenate
-from .chances import Chances, as_chance, quantiles
+from .._types import Array, Mask
+from .._uncertainty.uncertain import Uncertain
+from .chances import Chances, as_chance
 from .diagnostics import Diagnostics
 from .estimate import by_output
 from .events import Event, Limits
 from .labels import index_labels, output_labels, with_theta
 from .response import Response
-from .spread import Spread
+from .spread import Question, Spread
 from .tail_model import TailModel
 from .view import View
 
@@ -66,17 +67,20 @@ class Outcome:
         self._at = at
 
     def _answer(
-        self, symbol: str, direct: Callable[[Array], Uncertain], lead: tuple[int, ...], bounds: Any
+        self, symbol: str, question: Question, lead: tuple[int, ...], bounds: Any, tails: bool
     ) -> Any:
-        """`direct` gives (m, levels × k), and a probability as its probit.
-
-        `lead` is the shape of the levels or limits, and `bounds` broadcasts against (2, k).
-        """
+        """`lead` is the shape of the levels or limits, and `bounds` broadcasts against (2, k)."""
         expectation = self._view.expectation
         outputs = expectation.outputs
         tail = shape_of(outputs)
         layout = unnamed_outputs(lead + tail) if lead else outputs
         ends = np.tile(np.broadcast_to(bounds, (2, outputs.dim)), prod(lead))
+        in_tail = tails and follows_inputs(self._view)
+
+        def direct(theta: Array) -> Uncertain:
+            answer = self._spread.ask(question, np.arange(outputs.dim), theta, in_tail)
+            return answer.reshape((len(theta), layout.dim))
+
         function = statistic_of(expectation, symbol, direct, layout, ends)
         if self._at is None:
             return Response(function, self._theta_dists, self._diagnostics)
@@ -88,30 +92,6 @@ class Outcome:
         value = function.exactly_at(points).reshape(many + lead + tail)
         return by_output(value, outputs, self._diagnostics, labels)
 
-    def _by_output(
-        self,
-        count: int,
-        in_tail: Callable[[int, Array, Indices], Uncertain],
-        in_bulk: Callable[[Indices, Array], Uncertain],
-    ) -> Callable[[Array], Uncertain]:
-        """For `count` levels or limits. `in_tail` takes one output, and pairs of θ and level."""
-        follows = follows_inputs(self._view)
-        order = np.argsort(np.r_[np.flatnonzero(follows), np.flatnonzero(~follows)])
-
-        @one_thread()
-        def direct(theta: Array) -> Uncertain:
-            pairs = (theta.repeat(count, axis=0), np.tile(np.arange(count), len(theta)))
-            shape = (1, len(theta), count)
-            parts = [in_tail(j, *pairs).reshape(shape) for j in np.flatnonzero(follows).tolist()]
-            if not follows.all():
-                rest = in_bulk(np.flatnonzero(~follows), theta)
-                parts.append(rest.rearranged(lambda values: np.moveaxis(values, 2, 0)))
-            return concatenate(parts).rearranged(
-                lambda values: np.moveaxis(values[order], 0, 2).reshape(len(theta), -1)
-            )
-
-        return direct
-
     def probability(self, above: ArrayLike | None = None, below: ArrayLike | None = None) -> Any:
         """The chance that one run's result is strictly above one limit, or below one.
 
@@ -120,37 +100,22 @@ class Outcome:
         `Posterior.tail_probability`.
         """
         event, lead = _read_event(above, below)
-
-        def in_tail(column: int, theta: Array, numbers: Indices) -> Uncertain:
-            model = TailModel(self._view, np.array([column]), event)
-            effort = 0.25 if self._view.fit.space.draft else 1.0
-            return Chances(model, theta, event.take(numbers), effort).probits()
-
-        def in_bulk(columns: Indices, theta: Array) -> Uncertain:
-            return self._spread.probits(columns, theta, event)
-
-        direct = self._by_output(len(event.above), in_tail, in_bulk)
-        return self._answer(PROBABILITY, direct, lead, [[0.0], [1.0]])
+        question = methodcaller("probits", event)
+        return self._answer(PROBABILITY, question, lead, [[0.0], [1.0]], tails=True)
 
     def quantile(self, level: ArrayLike) -> Any:
         """The value that one run's result stays below with probability `level`."""
         levels = as_floats(level, "level")
         if levels.ndim > 1 or not ((levels >= 1e-9) & (levels <= 1 - 1e-9)).all():
             raise ValueError(f"level is {level!r}. Give probabilities from 1e-9 to 1 − 1e-9.")
-
-        def in_tail(column: int, theta: Array, numbers: Indices) -> Uncertain:
-            model = TailModel(self._view, np.array([column]))
-            return quantiles(model, theta, levels.ravel()[numbers]).within(*model.ends[:, 0])
-
-        def in_bulk(columns: Indices, theta: Array) -> Uncertain:
-            return self._spread.quantiles(columns, theta, levels.ravel())
-
-        direct = self._by_output(levels.size, in_tail, in_bulk)
-        return self._answer("Quantile", direct, levels.shape, self._view.expectation.bounds)
+        question = methodcaller("quantiles", levels.ravel())
+        bounds = self._view.expectation.bounds
+        return self._answer("Quantile", question, levels.shape, bounds, tails=True)
 
     def std(self) -> Any:
         """The standard deviation of one run's result."""
-        return self._answer("Standard deviation", self._spread.stds, (), [[0.0], [np.inf]])
+        bounds = [[0.0], [np.inf]]
+        return self._answer("Standard deviation", methodcaller("stds"), (), bounds, tails=False)
 
     def inputs(self, above: Any = None, below: Any = None, *, require: str = "any") -> Samples:
         """Draws of x, given that one run's result passes a limit. They show why it does.

@@ -5,12 +5,18 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from .._types import Array
+from .._types import Array, Mask
 from .._uncertainty.intervals import AT_95, RADII
 from .._uncertainty.uncertain import UNBOUNDED, Uncertain
+from .events import Event
 
 UNSEEN_RUNS = 3.0  # what none of n runs has shown may still have a chance of 3/n
 CERTAIN = 8.0  # a probit that is reported as a chance of exactly 1
+
+
+def holds_for(event: Event, y: Array) -> Mask:
+    """(T, n): whether each row of the event holds for each of these results of one output."""
+    return np.asarray(event.margins(y[None, :, None], np.ones(1))[..., 0] > 0)
 
 
 def scaled(value: Uncertain, slopes: Array | float) -> Uncertain:

@@ -12,10 +12,10 @@ from .._uncertainty.intervals import AT_95, RADII
 from .._uncertainty.sources import Source
 from .._uncertainty.uncertain import Uncertain, stack
 from .events import Event
-from .spread_errors import UNSEEN_RUNS, as_probits, quantile_within, scaled, shown_levels
+from .spread_errors import UNSEEN_RUNS, as_probits, holds_for, quantile_within, scaled, shown_levels
 
 
-class ReweightedSpread:
+class WeightedEmpirical:
     def __init__(self, rows: RowSampling, y: Array, theta: Array) -> None:
         self._rows = rows
         self._y = y
@@ -25,9 +25,9 @@ class ReweightedSpread:
 
     def _mean(self, values: Callable[[Array], Array], least: float = 0.0) -> Uncertain:
         """Of `values(θ)`, (n, t), whose error is that of `least` draws or more."""
-        own = self._rows.importance
+        shared = self._rows.importance
         # A sampler tells its weights of the autocorrelation, so each needs its own.
-        importance = Importance(own.ratios, own.count, own.theta, own.span)
+        importance = Importance(shared.ratios, shared.count, shared.theta, shared.span)
         rows = RowSampling(importance, values, False, self._rows.key)
         mean, loadings = rows.predict(self._theta)
         unseen = np.broadcast_to(least / self._counts[:, None], mean.shape)
@@ -39,7 +39,7 @@ class ReweightedSpread:
         return np.asarray(self._y[self._order[np.searchsorted(below[:-1], levels - 1e-12)]])
 
     def probits(self, event: Event) -> Uncertain:
-        holds = (event.margins(self._y[None, :, None], np.ones(1))[..., 0].T > 0).astype(float)
+        holds = holds_for(event, self._y).T.astype(float)
         chance = self._mean(lambda _: holds, UNSEEN_RUNS / RADII[AT_95])
         return as_probits(self._rows.opened(chance, self._theta))
 

@@ -8,10 +8,10 @@ from .._types import Array
 from .._uncertainty.intervals import RADII
 from .._uncertainty.uncertain import Uncertain
 from .events import Event
-from .spread_errors import CERTAIN, as_probits, scaled, with_ends
+from .spread_errors import CERTAIN, as_probits, holds_for, scaled, with_ends
 
 
-class TwoValuedSpread:
+class Bernoulli:
     def __init__(self, mean: Uncertain, values: Array) -> None:
         """`mean` is (m, 1), and `values` ascend."""
         self._values = values
@@ -21,20 +21,17 @@ class TwoValuedSpread:
         reach = np.multiply.outer(RADII, self._higher.std)
         self._band = np.clip([chance - reach, chance + reach], 0, 1)
 
-    def _repeated(self, value: Uncertain, count: int) -> Uncertain:
-        return value.broadcast_to((len(value.mean), count))
-
     def probits(self, event: Event) -> Uncertain:
-        holds = event.margins(self._values[None, :, None], np.ones(1))[..., 0] > 0
+        holds = holds_for(event, self._values)
         signs = 1.0 * holds[:, 1] - holds[:, 0]
-        higher = self._repeated(as_probits(self._higher), len(signs))
+        higher = as_probits(self._higher).broadcast_to((len(self._higher.mean), len(signs)))
         mean = np.where(signs, signs * higher.mean, np.where(holds[:, 0], CERTAIN, -CERTAIN))
         return replace(scaled(higher, signs), mean=mean)
 
     def quantiles(self, levels: Array) -> Uncertain:
         mean = self._values[1 * (self._higher.mean > 1 - levels)]
         low, high = self._values[1 * (self._band > 1 - levels)]
-        return with_ends(self._repeated(self._higher, len(levels)), mean, low, high)
+        return with_ends(self._higher.broadcast_to(mean.shape), mean, low, high)
 
     def stds(self) -> Uncertain:
         def std(chance: Array) -> Array:

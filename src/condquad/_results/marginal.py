@@ -13,6 +13,7 @@ from .._uncertainty.arithmetic import add
 from .._uncertainty.intervals import AT_95, RADII
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
+from .at_theta import AtTheta
 from .distribution_regression import Curve, DistributionRegression, Nodes
 from .events import Event
 from .spread_errors import CERTAIN, quantile_within, scaled, shown_levels, with_ends
@@ -33,23 +34,23 @@ class Inputs:
         closed = replace(allowance, open_ends=np.zeros_like(allowance.open_ends))
         self.integral = replace(view.expectation, allowance=closed).predict(theta)
         self.beyond = deviation(view.expectation.range.beyond(theta).max(axis=1, initial=0))
-        self.points = []
-        self.weights = []
-        self.is_whole = []
-        for at in theta[:, None]:
-            measure, columns = view.whole.targets.target(at).averaged
-            listed = measure.all_values(_NODES)
-            x, weights = listed or (
-                measure.values(sobol_scores(measure.dim, 0, _NODES, 0)),
-                np.full(_NODES, 1 / _NODES),
-            )
-            self.points.append(np.hstack([at.repeat(len(x), axis=0), x[:, np.argsort(columns)]]))
-            self.weights.append(weights)
-            self.is_whole.append(bool(listed))
-        self.means = [f.mean(points) for points in self.points]
+        self.points, self.weights, self.is_whole = zip(
+            *(_nodes_at(AtTheta(view, at)) for at in theta[:, None]), strict=True
+        )
+        splits = np.cumsum([len(each) for each in self.points])[:-1]
+        self.means = np.split(f.mean(np.vstack(self.points)), splits)
 
 
-class NoisySpread:
+def _nodes_at(place: AtTheta) -> tuple[Array, Array, bool]:
+    """Points, their weights, and whether they are every value of x."""
+    measure = place.measure
+    if listed := measure.all_values(_NODES):
+        return place.points(listed[0]), listed[1], True
+    x = measure.values(sobol_scores(measure.dim, 0, _NODES, 0))
+    return place.points(x), np.full(_NODES, 1 / _NODES), False
+
+
+class Marginal:
     def __init__(self, model: DistributionRegression, inputs: Inputs, view: View, column: int):
         self._model = model
         self._inputs = inputs
