@@ -7,12 +7,13 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of
+from .._plots.band import Band, Dots
+from .._plots.calibration import Marginal
+from .._plots.panels import draw
 from .._types import Array, Indices
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from .._plots.calibration import Comparison
 
 _MOST_INPUTS = 24
 _MOST_OUTPUTS = 8
@@ -24,28 +25,37 @@ class Predictive(NamedTuple):
     draws: Array  # (n, k)
     observed: Array | None  # (k,)
 
-    def comparisons(self) -> Iterator["Comparison"]:
+    def bands(self) -> Iterator[Band]:
         """One for each array, and one for all the single numbers that were observed."""
-        from .._plots.calibration import Comparison
-
-        band = np.quantile(self.draws, [0.025, 0.5, 0.975], axis=0)
+        rows = np.quantile(self.draws, [0.5, 0.025, 0.975], axis=0)
+        if self.observed is not None:
+            rows = np.vstack([rows, self.observed])
         numbers: list[int] = []
         for name, shape, where in arrays_of(self.outputs):
-            own = np.flatnonzero((where.start <= self.columns) & (self.columns < where.stop))
-            own = own[np.argsort(self.columns[own])]
+            inside = np.flatnonzero((where.start <= self.columns) & (self.columns < where.stop))
+            inside = inside[np.argsort(self.columns[inside])]
+            at = self.columns[inside] - where.start
             if not shape:
-                numbers += own.tolist()
-            elif own.size:
-                data = None if self.observed is None else self.observed[own]
-                yield Comparison(name, self.columns[own] - where.start, band[:, own], data)
+                numbers += inside.tolist()
+            elif inside.size:
+                yield _band(name, at, rows[:, inside], list(map(str, at)) if len(at) < 4 else [])
         if self.observed is None or not numbers:
             return
         names = [self.outputs.names[j] for j in self.columns[numbers]]
-        shown = np.vstack([band, self.observed])[:, numbers]
+        rows = rows[:, numbers]
         if names[1:]:  # which may have any units
-            shown = (shown - shown[1]) / self.draws[:, numbers].std(axis=0)
+            rows = (rows - rows[0]) / self.draws[:, numbers].std(axis=0)
         title = "Predictive stds" if names[1:] else names[0]
-        yield Comparison(title, np.arange(len(names)), shown[:3], shown[3], names)
+        yield _band(title, np.arange(len(names)), rows, names)
+
+
+def _band(name: str, at: Indices, rows: Array, ticks: list[str]) -> Band:
+    """`rows` are the median, the ends of the band, and then any observations."""
+    grid = at.astype(float)
+    dots = [Dots("observed", grid, observed) for observed in rows[3:]]
+    label = "95% predictive band" if dots else "95% band of f"
+    xlabel = "" if ticks else "index"
+    return Band(xlabel, grid, rows[:3, :, None], [label], name, ticks=ticks, dots=dots)
 
 
 def _inputs(layout: Layout, prior: Array) -> Indices:
@@ -79,17 +89,18 @@ def frame(layout: Layout, prior: Array, posterior: Array, level: float) -> "pd.D
 
 
 def picture(ax: Any, layout: Layout, prior: Array, posterior: Array, predictive: Predictive) -> Any:
-    from .._plots.calibration import Marginal, draw
-
     labels = dict(layout.labels)
     marginals = [
         Marginal(layout.names[j], prior[:, j], posterior[:, j], list(map(str, labels.get(j, ()))))
         for j in _inputs(layout, prior).tolist()
     ]
-    comparisons = list(predictive.comparisons())
-    if len(marginals) > _MOST_INPUTS or len(comparisons) > _MOST_OUTPUTS:
+    bands = list(predictive.bands())
+    if len(marginals) > _MOST_INPUTS or len(bands) > _MOST_OUTPUTS:
         raise ValueError(
             f"plot draws up to {_MOST_INPUTS} inputs and {_MOST_OUTPUTS} outputs. Use to_frame(), "
             "or plot the part of sample() that you need."
         )
-    return draw(ax, marginals, comparisons)
+    panels = [*marginals, *bands]
+    axes = np.ravel(draw(ax, panels, columns=2 if len(panels) == 4 else 3))
+    axes[0].legend(frameon=False, fontsize="small")
+    return axes

@@ -1,1 +1,1 @@
-"""Figures, from plain arrays. Imported on first use, since Matplotlib is slow to load."""
+"""Figures, from plain arrays. Matplotlib is slow to load, so it is imported on first use."""

@@ -8,10 +8,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from .._types import Array, Indices
-from .panels import axes_for, plain
+from .panels import MOST_CURVES, axes_for, plain
 
 _MOST_DOTS = 2000
-_CYCLE = 10  # colours in Matplotlib's own
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def draw(ax: Any, names: Sequence[str], plane: Plane, curves: Curves, level: flo
     axes = axes_for(ax, 3, 3, (4.6, 4.0))
     names = list(map(plain, names))
     colours: list[Any] = [f"C{j}" for j in range(len(names))]
-    if len(names) > _CYCLE:
+    if len(names) > MOST_CURVES:
         colours = list(plt.get_cmap("turbo")(np.linspace(0, 1, len(names))))
     _draw_plane(axes[0], plane, names, colours)
     everywhere = np.ones(curves.mean.shape, bool)
@@ -51,7 +50,7 @@ def draw(ax: Any, names: Sequence[str], plane: Plane, curves: Curves, level: flo
         panel.set(title=title, ylabel=f"Chance of being best, with {100 * level:g}% interval")
     for panel in axes:
         panel.locator_params("x", nbins=5)  # prices are long numbers
-        panel.legend(fontsize="small", edgecolor="none", ncols=len(names) // _CYCLE + 1)
+        panel.legend(fontsize="small", edgecolor="none", ncols=len(names) // MOST_CURVES + 1)
     return np.array(axes)
 
 

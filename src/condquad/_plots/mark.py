@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from .panels import annotate
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,27 @@ class RiskMark(Mark):
     values: Array
     weights: Array
     labels: Sequence[str]  # one for each point
+
+    def draw(self, ax: Any) -> None:
+        """A histogram of I over θ, on a log axis so that its tail shows."""
+        order = np.argsort(self.values)
+        values, weights = self.values[order], self.weights[order] / self.weights.sum()
+        below = np.cumsum(weights) - weights / 2
+        marked = np.interp(self.point, values, below)
+        shares = [min(1e-3, marked.min() / 10), 1 - min(1e-3, (1 - marked.max()) / 10)]
+        ends = np.r_[np.interp(shares, below, values), self.point, self.low, self.high]
+        ends = ends[np.isfinite(ends)]
+        masses, edges = np.histogram(values, 40, (ends.min(), ends.max()), weights=weights)
+        ax.stairs(masses / np.diff(edges), edges, fill=True, alpha=0.4, label="over θ")
+        left, right = ax.get_xlim()
+        each = zip(self.point, self.low, self.high, self.labels, strict=True)
+        for number, (point, low, high, label) in enumerate(each):
+            colour = f"C{3 + number}"
+            ax.axvspan(max(low, left), min(high, right), color=colour, alpha=0.2, lw=0)
+            ax.axvline(point, ls=":", color=colour, label=label)
+        ax.set(yscale="log", xlim=(left, right))
+        annotate(ax, self.output, "Density", f"{self.kind}, with 95% interval")
+        ax.legend(frameon=False, fontsize="small", loc="lower left")
 
 
 def draw_mark(axes: Any, mark: Mark, names: Sequence[str], own: bool) -> None:

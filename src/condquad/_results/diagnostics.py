@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from .._errors import warn
+from .._plots.left_out import LeftOutScatter
+from .._plots.panels import draw
 from .._text import printable
 from .._types import Array
 from .._uncertainty.sources import Source
@@ -193,15 +195,13 @@ class Diagnostics:
         or a stray point shows what the model misses. After a two-stage fit the points are the
         groups' integrals. It draws up to 1,000 points, for the outputs that are printed.
         """
-        from .._plots.left_out import left_out
-
         if not (shown := self._left_out):
             raise TypeError(
                 "There is nothing to plot, as this result rests on no model that predicts one run "
                 "from the others. Print the diagnostics instead."
             )
-        titles = list(map(printable, shown.outputs))
-        return left_out(ax, titles, shown.results, shown.predictions, shown.unit)
+        each = zip(map(printable, shown.outputs), shown.results.T, shown.predictions.T, strict=True)
+        return draw(ax, [LeftOutScatter(*output, shown.unit) for output in each], columns=3)
 
     def _lines(self, brief: bool = False) -> list[str]:
         """If `brief`, without what a table of the outputs holds."""

@@ -9,8 +9,10 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of
 from .._measures.measure import Measure
-from .._plots import panels
+from .._plots.band import Band, Dots, share_y
+from .._plots.field import Field
 from .._plots.mark import Mark, draw_mark
+from .._plots.panels import MOST_CURVES, Panel, draw, plain
 from .._quadrature.random_function import PROBABILITY, RandomFunction
 from .._types import Array
 from .._uncertainty.intervals import half_width
@@ -18,10 +20,8 @@ from .._uncertainty.uncertain import Uncertain
 
 _MOST_OUTPUTS = 8
 _MOST_SLICES = 24
-_RIBS = 5  # curves in a fan
-_MOST_LABELS = 10  # more would repeat their colours
+_FAN_CURVES = 5
 _MOST_GROUPS = 64
-_ONE = np.zeros(1)  # a grid of one point
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Figure:
     def _percent(self) -> str:
         return f"{100 * self.level:g}%"
 
-    def _evaluate(self, function: RandomFunction, theta: Array) -> tuple[Array, Array, Array]:
-        """The mean and the ends of its interval, each (m, k)."""
+    def _evaluate(self, function: RandomFunction, theta: Array) -> Array:
+        """The mean and the ends of its interval, (3, m, k)."""
         value = function.predict(theta)
-        return value.mean, *value.interval(self.level)
+        return np.array([value.mean, *value.interval(self.level)])
 
     @property
     def _theta(self) -> Layout:
@@ -72,7 +72,7 @@ class Figure:
     def draw(self, ax: Any) -> Any:
         axes = self._draw(ax)
         if mark := self.mark:
-            names = list(map(panels.plain, self._theta.names))
+            names = list(map(plain, self._theta.names))
             draw_mark(axes, mark, names, self.function.outputs.names == (mark.output,))
         return axes
 
@@ -89,70 +89,65 @@ class Figure:
                 "posterior, and plot the part that you need."
             )
         if shaped:
-            parts = [part for array in arrays_of(outputs) for part in self._parts(*array)]
-            others = f", others {held}" if names[1:] else ""
-            return panels.arrays(ax, parts, f"With {self._percent} intervals{others}")
+            title = f"With {self._percent} intervals" + (f", others {held}" if names[1:] else "")
+            arrays = arrays_of(outputs)
+            return draw(ax, [part for array in arrays for part in self._parts(*array, title)])
         labels = list(outputs.names)
         if outputs.form == "scalar" and not outputs.titled:
             labels = [self.function.symbol]
         varied = np.ptp(self.function.range.ends, axis=0).all() and not self._theta.constants
         if len(names) == 2 and varied and not self._theta.labels:
-            return self._maps(ax, labels)
-        return self._bands(ax, labels, f"others {held}")
+            axes = draw(ax, self._maps(labels))
+            return axes.reshape(-1, 2) if labels[1:] else axes
+        bands = self._slices(labels, f"others {held}")
+        axes = draw(ax, bands, columns=4)
+        share_y(axes, bands, self.function.symbol == PROBABILITY)
+        return axes
 
-    def _bands(self, ax: Any, outputs: list[str], held: str) -> Any:
-        """A slice along each θ. Beside a number, the labels of one θ get a curve each instead."""
+    def _slices(self, outputs: list[str], held: str) -> list[Band]:
+        """One along each θ. Beside a number, the labels of one θ get a curve each instead."""
         theta = self._theta
         axes = [j for j, name in enumerate(theta.names) if name not in dict(theta.constants)] or [0]
-        few = [j for j in axes if 1 < theta.levels[j] <= _MOST_LABELS // len(outputs)]
-        chances = self.function.symbol == PROBABILITY
-        ylabel = outputs[0] if len(outputs) == 1 else "I(θ)"
-        if not few or all(theta.levels[j] for j in axes):
-            count = self._points(200 if theta.dim == 1 else 60)
-            slices = [self._slice(self.function, axis, count) for axis in axes]
-            legend = [f"{name}, with {self._percent} interval" for name in outputs]
-            title = held.capitalize() if axes[1:] else ""
-            return panels.bands(ax, slices, legend, ylabel, self._group_points(), title, chances)
-        axes.remove(labelled := few[0])
-        bases = self._along(labelled, np.arange(theta.levels[labelled], dtype=float))
-        slices = []
-        for axis in axes:
-            each = [self._slice(self.function, axis, self._points(60), base) for base in bases]
-            mean, low, high = np.concatenate([(b.mean, b.low, b.high) for b in each], axis=2)
-            slices.append(replace(each[0], mean=mean, low=low, high=high))
-        legend = [
-            f"{name}, {setting}" if outputs[1:] else setting
-            for setting in (_settings(theta, base)[labelled] for base in bases)
-            for name in outputs
-        ]
-        title = f"With {self._percent} intervals" + (f",\n{held}" if axes[1:] else "")
-        return panels.bands(ax, slices, legend, ylabel, [], title, chances)
+        few = [j for j in axes if 1 < theta.levels[j] <= MOST_CURVES // len(outputs)]
+        bases = self._middle[None]
+        legend = [f"{name}, with {self._percent} interval" for name in outputs]
+        title = held.capitalize() if axes[1:] else ""
+        if few and not all(theta.levels[j] for j in axes):
+            axes.remove(labelled := few[0])
+            bases = _along(labelled, np.arange(theta.levels[labelled], dtype=float), self._middle)
+            settings = [_settings(theta, base)[labelled] for base in bases]
+            legend = [f"{name}, {at}" if outputs[1:] else at for at in settings for name in outputs]
+            title = f"With {self._percent} intervals" + (f",\n{held}" if axes[1:] else "")
+        count = 200 if theta.dim == 1 else 60
+        first, *others = (self._slice(self.function, axis, count, bases) for axis in axes)
+        ylabel = "I(θ)" if outputs[1:] else outputs[0]
+        first = replace(first, labels=legend, ylabel=ylabel, title=title, dots=self._group_dots())
+        return [first, *others]
 
-    def _maps(self, ax: Any, labels: list[str]) -> Any:
-        first, second = (self._span(axis, self._points(41)) for axis in range(2))
-        grid = np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2)
-        shape = (len(second), len(first), -1)
-        mean, low, high = (each.reshape(shape) for each in self._evaluate(self.function, grid))
-        names = self._theta.names
-        half = (high - low) / 2
-        return panels.maps(ax, names, labels, first, second, mean, half, self._runs, self._percent)
+    def _maps(self, labels: list[str]) -> list[Field]:
+        """For each output, its mean and its uncertainty."""
+        x, y = (self._span(axis, self._points(41)) for axis in range(2))
+        values = self._evaluate(self.function, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
+        where: dict[str, Any] = {"names": self._theta.names, "grids": (x, y)}
+        fields = []
+        for label, of_output in zip(labels, np.moveaxis(values, 2, 0), strict=True):
+            mean, width = self._fields(label, "", of_output.reshape(3, len(y), len(x)))
+            fields += [replace(mean, **where), replace(width, runs=self._runs, **where)]
+        return fields
 
-    def _along(self, axis: int, grid: Array, base: Array | None = None) -> Array:
-        """Points that vary one θ, from `base` or else from the middle."""
-        base = self._middle if base is None else base
-        return np.where(np.arange(self._theta.dim) == axis, grid[:, None], base)
+    def _fields(self, name: str, at: str, values: Array) -> tuple[Field, Field]:
+        mean, low, high = values
+        width = Field(f"{self._percent} half-width of {name}", (high - low) / 2, "magma")
+        return Field(name + at, mean, "viridis"), width
 
-    def _slice(
-        self, function: RandomFunction, axis: int, count: int, base: Array | None = None
-    ) -> panels.Band:
+    def _slice(self, function: RandomFunction, axis: int, count: int, bases: Array) -> Band:
+        """With a curve for each of the `bases` and each output."""
         ticks = list(map(str, dict(self._theta.labels).get(axis, ())))
-        grid = np.arange(len(ticks), dtype=float) if ticks else self._span(axis, count)
-        values = self._evaluate(function, self._along(axis, grid, base))
-        return panels.Band(self._theta.names[axis], grid, *values, self._runs[:, axis], ticks)
+        grid = np.arange(float(len(ticks))) if ticks else self._span(axis, self._points(count))
+        values = np.dstack([self._evaluate(function, _along(axis, grid, base)) for base in bases])
+        return Band(self._theta.names[axis], grid, values, runs=self._runs[:, axis], ticks=ticks)
 
-    def _parts(
-        self, name: str, shape: tuple[int, ...], columns: slice
-    ) -> list[panels.Fan | panels.Field]:
+    def _parts(self, name: str, shape: tuple[int, ...], columns: slice, title: str) -> list[Panel]:
         """One output, as the first θ varies."""
         theta = self._theta
         middle = self._middle[None]
@@ -163,24 +158,22 @@ class Figure:
                 "posterior, and plot the part that you need."
             )
         if len(shape) == 2:
-            mean, low, high = (each.reshape(shape) for each in self._evaluate(function, middle))
             at = f" at {', '.join(_settings(theta, middle[0]))}" if theta.dim else ""
-            width = panels.Field(f"{self._percent} half-width of {name}", (high - low) / 2, "magma")
-            return [panels.Field(name + at, mean, "viridis"), width]
-        if not shape and theta.dim:
-            return [panels.Fan(name, self._slice(function, 0, self._points(100)), [name])]
-        if not shape:
-            band = panels.Band("", _ONE, *self._evaluate(function, middle), _ONE[:0], [name])
-            return [panels.Fan(name, band, [name])]
-        points = middle
+            return [*self._fields(name, at, self._evaluate(function, middle).reshape(3, *shape))]
         labels = [name]
-        if theta.dim:
-            levels = np.arange(min(theta.levels[0], _MOST_LABELS), dtype=float)
-            points = self._along(0, levels if len(levels) else self._span(0, _RIBS))
-            labels = [_settings(theta, point)[0] for point in points]
-        mean, low, high = (each.T for each in self._evaluate(function, points))
-        band = panels.Band("index", np.arange(shape[0], dtype=float), mean, low, high, _ONE[:0])
-        return [panels.Fan(name, band, labels)]
+        if not shape and theta.dim:
+            band = self._slice(function, 0, 100, middle)
+        elif not shape:
+            band = Band("", np.zeros(1), self._evaluate(function, middle), ticks=[name])
+        else:
+            points = middle
+            if theta.dim:
+                levels = np.arange(min(theta.levels[0], MOST_CURVES), dtype=float)
+                points = _along(0, levels if len(levels) else self._span(0, _FAN_CURVES), middle[0])
+                labels = [_settings(theta, point)[0] for point in points]
+            values = self._evaluate(function, points).swapaxes(1, 2)
+            band = Band("index", np.arange(shape[0], dtype=float), values)
+        return [replace(band, labels=labels, ylabel=name, title=title)]
 
     def _span(self, axis: int, count: int) -> Array:
         """Where θ mostly lies. A θ that takes few values, or only whole ones, keeps to those."""
@@ -195,13 +188,18 @@ class Figure:
             low, high = np.quantile(draws[:, axis], [0.002, 0.998])
         return np.linspace(low, high, count)
 
-    def _group_points(self) -> list[tuple[Array, Array, Array]]:
-        """Stage I, as (θ, mean, half-width) for each output, if there are few enough to see."""
+    def _group_dots(self) -> list[Dots]:
+        """Stage I of each output, if there are few enough to see."""
         if not self.groups or self._theta.dim > 1 or len(self.groups[0]) > _MOST_GROUPS:
             return []
         theta, value = self.groups
-        pairs = zip(value.mean.T, half_width(self.level) * value.std.T, strict=True)
-        return [(theta[:, 0], mean, half) for mean, half in pairs]
+        half = half_width(self.level) * value.std
+        return [Dots("groups", theta.repeat(half.shape[1]), value.mean.ravel(), half.ravel())]
+
+
+def _along(axis: int, grid: Array, base: Array) -> Array:
+    """Points that differ from `base` in one θ."""
+    return np.where(np.arange(len(base)) == axis, grid[:, None], base)
 
 
 def _settings(theta: Layout, point: Array) -> list[str]:

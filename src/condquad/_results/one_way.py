@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -15,14 +15,12 @@ from .._measures.sobol import sobol_scores
 from .._types import Array
 from .._uncertainty.arithmetic import add
 from .at_theta import AtTheta
+from .chart import tornado_chart
 from .estimate import Estimate, Presentation
 from .input_groups import separable
 from .labels import Labels, output_labels
-from .printing import as_html, as_table, stacked
+from .paired import Paired
 from .view import View
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _LEVELS = np.array([0.025, 0.975])
 _DRAWS = 2**15  # for the quantiles of an input that has no quantile function
@@ -30,7 +28,7 @@ _ENOUGH = 1e-4  # of the spread of f: a sampling error that no plot would show
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OneWay:
+class OneWay(Paired):
     """I with each input held at its 2.5% and 97.5% points. Made by `Posterior.one_way`.
 
     Attributes
@@ -49,30 +47,14 @@ class OneWay:
     baseline: Estimate
     points: Mapping[str, tuple[float, float]]
 
-    def _columns(self, level: float) -> Labels:
+    def _pair(self) -> list[tuple[Estimate, Labels]]:
         values = np.array(list(self.points.values())).T
-        ends = zip(("2.5%", "97.5%"), (self.low, self.high), values, strict=True)
-        return stacked("point", {at: end._columns(level) | {"value": x} for at, end, x in ends})
-
-    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
-        """Two rows for each input: its point and its value, then mean, std, low and high of I."""
-        import pandas as pd
-
-        columns = {name: column.ravel() for name, column in self._columns(level).items()}
-        return pd.DataFrame(columns).infer_objects()
+        ends = zip((self.low, self.high), values, ("2.5%", "97.5%"), strict=True)
+        return [(end, {"value": x, "point": np.array(at, object)}) for end, x, at in ends]
 
     def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
         """Draw a tornado for each output, with the widest swing on top, and return the axes."""
-        from .sensitivity_charts import tornado_chart
-
-        low, high = (end._columns(level) for end in (self.low, self.high))
-        return tornado_chart(low, high, np.ravel(self.baseline.mean), self.points, ax, level)
-
-    def __repr__(self) -> str:
-        return as_table(self._columns(0.95))
-
-    def _repr_html_(self) -> str:
-        return as_html(self._columns(0.95), self.low._concerns)
+        return tornado_chart(self._columns(level), np.ravel(self.baseline.mean), ax, level)
 
 
 def one_way(view: View, theta: Array, baseline: Estimate) -> OneWay:

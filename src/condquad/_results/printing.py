@@ -1,7 +1,7 @@
 """Estimates as text."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,6 @@ def as_text(mean: Any, std: Any, names: tuple[str, ...] | None, low: Any = -1.0)
     labels = [f"{name}: " for name in names] if names and mean.ndim == 1 else [""] * len(mean)
     entries = (labels[i] + as_text(mean[i], std[i], names, low[i]) for i in range(len(mean)))
     return "[" + (", " if mean.ndim == 1 else ",\n ").join(entries) + "]"
-
-
-def stacked(key: str, parts: Mapping[str, Labels]) -> Labels:
-    """Tables of one shape along a new last axis, which the column `key` names."""
-    tables = [{key: np.array(name, object)} | part for name, part in parts.items()]
-    shape = tables[0]["mean"].shape
-    labels = [name for name in tables[0] if name not in (key, *SUMMARIES)]
-    return {
-        name: np.stack([np.broadcast_to(table[name], shape) for table in tables], axis=-1)
-        for name in (*labels, key, *SUMMARIES)
-    }
 
 
 def _cells(columns: Labels) -> tuple[list[list[str]], str]:

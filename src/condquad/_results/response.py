@@ -15,6 +15,7 @@ from .._arrays.reading import read_points
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
 from .._plots.mark import RiskMark
+from .._plots.panels import draw
 from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array, Indices, RandomState
@@ -25,6 +26,7 @@ from .derived import Fixed, Known, Operand, Shaped, derive
 from .diagnostics import Diagnostics, merged_diagnostics
 from .domain import Domain
 from .estimate import Estimate, Presentation, by_output
+from .figure import Figure
 from .gradient import contrasts, slopes
 from .labels import index_labels, output_labels, with_theta
 from .operators import Operators, read_constant
@@ -370,9 +372,6 @@ class Response(Operators):
         crossing, with its 95% interval; by default, the study's goal. A risk measure as `answer`
         is drawn on the distribution of I. Chances that span decades get a log axis.
         """
-        from .._plots.panels import distribution
-        from .figure import Figure
-
         shown = answer.theta if isinstance(answer, Optimum) else answer or self._goal
         mark = shown._shown.mark if isinstance(shown, Estimate) else None
         if answer is not None and mark is None:
@@ -382,7 +381,7 @@ class Response(Operators):
             )
         if isinstance(mark, RiskMark):
             if answer is not None:
-                return distribution(ax, mark)
+                return draw(ax, [mark])
             mark = None
         return Figure(self._function, self._theta_measure, self._groups(), mark, level).draw(ax)
 

@@ -1,7 +1,7 @@
 """Shares of the variance of f that inputs explain, by pick-and-freeze on the fitted f."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +14,13 @@ from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, stack
 from .at_theta import AtTheta
+from .chart import indices_chart
 from .diagnostics import Diagnostics
 from .estimate import Estimate, Presentation
 from .input_groups import InputGroups, separable
 from .labels import Labels, output_labels, with_theta
-from .printing import as_html, as_table, stacked
+from .paired import Paired
 from .view import View
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_THETA = 200
 # An effect worth about this many runs of left-out error can pass for noise, and be dismissed.
@@ -33,7 +31,7 @@ _TINY = 1e-200  # a variance in place of none, whose shares may then be anything
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SobolIndices:
+class SobolIndices(Paired):
     """Shares of the variance of f. Made by `sobol_indices` and `Posterior.sobol_indices`.
 
     Each is an Estimate with an axis for many θ, then the shape of the outputs, and last the inputs
@@ -54,31 +52,13 @@ class SobolIndices:
     def _of(cls, both: Estimate) -> "SobolIndices":
         return cls(both[0], both[1])
 
-    def _orders(self) -> dict[str, Estimate]:
-        return {"first": self.first_order, "total": self.total_order}
-
-    def _columns(self, level: float) -> Labels:
-        return stacked("order", {name: own._columns(level) for name, own in self._orders().items()})
-
-    def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
-        """A row for each index: its labels and its order, then mean, std, low and high."""
-        import pandas as pd
-
-        columns = {name: column.ravel() for name, column in self._columns(level).items()}
-        return pd.DataFrame(columns).infer_objects()
+    def _pair(self) -> list[tuple[Estimate, Labels]]:
+        orders = {"first": self.first_order, "total": self.total_order}
+        return [(indices, {"order": np.array(name, object)}) for name, indices in orders.items()]
 
     def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
         """Draw a pair of bars for each input, or curves along many θ, and return the axes."""
-        from .sensitivity_charts import indices_chart
-
-        first, total = (own._columns(level) for own in self._orders().values())
-        return indices_chart(first, total, ax, level)
-
-    def __repr__(self) -> str:
-        return as_table(self._columns(0.95))
-
-    def _repr_html_(self) -> str:
-        return as_html(self._columns(0.95), self.first_order._concerns)
+        return indices_chart(self._columns(level), ax, level)
 
 
 def read_groups(of: Any, measure: Measure) -> InputGroups:
@@ -134,7 +114,8 @@ def both_orders(
     shape = (2, *lead, *tail, len(groups.columns))
     value = value.rearranged(lambda each: each.swapaxes(0, 1).reshape(shape)).within(0.0, 1.0)
     labels = with_theta(output_labels(view.outputs), view.theta, theta, lead + (1,) * len(tail))
-    labels = {"theta.name" if k == "name" else k: own[..., None] for k, own in labels.items()}
+    taken = {"name": "theta.name", "order": "theta.order"}
+    labels = {taken.get(key, key): column[..., None] for key, column in labels.items()}
     labels["name"] = np.array(groups.labels, object)
     shown = Presentation(labels, title="Share of the variance")
     return groups.arranged(Estimate._of(value, diagnostics, groups.labels, shown))
