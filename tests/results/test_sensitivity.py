@@ -91,3 +91,11 @@ def test_the_tornado_has_the_widest_swing_on_top(posterior, pyplot):
     panel = posterior["y"].one_way(2.0).plot()
     assert [tick.get_text()[0] for tick in panel.get_yticklabels()] == ["b", "a", "c"]
     assert panel.patches[0].get_width() == pytest.approx(-2 * Z, abs=0.01)
+
+
+def test_a_parameter_called_order_keeps_its_column():
+    theta, *x = np.random.default_rng(0).normal(size=(3, 24))
+    posterior = cq.fit(x[0] + x[1], theta={"order": theta}, x=np.transpose(x), x_dist=[NORMAL] * 2)
+    frame = posterior.sobol_indices({"order": 0.25}).to_frame()
+    assert set(frame["order"]) == {"first", "total"}
+    assert set(frame["theta.order"]) == {0.25}

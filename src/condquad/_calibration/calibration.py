@@ -24,7 +24,6 @@ from .._uncertainty.uncertain import Uncertain
 from . import summary
 from .distribution import posterior_distribution
 from .inference import Evidence, Inference
-from .likelihoods import NormalLikelihood
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,7 +62,7 @@ class Calibration:
         key = key_of(fit.key, "evidence")
         mean, std = (np.array(each) for each in (draws.log_evidence, draws.sampling_std))
         value = add(error, Uncertain.independent(mean, std, key, Source.INTEGRATION))
-        if inference.flatten(float(error.std), self._emulator_share):
+        if inference.temper_for_error(float(error.std), self._emulator_share):
             self._draws = inference.draws()
         kept = [c for c in posterior.diagnostics.concerns if as_concern(c).about == "runs"]
         diagnostics = replace(posterior.diagnostics, concerns=(), error_budget=value.budget())
@@ -93,12 +92,12 @@ class Calibration:
         inference = self._inference
         if inference.power < 1:
             yield f"With so few runs, the likelihood is taken to the power {inference.power:.2g}."
-        data, likelihood = inference.data, inference.likelihood
-        if not (data and data.noise is None and isinstance(likelihood, NormalLikelihood)):
+        data = inference.data
+        if not data or data.noise is not None:
             return
         surrogate = inference.surrogate
         points = surrogate.points(scores)
-        stds = likelihood.noise_stds(surrogate.mean(points), surrogate.leverage(points))
+        stds = inference.likelihood.noise_stds(surrogate.mean(points), surrogate.leverage(points))
         for group in data.groups:
             name = surrogate.fit.outputs.names[data.columns[group[0]]].partition("[")[0]
             of = f" of {name}" if data.groups[1:] else ""

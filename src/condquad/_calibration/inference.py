@@ -21,9 +21,9 @@ from .._uncertainty.uncertain import Uncertain
 from .likelihoods import (
     RULED_OUT,
     CheckedLikelihood,
+    MarginalLikelihood,
     NormalLikelihood,
-    OwnLikelihood,
-    WidenedLikelihood,
+    UserLikelihood,
 )
 from .observations import Observations
 from .surrogate import Surrogate
@@ -33,7 +33,7 @@ _MOVES = 8
 _NODES = 2**14
 _LEAST_POWER = 1 / 8
 _SETTLED = 1.5  # a std of the log evidence, above which the emulator decides the posterior
-_FOR_DESIGN = 2.0  # on the emulator's std, so that runs also go where it may be wrong
+_DESIGN_STD_FACTOR = 2.0  # on the emulator's std, so that runs also go where it may be wrong
 
 
 @dataclass(frozen=True)
@@ -63,28 +63,28 @@ class Inference:
         self.power = 1.0  # of the likelihood, once it is flattened
         self._least_leverage = 0.0
         self._beyond = RULED_OUT  # the log likelihood where f is −inf
-        self.likelihood: WidenedLikelihood
+        self.likelihood: MarginalLikelihood
         if self.data:
             self.likelihood = NormalLikelihood(self.surrogate, self.data)
             return
         assert evidence.log_likelihood is not None
         assert isinstance(fit.family, Family)
         function = CheckedLikelihood(evidence.log_likelihood, fit.outputs, fit.family)
-        self.likelihood = OwnLikelihood(self.surrogate, function)
+        self.likelihood = UserLikelihood(self.surrogate, function)
         if (runs := fit.infinite) is not None:
             self._beyond = float(np.median(function(runs.y, runs.x, runs.theta)))
 
-    def log_likelihood(self, scores: Array, doubt: float = 1.0) -> Array:
+    def log_likelihood(self, scores: Array, std_factor: float = 1.0) -> Array:
         surrogate = self.surrogate
         points = surrogate.points(scores)
-        leverage = np.maximum(doubt * surrogate.leverage(points), self._least_leverage)
+        leverage = np.maximum(std_factor * surrogate.leverage(points), self._least_leverage)
         logs = self.likelihood(points, surrogate.mean(points), leverage)
         if region := surrogate.fit.infinite_region:
             chance = np.clip(region.chance(points), 1e-300, 1 - 1e-9)
             logs = np.logaddexp(logs + np.log1p(-chance), self._beyond + np.log(chance))
         return np.where(logs > RULED_OUT / 2, self.power * logs, RULED_OUT)
 
-    def flatten(self, evidence_std: float, share: float) -> bool:
+    def temper_for_error(self, evidence_std: float, share: float) -> bool:
         """Temper the likelihood if the emulator's error governs it, and say whether it does.
 
         Averaging over that error then favours the places where it is least, next to the runs, and
@@ -96,11 +96,11 @@ class Inference:
             self._least_leverage = self.surrogate.left_out_leverage_near(self.likelihood.at_runs)
         return power < 1
 
-    def particles(self, size: int, doubt: float = 1.0) -> Particles:
+    def particles(self, size: int, std_factor: float = 1.0) -> Particles:
         """If the model cannot fit the data, the noise is widened until it can."""
 
         def evaluate(rows: Indices, scores: Array) -> Array:
-            return self.log_likelihood(scores[0], doubt)[None]
+            return self.log_likelihood(scores[0], std_factor)[None]
 
         shape = (1, size, int(self.surrogate.free.sum()))
         particles = temper(evaluate, Power(), shape, self.rng, _MOVES)
@@ -114,10 +114,9 @@ class Inference:
 
     def _widen_for_misfit(self, scores: Array) -> bool:
         likelihood = self.likelihood
-        if not (
-            isinstance(likelihood, NormalLikelihood) and self.data and self.data.noise is not None
-        ):
+        if not self.data or self.data.noise is None:
             return False
+        assert isinstance(likelihood, NormalLikelihood)
         points = self.surrogate.points(scores)
         predicted = (self.surrogate.mean(points), self.surrogate.leverage(points))
         deviances = likelihood.deviance(*predicted)
@@ -126,9 +125,9 @@ class Inference:
             return False
         self.misfits = likelihood.standardised(*predicted)[deviances.argmin()]
         # A model errs alike at neighbouring observations, which so count as fewer.
-        alike = float(autocorrelation_time(self.misfits[:, None])[0])
-        spare = max(count - scores.shape[1], count / 2)
-        self.inflation = float(np.sqrt(deviances.min() / spare * alike))
+        correlation_length = float(autocorrelation_time(self.misfits[:, None])[0])
+        freedom = max(count - scores.shape[1], count / 2)
+        self.inflation = float(np.sqrt(deviances.min() / freedom * correlation_length))
         self.likelihood = NormalLikelihood(self.surrogate, self.data, self.inflation)
         return True
 
@@ -154,12 +153,11 @@ class Inference:
     def aim(self) -> Functional:
         """The emulator's variance, at points that may be in the posterior."""
         surrogate = self.surrogate
-        scores = self.particles(384, _FOR_DESIGN).scores[0]
+        scores = self.particles(384, _DESIGN_STD_FACTOR).scores[0]
         some = scores[self.rng.permutation(len(scores))[:256]]
         rows = surrogate.measure.values(surrogate.completed(some, self.rng))
         errors = np.abs(surrogate.fit.left_out_errors()[:, surrogate.columns]).mean(axis=0)
-        if isinstance(self.likelihood, NormalLikelihood):
-            errors = errors * surrogate.terms.scale / self.likelihood.units
+        errors *= surrogate.terms.scale / self.likelihood.units
         function = surrogate.fit.pointwise.select(surrogate.columns[[errors.argmax()]])
         wanted = None
         if region := surrogate.fit.infinite_region:  # whose edge only runs on it can place
@@ -174,14 +172,13 @@ class Inference:
         points = surrogate.points(scores)
         values = surrogate.mean(points)
         leverage = surrogate.leverage(points)
-        errors = surrogate.errors(self.likelihood.at_runs)
+        errors = self.likelihood.errors
         emulator, noise = (rng.normal(size=(len(scores), len(each))) @ each for each in errors[:2])
         bounds = surrogate.fit.bounds[:, surrogate.columns]
         results = np.clip(values + leverage[:, None] * emulator + noise, *bounds)
-        stds = errors.rest
-        if isinstance(self.likelihood, NormalLikelihood):
-            stds = self.likelihood.noise_stds(values[:64], leverage[:64])
-        return np.asarray(rng.normal(results, stds))
+        return np.asarray(
+            rng.normal(results, self.likelihood.noise_stds(values[:64], leverage[:64]))
+        )
 
     def emulator_error(self, scores: Array) -> tuple[Uncertain, float]:
         """That of the log evidence, and the share of the posterior's variance that is due to it.
@@ -192,15 +189,15 @@ class Inference:
         points = surrogate.points(scores)
         assert points.values is not None
         value = surrogate.fit.pointwise.select(surrogate.columns).predict(points.values)
-        widened = self.likelihood(points, value.mean, surrogate.leverage(points))
+        marginal = self.likelihood(points, value.mean, surrogate.leverage(points))
         variances = []
 
         def changes(paths: Array) -> Array:
             none = np.zeros(len(scores))
             logs = np.array([self.likelihood(points, value.mean + path, none) for path in paths])
-            weights = special.softmax(logs - widened, axis=1)
+            weights = special.softmax(logs - marginal, axis=1)
             variances.append(np.mean((weights @ scores - scores.mean(axis=0)) ** 2, axis=0))
-            return np.asarray(special.logsumexp(logs - widened, axis=1) - np.log(len(scores)))
+            return np.asarray(special.logsumexp(logs - marginal, axis=1) - np.log(len(scores)))
 
         error = value.through(np.zeros(()), changes)
         # By the law of total variance, that of the mean between paths is the emulator's share.

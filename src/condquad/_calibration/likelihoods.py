@@ -1,4 +1,4 @@
-"""The likelihood of x, widened by what the emulator does not know of f there."""
+"""The likelihood of x, averaged over the emulator's error there."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,20 +14,23 @@ from .._measures.target import Target
 from .._types import Array
 from .._uncertainty.paths import with_std
 from .observations import Matched
-from .surrogate import Surrogate, principal
+from .surrogate import Errors, Surrogate
 
-_DRAWS = 12  # opposite pairs of the error, over which a user's likelihood is averaged
+_DRAWS = 12  # antithetic pairs of the error, over which a user's likelihood is averaged
 # An unknown noise's std is log-uniform between these, in units of the observations' range.
 _LOG_NOISE = (np.log(1e-5), 1.5)
 _MANY = 32  # observations beyond the errors' directions, which pin that noise down
-_ABOVE_BEST = 2.0  # in log density: doubt alone lifts no point further above the best run
+_ABOVE_BEST = 2.0  # in log density: error alone lifts no point further above the best run
 RULED_OUT = -1e12  # stands for a log likelihood of −inf, which tempering cannot scale
 
 
-class WidenedLikelihood(Protocol):
-    @property
-    def at_runs(self) -> Array:
-        """The log likelihood of each run's own result, up to a constant."""
+class MarginalLikelihood(Protocol):
+    at_runs: Array  # the log likelihood of each run's own result, up to a constant
+    errors: Errors  # of f's result about its prediction, near the likeliest runs
+    units: Array  # (k,), in which errors of the outputs matter alike
+
+    def noise_stds(self, values: Array, leverage: Array) -> Array:
+        """Of what is independent in each observation, (k,), given predictions in the posterior."""
 
     def __call__(self, points: Target, values: Array, leverage: Array) -> Array:
         """The log of its mean, (n,), given predictions (n, k) and the scale of their errors."""
@@ -45,13 +48,13 @@ class NormalLikelihood:
         misfits = ((surrogate.y - data.values) / units) ** 2
         each = (len(g) * np.log(misfits[:, g].sum(axis=1) + 1e-300) for g in data.groups)
         self.at_runs = -np.asarray(sum(each)) / 2
-        errors = surrogate.errors(self.at_runs)
-        self.units = units if data.noise is None else np.hypot(units, errors.rest)
+        self.errors = errors = surrogate.errors(self.at_runs)
+        self.units = units if data.noise is None else np.hypot(units, errors.independent)
         best = surrogate.fit.runs.take(np.argsort(-self.at_runs)[:8]).as_points()
         typical = float(2 * np.mean(surrogate.leverage(best)))
-        self._parts = [principal(errors, typical, g, self.units[g]) for g in data.groups]
+        self._parts = [errors.principal_axes(typical, g, self.units[g]) for g in data.groups]
 
-    def by_noise(self, values: Array, leverage: Array) -> Iterator[tuple[Array, Array]]:
+    def _by_noise(self, values: Array, leverage: Array) -> Iterator[tuple[Array, Array]]:
         """For each group, variances of the noise, and terms that sum to the likelihood.
 
         Both are (n, G), and the terms are logarithms.
@@ -75,13 +78,13 @@ class NormalLikelihood:
             yield np.broadcast_to(grid, deviance.shape), np.log(mass) - (deviance + constant) / 2
 
     def __call__(self, points: Target, values: Array, leverage: Array) -> Array:
-        each = self.by_noise(values, leverage)
+        each = self._by_noise(values, leverage)
         return np.asarray(sum(special.logsumexp(logs, axis=1) for _, logs in each))
 
     def noise_stds(self, values: Array, leverage: Array) -> Array:
         """Of each observation, (k,). A learned one is typical of these draws of the posterior."""
         stds = self.units.copy()
-        each = zip(self._data.groups, self.by_noise(values, leverage), strict=True)
+        each = zip(self._data.groups, self._by_noise(values, leverage), strict=True)
         for group, (variances, logs) in each:
             typical = (special.softmax(logs, axis=1) * np.log(variances)).sum(axis=1).mean()
             stds[group] *= np.exp(typical / 2)
@@ -124,21 +127,26 @@ def _noise_grid(along: Array, errors: Array, across: Array, others: int) -> tupl
     return mode * np.exp(2 * step * np.arange(-4, 5)), step / (high - low)
 
 
-class OwnLikelihood:
+class UserLikelihood:
     """A user's function, averaged over draws of the error."""
 
     def __init__(self, surrogate: Surrogate, function: "CheckedLikelihood") -> None:
         self._function = function
         runs = surrogate.fit.runs
         self.at_runs = function(runs.y, runs.x, runs.theta)
-        errors = surrogate.errors(self.at_runs)
+        self.errors = errors = surrogate.errors(self.at_runs)
+        self.units = surrogate.terms.scale + 1e-300
         rng = np.random.default_rng(0)
-        self._emulator, self._noise = (_opposite_draws(each, rng) for each in errors[:2])
-        independent = with_std(rng.standard_normal((_DRAWS, len(errors.rest))), errors.rest)
+        self._emulator, self._noise = (_antithetic_draws(each, rng) for each in errors[:2])
+        normals = rng.standard_normal((_DRAWS, len(errors.independent)))
+        independent = with_std(normals, errors.independent)
         self._noise += np.vstack([independent, -independent])
         self._bounds = surrogate.fit.bounds.copy()
         # A count or a rate is never negative, and a likelihood may not be defined there.
         self._bounds[0, (runs.y.min(axis=0) >= 0) & (self._bounds[0] < 0)] = 0
+
+    def noise_stds(self, values: Array, leverage: Array) -> Array:
+        return self.errors.independent
 
     def __call__(self, points: Target, values: Array, leverage: Array) -> Array:
         assert points.values is not None
@@ -152,7 +160,7 @@ class OwnLikelihood:
         )
 
 
-def _opposite_draws(factor: Array, rng: np.random.Generator) -> Array:
+def _antithetic_draws(factor: Array, rng: np.random.Generator) -> Array:
     """(2 × draws, k), with the variances of `factor`, (r, k)."""
     draws = rng.standard_normal((_DRAWS, len(factor))) @ factor
     draws = with_std(draws, np.linalg.norm(factor, axis=0))

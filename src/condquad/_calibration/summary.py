@@ -9,7 +9,7 @@ from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of
 from .._plots.band import Band, Dots
 from .._plots.calibration import Marginal
-from .._plots.panels import draw
+from .._plots.panels import Panel, draw
 from .._types import Array, Indices
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def picture(ax: Any, layout: Layout, prior: Array, posterior: Array, predictive:
             f"plot draws up to {_MOST_INPUTS} inputs and {_MOST_OUTPUTS} outputs. Use to_frame(), "
             "or plot the part of sample() that you need."
         )
-    panels = [*marginals, *bands]
+    panels: list[Panel] = [*marginals, *bands]
     axes = np.ravel(draw(ax, panels, columns=2 if len(panels) == 4 else 3))
     axes[0].legend(frameon=False, fontsize="small")
     return axes

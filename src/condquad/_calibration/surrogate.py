@@ -17,8 +17,8 @@ from .._uncertainty.calibration import ROUGH_INFLATION
 
 _NEAR = 1 / 3  # of the runs: the likeliest, whose left-out errors give that covariance
 _MOST_DIRECTIONS = 48
-_MOST_APART = 256  # outputs that each have a direction of error to themselves
-_AUDIBLE = 0.5  # the noise's std over the left-out error
+_MOST_DIAGONAL = 256  # outputs that each have a direction of error to themselves
+_LEAST_NOISE = 0.5  # the noise's std over the left-out error
 
 
 class Errors(NamedTuple):
@@ -26,28 +26,38 @@ class Errors(NamedTuple):
 
     emulator: Array  # at a leverage of one
     noise: Array  # the simulator's own
-    rest: Array  # (k,): the std of a part of both that is taken to be independent
+    independent: Array  # (k,): the std of a part of both that the outputs do not share
+
+    def principal_axes(
+        self, leverage: float, columns: Indices, units: Array
+    ) -> tuple[Array, Array, Array]:
+        """Orthonormal directions, (k, r), and along each the variances of the two errors."""
+        emulator = self.emulator[:, columns] / units
+        noise = self.noise[:, columns] / units
+        rows = np.linalg.svd(np.vstack([leverage * emulator, noise]), full_matrices=False)[2]
+        axes = rows[:_MOST_DIRECTIONS].T
+        return axes, ((emulator @ axes) ** 2).sum(axis=0), ((noise @ axes) ** 2).sum(axis=0)
 
 
 def _of_draws(measure: Measure) -> tuple[Mask, Mask]:
     """The columns of any `Draws`, and those of them that follow from its seed."""
-    every, faint = np.zeros((2, measure.dim), bool)
+    every, hidden = np.zeros((2, measure.dim), bool)
     for block, columns in measure.parts():
         if isinstance(block, Streams):
             every[columns] = True
-            faint[columns] = block.simplified(np.empty((0, block.dim)))[0].hidden
-    return every, faint
+            hidden[columns] = block.simplified(np.empty((0, block.dim)))[0].hidden
+    return every, hidden
 
 
 def _with_randomness_as_noise(fit: JointFit) -> JointFit:
-    """The likelihood needs the noise of a run, so no seed or faint draw may explain it away.
+    """The likelihood needs the noise of a run, so no seed or hidden draw may explain it away.
 
     The slowest coefficients of `Draws` stay, and are integrated out with the other inputs.
     """
     measure = fit.table.measure
-    if (faint := _of_draws(measure)[1]).any():
+    if (hidden := _of_draws(measure)[1]).any():
         unrelated = measure.values(np.random.default_rng(0).standard_normal(fit.table.x.shape))
-        fit = fit._refitted(replace(fit.table, x=np.where(faint, unrelated, fit.table.x)))
+        fit = fit._refitted(replace(fit.table, x=np.where(hidden, unrelated, fit.table.x)))
     return fit.with_seeds_as_noise
 
 
@@ -56,8 +66,8 @@ class Surrogate:
         self.fit = fit = _with_randomness_as_noise(fit)
         self.columns = columns
         self.measure = fit.runs.measure
-        self.random, faint = _of_draws(self.measure)
-        self.free = self.measure.free & ~self.measure.hidden & ~faint
+        self.random, hidden = _of_draws(self.measure)
+        self.free = self.measure.free & ~self.measure.hidden & ~hidden
         self.terms = fit.terms.select(columns)
         self.y = fit.runs.y[:, columns]
 
@@ -83,7 +93,7 @@ class Surrogate:
         return np.asarray(residuals if self.fit.emulators else 0 * self.y)
 
     @cached_property
-    def _leader(self) -> GP | None:
+    def _base_gp(self) -> GP | None:
         """The first process that is not exact. All have much the same shape of variance."""
         each = (
             emulator.base_gp
@@ -94,13 +104,13 @@ class Surrogate:
 
     def leverage(self, points: Target) -> Array:
         """(n,): by how much the emulator's error is scaled at each."""
-        if self._leader is None:
+        if self._base_gp is None:
             return np.ones(points.count)
-        return np.asarray(ROUGH_INFLATION * self._leader.pointwise_std(points)[:, 0])
+        return np.asarray(ROUGH_INFLATION * self._base_gp.pointwise_std(points)[:, 0])
 
     def _left_out_leverage(self) -> Array:
         """The std that the process expects of each run's left-out error."""
-        if (gp := self._leader) is None or len(gp.runs) != len(self.y):
+        if (gp := self._base_gp) is None or len(gp.runs) != len(self.y):
             return np.full(len(self.y), 1.0 if gp is None else gp.left_out_error.mean())
         if (squares := gp.process.squared_standardised_residuals) is None:
             return np.full(len(self.y), gp.left_out_error.mean())
@@ -117,24 +127,14 @@ class Surrogate:
         near = np.argsort(-likelihoods)[:count]
         residuals = self._residuals[near] / np.sqrt(count)
         noise, left_out = (each[self.columns] for each in self.fit.noise_and_left_out_error())
-        share = np.minimum(noise / (left_out + 1e-300), 1) * (noise > _AUDIBLE * left_out)
+        share = np.minimum(noise / (left_out + 1e-300), 1) * (noise > _LEAST_NOISE * left_out)
         standard = residuals / self._left_out_leverage()[near, None]
-        # Few runs span few directions, so some of each variance is kept apart.
-        apart = min(len(self.columns) / (2 * count), 0.3) * (len(self.columns) > 1)
-        rest = np.sqrt(apart) * np.linalg.norm(residuals * share, axis=0)
+        # Few runs span few directions, so the covariance is shrunk towards its diagonal.
+        shrinkage = min(len(self.columns) / (2 * count), 0.3) * (len(self.columns) > 1)
+        independent = np.sqrt(shrinkage) * np.linalg.norm(residuals * share, axis=0)
         for basis in self.terms.bases:
-            rest[basis.columns] += basis.loadings[-1] * self.terms.scale[basis.columns]
-        if len(self.columns) <= _MOST_APART:
-            standard = np.vstack([standard, np.diag(np.sqrt(apart * (standard**2).sum(axis=0)))])
-        return Errors(standard, np.sqrt(1 - apart) * residuals * share, rest)
-
-
-def principal(
-    errors: Errors, leverage: float, columns: Indices, units: Array
-) -> tuple[Array, Array, Array]:
-    """Orthonormal directions, (k, r), and along each the variances of the two errors."""
-    emulator, noise = (each[:, columns] / units for each in errors[:2])
-    directions = np.linalg.svd(np.vstack([leverage * emulator, noise]), full_matrices=False)[2]
-    directions = directions[:_MOST_DIRECTIONS].T
-    first, second = (((each @ directions) ** 2).sum(axis=0) for each in (emulator, noise))
-    return directions, first, second
+            independent[basis.columns] += basis.loadings[-1] * self.terms.scale[basis.columns]
+        if len(self.columns) <= _MOST_DIAGONAL:
+            diagonal = np.diag(np.sqrt(shrinkage * (standard**2).sum(axis=0)))
+            standard = np.vstack([standard, diagonal])
+        return Errors(standard, np.sqrt(1 - shrinkage) * residuals * share, independent)

@@ -14,7 +14,7 @@ from .._quadrature.theta_range import ThetaRange
 from .._types import Array, Indices
 from .._uncertainty.arithmetic import apply
 from .._uncertainty.uncertain import Uncertain, merged_sites
-from .derived import Known, Shaped
+from .derived import Deterministic, Shaped
 
 _MOST_LIMITS = 64
 _DECADES = 100  # a positive g that passes its limit by this factor is compared on a log scale
@@ -33,12 +33,12 @@ class Constraint:
     """One of the user's (g, low, high), with an excess for each closed end of each entry of g."""
 
     name: str
-    operand: Shaped | Known
+    operand: Shaped | Deterministic
     columns: Indices  # of g, (r,)
     sides: Array  # 1 for an upper limit, and -1 for a lower one
     limits: Array
     source: Interpolated | None = None  # which `columns` then refer to
-    knees: Array | None = None  # above which the scale is logarithmic
+    log_threshold: Array | None = None  # above which the scale is logarithmic
     pins: tuple[Pin, ...] = ()
 
     @property
@@ -47,8 +47,10 @@ class Constraint:
 
     def _excess(self, values: Array) -> Array:
         """From g, (m, r), with a chance as its probit."""
-        if self.knees is not None:
-            logs = np.arcsinh(values / self.knees) - np.arcsinh(self.limits / self.knees)
+        if self.log_threshold is not None:
+            logs = np.arcsinh(values / self.log_threshold) - np.arcsinh(
+                self.limits / self.log_threshold
+            )
             return np.asarray(self.sides * logs)
         limits = special.ndtri(self.limits) if self._is_chance else self.limits
         return np.asarray(self.sides * (values - limits))
@@ -56,8 +58,10 @@ class Constraint:
     def _uncertain_excess(self, value: Uncertain) -> Uncertain:
         value = value.reshape((value.shape[0], value.mean[0].size))[:, self.columns]
         excess = self._excess(value.mean)
-        if self.knees is not None:
-            value = apply(np.arcsinh, [apply(np.divide, [value, Uncertain.exact(self.knees)])])
+        if self.log_threshold is not None:
+            value = apply(
+                np.arcsinh, [apply(np.divide, [value, Uncertain.exact(self.log_threshold)])]
+            )
         signed = apply(np.multiply, [value, Uncertain.exact(self.sides)])
         return replace(signed, mean=excess, bounds=(-np.inf, np.inf))
 
@@ -136,7 +140,7 @@ def read_constraints(
     return [each for each in constraints if len(each.sides)]
 
 
-def _read_operand(g: Any, name: str, within: ThetaRange) -> Shaped | Known:
+def _read_operand(g: Any, name: str, within: ThetaRange) -> Shaped | Deterministic:
     if isinstance(g, Shaped):
         ours = within.layout
         theirs = g.function.range.layout
@@ -151,10 +155,10 @@ def _read_operand(g: Any, name: str, within: ThetaRange) -> Shaped | Known:
             f"{name} limits a {type(g).__name__}. Give a Response, such as posterior['stress'] or "
             "posterior.outcome().probability(above=3), or a cheap function of θ."
         )
-    return Known(g, within)
+    return Deterministic(g, within)
 
 
-def _read_ends(ends: Sequence[Any], name: str, operand: Shaped | Known) -> Array:
+def _read_ends(ends: Sequence[Any], name: str, operand: Shaped | Deterministic) -> Array:
     """(2, k)."""
     low, high = (
         as_floats(default if end is None else end, f"A limit of {name}")
@@ -175,7 +179,9 @@ def _read_ends(ends: Sequence[Any], name: str, operand: Shaped | Known) -> Array
     return np.array([np.broadcast_to(end, operand.shape).ravel() for end in (low, high)])
 
 
-def _constraint(name: str, operand: Shaped | Known, ends: Array, within: ThetaRange) -> Constraint:
+def _constraint(
+    name: str, operand: Shaped | Deterministic, ends: Array, within: ThetaRange
+) -> Constraint:
     source = None
     entries = np.arange(ends.shape[1])
     if isinstance(operand, Shaped) and (found := interpolated_source(operand.function)):
@@ -194,5 +200,5 @@ def _constraint(name: str, operand: Shaped | Known, ends: Array, within: ThetaRa
         return constraint
     values = constraint._values(within.seen[:: len(within.seen) // 256 + 1])
     if (values >= 0).all() and (values.max(axis=0) > _DECADES * limits).all():
-        return replace(constraint, knees=limits / _DECADES)
+        return replace(constraint, log_threshold=limits / _DECADES)
     return constraint

@@ -56,7 +56,7 @@ class Shaped:
 
 
 @dataclass(frozen=True)
-class Fixed:
+class Constant:
     """The same at every θ."""
 
     value: Uncertain
@@ -75,7 +75,7 @@ class Fixed:
         return self.value.draw(size, mixing)[:, None]
 
 
-class Known:
+class Deterministic:
     """A user's cheap function of θ."""
 
     def __init__(self, function: Callable[[Any], Any], within: ThetaRange) -> None:

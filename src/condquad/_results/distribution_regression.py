@@ -114,11 +114,11 @@ class DistributionRegression:
         means: Array,
         residuals: Array,
         levels: tuple[int, ...],
-        frugal: bool,
+        few_priors: bool,
     ) -> None:
-        """The runs are in random order. `frugal` tries fewer models, for one output among many."""
+        """The runs are in random order. `few_priors` suits one output among many."""
         self.y = y
-        self._frugal = frugal
+        self._few_priors = few_priors
         self._is_count = bool((y % 1 == 0).all())
         self._features = Features(points, means, levels)
         features = self._features(points, means)
@@ -127,7 +127,7 @@ class DistributionRegression:
         squares = (residuals / self._unit) ** 2 + 1e-4
         priors = _VARIANCE_PRIORS.repeat(self._features.sizes, axis=1)
         dispersion = max(float(squares.var()), 1.5)  # from above, or the fits would chase outliers
-        for tried in (priors[3:5], priors[3:5], priors[[0, 3]] if frugal else priors):
+        for tried in (priors[3:5], priors[3:5], priors[[0, 3]] if few_priors else priors):
             self.variance = fit_glms(features[None], tried, gamma(squares, dispersion))
             ratios = squares * np.exp(-features @ self.variance.mean[0])
             dispersion = max(1.2 * float(ratios.var()), 1.5)  # a fit follows its own runs a little
@@ -168,7 +168,7 @@ class DistributionRegression:
 
     @cached_property
     def _priors(self) -> Array:
-        return _ODDS_PRIORS[: 2 if self._frugal else None].repeat([*self._features.sizes, 1], 1)
+        return _ODDS_PRIORS[: 2 if self._few_priors else None].repeat([*self._features.sizes, 1], 1)
 
     @cached_property
     def _log_weights(self) -> Array:
@@ -228,7 +228,7 @@ class DistributionRegression:
     @cached_property
     def _grid(self) -> tuple[Array, Coefficients]:
         """Limits that span the runs and enclose each atom, and corrections for lying below them."""
-        scores = np.linspace(-2.5, 2.5, 7 if self._frugal else 17)
+        scores = np.linspace(-2.5, 2.5, 7 if self._few_priors else 17)
         spaced = np.quantile(self.y, np.r_[0, special.ndtr(scores), 1], method="nearest")
         values, counts = np.unique(self.y, return_counts=True)
         atoms = values[counts > max(len(self.y) / 25, 2)]

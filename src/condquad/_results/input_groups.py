@@ -26,13 +26,13 @@ class InputGroups:
     ranked: bool = False
 
     @classmethod
-    def read(cls, of: Any, inputs: Layout, apart: list[list[int]]) -> "InputGroups":
-        """One input, one group of them, a list or dict of groups, or each of those `apart`."""
+    def read(cls, of: Any, inputs: Layout, singles: list[list[int]]) -> "InputGroups":
+        """One input, one group of them, a list or dict of groups, or each of the `singles`."""
         if isinstance(of, str) and of == EACH and EACH not in inputs.names:
-            if not apart:
+            if not singles:
                 raise ValueError("of is 'each', but no input varies. Check the inputs.")
-            each = {",".join(inputs.names[j] for j in js): js for js in apart}
-            return replace(cls.read(each, inputs, apart), ranked=True)
+            each = {",".join(inputs.names[j] for j in js): js for js in singles}
+            return replace(cls.read(each, inputs, singles), ranked=True)
         if isinstance(of, Mapping):
             labels = tuple(map(str, of))
             groups = list(of.values())
@@ -61,12 +61,12 @@ class InputGroups:
     def column(self) -> Labels:
         return {} if self.single else {"name": np.array(self.labels, object)}
 
-    def arranged(self, found: Estimate) -> Estimate:
+    def arranged(self, estimate: Estimate) -> Estimate:
         """From an estimate with the groups on its last axis."""
         if self.single:
-            return found[..., 0]
-        order = most_valuable_first(found.mean) if self.ranked else np.arange(len(self.labels))
-        return found[..., order]._named(tuple(self.labels[j] for j in order))
+            return estimate[..., 0]
+        order = most_valuable_first(estimate.mean) if self.ranked else np.arange(len(self.labels))
+        return estimate[..., order]._named(tuple(self.labels[j] for j in order))
 
 
 def most_valuable_first(values: Array) -> Indices:

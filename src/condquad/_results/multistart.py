@@ -55,7 +55,7 @@ def _contenders(means: Array, stds: Array) -> Indices:
     needed = np.r_[ceilings.min(), np.full(means.shape[1] - 1, FEASIBLE)]
     margins = ((means - needed) / (stds + np.spacing(np.abs(means)) + 1e-100)).max(axis=1)
     likeliest = np.argsort(margins)[: max((margins < 3).sum(), 1)]
-    return np.r_[ceilings.argmin(), likeliest]
+    return np.append(ceilings.argmin(), likeliest)
 
 
 def _pinned_optima(program: NonlinearProgram, unit: Array, count: int) -> Array:

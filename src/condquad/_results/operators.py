@@ -1,7 +1,7 @@
 """Python's arithmetic operators, as calls of NumPy's elementwise functions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,18 @@ import numpy as np
 from .._arrays.reading import as_floats
 from .._uncertainty.arithmetic import check_function
 from .._uncertainty.uncertain import Uncertain
+
+
+def _unary(function: np.ufunc) -> Callable[[Any], Any]:
+    return lambda self: self._apply(function, (self,))
+
+
+def _binary(function: np.ufunc) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    """The operator, and its reflection."""
+    return (
+        lambda self, other: self._apply(function, (self, other)),
+        lambda self, other: self._apply(function, (other, self)),
+    )
 
 
 class Operators(ABC):
@@ -31,44 +43,14 @@ class Operators(ABC):
         check_function(function)
         return self._apply(function, operands)
 
-    def __add__(self, other: Any) -> Any:
-        return self._apply(np.add, (self, other))
-
-    def __radd__(self, other: Any) -> Any:
-        return self._apply(np.add, (other, self))
-
-    def __sub__(self, other: Any) -> Any:
-        return self._apply(np.subtract, (self, other))
-
-    def __rsub__(self, other: Any) -> Any:
-        return self._apply(np.subtract, (other, self))
-
-    def __mul__(self, other: Any) -> Any:
-        return self._apply(np.multiply, (self, other))
-
-    def __rmul__(self, other: Any) -> Any:
-        return self._apply(np.multiply, (other, self))
-
-    def __truediv__(self, other: Any) -> Any:
-        return self._apply(np.divide, (self, other))
-
-    def __rtruediv__(self, other: Any) -> Any:
-        return self._apply(np.divide, (other, self))
-
-    def __pow__(self, other: Any) -> Any:
-        return self._apply(np.power, (self, other))
-
-    def __rpow__(self, other: Any) -> Any:
-        return self._apply(np.power, (other, self))
-
-    def __neg__(self) -> Any:
-        return self._apply(np.negative, (self,))
-
-    def __pos__(self) -> Any:
-        return self._apply(np.positive, (self,))
-
-    def __abs__(self) -> Any:
-        return self._apply(np.absolute, (self,))
+    __add__, __radd__ = _binary(np.add)
+    __sub__, __rsub__ = _binary(np.subtract)
+    __mul__, __rmul__ = _binary(np.multiply)
+    __truediv__, __rtruediv__ = _binary(np.divide)
+    __pow__, __rpow__ = _binary(np.power)
+    __neg__ = _unary(np.negative)
+    __pos__ = _unary(np.positive)
+    __abs__ = _unary(np.absolute)
 
 
 def read_constant(given: Any) -> Uncertain:

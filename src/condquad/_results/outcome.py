@@ -31,7 +31,7 @@ from .tail_model import TailModel
 from .view import View
 
 _MOST_OUTPUTS = 8  # that each get a sample of their own tail
-_QUIET = 0.15  # the noise's std over that due to x, up to which its shape hardly matters
+_MOST_NOISE = 0.15  # the noise's std over that due to x, up to which its shape hardly matters
 _SAMPLES = 4096
 
 
@@ -161,7 +161,7 @@ def statistic_of(
     return Interpolated(**like.facts() | facts, direct=direct)
 
 
-def follows_inputs(view: View, most_noise: float = _QUIET) -> Mask:
+def follows_inputs(view: View, most_noise: float = _MOST_NOISE) -> Mask:
     """Which outputs vary nearly as a function of x, with more than two values."""
     follows = np.zeros(len(view.columns), bool)
     if not view.fit.runs.x.size or len(follows) > _MOST_OUTPUTS:

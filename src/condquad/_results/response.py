@@ -22,7 +22,7 @@ from .._types import Array, Indices, RandomState
 from .._uncertainty.uncertain import Uncertain, student_mixing
 from .constraints import read_constraints
 from .crossing import crossing
-from .derived import Fixed, Known, Operand, Shaped, derive
+from .derived import Constant, Deterministic, Operand, Shaped, derive
 from .diagnostics import Diagnostics, merged_diagnostics
 from .domain import Domain
 from .estimate import Estimate, Presentation, by_output
@@ -104,10 +104,10 @@ class Response(Operators):
             if isinstance(given, Response):
                 return Shaped(given._function)
             if isinstance(given, Estimate):
-                return Fixed((given + 0)._value)  # which refuses a label
+                return Constant((given + 0)._value)  # which refuses a label
             if callable(given):
-                return Known(given, self._function.range)
-            return Fixed(read_constant(given))
+                return Deterministic(given, self._function.range)
+            return Constant(read_constant(given))
 
         responses = [each for each in operands if isinstance(each, Response)]
         parents = [each._function for each in responses]

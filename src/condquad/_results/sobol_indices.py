@@ -165,11 +165,11 @@ def _indices(view: View, place: AtTheta, groups: list[Indices]) -> Uncertain:
     values = place.mean(design(place.scores(256, 0))[0]) / scale
     variance = values.var(axis=0) + _TINY
     unexplained = (fit.left_out_errors()[:, view.columns] ** 2).mean(axis=0)
-    noticed = 0 if fit.exhaustive else min(_RUNS_TO_NOTICE / len(fit.runs), 1)
+    unnoticed_share = 0 if fit.exhaustive else min(_RUNS_TO_NOTICE / len(fit.runs), 1)
     rounding = _ROUNDING * np.spacing(np.abs(values).max(axis=0) + 1)
-    faint = (unexplained * noticed + rounding**2) / variance
+    missed = (unexplained * unnoticed_share + rounding**2) / variance
     unseen = place.unseen_price / np.sqrt(variance)
-    for source, std in ((Source.MODEL, faint), (Source.UNSEEN, unseen)):
+    for source, std in ((Source.MODEL, missed), (Source.UNSEEN, unseen)):
         key = key_of(fit.key, "missed effects", source)
         zero = np.zeros(value.shape)
         value = add(value, Uncertain.independent(zero, np.minimum(std, 1)[:, None], key, source))

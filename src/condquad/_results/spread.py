@@ -86,9 +86,9 @@ class Spread:
             points, y, means, residuals = self._sample
             layout = self._view.theta
             levels = layout.levels or (0,) * layout.dim
-            frugal = y.shape[1] > _FEW_OUTPUTS
+            few_priors = y.shape[1] > _FEW_OUTPUTS
             self._regressions[column] = DistributionRegression(
-                points, y[:, column], means[:, column], residuals[:, column], levels, frugal
+                points, y[:, column], means[:, column], residuals[:, column], levels, few_priors
             )
         return self._regressions[column]
 
