@@ -15,20 +15,22 @@ from .._arrays.reading import read_points
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
 from .._plots.mark import RiskMark
+from .._plots.panels import draw
 from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array, Indices, RandomState
 from .._uncertainty.uncertain import Uncertain, student_mixing
 from .constraints import read_constraints
-from .derived import Fixed, Known, Operand, Shaped, derive
+from .crossing import crossing
+from .derived import Constant, Deterministic, Operand, Shaped, derive
 from .diagnostics import Diagnostics, merged_diagnostics
 from .domain import Domain
 from .estimate import Estimate, Presentation, by_output
+from .figure import Figure
 from .gradient import contrasts, slopes
 from .labels import index_labels, output_labels, with_theta
-from .located import crossing, optimum
 from .operators import Operators, read_constant
-from .optimum import Optimum
+from .optimum import Optimum, optimum
 from .outer import checked_outer
 from .recalibrated import recalibrated
 from .risk import Kind, Risk
@@ -102,10 +104,10 @@ class Response(Operators):
             if isinstance(given, Response):
                 return Shaped(given._function)
             if isinstance(given, Estimate):
-                return Fixed((given + 0)._value)  # which refuses a label
+                return Constant((given + 0)._value)  # which refuses a label
             if callable(given):
-                return Known(given, self._function.range)
-            return Fixed(read_constant(given))
+                return Deterministic(given, self._function.range)
+            return Constant(read_constant(given))
 
         responses = [each for each in operands if isinstance(each, Response)]
         parents = [each._function for each in responses]
@@ -370,9 +372,6 @@ class Response(Operators):
         crossing, with its 95% interval; by default, the study's goal. A risk measure as `answer`
         is drawn on the distribution of I. Chances that span decades get a log axis.
         """
-        from .._plots.panels import distribution
-        from .figure import Figure
-
         shown = answer.theta if isinstance(answer, Optimum) else answer or self._goal
         mark = shown._shown.mark if isinstance(shown, Estimate) else None
         if answer is not None and mark is None:
@@ -382,7 +381,7 @@ class Response(Operators):
             )
         if isinstance(mark, RiskMark):
             if answer is not None:
-                return distribution(ax, mark)
+                return draw(ax, [mark])
             mark = None
         return Figure(self._function, self._theta_measure, self._groups(), mark, level).draw(ax)
 
