@@ -36,6 +36,11 @@ _UNEXPLAINED = 0.15  # a share of the variance
 _FOR_GOAL = (1, 1, 1, 1, 0)
 
 
+def offered_theta(family: Family, count: int) -> int:
+    """How many θ to offer for this many runs. Fewer serve where each costs a call of x_dist."""
+    return min(POOL_THETA, max(2 * count, 64)) if family.varies else POOL_THETA
+
+
 def target_theta(measure: Measure, seed: list[int]) -> Array:
     """The θ over which the variance is averaged."""
     return measure.values(sobol_scores(measure.dim, 0, _TARGETS if measure.dim else 1, [*seed, 0]))
@@ -114,14 +119,15 @@ class ActiveDesign:
     def _pool(self, asked: Data, count: int) -> Data:
         size = max(_POOL, 4 * count)
         seed = self.seed
-        scores = 1.3 * sobol_scores(self.theta_measure.dim, 0, POOL_THETA, [*seed, 1])
+        offered = offered_theta(self.family, count)
+        scores = 1.3 * sobol_scores(self.theta_measure.dim, 0, offered, [*seed, 1])
         theta = focused(self.aims, self.theta_measure.values(scores), self.theta_measure, seed)
-        theta = theta[np.arange(size) * POOL_THETA // size]
+        theta = theta[np.arange(size) * offered // size]
         measure, at = self.family.at_distinct(theta)
         latent = measure.values(wide_scores(measure, size, [*seed, 2]), at)
         for j in self._seeds:  # few enough that each is on offer at many θ
-            offered = np.r_[latent[:count, j], asked.x[-count:, j]]
-            latent[:, j] = np.random.default_rng(seed).choice(offered, size)
+            seeds = np.r_[latent[:count, j], asked.x[-count:, j]]
+            latent[:, j] = np.random.default_rng(seed).choice(seeds, size)
         for target in (aim.target for aim in self.aims if aim.is_pointwise):
             assert target.values is not None
             theta = np.vstack([theta, target.theta])

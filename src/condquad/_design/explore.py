@@ -12,7 +12,7 @@ from .._measures.sobol import sobol_scores
 from .._quadrature.theta_range import even_scale
 from .._threads import one_thread
 from .._types import Array, Indices, Mask
-from .active import POOL_THETA, wide_scores
+from .active import offered_theta, wide_scores
 from .fixed import Proposal
 
 _TAIL = 3.9  # a normal score, beyond which lies one draw in 20,000
@@ -33,10 +33,11 @@ class Exploration:
         reached = np.hstack([measure.scores(asked.theta), asked.scores])
         tails = self._tails(reached, count)
         size = max(_POOL, 2 * count)
-        theta_scores = wide_scores(measure, POOL_THETA, [*self.seed, 1])
+        offered = offered_theta(self.family, count)
+        theta_scores = wide_scores(measure, offered, [*self.seed, 1])
         pool = np.hstack(
             [
-                theta_scores[np.arange(size) * POOL_THETA // size],
+                theta_scores[np.arange(size) * offered // size],
                 wide_scores(asked.measure, size, [*self.seed, 2]),
             ]
         )
@@ -68,20 +69,21 @@ def _farthest(rows: Array, labelled: Mask, known: int, count: int) -> Indices:
     """
     points = apply_warps([even_scale(column) for column in rows.T], rows)
     points /= np.maximum(np.ptp(points, axis=0), 1e-300)
+    points = np.ascontiguousarray(points.T)
     jointly = np.full(len(rows), np.inf)
-    alone = np.full(rows.shape, np.inf)
+    alone = np.full(points.shape, np.inf)
 
     def add(row: int) -> None:
-        gaps = np.abs(points - points[row])
-        gaps = np.where(labelled, gaps > 0, gaps)
-        np.minimum(jointly, (gaps**2).sum(axis=1), out=jointly)
+        gaps = np.abs(points - points[:, row, None])
+        gaps[labelled] = gaps[labelled] > 0
+        np.minimum(jointly, np.einsum("dn,dn->n", gaps, gaps), out=jointly)
         np.minimum(alone, gaps, out=alone)
 
     for row in range(known):
         add(row)
     picks = []
     for turn in range(count):
-        gains = alone.max(axis=1) + 1e-3 * jointly if turn % 2 == 0 else jointly
+        gains = alone.max(axis=0) + 1e-3 * jointly if turn % 2 == 0 else jointly
         picks.append(known + int(gains[known:].argmax()))
         add(picks[-1])
     return np.array(picks, np.intp)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import blas
 
 from .._emulators.trend import CONSTANT, Trend
 from .._gp.kriging import Kriging, squared_norms
@@ -66,7 +67,8 @@ class VarianceReduction:
         column += self._gap[:, pick] @ self._gap - self._whitened[:, pick] @ self._whitened
         updates = self._updates[: self._picked]
         column = (column - updates[:, pick] @ updates) / root
-        self._cross -= np.outer(self._cross[:, pick] / root, column)
+        shifts = self._cross[:, pick] / root
+        self._cross = blas.dger(-1.0, column, shifts, a=self._cross.T, overwrite_a=1).T
         self._variance -= column**2
         if self._picked == len(self._updates):
             self._updates = np.vstack([updates, np.empty_like(updates)])

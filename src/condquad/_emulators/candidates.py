@@ -13,6 +13,7 @@ from .._kernels.kernels import Shape, fixed_lengthscales, kernel_shape
 from .._kernels.powers import box_cox
 from .._kernels.product import ProductKernel
 from .._kernels.warp import Warp
+from .._progress import doing
 from .._types import Array, Indices
 from .coordinates import Coordinates, Directions, InputScale, distinct_coordinates
 from .data import Data
@@ -191,6 +192,7 @@ def _powers_of(powers: tuple[float, ...], name: str) -> str:
 
 def _minimum(objective: Objective, start: Array | None, steps: int) -> Minimum:
     runs = sum(training.y[..., 0].size for training in objective.likelihood.training_sets)
+    doing(f"tuning a model on {runs:,} runs")
     return objective.minimise(start, steps=steps, tolerance=max(0.1, runs / 500))
 
 

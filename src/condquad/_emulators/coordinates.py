@@ -1,14 +1,15 @@
 """The coordinates that a kernel acts on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._kernels.powers import PowerWarp
-from .._kernels.warp import Warp, apply_warps
+from .._kernels.warp import Warp
 from .._measures.marginal import as_quantile
 from .._measures.target import Target
 from .._types import Array, Indices, Mask
@@ -105,8 +106,12 @@ class Coordinates:
         """Matérn kernels have no tractable mean under a correlated Gaussian."""
         return bool((self.by_value & self.runs.needs_rbf).any())
 
+    @cached_property
+    def _hidden(self) -> Mask:
+        return self.runs.measure.hidden
+
     def _seen(self, columns: Array) -> Array:
-        return np.where(self.runs.measure.hidden, 0, columns)
+        return np.where(self._hidden, 0, columns)
 
     def locate(self, runs: Data) -> Array:
         return self.rotate(self.unrotated(runs))
@@ -183,13 +188,31 @@ class Coordinates:
 
     def unrotated(self, runs: Data) -> Array:
         """Coordinates with one axis for each input."""
-        x = apply_warps(self.x_warps, self._seen(runs.features)) if self.by_value.any() else runs.x
+        features = self._seen(runs.features) if self.by_value.any() else runs.x
+        points = self._warps_at_once(np.hstack([features, runs.theta]))
         if not self.by_value.all():
             scores = self._seen(runs.scores)
             if self.scale is InputScale.QUANTILES:
                 scores = as_quantile(scores)
-            x = np.where(self.by_value, x, scores)
-        return np.hstack([x, apply_warps(self.theta_warps, runs.theta)])
+            np.copyto(points[:, : len(self.by_value)], scores, where=~self.by_value)
+        return points
+
+    @cached_property
+    def _warps_at_once(self) -> Callable[[Array], Array]:
+        linear = self.runs.linear_warps
+        centres, widths = np.reshape([(warp.centre, warp.width) for warp in linear], (-1, 2)).T
+        powered = {j: warp for j, warp in enumerate(self.warps) if isinstance(warp, PowerWarp)}
+        powers = PowerWarp.side_by_side(list(powered.values())) if powered else None
+        return partial(_warped, centres, widths, list(powered), powers)
+
+
+def _warped(
+    centres: Array, widths: Array, axes: list[int], powers: PowerWarp | None, values: Array
+) -> Array:
+    points = (values - centres) / widths
+    if powers:
+        points[:, axes] = powers(values[:, axes])
+    return np.asarray(points)
 
 
 def distinct_coordinates(runs: Data) -> list[Coordinates]:

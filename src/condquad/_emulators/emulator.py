@@ -63,6 +63,11 @@ class Emulator(ABC):
         """Whether it has found a floor or a jump, along which its errors then lie."""
         return False
 
+    @property
+    def main_part(self) -> "Emulator":
+        """A cheaper one that differs from it by no more than its error, or else itself."""
+        return self
+
     def for_integrals(self, target: Target) -> "Emulator":
         """The form of it that serves integrals like these best."""
         return self

@@ -148,9 +148,11 @@ class GP:
         if target.pointwise:
             return summed(self.at(self.coordinates.of_points(target)), target.weights)
         integrals = self.kernel_means(target).exact()
+        trend = self.trend.means(integrals).T @ self._slopes
         if not len(self._centres):
-            return np.asarray(self.trend.means(integrals).T @ self._slopes)
-        return np.asarray(self._means(integrals).T @ self.process.coefficients)
+            return np.asarray(trend)
+        of_kernels = self.process.coefficients[: len(self._centres)]
+        return np.asarray(trend + integrals.times(self._centres, of_kernels))
 
     def predict(self, target: Target) -> Prediction:
         integrals = self.kernel_means(target)

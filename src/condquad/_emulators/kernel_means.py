@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from .._kernels.means import Box, Cubatures, Factor, Integrals, Normal, Points, SharedCubature
+from .._kernels.means import (
+    Box,
+    Cubatures,
+    Factor,
+    Fixed,
+    Integrals,
+    Normal,
+    Points,
+    SharedCubature,
+)
 from .._kernels.product import ProductKernel
 from .._kernels.warp import apply_warps
 from .._measures.block import UNIT_BOX, Axes, Block
@@ -23,6 +32,7 @@ class KernelMeans:
             Axes(kernel[columns], coordinates.x_warps[columns], block, centres[:, columns])
             for block, columns in coordinates.runs.measure.parts()
         ]
+        self._fixed: dict[int, list[Factor]] = {}  # of blocks that are the same at every θ
 
     def exist(self, target: Target) -> bool:
         """A rotation has a closed form only in normal scores, and with no input held or changed."""
@@ -107,8 +117,13 @@ class KernelMeans:
             elif len(given) and (by_value or block.correlated):
                 own = features[:, columns][:, given]
                 factors += block.means_given(axes, given, own, as_scores=not by_value)
-            else:
+            elif len(given) or (by_value and not (block is axes.at_runs and len(block) == 1)):
                 factors += self._whole(block, axes, known[columns], held[:, columns], by_value)
+            else:
+                if columns.start not in self._fixed:
+                    whole = self._whole(block, axes, known[columns], held[:, columns], by_value)
+                    self._fixed[columns.start] = [Fixed(each.kernel, each) for each in whole]
+                factors += self._fixed[columns.start]
         return factors
 
     def _whole(

@@ -75,6 +75,10 @@ class Stack(Emulator):
         return self._best.base_gp
 
     @property
+    def main_part(self) -> Emulator:
+        return self._best if len(self._in_mean) > 1 else self
+
+    @property
     def origin(self) -> float | None:
         return self._best.origin
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -64,12 +65,16 @@ class InverseBoxCox:
     unit: float
     logs: tuple[float, float]  # of the least and the greatest |f| / unit in the runs
 
+    @cached_property
+    def _curved_between(self) -> Array:
+        return box_cox(_curved(self.power, self.logs), self.power)
+
     def _logs(self, latent: Array) -> tuple[Array, Array | float]:
         """log |f / unit|, and one over its slope."""
         logs = latent
         base: Array | float = 1.0
         if power := self.power:
-            inside = np.clip(latent, *box_cox(_curved(power, self.logs), power))
+            inside = np.clip(latent, *self._curved_between)
             base = 1 + power * inside
             logs = np.log(base) / power + (latent - inside) / base
         return np.clip(logs, self.logs[0] - 100, self.logs[1] + 20), base
@@ -126,7 +131,7 @@ class WarpedGP(Emulator):
     def _secants(self, mean: Array, std: Array | float) -> Array:
         """The link's slopes below and above the mean. A secant sees a limit that is near."""
         step = _SECANT * std + 1e-6 * self._latent.scale
-        values = [self._link(mean + side * step) for side in (-1, 0, 1)]
+        values = self._link(np.array([mean - step, mean, mean + step]))
         return np.asarray(np.diff(values, axis=0) / step)
 
     def predict(self, target: Target) -> Prediction:
@@ -195,7 +200,8 @@ class PowerGP(WarpedGP):
         return bool((self._sign * (limits - self._origin) > 1e-12).all())
 
     def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
-        return self._slopes(points) * self.base_gp.control_effect(points, draws)
+        effect = self.base_gp.control_effect(points, draws)
+        return self._slopes(points) * effect if effect.any() else effect
 
     @property
     def base_gp(self) -> GP:

@@ -1,5 +1,8 @@
 """The one place that factorises a Gram matrix."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -25,19 +28,27 @@ class Cholesky:
         total: Array = 2 * np.log(np.diagonal(self._stack, axis1=1, axis2=2)).sum(axis=1)
         return total
 
-    def _triangular(self, right: Array, transposed: int) -> Array:
-        solved = np.array(right, order="C")
-        for matrix, columns in zip(self._stack, solved, strict=True):
-            blas.dtrsm(1.0, matrix.T, columns.T, side=1, lower=1, trans_a=transposed, overwrite_b=1)
-        return solved
+    def _triangular(self, operation: Callable[..., Any], right: Array, transposed: int) -> Array:
+        result = np.array(right, order="C")
+        for matrix, columns in zip(self._stack, result, strict=True):
+            operation(1.0, matrix.T, columns.T, side=1, lower=1, trans_a=transposed, overwrite_b=1)
+        return result
+
+    def times_upper(self, right: Array) -> Array:
+        """Lᵀ·right, for (B, n, k)."""
+        return self._triangular(blas.dtrmm, right, 0)
 
     def solve_lower(self, right: Array) -> Array:
         """L⁻¹·right, for (B, n, k)."""
-        return self._triangular(right, 1)
+        return self._triangular(blas.dtrsm, right, 1)
 
     def solve_upper(self, whitened: Array) -> Array:
-        """L⁻ᵀ·whitened, so that finish(whiten(b)) = K⁻¹·b."""
-        return self._triangular(whitened, 0)
+        """L⁻ᵀ·whitened, so that solve_upper(solve_lower(b)) = K⁻¹·b."""
+        return self._triangular(blas.dtrsm, whitened, 0)
+
+    def inverse_lower(self) -> Array:
+        """L⁻¹, (B, n, n)."""
+        return np.tril([lapack.dtrtri(matrix.T, lower=1)[0] for matrix in self._stack])
 
     def inverse_minus(self, columns: Array) -> Array:
         """The upper triangles of K⁻¹ − columns·columnsᵀ, for traces and leave-out formulas."""

@@ -6,7 +6,7 @@ taken for each integral apart, so it follows the runs on which that integral res
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -42,17 +42,12 @@ class CrossValidation:
         checks = [[np.tile(part, (batch, 1)) for part in quarters]]
         if radius is not None:
             checks.append([np.argsort(-radius, axis=1)[:, : max(1, int(OUTERMOST_SHARE * n))]])
-        self._checks = [[self._prepare(precision, rows) for rows in check] for check in checks]
+        self._checks = [_LeftOut(precision, self._alpha, check) for check in checks]
         self._clustered = [
-            [self._prepare(precision, np.tile(part, (batch, 1))) for part in _quarters(labels)]
+            _LeftOut(precision, self._alpha, [np.tile(p, (batch, 1)) for p in _quarters(labels)])
             for labels in groupings
         ]
         self._serial = serial
-
-    def _prepare(self, precision: Array, rows: Indices) -> tuple[Indices, Cholesky, Array]:
-        groups = np.arange(len(rows))[:, None]
-        factor = Cholesky(precision[groups[..., None], rows[:, :, None], rows[:, None, :]])
-        return rows, factor, factor.solve_lower(self._alpha[groups, rows])
 
     @property
     def residuals(self) -> Array:
@@ -64,12 +59,11 @@ class CrossValidation:
         squares = (weights**2).swapaxes(1, 2)
         expected = squares @ (1 / self._diagonal[..., None]) + np.finfo(float).tiny
         single = squares @ self.residuals**2 / expected
-        quarters, *outermost = ((_shifts(each, weights) ** 2).sum(axis=0) for each in self._checks)
+        quarters, *outermost = (_pooled([each.shifts(weights)]) for each in self._checks)
         if self._serial:  # a chain's neighbours predict each other too well
             single = np.maximum(single, quarters)
-        clustered = [
-            (_shifts(each, weights) ** 2).sum(axis=0) for each in accumulate(self._clustered)
-        ]
+        shifts = [each.shifts(weights) for each in self._clustered]
+        clustered = [_pooled(shifts[: count + 1]) for count in range(len(shifts))]
         outer = outermost[0] if outermost else quarters
         return blend_checks(single, quarters, outer, stated[:, None], clustered)
 
@@ -77,7 +71,8 @@ class CrossValidation:
         """For B = m = 1: (terms, k), linear in y, whose squares sum to `amplitude`."""
         own = weights[0]
         single = own * self.residuals[0] / np.sqrt((own[:, 0] ** 2 / self._diagonal[0]).sum())
-        quarters, outermost = (_shifts(check, weights)[:, 0, 0] for check in self._checks)
+        shifts = (check.shifts(weights) for check in self._checks)
+        quarters, outermost = (seen[:, 0, 0] / np.sqrt(expected[0, 0]) for seen, expected in shifts)
         stated = self._kriging.residual[0] / np.sqrt(self._kriging.dof)
         shares = np.sqrt(CHECK_WEIGHTS)
         parts = zip(shares, (single, quarters, outermost, stated), strict=True)
@@ -92,11 +87,39 @@ def _quarters(labels: Indices) -> list[Indices]:
     return [np.flatnonzero(np.isin(labels, part)) for part in parts]
 
 
-def _shifts(check: list[tuple[Indices, Cholesky, Array]], weights: Array) -> Array:
-    """(sets, B, m, k), scaled so that the model expects their squares to sum to one."""
-    groups = np.arange(len(weights))[:, None]
-    whitened = [(factor.solve_lower(weights[groups, rows]), alpha) for rows, factor, alpha in check]
-    expected = np.sum([squared_norms(own) for own, _ in whitened], axis=0)
-    observed = np.array([own.swapaxes(1, 2) @ alpha for own, alpha in whitened])
-    shifts: Array = observed / np.sqrt(expected[..., None] + np.finfo(float).tiny)
-    return shifts
+class _LeftOut:
+    """Sets of runs, each (B, r), that are left out in turn.
+
+    That shifts an integral by its weights times the set's errors, whose covariance is the inverse
+    of the set's block of the precision.
+    """
+
+    def __init__(self, precision: Array, alpha: Array, sets: list[Indices]) -> None:
+        groups = np.arange(len(alpha))[:, None]
+        # Several sets cover all the runs between them.
+        self._runs: Any = (groups, sets[0]) if len(sets) == 1 else np.s_[:, :]
+        errors = np.zeros((len(sets), *alpha.shape))
+        covariance = np.zeros(precision.shape)
+        for own, rows in zip(errors, sets, strict=True):
+            block = groups[..., None], rows[:, :, None], rows[:, None, :]
+            factor = Cholesky(precision[block])
+            own[groups, rows] = factor.solve_upper(factor.solve_lower(alpha[groups, rows]))
+            root = factor.inverse_lower()
+            covariance[block] += root.swapaxes(1, 2) @ root
+        if len(sets) == 1:
+            covariance = covariance[block]
+        add_to_diagonal(covariance, 1e-15 * len(covariance[0]) * np.einsum("bii->bi", covariance))
+        self._errors = np.array([each[self._runs] for each in errors])
+        self._covariance = Cholesky(covariance)
+
+    def shifts(self, weights: Array) -> tuple[Array, Array]:
+        """Of the integrals, (sets, B, m, k), and the sum of squares to expect, (B, m, 1)."""
+        weights = weights[self._runs]
+        expected = squared_norms(self._covariance.times_upper(weights)) + np.finfo(float).tiny
+        return weights.swapaxes(1, 2) @ self._errors, expected[..., None]
+
+
+def _pooled(shifts: list[tuple[Array, Array]]) -> Array:
+    """The squared shifts over what the model expects of them, (B, m, k)."""
+    squares = sum((seen**2).sum(axis=0) for seen, _ in shifts)
+    return np.asarray(squares / sum(expected for _, expected in shifts))

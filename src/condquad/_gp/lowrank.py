@@ -15,6 +15,7 @@ from scipy.linalg import blas
 
 from .._kernels.means import Integrals
 from .._kernels.product import ProductKernel
+from .._progress import doing
 from .._types import Array, Indices, Mask
 from .._uncertainty.calibration import OUTERMOST_SHARE, blend_checks, variance_inflation
 from .._uncertainty.paths import PATHS
@@ -122,6 +123,7 @@ class LowRankProcess:
     def _chunks(self, rows: Indices | None = None) -> Iterator[tuple[Indices, Array]]:
         rows = np.arange(len(self._points)) if rows is None else rows
         for start in range(0, len(rows), _CHUNK):
+            doing(f"passing over {len(self._points):,} runs")
             part = rows[start : start + _CHUNK]
             at = self._points[part]
             yield part, self._features(np.vstack([self._kernel(self.centres, at), self._trend(at)]))

@@ -7,8 +7,8 @@ depend on θ is computed once.
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from math import prod
 from typing import Any, TypeAlias
 
@@ -339,6 +339,50 @@ class SharedCubature(Factor):
 
 
 @dataclass(frozen=True)
+class Fixed(Factor):
+    """One distribution for every integral, which keeps its means at the points last asked for."""
+
+    factor: Factor
+    _last: list[tuple[Array, Array]] = field(default_factory=list)
+
+    @property
+    def mass(self) -> Array | float:
+        return self.factor.mass
+
+    def mean(self, points: Array) -> Array:
+        for known, means in self._last:
+            if np.array_equal(known, points):
+                return means
+        means = self.factor.mean(points)
+        self._last[:] = [(points, means)]
+        return means
+
+    @cached_property
+    def _double_mean(self) -> Array:
+        return self.factor.double_mean()
+
+    def double_mean(self) -> Array:
+        return self._double_mean
+
+    def characteristic(self, frequencies: Array) -> Complex:
+        return self.factor.characteristic(frequencies)
+
+    def moments(self) -> Moments:
+        return self.factor.moments()
+
+    def moment_error(self, power: int) -> Array | float:
+        return self.factor.moment_error(power)
+
+    @cached_property
+    def _exact(self) -> Factor:
+        exact = self.factor.exact()
+        return self if exact is self.factor else Fixed(self.kernel, exact)
+
+    def exact(self) -> Factor:
+        return self._exact
+
+
+@dataclass(frozen=True)
 class Integrals:
     """m integrals of one function, each against a product of factors.
 
@@ -362,17 +406,33 @@ class Integrals:
 
     def _product(self, parts: Iterable[Any], width: int, dtype: type) -> Any:
         constant: Any = np.ones((1, width), dtype)
-        result: Any = np.ones((self.count, width), dtype)
+        varying = []
         for part in parts:
-            target = constant if len(part) == 1 else result
-            target *= part
-        result *= constant
+            if len(part) == 1:
+                constant *= part
+            else:
+                varying.append(part)
+        result = np.empty((self.count, width), dtype)
+        np.multiply(constant, varying[0] if varying else 1, out=result)
+        for part in varying[1:]:
+            result *= part
         return result
 
     def mean(self, points: Array) -> Array:
         """The kernel means, (m, n), at points (n, d)."""
         parts = (factor.mean(points[:, axes]) for factor, axes in self._parts())
         return np.asarray(self._product(parts, len(points), float))
+
+    def times(self, points: Array, coefficients: Array) -> Array:
+        """`mean` · coefficients, (m, k). That matrix is not formed if only a point mass varies."""
+        parts = list(self._parts())
+        varying = [(factor, axes) for factor, axes in parts if not isinstance(factor, Fixed)]
+        if len(varying) != 1 or not isinstance(moving := varying[0][0], Points):
+            return np.asarray(self.mean(points) @ coefficients)
+        for factor, axes in parts:
+            if factor is not moving:
+                coefficients = coefficients * factor.mean(points[:, axes]).T
+        return moving.kernel.times(moving.at, points[:, varying[0][1]], coefficients)
 
     def characteristic(self, frequencies: Array) -> Complex:
         parts = (factor.characteristic(frequencies[:, axes]) for factor, axes in self._parts())
@@ -396,7 +456,8 @@ class Integrals:
             involved = powers[:, axes].any(axis=1)
             for row in np.flatnonzero(involved):
                 result[row] *= moment(tuple(powers[row, axes].tolist()))
-            result[~involved] *= factor.mass
+            if np.ndim(factor.mass):
+                result[~involved] *= factor.mass
         return result
 
     def moment_errors(self, monomials: Sequence[tuple[int, ...]]) -> Array:

@@ -93,7 +93,7 @@ def fit_runs(
     check_size(len(table), outputs.dim)
     choices = choices or FitCache()
     limits = options.bounds.limits(table, outputs)
-    runs = table if draws else without_copies(table)
+    runs = table if draws or options.own_design else without_copies(table)
     if not draws and _method_for(runs, options.method) == "joint":
         joint = emulate(table, outputs, family, limits, options.space, choices)
         return replace(joint, own_design=options.own_design)

@@ -12,6 +12,7 @@ from .._emulators.search_space import SearchSpace
 from .._kernels.warp import Warp, apply_warps
 from .._measures.sobol import sobol_scores
 from .._measures.target import Target, Targets
+from .._progress import doing
 from .._threads import one_thread
 from .._types import Array
 from .._uncertainty.paths import with_std
@@ -25,6 +26,8 @@ _NODES = 2**16  # over all θ, which costs about as much as a search
 _SPLIT_NODES = 2**17  # at first, where the kernel splits into two small matrices
 _ERROR_NODES = 2**13  # on which the emulator's error is summed
 _REPLICATES = 8
+# Of the emulator's variance. The regression over θ then averages the sampling error down further.
+_SETTLED = 0.25
 
 
 class SampledIntegral:
@@ -32,6 +35,7 @@ class SampledIntegral:
 
     @one_thread()
     def __init__(self, emulator: Emulator, targets: Targets, seen: Array) -> None:
+        doing("integrating the model")
         anchors = anchors_among(seen, targets.theta) if seen.size else seen[:1]
         target = targets.target(anchors)
         common = not seen.size or emulator.origin is not None or _splits(emulator, target)
@@ -152,12 +156,26 @@ def _on_own_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, Pre
     dim = target.measure.dim
     size = _nodes_each(_NODES * np.clip(len(emulator.residuals) / 128, 1, 8), target, 256, _NODES)
     scores, weights = ImportanceDensity.widened(dim).rule(sobol_scores(dim, 0, size * count, 0))
+    scores = scores.reshape(count, size, dim)
+    weights = weights.reshape(count, size)
 
-    def sums(nodes: int) -> Target:
-        first = scores.reshape(count, size, dim)[:, :nodes].reshape(-1, dim)
-        shares = weights.reshape(count, size)[:, :nodes]
-        points = target.nodes(np.arange(count).repeat(nodes), first)
+    def averages(start: int, stop: int) -> Target:
+        rows = np.arange(count).repeat(stop - start)
+        points = target.nodes(rows, scores[:, start:stop].reshape(-1, dim))
+        shares = weights[:, start:stop]
         return replace(points, weights=shares / shares.sum(axis=1, keepdims=True))
 
-    error = emulator.predict(sums(_nodes_each(_ERROR_NODES, target, 64, 1024)))
-    return emulator.mean(sums(size)), np.zeros((0, *error.mean.shape)), error
+    error = emulator.predict(averages(0, _nodes_each(_ERROR_NODES, target, 64, 1024)))
+    done = max(size // 8, min(size // 2, 1024))
+    first = averages(0, done)
+    main = emulator.main_part
+    totals = main.mean(first)
+    rest = 0 if main is emulator else emulator.mean(first) - totals  # small, so these nodes do
+    while done < size:
+        share = weights[:, done : 2 * done].sum(axis=1) / weights[:, : 2 * done].sum(axis=1)
+        change = share[:, None] * (main.mean(averages(done, 2 * done)) - totals)
+        totals = totals + change
+        done *= 2
+        if (np.mean(change**2, axis=0) < _SETTLED * np.mean(error.variance, axis=0)).all():
+            break
+    return totals + rest, np.zeros((0, *error.mean.shape)), error

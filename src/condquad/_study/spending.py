@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from .._design.fixed import Proposal
+from .._progress import Bar, showing
 from .._results.diagnostics import as_concern
 from . import binding
 from .fits import Fits
 from .mixing import ChunkCheck
-from .progress import progress_bar
 from .proposing import Proposer, wants_model
 from .runner import Runner
 from .saved_options import SavedOptions
@@ -85,6 +85,8 @@ class Spending:
         (below, spent, worth) = self._standing()
         done = min(spent + check.spent, self._budget) - worth * store.pending_below(below)
 
+        bar = Bar(progress, done, self._budget)
+
         def report(runs: int) -> None:
             bar.update(runs * worth)
             self._check_outputs()
@@ -94,7 +96,7 @@ class Spending:
                 self._untried = False
                 self._fits.try_goal()
 
-        with progress_bar(progress, done, self._budget) as bar:
+        with showing(bar):
             report(0)  # earlier results may already tell
             while True:
                 (below, _, worth) = self._standing()

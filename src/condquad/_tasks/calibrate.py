@@ -11,6 +11,7 @@ from .._calibration.likelihoods import CheckedLikelihood
 from .._calibration.observations import Observations
 from .._errors import NoAnswerError
 from .._measures.sobol import sobol_scores
+from .._progress import shows_progress
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
 from .._results.estimate import Estimate
@@ -21,6 +22,7 @@ from .._types import Array, Distribution
 from .options import Options, finished_study
 
 
+@shows_progress
 def calibrate(
     f: Callable[..., Any],
     x_dist: Distribution,

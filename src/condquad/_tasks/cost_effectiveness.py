@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.layout import Layout
+from .._progress import shows_progress
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._types import Array, Distribution
@@ -19,6 +20,7 @@ from .value.modelled import decision_question, option_names
 from .value.outcome_tables import Outcomes
 
 
+@shows_progress
 def cost_effectiveness(
     f: Callable[..., Any],
     x_dist: Distribution,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._measures.conditional import Conditional
 from .._measures.measure import EMPTY
+from .._progress import shows_progress
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
 from .._results.estimate import Estimate
@@ -24,6 +25,7 @@ from .value.modelled import decision_question, perfect_information
 _MOST_AIMED = 4
 
 
+@shows_progress
 def evppi(
     f: Callable[..., Any],
     x_dist: Distribution,

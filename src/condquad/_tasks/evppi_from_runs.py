@@ -12,6 +12,7 @@ from .._arrays.reading import read_columns
 from .._emulators.data import Data
 from .._emulators.search_space import SearchSpace
 from .._measures.family import Family
+from .._progress import shows_progress
 from .._quadrature.fitting import FitOptions, fit_runs
 from .._results.checks import checked_view, diagnose
 from .._results.estimate import Estimate
@@ -26,6 +27,7 @@ from .value.outcome_tables import Outcomes
 from .value.regression import Regression, value_in_table
 
 
+@shows_progress
 def evppi_from_runs(
     y: Any,
     x: Any,

@@ -12,6 +12,7 @@ from .._arrays.layout import Layout
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
+from .._progress import shows_progress
 from .._quadrature.expectation import Expectation
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
@@ -39,6 +40,7 @@ _PRECISION = 1e-3
 _ANCHORS = 512
 
 
+@shows_progress
 def evsi(
     f: Callable[..., Any],
     x_dist: Distribution,

@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._arrays.reading import read_columns
+from .._progress import shows_progress
 from .._results.estimate import Estimate
 from .._types import RandomState
 from .value.controls import Controls
@@ -19,6 +20,7 @@ from .value.trials import Trials
 _REPEATS = 8  # trials for each row, after which their noise is small beside that of the rows
 
 
+@shows_progress
 def evsi_from_runs(
     y: Any,
     x: Any,

@@ -18,6 +18,7 @@ from .._emulators.data import Data
 from .._emulators.search_space import Kernels, SearchSpace
 from .._kernels.kernels import Kernel
 from .._measures.family import Family, check_width, read_fixed
+from .._progress import shows_progress
 from .._quadrature.fitting import (
     METHODS,
     FitOptions,
@@ -36,6 +37,7 @@ from .._types import Array, Distribution
 _LEAST_STD = 1e-150  # whose square can still be held
 
 
+@shows_progress
 def fit(
     y: Any,
     *,

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
+from .._progress import shows_progress
 from .._results.estimate import Estimate
 from .._study.stopping import Question
 from .._types import Distribution
 from .options import Options, finished_study
 
 
+@shows_progress
 def integrate(
     f: Callable[..., Any], x_dist: Distribution, *, budget: int, **options: Unpack[Options]
 ) -> Estimate:

@@ -14,6 +14,7 @@ from .._emulators.data import MIN_RUNS
 from .._errors import MUTED, NoAnswerError, StoreError, is_refusal
 from .._measures.description import describe
 from .._measures.rebuilding import NotDataError, rebuild
+from .._progress import shows_progress
 from .._results.events import Limits
 from .._results.posterior import Posterior, warn_of_concerns
 from .._study import binding
@@ -30,6 +31,7 @@ from .._text import wording
 from .._types import Distribution
 
 
+@shows_progress
 def load(
     path: str | os.PathLike[str],
     *,

@@ -11,6 +11,7 @@ from .._emulators.basis import MOST_APART
 from .._emulators.data import Data
 from .._emulators.search_space import Kernels, SearchSpace
 from .._measures.family import Family
+from .._progress import shows_progress
 from .._quadrature.fitting import FitOptions, fit_runs
 from .._results.estimate import Estimate
 from .._results.outer import checked_outer
@@ -23,6 +24,7 @@ from .options import Options, finished_study
 from .outer_checks import check_blind, check_on_results
 
 
+@shows_progress
 def nested(
     f: Callable[..., Any],
     x_dist: Distribution,

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._emulators.bounds import GivenBounds
 from .._kernels.kernels import Kernel
+from .._progress import shows_progress
 from .._results.goal import Goal
 from .._results.posterior import Posterior
 from .._study.saved_options import LEFT_OUT
@@ -13,6 +14,7 @@ from .._study.study import GivenStore, Study
 from .._types import Distribution, RandomState
 
 
+@shows_progress
 def parametric(
     f: Callable[..., Any],
     x_dist: Distribution,
@@ -94,7 +96,7 @@ def parametric(
     skip_failed : bool
         Leave failed runs out, with a warning, instead of raising `RunError`.
     progress : bool, optional
-        Show a progress bar. By default, for long work in a terminal or a notebook.
+        Show the runs and the fits as they go. By default, long work in a terminal or a notebook.
     rng : int or numpy.random.Generator, optional
         The same seed gives the same result.
 

@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs
 from .._emulators.basis import MOST_APART
+from .._progress import shows_progress
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._results.sobol_indices import SobolIndices, both_orders, read_groups
@@ -16,6 +17,7 @@ from .._types import Array, Distribution
 from .options import Options, finished_study, over_all_inputs
 
 
+@shows_progress
 def sobol_indices(
     f: Callable[..., Any],
     x_dist: Distribution,

@@ -16,4 +16,9 @@ def replicate_loadings(replicates: Array) -> Array:
 
 
 def replicate_error(mean: Array, replicates: Array, key: int) -> Uncertain:
-    return Uncertain.linear(mean, replicate_loadings(replicates), key, Source.INTEGRATION)
+    """`mean` is the statistic of all the nodes together.
+
+    If that is a quantile or a chance, it can be rougher than the mean of the replicates' own.
+    """
+    loadings = np.concatenate([replicate_loadings(replicates), [mean - replicates.mean(axis=0)]])
+    return Uncertain.linear(mean, loadings, key, Source.INTEGRATION)

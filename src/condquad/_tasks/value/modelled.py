@@ -8,6 +8,7 @@ from ..._arrays.layout import Layout
 from ..._arrays.outputs import arrays_of, describe_outputs
 from ..._measures.conditional import Conditional
 from ..._measures.measure import Measure
+from ..._progress import doing
 from ..._quadrature.expectation import Expectation
 from ..._quadrature.fit import Fit
 from ..._results.estimate import Estimate
@@ -116,7 +117,8 @@ def perfect_information(
     """The value of each group at each price."""
     decision, used = decision_of(fit, prices)
     values = []
-    for known in groups:
+    for number, known in enumerate(groups, 1):
+        doing(f"valuing group {number} of {len(groups)}")
         targets = Conditional(joint, known)
         over_known = OverTheta(given_inputs(fit, used, targets), decision.gain)
         values.append(over_known(targets.theta_measure))

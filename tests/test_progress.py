@@ -26,7 +26,7 @@ import condquad as cq
 )
 def test_when_the_bar_shows(monkeypatch, capsys, progress, place, seconds, shown):
     runs = []
-    monkeypatch.setattr("condquad._study.progress.monotonic", lambda: seconds * len(runs) / 16)
+    monkeypatch.setattr("condquad._progress.monotonic", lambda: seconds * len(runs) / 16)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: place == "terminal")
     if place == "notebook":
         monkeypatch.setitem(sys.modules, "ipykernel", mock.Mock())
@@ -62,3 +62,16 @@ def test_a_hidden_bar_does_not_load_rich():
         "print('rich' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).stdout == b"False\n"
+
+
+@pytest.mark.parametrize("progress", [None, False])
+def test_a_long_fit_says_what_it_is_doing_and_then_wipes_that(monkeypatch, capsys, progress):
+    clock = iter(range(10**6))
+    monkeypatch.setattr("condquad._progress.monotonic", lambda: next(clock))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    cq.integrate(np.cos, NORMAL, budget=16, progress=progress, rng=0)
+    err = capsys.readouterr().err
+    if progress is None:
+        assert re.search(r"\n\r(.*\r)*tuning a model on \d+ runs \(\d+ s\).*\r +\r\Z", err)
+    else:
+        assert not err
