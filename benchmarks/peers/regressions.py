@@ -52,7 +52,7 @@ def _rows(values):
     return np.reshape(values, (len(values), -1))
 
 
-def _fitted_process(points, y, noise):
+def fitted_process(points, y, noise):
     """Matérn 5/2 with a lengthscale for each input, and white noise that starts at `noise`."""
     kernel = kernels.ConstantKernel(1.0, (1e-3, 1e7)) * kernels.Matern(
         np.ones(points.shape[1]), nu=2.5
@@ -64,7 +64,7 @@ def _fitted_process(points, y, noise):
 
 
 def gaussian_process(points, y, noise=1e-2):
-    fitted = _fitted_process(_rows(points), y, noise)
+    fitted = fitted_process(_rows(points), y, noise)
     return lambda at: fitted.predict(_rows(at))
 
 
@@ -81,7 +81,7 @@ def process_on_logarithms(points, y):
             return np.where(logged, np.log(np.maximum(at, 1e-300)), at)
 
         values = np.log(sign * y) if of_f else y
-        fitted = _fitted_process(inputs(points), values, 1e-2)
+        fitted = fitted_process(inputs(points), values, 1e-2)
         jacobian = len(y) * np.log(values.std()) + of_f * values.sum()
         likelihood = fitted[-1].log_marginal_likelihood_value_ - jacobian
         options.append((likelihood, fitted, inputs, of_f))

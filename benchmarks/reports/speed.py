@@ -9,6 +9,8 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import linalg, stats
@@ -18,6 +20,7 @@ import condquad as cq
 from benchmarks.harness import PROBLEMS, named_questions, rms, trial
 from benchmarks.peers import libraries, regressions
 from benchmarks.publishing import publish, table
+from benchmarks.reports.value import screening
 from condquad._design.active import ActiveDesign
 from condquad._gp.likelihood import Evaluation, TrainingSet
 from condquad._kernels.kernels import Shape
@@ -64,9 +67,57 @@ def likelihood():
 def default_fit():
     problem = PROBLEMS["dose"]
     theta, x, y = regressions.sobol_runs(problem, 1024, np.random.default_rng(0))
-    ours = seconds(lambda: cq.fit(y, theta=theta, x=x, x_dist=problem.x_dist)(100.0), 3)
+    ours = seconds(lambda: cq.fit(y, theta=theta, x=x, x_dist=problem.x_dist)(100.0), 2)
     theirs = seconds(lambda: regressions.gaussian_process(np.column_stack([x, theta]), y))
     yield "Default `fit` of 1,024 runs of `dose`", "One scikit-learn fit", ours, theirs
+
+
+def _dose_study(noise):
+    """A posterior from 256 runs, and a function that fits scikit-learn to the same runs."""
+    problem, rng = PROBLEMS["dose"], np.random.default_rng(0)
+    theta, x, y = regressions.sobol_runs(problem, 256, rng)
+    y = y + noise * y.std() * rng.normal(size=y.shape)
+    posterior = cq.fit(y, theta=theta, x=x, x_dist=problem.x_dist)
+    return posterior, partial(regressions.fitted_process, np.column_stack([x, theta]), y, 1e-2)
+
+
+def one_point():
+    posterior, peer = _dose_study(0.0)
+    x, fitted = np.array([1.4, 3.1, 29.0]), peer()
+    ours = seconds(lambda: posterior.predict(x, 100.0).std, 200)
+    point = fitted[0].transform(np.r_[x, 100.0][None])
+    theirs = seconds(lambda: fitted[-1].predict(point, return_std=True), 200)
+    yield "`predict` at one point, with its std", "scikit-learn's", ours, theirs
+
+
+def outcome_quantile():
+    thetas = np.linspace(30, 490, 100)
+    for noise, kind in ((0.0, "exact"), (0.5, "noisy")):
+        posterior, peer = _dose_study(noise)
+        ours = seconds(lambda p=posterior: p.outcome().quantile(0.95)(thetas).interval())
+        what = f"`outcome().quantile` at 100 θ, from 256 {kind} runs"
+        yield what, "One scikit-learn fit", ours, seconds(peer)
+
+
+def value_of_each_input():
+    def job(inputs):
+        x = np.random.default_rng(0).normal(size=(1000, inputs))
+        gain = x @ 0.8 ** np.arange(inputs) + np.sin(x[:, 0]) * x[:, 1] + 0.3 * np.exp(x[:, 2] / 2)
+        dists = [stats.norm()] * inputs
+        return seconds(lambda: cq.evppi_from_runs(gain, x, of="each", x_dist=dists))
+
+    what = '`evppi_from_runs(of="each", x_dist=...)`, 1,000 rows of 100 inputs'
+    yield what, "10 inputs", job(100), job(10)
+
+
+def many_prices():
+    x = np.random.default_rng(0).normal(size=(1000, 77))
+    effects, costs = screening(x) + x[:, 8:].sum(axis=1) / 10, 9000 * (x[:, 0] + x[:, 9])
+    many, one = (
+        seconds(partial(cq.evppi_from_runs, effects, x, of=0, costs=costs, wtp=wtp), 3)
+        for wtp in (np.linspace(0, 5e4, 501), 2e4)
+    )
+    yield "`evppi_from_runs` at 501 values of `wtp`", "One value", many, one
 
 
 def under_load():
@@ -124,10 +175,8 @@ def many_thetas():
     problem, thetas = PROBLEMS["sir"], np.linspace(0.1, 0.8, 10_000)
     posterior = cq.parametric(problem.f, problem.x_dist, problem.theta_dist, budget=256, rng=0)
     # New values each time, so that no distribution comes from a cache.
-    ours = seconds(
-        lambda: posterior(thetas + 1e-9 * np.random.default_rng().random()).interval(), 3
-    )
-    theirs = seconds(lambda: [problem.x_dist(theta).args for theta in thetas], 3)
+    ours = seconds(lambda: posterior(thetas + 1e-9 * np.random.default_rng().random()).interval())
+    theirs = seconds(lambda: [problem.x_dist(theta).args for theta in thetas])
     yield "Mean and interval at 10,000 θ on `sir`", "Calling `x_dist` on them", ours, theirs
 
 
@@ -151,18 +200,38 @@ def rule():
     )
 
 
-def imports():
-    def start(code):
-        return seconds(lambda: subprocess.run([sys.executable, "-c", code], check=True), 7)
+_FIRST_ANSWER = """
+import numpy as np, condquad as cq
+from scipy import stats
+f = lambda x, theta: np.cos(x + theta)
+posterior = cq.parametric(f, stats.norm(), stats.uniform(), budget=32, rng=0)
+print(posterior(0.5))
+"""
 
-    theirs = start("import scipy.stats")
-    yield "`import condquad`", "`import scipy.stats`", start("import condquad"), theirs
-    yield (
-        "`from condquad import *`",
-        "`import scipy.stats`",
-        start("from condquad import *"),
-        theirs,
-    )
+
+def starting():
+    def start(*arguments, repeats=3, **settings):
+        command = [sys.executable, *arguments]
+        options = {"check": True, "capture_output": True, "env": os.environ | settings}
+        return seconds(lambda: subprocess.run(command, **options), repeats)
+
+    with TemporaryDirectory() as folder:
+        path = str(Path(folder) / "study.db")
+        start("-c", f"{_FIRST_ANSWER}posterior.save({path!r})", repeats=1)
+        times = {
+            "A new process: `import condquad`": start("-c", "import condquad"),
+            "A new process: `condquad status`": start("-m", "condquad", "status", path),
+            "A new process: `load`, and one answer": start(
+                "-c", f"import condquad; print(condquad.load({path!r})(0.5))"
+            ),
+            "A new process: 32 runs, and one answer": start("-c", _FIRST_ANSWER),
+            "The same after a new install": start(
+                "-c", _FIRST_ANSWER, repeats=1, NUMBA_CACHE_DIR=folder
+            ),
+        }
+    theirs = start("-c", "import scipy.stats")
+    for what, ours in times.items():
+        yield what, "`import scipy.stats`", ours, theirs
 
 
 def choosing():
@@ -321,31 +390,33 @@ RATIOS = [
     under_load,
     default_fit,
     whole_call,
+    one_point,
+    outcome_quantile,
+    value_of_each_input,
+    many_prices,
     shared_nodes,
     many_thetas,
     noisy_scale,
     rule,
     choosing,
     workers,
-    imports,
+    starting,
 ]
 
+
+def ratios(jobs):
+    for job in jobs:
+        for what, rival, ours, theirs in job():
+            ratio = f"{ours / theirs:.2f}" if ours > theirs / 2 else f"1/{theirs / ours:.1f}"
+            print(f"{what}: {ours:.3g} s over {theirs:.3g} s is {ratio}", flush=True)
+            yield what, f"{ours:.3g}", rival, f"{theirs:.3g}", ratio
+
+
 if __name__ == "__main__":
-    wanted = sys.argv[1:] or [job.__name__ for job in (*RATIOS, scale)]
+    _warm_up()
+    wanted = sys.argv[1:] or ["ratios", "scale"]
+    list(ratios(job for job in RATIOS if job.__name__ in wanted))  # these are only printed
+    if "ratios" in wanted:
+        publish("ratios", table(["What", "Seconds", "Against", "Seconds", "Ratio"], ratios(RATIOS)))
     if "scale" in wanted:
         scale()
-    _warm_up()
-    rows = [
-        [
-            what,
-            f"{ours:.3g}",
-            rival,
-            f"{theirs:.3g}",
-            f"{ours / theirs:.2f}" if ours > theirs / 2 else f"1/{theirs / ours:.1f}",
-        ]
-        for job in RATIOS
-        if job.__name__ in wanted
-        for what, rival, ours, theirs in job()
-    ]
-    if rows:
-        publish("ratios", table(["What", "Seconds", "Against", "Seconds", "Ratio"], rows))

@@ -1,7 +1,6 @@
 """The value of information against a GAM, and Sobol indices against SciPy's."""
 
-import timeit
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from scipy import special, stats
@@ -198,17 +197,5 @@ def sobol(seeds=5):
     publish("sobol", table(header, [row]), seeds)
 
 
-def wtp_time(seeds=3):
-    """Printed only: the time for 501 values of `wtp` over that for one, at best of `seeds`."""
-    x = np.random.default_rng(0).normal(size=(1000, 77))
-    effects, costs = screening(x) + x[:, 8:].sum(axis=1) / 10, 9000 * (x[:, 0] + x[:, 9])
-
-    def seconds(wtp):
-        job = partial(cq.evppi_from_runs, effects, x, of=0, costs=costs, wtp=wtp)
-        return min(timeit.repeat(job, number=1, repeat=seeds))
-
-    print(f"{seconds(np.linspace(0, 5e4, 501)) / seconds(2e4):.2f}")
-
-
 if __name__ == "__main__":
-    command_line([evppi, tables, evsi, sobol], on_request=[wtp_time])
+    command_line([evppi, tables, evsi, sobol])

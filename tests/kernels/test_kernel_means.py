@@ -168,3 +168,16 @@ def test_fused_kernel_is_accurate_to_rounding(shape):
     lengths = np.array([0.9, 2.0, 50.0])
     expected = textbook(shape, (a[:, None] - b) / lengths).prod(axis=2)
     np.testing.assert_allclose(ProductKernel((shape,) * 3, lengths)(a, b), expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_product_in_blocks_is_that_of_the_whole_matrix(threads, rng, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    kernel = ProductKernel((Shape.MATERN52, Shape.RBF), np.array([0.7, 1.3]))
+    points, centres, coefficients = (rng.normal(size=(n, 2)) for n in (5001, 700, 700))
+    gaps = np.abs(points[:, None] - centres) * kernel.rates
+    dense = Shape.MATERN52.profile(gaps[..., 0]) * Shape.RBF.profile(gaps[..., 1])
+    np.testing.assert_allclose(
+        kernel.times(points, centres, coefficients), dense @ coefficients, atol=1e-11
+    )

@@ -81,3 +81,14 @@ def test_under_a_memory_cap_the_refusal_names_an_option_that_works():
     refusal, result = done.stdout.splitlines()
     assert 'Use method="two-stage"' in refusal
     assert float(result) == pytest.approx(0.5, abs=1e-4)
+
+
+def test_a_tail_that_is_both_steep_and_noisy_is_not_shrunk():
+    rng = np.random.default_rng(3)
+    scenarios = rng.normal(size=(2000, 3))
+    excess = (scenarios @ [0.6, 0.64, 0.48] - 1.5) / 0.7
+    linear = 0.03 * scenarios.sum(axis=1)
+    paths = linear + 0.7 * np.maximum(excess + rng.normal(size=(4, 2000)), 0)
+    losses = linear + 0.7 * (excess * stats.norm.cdf(excess) + stats.norm.pdf(excess))
+    posterior = cq.fit(paths.mean(axis=0), theta=scenarios, theta_dist=cq.Samples(scenarios))
+    assert_right(posterior.quantile(0.99), np.quantile(losses, 0.99, method="inverted_cdf"), 0.1)

@@ -145,3 +145,13 @@ def test_a_stack_that_is_nearly_zero_over_much_of_theta_does_not_run_away():
     along = np.sqrt(np.pi / 40) * np.ptp(stats.norm.cdf(np.sqrt(80) * np.array([-0.3, 0.7])))
     truth = along**2 * sum(np.exp(-40 * (THETAS - at) ** 2) for at in (0.3, 0.7))
     assert_right(cq.parametric(bumps, [UNIT] * 2, UNIT, budget=64, rng=0)(THETAS), truth, 0.03)
+
+
+def test_a_regression_turns_its_parameters_to_the_direction_that_matters(rng):
+    theta = rng.normal(size=(260, 5))
+    truth = np.sin(theta @ [1.2, -0.8, 0.6, 1.0, -0.7])
+    posterior = cq.fit((truth + 0.02 * rng.normal(size=260))[:160], theta=theta[:160])
+    estimate = posterior(theta[160:])
+    low, high = estimate.interval()
+    assert np.median(np.abs(estimate.mean - truth[160:])) < 0.02
+    assert np.mean((low < truth[160:]) & (truth[160:] < high)) > 0.9

@@ -64,3 +64,10 @@ def test_chances_that_span_decades_get_a_log_axis():
     for width, scale in ((4, "log"), (1, "linear")):
         found = cq.parametric(lambda x, t: x - t, NORMAL, stats.uniform(0, width), budget=24, rng=0)
         assert found.outcome().probability(above=0).plot().get_yscale() == scale
+
+
+def test_the_error_of_a_chance_over_one_parameter_counts_the_gaps_between_nodes():
+    posterior = cq.parametric(lambda x, theta: x + theta, NORMAL, NORMAL, budget=64, rng=0)
+    limits = np.linspace(-2, 2, 300)
+    chances = posterior.tail_probability(limits)
+    assert 0.5 < np.std((chances.mean - stats.norm.sf(limits)) / chances.std) < 1

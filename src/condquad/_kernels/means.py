@@ -412,7 +412,7 @@ class Integrals:
                 constant *= part
             else:
                 varying.append(part)
-        result = np.empty((self.count, width), dtype)
+        result: Any = np.empty((self.count, width), dtype)
         np.multiply(constant, varying[0] if varying else 1, out=result)
         for part in varying[1:]:
             result *= part
