@@ -140,11 +140,6 @@ class Data:
         order: Indices = np.r_[extremes, np.random.default_rng(0).permutation(len(self))]
         return order[np.sort(np.unique(order, return_index=True)[1])]
 
-    def typical_target(self) -> Target:
-        """The integrals at a few of the runs' own θ, on which models are compared."""
-        rows = self.shuffle[-16 if self.theta.size else -1 :]
-        return Target(self.theta[rows], self.measure.take(self.at[rows]))
-
     @cached_property
     def group_sizes(self) -> Indices:
         """How many runs each distinct θ has, without listing them."""

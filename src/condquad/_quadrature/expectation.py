@@ -97,7 +97,7 @@ class Expectation(RandomFunction):
         mean = np.where(value.mean >= high, high - margin, mean)
         value = replace(value, mean=mean, sites=(Site(self, theta),)).within(*self.bounds)
         value = self.rows.opened(value, theta) if self.rows else value
-        return self.allowance.opened(value, self._unseen_key)
+        return value.opened(self.allowance.open_ends[:, None], (self._unseen_key, Source.UNSEEN))
 
     @cached_property
     def _unseen_key(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._arrays.layout import Layout
-from .._emulators.bounds import unbroken
+from .._emulators.bounds import Bounds, unbroken
 from .._emulators.building import build_emulators
 from .._emulators.candidates import FitCache
 from .._emulators.data import MIN_RUNS, Data
@@ -361,6 +361,13 @@ class DirectFit(Fit):
     estimators: Sequence[Estimator]
     arrangement: str
     rows: RowSampling | None = None
+
+    @classmethod
+    def of_table(cls, table: Data, outputs: Layout, **own: Any) -> "DirectFit":
+        """Of rows that are taken as they are, with no option set."""
+        bounds = Bounds().limits(table, outputs)
+        common: Any = {"space": SearchSpace(), "stated_bounds": bounds, "key": table.key}
+        return cls(table=table, runs=table, outputs=outputs, **common, **own)
 
     @property
     def fitted(self) -> Sequence[Estimator]:

@@ -178,16 +178,12 @@ def regress(theta: Array, y: Array, outputs: Layout, names: Layout | None = None
     terms = arrange(runs, outputs, MOST_APART)
     with one_thread():
         splines = [Spline(terms.runs.outputs(chosen)) for chosen in terms.sets]
-    return DirectFit(
+    return DirectFit.of_table(
+        runs,
+        outputs,
         method="regression",
-        table=runs,
-        runs=runs,
-        outputs=outputs,
         family=family,
         terms=terms,
-        stated_bounds=Bounds().limits(runs, outputs),
-        space=SearchSpace(),
-        key=runs.key,
         estimators=splines,
         arrangement="low-rank",
     )

@@ -1,7 +1,6 @@
 """Means over reweighted draws, with the draws' own Monte Carlo error."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,8 +18,8 @@ from .._uncertainty.chains import (
 )
 from .._uncertainty.intervals import AT_95, RADII
 from .._uncertainty.paths import PATHS, with_std
-from .._uncertainty.sources import key_of
-from .._uncertainty.uncertain import Uncertain, reach_of
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain
 
 _FEWEST_BATCHES = 20
 _BATCH = 6  # autocorrelation times, at which batch means miss under a tenth of the variance
@@ -138,11 +137,7 @@ class RowSampling:
     def opened(self, value: Uncertain, theta: Array) -> Uncertain:
         """`value` is (m, k). Weights with no mean, or on a few draws, put no limit on it."""
         lost = np.array([self.importance(point).trouble >= 1 for point in theta])
-        if not lost.any():
-            return value
-        is_open = lost[:, None] & (value.std > 0)
-        reach = np.where(is_open, np.inf, reach_of(value))
-        return replace(value, std=np.where(is_open, np.inf, value.std), reach=reach)
+        return value.opened(lost[:, None] & (value.std > 0), (self.key, Source.ROWS))
 
 
 def _error_of_a_short_chain(each: Array, pulls: Array) -> Array:

@@ -15,7 +15,7 @@ from .._types import Array, Indices, Mask
 from .._uncertainty.arithmetic import add
 from .._uncertainty.intervals import half_width
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain, reach_of
+from .._uncertainty.uncertain import Uncertain
 from .domain import Domain
 from .outer import Outer
 from .over_theta import OverTheta
@@ -215,13 +215,4 @@ class Risk(OverTheta):
         return False
 
     def _opened(self, table: Uncertain, ends: Mask) -> Uncertain:
-        """`ends` broadcasts to (2, g, columns). What leaves an end open is its whole budget."""
-        ends = np.broadcast_to(ends, (2, *table.shape))
-        if not (is_open := ends.any(axis=0)).any():
-            return table
-        reach = np.where(ends[:, None], np.inf, reach_of(table))
-        shares = {name: share * ~is_open for name, share in table.shares.items()}
-        shares |= {
-            (key_of(self.function.key, "open end"), Source.UNSEEN): np.asarray(is_open, float)
-        }
-        return replace(table, std=np.where(is_open, np.inf, table.std), reach=reach, shares=shares)
+        return table.opened(ends, (key_of(self.function.key, "open end"), Source.UNSEEN))

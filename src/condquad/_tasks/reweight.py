@@ -11,10 +11,8 @@ from .._arrays.containers import in_order_of, unwrapped
 from .._arrays.layout import Layout
 from .._arrays.outputs import read_output_table
 from .._arrays.reading import read
-from .._emulators.bounds import Bounds
 from .._emulators.data import Data
 from .._emulators.output_terms import unarranged
-from .._emulators.search_space import SearchSpace
 from .._measures.family import read_fixed
 from .._measures.importance import Importance, span_of
 from .._quadrature.fit import DirectFit
@@ -69,16 +67,12 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
     description = "Pareto-smoothed importance sampling"
     if (time := rows.autocorrelation_time) > 1:
         description += f" of a chain with an autocorrelation time of {time:.1f}"
-    fitted = DirectFit(
+    fitted = DirectFit.of_table(
+        runs,
+        outputs.layout,
         method="reweighting",
-        table=runs,
-        runs=runs,
-        outputs=outputs.layout,
         family=importance,
         terms=terms,
-        stated_bounds=Bounds().limits(runs, outputs.layout),
-        space=SearchSpace(),
-        key=runs.key,
         description=description,
         estimators=[],
         arrangement="dense",

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._types import Array
+from .._types import Array, Mask
 from .intervals import RADII, TAIL_DOF, half_width, offset_at
 from .paths import (
     PATHS,
@@ -136,6 +136,16 @@ class Uncertain:
         factor = np.divide(std, self.std, out=np.ones(self.shape), where=self.std > 0)
         paths = self.paths.then(lambda draws: draws * factor, factor.size)
         return replace(self, std=np.asarray(std), paths=paths)
+
+    def opened(self, ends: Mask, cause: tuple[int, Source]) -> "Uncertain":
+        """With these ends, which broadcast to (2, *shape), open. Their cause is all the budget."""
+        ends = np.broadcast_to(ends, (2, *self.shape))
+        if not (is_open := ends.any(axis=0)).any():
+            return self
+        reach = np.where(ends[:, None], np.inf, reach_of(self))
+        shares = {name: share * ~is_open for name, share in self.shares.items()}
+        shares[cause] = shares.get(cause, np.zeros(self.shape)) + is_open
+        return replace(self, std=np.where(is_open, np.inf, self.std), reach=reach, shares=shares)
 
     def total_paths(self) -> Array:
         """(PATHS, *shape): of all sources together."""
