@@ -18,6 +18,7 @@ from .._types import Array, Indices, Mask
 _MOST_LEVELS = 200
 _KEPT = 0.2  # of the particles, from one threshold to the next
 _ACCEPTED = 0.35  # the share of moves at which their length is right
+_ALONG_RAY = np.linspace(0.3, 1.2, 10)  # from the origin, where its landmark is at 1
 LEAST_CHANCE = 1e-14  # which is about the mass beyond the normal scores that SciPy can invert
 
 # From the numbers of some rows, (A,), and their scores, (A, N, d), to values, (A, N).
@@ -128,6 +129,31 @@ def temper(
     raise ArithmeticError(
         f"The sampler did not settle in {_MOST_LEVELS} steps. Check the scale of the limit, or of "
         "the likelihood."
+    )
+
+
+def with_islands(
+    found: Particles, evaluate: Evaluate, landmarks: Array, rng: np.random.Generator
+) -> Particles:
+    """Particles past a threshold, joined by any such region on the way to `landmarks`, (R, d).
+
+    Particles climb a slope, and so miss a region that lies behind a jump. Where a ray first passes
+    the threshold, it takes a share by FORM's estimate of the mass beyond.
+    """
+    count, size, dim = found.scores.shape
+    rays = landmarks[:, None] * _ALONG_RAY[:, None]
+    scores = np.tile(rays.reshape(-1, dim), (count, 1, 1))
+    values = evaluate(np.arange(count), scores)
+    passed = (values >= found.values.min(axis=1, keepdims=True)).reshape(count, len(rays), -1)
+    first = passed & (passed.cumsum(axis=2) == 1)
+    beyond = first * special.ndtr(-np.linalg.norm(rays, axis=2)) / len(rays)
+    own = np.outer(np.exp(found.log_mass), np.full(size, 1 / size))
+    masses = np.hstack([own, beyond.reshape(count, -1)])
+    picks = np.arange(count)[:, None], resample(masses, size, rng)
+    return Particles(
+        np.hstack([found.scores, scores])[picks],
+        np.hstack([found.values, values])[picks],
+        np.log(masses.sum(axis=1)),
     )
 
 

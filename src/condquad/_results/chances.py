@@ -16,7 +16,7 @@ from .._errors import NoAnswerError
 from .._measures.sobol import sobol_scores
 from .._quadrature.functional import Functional
 from .._quadrature.tail_nodes import REPLICATES, tail_nodes
-from .._quadrature.tempering import LEAST_CHANCE, Threshold, resample, temper
+from .._quadrature.tempering import LEAST_CHANCE, Threshold, resample, temper, with_islands
 from .._types import Array, Indices
 from .._uncertainty.arithmetic import add, apply
 from .._uncertainty.intervals import half_width, std_of_draws
@@ -28,6 +28,10 @@ from .events import Event
 from .tail_model import NodeSet, TailModel
 
 _DOUBT = 2.5  # stds of the emulator, within which a point may be past the limit
+# On a rough std. Beside a jump the full one is several times larger.
+_ROUGH_FACTORS = (1.0, 3.0)
+_CONTESTED = 0.1  # the chance of lying on the other side of the limit
+_WORTH_A_RUN = 0.005  # of the chance, with its doubt
 _NODES = 2**17  # over all rows
 _PARTICLES = 2**12
 _ERROR_NODES = 2**11
@@ -71,8 +75,10 @@ def sample_tail(
 
     shape = (count, _each(int(effort * _PARTICLES), count, 64, int(effort * 1024)), model.dim)
     kinds = (False, True) if effort >= 1 else (True,)  # a rough sample only steers a design
-    clouds = [temper(partial(evaluate, each), tilt, shape, rng).scores for each in kinds]
-    scores, weights = tail_nodes(np.array(clouds), size, rng)
+    clouds = [temper(partial(evaluate, each), tilt, shape, rng) for each in kinds]
+    if len(model.outliers):
+        clouds[-1] = with_islands(clouds[-1], partial(evaluate, True), model.outliers, rng)
+    scores, weights = tail_nodes(np.array([cloud.scores for cloud in clouds]), size, rng)
     nodes = model.points(target, np.arange(count), scores)
     return TailSample(nodes, weights, model.values(nodes), False, scores)
 
@@ -84,14 +90,19 @@ class NearLimit(NamedTuple):
 
 
 def near_limit(
-    margins: Array, stds: Array, weights: Array, size: int, rng: np.random.Generator
+    margins: Array,
+    stds: Array,
+    weights: Array,
+    size: int,
+    rng: np.random.Generator,
+    factors: tuple[float, ...] = _ROUGH_FACTORS,
 ) -> NearLimit:
+    """An equal share of the picks follows each of these `factors` on the stds."""
     gaps = np.sort(np.abs(margins), axis=1)[:, :_NEAREST]
     width = gaps[:, -1:] - gaps[:, :1] + 1e-12
-    reach = np.hypot(width, _DOUBT * stds)
-    chances = special.softmax(
-        np.log(weights + 1e-300) - np.log1p((margins / reach) ** 2 / 4) * 8, 1
-    )
+    reach = np.hypot(width, _DOUBT * np.multiply.outer(factors, stds))
+    log_closeness = -8 * np.log1p((margins / reach) ** 2 / 4)
+    chances = special.softmax(np.log(weights + 1e-300) + log_closeness, axis=2).mean(axis=0)
     picks = resample(chances, size, rng)
     return NearLimit(picks, _picked(weights, picks) / (size * _picked(chances, picks)), width)
 
@@ -151,8 +162,9 @@ class Chances:
         deciding = self._event.deciding(margins + self._sides[..., None] * stds)
         return deciding[..., 0], np.take_along_axis(stds, deciding, 2)[..., 0]
 
-    def _near(self, size: int) -> NearLimit:
-        return near_limit(self._margins, self._doubts[1], self.sample.weights, size, self._rng)
+    def _near(self, size: int, factors: tuple[float, ...] = _ROUGH_FACTORS) -> NearLimit:
+        stds = self._doubts[1]
+        return near_limit(self._margins, stds, self.sample.weights, size, self._rng, factors)
 
     def probits(self) -> Uncertain:
         """Φ⁻¹ of each chance, (A,), whose error is closer to normal than that of the chance."""
@@ -207,7 +219,7 @@ class Chances:
         Their variances stand in for that of the chance (Bect and others, 2012).
         """
         count = len(self._tails)
-        near = self._near(size // count)
+        near = self._near(size // count, (1.0,))
         deciding, stds = self._doubts
         doubtful = self.sample.weights * special.ndtr(-np.abs(self._margins) / (2 * stds + 1e-12))
         doubt = doubtful.sum(axis=1, keepdims=True)
@@ -219,7 +231,24 @@ class Chances:
         each = np.arange(sizes.size)
         weights[each, each, columns] = sizes.ravel() / self.model.units[columns]
         rows = self.sample.nodes.take(near.picks).rows
-        return Functional(self.model.function, rows, weights, rows, False)
+        wanted = self._contested(self._near(size // count), doubt + self._tails[:, None])
+        return Functional(self.model.function, rows, weights, rows, False, wanted)
+
+    def _contested(self, near: NearLimit, at_stake: Array) -> Array:
+        """Rows to run where the kernel is too sure to choose them, at most one beside each run.
+
+        They halve the gap across a jump. `at_stake`, (A, 1), is each chance with its doubt.
+        """
+        nodes = self.sample.nodes.take(near.picks)
+        stds = self.model.error(nodes).std
+        largest = (stds / self.model.units).max(axis=2)
+        wrong_side = special.ndtr(-np.abs(_picked(self._margins, near.picks)) / (largest + 1e-12))
+        runs = np.where(wrong_side > _CONTESTED, self.model.understated(nodes, stds), -1).ravel()
+        shares = near.weights * wrong_side / (len(at_stake) * at_stake + 1e-300)
+        totals = np.bincount(runs + 1, shares.ravel())[1:]
+        ranked = np.argsort(-totals)[: np.count_nonzero(totals > _WORTH_A_RUN)]
+        doubts = (runs == ranked[:, None]) * (wrong_side * largest).ravel()
+        return np.asarray(nodes.rows[doubts.argmax(axis=1)])
 
     def inputs(self, size: int) -> tuple[Array, Array | None]:
         """Draws of x given the first row's event, (size, d), and their scores if they have any."""

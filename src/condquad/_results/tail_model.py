@@ -9,11 +9,18 @@ import numpy as np
 from .._measures.block import MAX_SCORE
 from .._measures.target import Target
 from .._types import Array, Indices, Mask
+from .._uncertainty.arithmetic import add
+from .._uncertainty.sources import key_of
 from .._uncertainty.uncertain import Uncertain
 from .events import Event
+from .local_error import LocalError
 from .view import View
 
 _AUDIBLE = 0.7  # the noise's std over the left-out error, below which it may be only detail
+# The median left-out error over the noise's std. It is 0.67 for normal noise and 0.44 for t₃.
+_TYPICAL = 0.3
+_WITHIN_NOISE = 2.5  # stds of it
+_UNDERSTATED = 2.0  # the full std over the kernel's own, beyond which the kernel misleads
 _PLATEAU = 3  # runs that share a result
 
 
@@ -22,6 +29,11 @@ class NodeSet(NamedTuple):
 
     inputs: Target  # (A·N)
     noise: Array  # standard normals, (A, N, k), or (A, N, 0) where f has no noise
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """For `reshape`, to (A, N, k)."""
+        return (self.noise.shape[0], self.noise.shape[1], -1)
 
     @property
     def rows(self) -> Array:
@@ -34,6 +46,11 @@ class NodeSet(NamedTuple):
         flat = picks + self.noise.shape[1] * np.arange(len(picks))[:, None]
         noise = np.take_along_axis(self.noise, picks[..., None], axis=1)
         return NodeSet(self.inputs.take(flat.ravel()), noise)
+
+
+def _excess(total: Array, part: Array) -> Array:
+    """The std that makes up `total` with an independent `part`, or 0."""
+    return np.asarray(np.sqrt(np.maximum(total - part, 0)) * np.sqrt(total + part))
 
 
 class TailModel:
@@ -50,9 +67,18 @@ class TailModel:
         self._terms = self._fit.terms.select(self._columns)
         self.function = self._fit.pointwise.select(self._columns).alone()
         self.units = np.where(self._terms.scale > 0, self._terms.scale, 1)
-        noise, left_out = (each[self._columns] for each in whole.noise_and_left_out_error())
+        nugget, left_out = (each[self._columns] for each in whole.noise_and_left_out_error())
         self._left_out = left_out * self._terms.scale
-        self._noisy = noise > np.maximum(_AUDIBLE * left_out, 1e-6)
+        residuals = np.abs(whole.left_out_errors()[:, self._columns])
+        noise = whole.noise(whole.runs.as_points())[:, self._columns] / self.units
+        audible = nugget > np.maximum(_AUDIBLE * left_out, 1e-6)
+        # A nugget that only a few runs show may be a jump, so it counts as an error of the model.
+        widespread = np.mean(residuals > _TYPICAL * noise, axis=0) > 0.5
+        declared = bool(whole.runs.measure.layout.random) or whole.runs.known_noise is not None
+        self._noisy = audible & (widespread | declared)
+        self._least_error = nugget * (audible & ~self._noisy)
+        unexplained = _excess(residuals, _WITHIN_NOISE * noise * self._noisy)
+        self._local = LocalError(whole.runs, unexplained, key_of(whole.key, "local", self._columns))
         self.inputs = whole.runs.x.shape[1]
         self.dim = self.inputs + len(columns) * bool(self._noisy.any())
         self.censored = np.array([whole.is_censored(column) for column in self._columns])
@@ -91,25 +117,44 @@ class TailModel:
         if points.noise.size:
             std = self._fit.noise(points.inputs)[:, self._columns] * self._noisy
             values += std * points.noise.reshape(std.shape)
-        return values.reshape(*points.noise.shape[:2], -1)
+        return values.reshape(points.shape)
+
+    @property
+    def outliers(self) -> Array:
+        """(R, dim): the scores of the runs that the others predict worst."""
+        return np.pad(self._local.outliers, ((0, 0), (0, self.dim - self.inputs)))
+
+    def _kernel_std(self, points: NodeSet) -> Array:
+        """(A·N, k), in `units`, with no check against the runs."""
+        stds = self._fit.rough_std(points.inputs, self._terms.used)
+        return np.asarray(np.sqrt(self._terms.expand(stds**2, 2)))
 
     def rough_std(self, points: NodeSet) -> Array:
         """(A, N, k): about how far those values may be out."""
-        stds = self._fit.rough_std(points.inputs, self._terms.used)
-        variance = self._terms.expand(stds**2, 2)
+        std = np.maximum(self._kernel_std(points), self._local.at(points.inputs)[1])
         if unseen := self.function.unseen:
-            variance += unseen(points.rows)[:, None] ** 2
-        return np.asarray(np.sqrt(variance) * self.units).reshape(*points.noise.shape[:2], -1)
+            std = np.hypot(std, unseen(points.rows)[:, None])
+        return np.asarray(std * self.units).reshape(points.shape)
 
     def error(self, points: NodeSet) -> Uncertain:
-        """Of those values, (A, N, k), with its paths."""
-        return self.function.predict(points.rows).reshape((*points.noise.shape[:2], -1))
+        """Of those values, (A, N, k), with its paths. It is never less than the local error."""
+        stated = self.function.predict(points.rows)
+        runs, local = self._local.at(points.inputs)
+        local = np.maximum(local, self._least_error) * self.units
+        rest = self._local.unit_errors[runs].with_std(_excess(local, stated.std))
+        return add(stated, rest).reshape(points.shape)
+
+    def understated(self, points: NodeSet, stds: Array) -> Indices:
+        """(A, N): the run beside each point at which the kernel falls short of `stds`, else −1."""
+        kernel = self._kernel_std(points).reshape(points.shape) * self.units
+        runs = self._local.at(points.inputs)[0].reshape(points.shape[:2])
+        return np.where((stds > _UNDERSTATED * kernel).any(axis=2), runs, -1)
 
     def lost(self, points: NodeSet) -> Array | None:
         """(A, N): the chance that a run gives no result, if there is a region where none does."""
         if not (missing := self._fit.missing):
             return None
-        return missing.chance(points.inputs).reshape(points.noise.shape[:2])
+        return missing.chance(points.inputs).reshape(points.shape[:2])
 
     def strict(self, event: Event) -> tuple[Event, Mask]:
         """The same event, with its limits off any value that runs take again and again.
