@@ -29,13 +29,23 @@ class Axes:
 
 
 class Block(ABC):
-    """Inputs that are independent of all others, at m values of θ. m = 1 broadcasts."""
+    """Inputs that are independent of all others, at m values of θ. m = 1 broadcasts.
+
+    The defaults describe one continuous scalar that is the same at every θ.
+    """
 
     discrete = False
+    is_simplex = False  # whether its inputs are shares that sum to one
+    costs: tuple[float, ...] = ()  # of a run at each of its values, if those are levels of fidelity
 
     @property
     def dim(self) -> int:
         return 1
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds for one θ."""
+        return self.dim**2
 
     @property
     def correlated(self) -> bool:
@@ -52,9 +62,9 @@ class Block(ABC):
         return False
 
     @property
-    def has_scores(self) -> bool:
-        """Whether `scores` undoes `values`. If not, the kernel sees the values."""
-        return not self.discrete
+    def takes_powers(self) -> bool:
+        """Whether `kernel_means` allows a power of each of its features."""
+        return False
 
     @property
     def divisible(self) -> bool:
@@ -62,9 +72,9 @@ class Block(ABC):
         return False
 
     @property
-    def reorderable(self) -> bool:
-        """Whether `select` can put all its inputs in another order."""
-        return self.divisible
+    def conditions_scores(self) -> bool:
+        """Whether `means_given` serves a kernel on its scores."""
+        return True
 
     @property
     def runs_once(self) -> bool:
@@ -76,6 +86,25 @@ class Block(ABC):
         """Whether its values are a user's records, of which a file may hold only those run."""
         return False
 
+    @property
+    def is_box(self) -> bool:
+        return False
+
+    @property
+    def levels(self) -> int:
+        """How many unordered values it has beyond any labels of its layout."""
+        return 0
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether `scores` undoes `values`. If not, the kernel sees the values."""
+        return not self.discrete
+
+    @property
+    def reorderable(self) -> bool:
+        """Whether `select` can put all its inputs in another order."""
+        return self.divisible
+
     def renumbered(self, renumber: Callable[[Array], Array]) -> "Block":
         """The same distribution, with other numbers for its labels."""
         return self
@@ -84,16 +113,6 @@ class Block(ABC):
     def hidden(self) -> Mask:
         """Which inputs the kernel does not see, so that their effect is noise."""
         return np.zeros(self.dim, bool)
-
-    @property
-    def levels(self) -> int:
-        """How many unordered values it has beyond any labels of its layout."""
-        return 0
-
-    @property
-    def costs(self) -> tuple[float, ...]:
-        """Of a run at each of its values, if those are levels of fidelity."""
-        return ()
 
     def controls(self, values: Array, draws: Array | None = None) -> Array:
         """(n, c): functions of what is hidden, with mean 0 and variance 1 given what is seen.
@@ -114,20 +133,6 @@ class Block(ABC):
         """The forms in which a model of runs at `values` might see it, simplest first."""
         return [self]
 
-    @property
-    def size(self) -> int:
-        """About how many numbers it holds for one θ."""
-        return self.dim**2
-
-    @property
-    def is_box(self) -> bool:
-        return False
-
-    @property
-    def is_simplex(self) -> bool:
-        """Whether its inputs are shares that sum to one."""
-        return False
-
     def gaps(self) -> Array:
         """(g, 2): the ends of each stretch that a continuous scalar skips, at one θ."""
         return np.empty((0, 2))
@@ -142,18 +147,18 @@ class Block(ABC):
     def kind(self) -> str:
         """In words, what must stay the same from one θ to the next."""
 
-    @abstractmethod
     def __len__(self) -> int:
         """m, or 1 if it is the same at every θ."""
+        return 1
 
     @classmethod
-    @abstractmethod
     def stack(cls, rows: Sequence[Self]) -> Self:
         """One block for all these θ, from one for each."""
+        return rows[0]
 
-    @abstractmethod
     def take(self, rows: Indices) -> Self:
         """At the θ with these numbers."""
+        return self
 
     @abstractmethod
     def values(self, scores: Array) -> Array:
@@ -163,13 +168,13 @@ class Block(ABC):
     def scores(self, values: Array) -> Array:
         """The inverse of `values`, if it `has_scores`."""
 
-    @abstractmethod
     def impossible(self, values: Array) -> Mask:
         """Which of these entries, (m, d), it cannot take."""
+        return np.zeros(values.shape, bool)
 
-    @abstractmethod
     def invalid(self) -> Mask:
         """At which θ the parameters make no distribution."""
+        return np.zeros(1, bool)
 
     @abstractmethod
     def kernel_means(self, axes: Axes) -> list[Factor]:
@@ -205,11 +210,6 @@ class Block(ABC):
         """Each value, (G, d), and its probability, if there are no more than `most`."""
         return None
 
-    @property
-    def takes_powers(self) -> bool:
-        """Whether `kernel_means` allows a power of each of its features."""
-        return False
-
     def select(self, columns: Indices) -> "Block":
         """The distribution of some inputs."""
         return self
@@ -223,11 +223,6 @@ class Block(ABC):
     def untied(self) -> Sequence["Block"]:
         """Independent blocks with the same support: one for each input, if there are such."""
         return [self]
-
-    @property
-    def conditions_scores(self) -> bool:
-        """Whether `means_given` serves a kernel on its scores."""
-        return True
 
     def values_given(self, scores: Array, known: Indices, features: Array) -> Array:
         """Its `values`, with some inputs held at `features`."""

@@ -94,9 +94,6 @@ class MixtureOfScores(Block):
     def free(self) -> Mask:
         return self.outer.free[None]
 
-    def __len__(self) -> int:
-        return 1
-
     @classmethod
     def stack(cls, rows: Sequence[Self]) -> Self:
         if not all(row is rows[0] or row.equals(rows[0]) for row in rows):
@@ -105,9 +102,6 @@ class MixtureOfScores(Block):
                 "every θ, or make one call for each."
             )
         return rows[0]
-
-    def take(self, rows: Indices) -> Self:
-        return self
 
     def _spread(self, points: Array) -> Array:
         """With a zero for each score that does not vary."""
@@ -129,9 +123,6 @@ class MixtureOfScores(Block):
 
     def out_of_range(self, values: Array) -> Mask:
         return self.outer.out_of_range(values)
-
-    def invalid(self) -> Mask:
-        return np.zeros(1, bool)
 
     def gaps(self) -> Array:
         return self.outer.blocks[0].gaps() if self.dim == 1 else super().gaps()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from .._types import Distribution
 from .calibrated import Calibrated
@@ -22,7 +22,7 @@ def as_transform(given: Distribution) -> Distribution:
         marginals = read_measure(given._marginals, "The marginals of a Copula", "x")
         if not marginals.by_value.any() or marginals.layout.labels:
             return given
-        scores = stats.multivariate_normal(cov=given._correlation, allow_singular=True)
+        scores = scipy.stats.multivariate_normal(cov=given._correlation, allow_singular=True)
         return Transform(lambda u: marginals.layout.present(marginals.values(u)), scores)
     if not isinstance(given, Mapping):
         return given

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from .._types import Array, Distribution
 from .calibrated import Calibrated
@@ -14,7 +14,7 @@ from .declared import Categorical, Copula, Samples
 from .fidelity import Fidelity
 from .randomness import Draws, Seed
 from .rows import Table
-from .scipy_families import is_built_in
+from .scipy_families import is_built_in, is_classic, parameters_of
 from .transform import Transform
 
 # Of SciPy's multivariate and new-style distributions, as their attributes are named.
@@ -107,12 +107,10 @@ def _samples(given: Samples) -> dict[str, Any]:
 def _scipy(given: Any) -> dict[str, Any] | None:
     name = type(given).__name__.removesuffix("_frozen")
     family = getattr(given, "dist", given)
-    if isinstance(family, stats.rv_continuous | stats.rv_discrete):
-        names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
-        parameters = dict(zip(names, getattr(given, "args", ()), strict=False))
-        parameters |= getattr(given, "kwds", {})
+    if is_classic(family):
+        parameters = parameters_of(given)
         own: Any = family
-        if type(family) is stats.rv_histogram:
+        if type(family) is scipy.stats.rv_histogram:
             edges = np.asarray(own._histogram[1])
             # Its density is read back, as SciPy does not say which the counts were.
             heights = own.pdf((edges[1:] + edges[:-1]) / 2)

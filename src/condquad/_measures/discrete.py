@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from .._types import Array
 
@@ -46,7 +46,7 @@ class Listed:
 
 def is_summed(family: Any) -> bool:
     """Whether SciPy finds a quantile by a search, which may sum every probability below it."""
-    return getattr(type(family), "_ppf", None) is getattr(stats.rv_discrete, "_ppf", False)
+    return getattr(type(family), "_ppf", None) is getattr(scipy.stats.rv_discrete, "_ppf", False)
 
 
 def long_tailed(whole: Any, shift: float) -> Listed | None:

@@ -59,19 +59,15 @@ class Fidelity:
 class Levels(Unseen):
     """The number of a level. Averages are at the last, and a design sets any other."""
 
-    prices: tuple[float, ...]
-
-    @property
-    def costs(self) -> tuple[float, ...]:
-        return self.prices
+    costs: tuple[float, ...]
 
     @property
     def kind(self) -> str:
-        return f"levels that cost {self.prices}"
+        return f"levels that cost {self.costs}"
 
     @property
     def hidden(self) -> Mask:
         return np.ones(1, bool)
 
     def values(self, scores: Array) -> Array:
-        return np.full(scores.shape, len(self.prices) - 1.0)
+        return np.full(scores.shape, len(self.costs) - 1.0)

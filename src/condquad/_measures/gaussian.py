@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from .._kernels.kernels import Shape
 from .._kernels.means import Correlated, Factor, Normal
@@ -24,6 +24,8 @@ class Gaussian(Block):
 
     mean: Array
     cov: Array
+
+    divisible = True
 
     @property
     def dim(self) -> int:
@@ -47,6 +49,8 @@ class Gaussian(Block):
         return cls(*(part[:1] if (part == part[0]).all() else part for part in (mean, cov)))
 
     def take(self, rows: Indices) -> "Gaussian":
+        if len(self) == 1:
+            return self
         return Gaussian(*(part if len(part) == 1 else part[rows] for part in (self.mean, self.cov)))
 
     def select(self, columns: Indices) -> "Gaussian":
@@ -59,17 +63,13 @@ class Gaussian(Block):
     def std(self) -> Array:
         return np.sqrt(np.diagonal(self.cov, axis1=1, axis2=2))
 
-    @property
+    @cached_property
     def correlated(self) -> bool:
         return bool((self.cov * (1 - np.eye(self.dim))).any())
 
     @property
     def needs_rbf(self) -> bool:
         return self.correlated
-
-    @property
-    def divisible(self) -> bool:
-        return True
 
     @cached_property
     def root(self) -> Array:
@@ -84,7 +84,7 @@ class Gaussian(Block):
             root[free, j:, j] = column[free] / np.sqrt(column[free, :1])
         return root
 
-    @property
+    @cached_property
     def free(self) -> Mask:
         return np.diagonal(self.root, axis1=1, axis2=2) > 0
 
@@ -120,7 +120,7 @@ class Gaussian(Block):
 
     def _marginal(self, axis: int) -> Marginal:
         parameters = np.column_stack(np.broadcast_arrays(self.mean[:, axis], self.std[:, axis]))
-        return Marginal([stats.norm], parameters, False)
+        return Marginal([scipy.stats.norm], parameters, False)
 
     def score_warps(self, as_quantiles: bool) -> Sequence[Warp | None]:
         if self.correlated or not self.free.all():

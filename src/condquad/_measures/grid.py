@@ -5,7 +5,7 @@ integrals are then exact for one linear functional, so that a posterior variance
 turn negative through quadrature error, however ill-conditioned the Gram matrix.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -17,14 +17,20 @@ from .._kernels.warp import Warp
 from .._types import Array, Indices
 from .block import MAX_SCORE
 
+
+@cache
+def _gauss_rule(order: int) -> tuple[Array, Array, Array]:
+    """Nodes and weights on [−1, 1], and the Legendre series of each node's Lagrange polynomial."""
+    nodes, weights = legendre.leggauss(order)
+    return nodes, weights, np.linalg.inv(legendre.legvander(nodes, order - 1)).astype(float)
+
+
 _SCORES = np.linspace(-MAX_SCORE, MAX_SCORE, 61)
-_FINE_NODES, _FINE_WEIGHTS = legendre.leggauss(8)
-_LAST_TERMS = np.linalg.inv(legendre.legvander(_FINE_NODES, 7))[-2:].T
+_FINE_NODES, _FINE_WEIGHTS, _TO_LEGENDRE = _gauss_rule(8)
+_LAST_TERMS = _TO_LEGENDRE[-2:].T
 # The nodes, and a probe just inside each end of a panel, where they would not see a jump.
 _PROBED = np.r_[-1 + 1e-11, _FINE_NODES, 1 - 1e-11]
-_TO_PROBES = np.linalg.solve(
-    legendre.legvander(_FINE_NODES, 7).T, legendre.legvander(_PROBED[[0, -1]], 7).T
-)
+_TO_PROBES = (legendre.legvander(_PROBED[[0, -1]], 7) @ _TO_LEGENDRE).T
 _UNSEEN = (1 - _FINE_NODES[-1]) / 2  # the share of a panel beyond its last node
 # Of refinement; quantiles may be noisy throughout, so it is capped.
 _LEVELS = 12
@@ -56,6 +62,7 @@ class Scalars(Protocol):
     def density(self, values: Array) -> Array:
         """The density at these values."""
 
+    @property
     def support(self) -> tuple[Array, Array]:
         """The lower and upper ends, each (m,)."""
 
@@ -73,7 +80,7 @@ class Grid:
         self._warp = warp
         self.edges = _edges(shape, rate, warp, typical, runs)
         self.order = 8 if len(self.edges) < 200 or len(typical) == 1 else 4
-        self._unit_nodes, self._unit_weights = legendre.leggauss(self.order)
+        self._unit_nodes, self._unit_weights, self._to_lagrange = _gauss_rule(self.order)
         half = np.diff(self.edges)[:, None] / 2
         self.nodes = (self.edges[:-1, None] + half * (1 + self._unit_nodes)).ravel()
         self._lengths = (half * self._unit_weights).ravel()
@@ -85,7 +92,7 @@ class Grid:
         weights = np.zeros((len(marginal), len(self.nodes)))
         if not marginal.discrete:
             values, stretch = self._warp.invert(self.nodes)
-            low, high = marginal.support()
+            low, high = marginal.support
             inside = slice(*np.searchsorted(values, [low.min(), high.max()]))
             # SciPy is several times faster inside the support, on arrays that stay in cache.
             step = _CACHED // len(values) + 1
@@ -138,10 +145,6 @@ class Grid:
             high = cuts[1:].ravel()
         return np.concatenate(values), np.concatenate(masses)
 
-    @cached_property
-    def _to_lagrange(self) -> Array:
-        return np.linalg.inv(legendre.legvander(self._unit_nodes, self.order - 1)).astype(float)
-
     def _scatter(self, points: Array, mass: Array) -> Array:
         """Weights that integrate each panel's polynomials as these point masses do."""
         points = np.clip(points, self.edges[0], self.edges[-1])
@@ -193,7 +196,7 @@ def _edges(shape: Shape, rate: float, warp: Warp, typical: Scalars, runs: Array)
 def _outline(warp: Warp, typical: Scalars, runs: Array) -> Array:
     scores = np.clip(_SCORES, -4, 4) if typical.discrete else _SCORES
     quantiles = warp(typical.values(scores[None]))
-    ends = warp(np.array([np.min(typical.support()), np.max(typical.support())]))
+    ends = warp(np.array([np.min(typical.support), np.max(typical.support)]))
     middle = len(scores) // 2
     parts = [quantiles.min(axis=0)[: middle + 1], quantiles.max(axis=0)[middle:], ends]
     if len(typical) > 1 or typical.discrete:

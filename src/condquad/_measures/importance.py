@@ -163,9 +163,8 @@ class Importance:
             kept = span[safe][stretches == np.bincount(stretches).argmax()]
         else:  # the largest box, around the θ with the evenest weights, that holds no unsafe one
             centre = min(span[safe], key=lambda point: self(point).smooth.max())
-            distance = (np.abs(span - centre) / np.maximum(np.ptp(span, axis=0), 1e-300)).max(
-                axis=1
-            )
+            widths = np.maximum(np.ptp(span, axis=0), 1e-300)
+            distance = (np.abs(span - centre) / widths).max(axis=1)
             kept = span[distance < distance[~safe].min(initial=np.inf)]
         ends = zip(names, kept.min(axis=0), kept.max(axis=0), strict=True)
         ranges = " and ".join(f"{low:.3g} ≤ {name} ≤ {high:.3g}" for name, low, high in ends)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from .._arrays.layout import Layout
 from .._kernels.means import Factor
@@ -43,7 +43,7 @@ class Mapped(Block):
 
     @property
     def free(self) -> Mask:
-        return np.hstack([block.free.any(axis=0, keepdims=True) for block in self.inner.blocks])
+        return self.inner.free[None]
 
     def __len__(self) -> int:
         return max(map(len, self.inner.blocks + self.outer.blocks))
@@ -71,9 +71,8 @@ class Mapped(Block):
 
     def kernel_means(self, axes: Axes) -> list[Factor]:
         factors = []
-        for (block, own), typical in zip(
-            self.inner.parts(), axes.at_runs.inner.blocks, strict=True
-        ):
+        at_runs = axes.at_runs.inner.blocks
+        for (block, own), typical in zip(self.inner.parts(), at_runs, strict=True):
             cache = axes.cache.setdefault(own.start, {})
             part = Axes(axes.kernel[own], axes.warps[own], typical, axes.centres[:, own], cache)
             factors += block.kernel_means(part)
@@ -82,6 +81,8 @@ class Mapped(Block):
 
 class GaussianCopula(Mapped):
     """Marginals, at the quantiles of correlated normal scores."""
+
+    divisible = True
 
     @classmethod
     def of(cls, marginals: Sequence[Block], correlation: Array) -> Self:
@@ -95,10 +96,6 @@ class GaussianCopula(Mapped):
     @property
     def needs_rbf(self) -> bool:
         return self.correlated
-
-    @property
-    def divisible(self) -> bool:
-        return True
 
     def values(self, scores: Array) -> Array:
         return self.outer.values(self.inner.values(scores))
@@ -121,20 +118,15 @@ class GaussianCopula(Mapped):
 class Dirichlet(Mapped):
     """Each share takes an independent beta fraction of what is left, and the last takes all."""
 
+    is_simplex = True
+    conditions_scores = False
+
     @classmethod
     def of(cls, alpha: Array) -> Self:
         rest = np.cumsum(alpha[::-1])[::-1][1:]
-        pairs = zip(alpha[:-1], rest, strict=True)
-        fractions = [Marginal([stats.beta], np.array([[a, b, 0, 1]]), False) for a, b in pairs]
+        rows = (np.array([[a, b, 0, 1]]) for a, b in zip(alpha[:-1], rest, strict=True))
+        fractions = [Marginal([scipy.stats.beta], row, False) for row in rows]
         return cls(side_by_side([*fractions, Gaussian.constant(1.0)]), EMPTY)
-
-    @property
-    def is_simplex(self) -> bool:
-        return True
-
-    @property
-    def conditions_scores(self) -> bool:
-        return False
 
     @property
     def _alpha(self) -> Array:
@@ -219,7 +211,7 @@ class StudentT(Mapped):
         outer = Gaussian(centre[None], shape[None])
         free = outer.free[0]  # an input that the earlier ones fix adds no degree of freedom
         steps = [
-            Marginal([stats.t], np.array([[df + free[:j].sum(), 0, 1]]), False)
+            Marginal([scipy.stats.t], np.array([[df + free[:j].sum(), 0, 1]]), False)
             if free[j]
             else Gaussian.constant(0.0)
             for j in range(len(centre))

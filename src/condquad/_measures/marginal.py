@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from .._kernels.kernels import Shape
 from .._kernels.means import Box, Factor, Weighted
@@ -21,7 +23,7 @@ _BULK = np.array([[-3.0, 3.0]])  # in normal scores
 _NEW_STYLE_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Marginal(Block):
     """m scalar distributions. Arguments and results are (m, q); m = 1 broadcasts.
 
@@ -33,6 +35,8 @@ class Marginal(Block):
     parameters: Array | None
     discrete: bool
 
+    takes_powers = True
+
     @property
     def kind(self) -> str:
         return "discrete" if self.discrete else "continuous, not normal"
@@ -43,9 +47,13 @@ class Marginal(Block):
             return False
         if self.parameters is not None:
             return bool(self.parameters[0, -1] % 1 == 0)  # the shift, loc
-        source = self.sources[0]
-        listed = hasattr(getattr(source, "dist", source), "xk")
-        return bool(((self.atoms()[0] if listed else self.values(_BULK)) % 1 == 0).all())
+        return bool(((self.atoms()[0] if self._listed else self.values(_BULK)) % 1 == 0).all())
+
+    @property
+    def _listed(self) -> Any:
+        """The first source's table of values `xk` and probabilities `pk`, if it has one."""
+        table = getattr(self.sources[0], "dist", self.sources[0])
+        return table if hasattr(table, "xk") else None
 
     def __len__(self) -> int:
         return len(self.sources if self.parameters is None else self.parameters)
@@ -77,8 +85,13 @@ class Marginal(Block):
         argument = np.broadcast_to(argument, shape)
         wanted = np.broadcast_to(where, shape)
         result = np.zeros(shape)
+        if not wanted.any():
+            return result
         with np.errstate(all="ignore"):  # SciPy overflows on its way to a density of zero
-            if self.parameters is not None and wanted.all():
+            if self.parameters is not None and len(self) == 1:
+                call = getattr(self.sources[0], method)
+                result[wanted] = call(argument[wanted], *self.parameters[0])
+            elif self.parameters is not None and wanted.all():
                 columns = list(self.parameters.T[..., None])
                 result[:] = getattr(self.sources[0], method)(argument, *columns)
             elif self.parameters is not None:
@@ -106,6 +119,7 @@ class Marginal(Block):
     def density(self, values: Array) -> Array:
         return self._call("pmf" if self.discrete else "pdf", values)
 
+    @cached_property
     def support(self) -> tuple[Array, Array]:
         """Lower and upper ends, each (m,). They are NaN where the parameters are invalid."""
         with np.errstate(all="ignore"):
@@ -120,18 +134,14 @@ class Marginal(Block):
         return np.asarray(self.density(values) == 0) if self.discrete else self.out_of_range(values)
 
     def out_of_range(self, values: Array) -> Mask:
-        low, high = self.support()
+        low, high = self.support
         return (values < low[:, None]) | (values > high[:, None])
 
     def invalid(self) -> Mask:
-        invalid = np.isnan(self.support()[0])
+        invalid = np.isnan(self.support[0])
         if self.parameters is not None:  # an infinite shape is valid, as in truncnorm
             invalid |= ~np.isfinite(self.parameters[:, -1 if self.discrete else -2 :]).all(1)
         return invalid
-
-    @property
-    def takes_powers(self) -> bool:
-        return True
 
     def score_warps(self, as_quantiles: bool) -> Sequence[Warp | None]:
         return [ScoreWarp(0.0, 1.0, True, marginal=self, as_quantiles=as_quantiles)]
@@ -144,7 +154,7 @@ class Marginal(Block):
         (warp,) = axes.warps
         (shape,) = axes.kernel.shapes
         if self.is_box and axes.at_runs.is_box and not warp.bent:
-            return [Box(kernel, *(float(warp(end)[0]) for end in self.support()))]
+            return [Box(kernel, *(float(warp(end)[0]) for end in self.support))]
         most = max(_MAX_EXACT_ATOMS, 2 * len(getattr(self.sources[0], "xk", ())))
         if self.discrete and (atoms := self.common_atoms(most)):
             return [Weighted(kernel, warp(atoms[0]), atoms[1])]
@@ -160,7 +170,7 @@ class Marginal(Block):
 
     @property
     def is_box(self) -> bool:
-        return len(self) == 1 and self.sources[0] is stats.uniform
+        return len(self) == 1 and self.sources[0] is scipy.stats.uniform
 
     def gaps(self) -> Array:
         if self.discrete or self.parameters is not None:  # SciPy's own families have none
@@ -182,12 +192,10 @@ class Marginal(Block):
 
     def atoms(self) -> tuple[Array, Array]:
         """The values and probabilities of a single discrete distribution."""
-        source = self.sources[0]
-        listed = getattr(source, "dist", source)
-        if hasattr(listed, "xk"):
-            return listed.xk + (source.support()[0] - listed.xk[0]), listed.pk
+        if listed := self._listed:
+            return listed.xk + (self.support[0] - listed.xk[0]), listed.pk
         middle = self.values(np.zeros((1, 1)))[0, 0]
-        low, high = (end[0] for end in self.support())
+        low, high = (end[0] for end in self.support)
         reach = 32
         while True:  # by doubling, since extreme quantiles of heavy tails exhaust memory
             values = np.arange(max(low, middle - reach), min(high, middle + reach) + 1)
@@ -205,8 +213,9 @@ class Marginal(Block):
         return values[kept], mass[kept] / mass[kept].sum()
 
     def all_values(self, most: int) -> tuple[Array, Array] | None:
-        listed = hasattr(getattr(self.sources[0], "dist", self.sources[0]), "xk")
-        if not self.discrete or len(self) > 1 or not (listed or np.ptp(self.values(_BULK)) < most):
+        if not self.discrete or len(self) > 1:
+            return None
+        if not self._listed and not np.ptp(self.values(_BULK)) < most:
             return None
         values, mass = self.atoms()
         return (values[:, None], mass) if len(values) <= most else None
@@ -216,7 +225,7 @@ class Marginal(Block):
         if self.parameters is not None and len(self) > 1:
             low, high = self.values(_BULK).T
             reach = 3 * (high - low).max() + 16
-            start = max(self.support()[0].min(), low.min() - reach)
+            start = max(self.support[0].min(), low.min() - reach)
             values = np.arange(start, min(start + most, high.max() + reach + 1))
             table = self.density(values[None])
             return (values, table) if (table.sum(axis=1) > 1 - 1e-12).all() else None
@@ -243,7 +252,7 @@ class ScoreWarp(Warp):
 
     def invert(self, points: Array) -> tuple[Array, Array]:
         scores = points
-        mass = stats.norm.pdf(points)
+        mass = np.exp(-(points**2) / 2) / np.sqrt(2 * np.pi)
         if self.as_quantiles:
             scores = special.ndtri(np.clip(points / UNIT_BOX + 1, 0, 2) / 2)
             mass = np.full(points.shape, 0.5 / UNIT_BOX)

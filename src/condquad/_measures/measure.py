@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class FidelityLevels:
         return np.where(np.arange(x.shape[1]) == self.column, level, x)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Measure:
     """π(θ) at m values of θ. m = 1 broadcasts.
 
@@ -59,7 +59,7 @@ class Measure:
     def dim(self) -> int:
         return self.layout.dim
 
-    @property
+    @cached_property
     def varies(self) -> bool:
         return any(len(block) > 1 for block in self.blocks)
 
@@ -84,38 +84,38 @@ class Measure:
         """From one for each block to one for each input."""
         return np.repeat(np.fromiter(flags, bool), np.array([b.dim for b in self.blocks], int))
 
-    @property
+    @cached_property
     def discrete(self) -> Mask:
         return self._flags(block.discrete for block in self.blocks)
 
-    @property
+    @cached_property
     def by_value(self) -> Mask:
         return self._flags(not block.has_scores for block in self.blocks)
 
-    @property
+    @cached_property
     def correlated(self) -> Mask:
         return self._flags(block.correlated for block in self.blocks)
 
-    @property
+    @cached_property
     def needs_rbf(self) -> Mask:
         return self._flags(block.needs_rbf for block in self.blocks)
 
-    @property
+    @cached_property
     def free(self) -> Mask:
         """Which scores vary at some θ."""
         return np.hstack([np.zeros(0, bool), *(block.free.any(axis=0) for block in self.blocks)])
 
-    @property
+    @cached_property
     def hidden(self) -> Mask:
         return np.hstack([np.zeros(0, bool), *(block.hidden for block in self.blocks)])
 
-    @property
+    @cached_property
     def levels(self) -> tuple[int, ...]:
         """How many unordered values each input has: 0 for a number."""
         own = [block.levels for block in self.blocks for _ in range(block.dim)]
         return tuple(map(max, own, (self.layout.levels * ~self.hidden).tolist()))
 
-    @property
+    @cached_property
     def fidelity(self) -> FidelityLevels | None:
         found = (FidelityLevels(own.start, np.array(b.costs)) for b, own in self.parts() if b.costs)
         return next(found, None)
@@ -127,15 +127,17 @@ class Measure:
             start += block.dim
 
     def select(self, chosen: Mask) -> "Measure":
-        parts = [(block, np.flatnonzero(chosen[columns])) for block, columns in self.parts()]
-        for (block, own), (_, columns) in zip(parts, self.parts(), strict=True):
+        blocks = []
+        for block, columns in self.parts():
+            own = np.flatnonzero(chosen[columns])
             if 0 < len(own) < block.dim and not (block.divisible or block.is_simplex):
                 raise ValueError(
                     f"The inputs {list(self.layout.names[columns])} depend on each other, and can "
                     "only be learned together. Name them all, or use a table without x_dist."
                 )
-        blocks = tuple(b if len(own) == b.dim else b.select(own) for b, own in parts if len(own))
-        return Measure(blocks, self.layout.select(np.flatnonzero(chosen)))
+            if len(own):
+                blocks.append(block if len(own) == block.dim else block.select(own))
+        return Measure(tuple(blocks), self.layout.select(np.flatnonzero(chosen)))
 
     def first_invalid(self) -> tuple[int, str] | None:
         """The first row and input whose parameters SciPy rejects, if any."""
@@ -145,6 +147,8 @@ class Measure:
         return None
 
     def take(self, rows: Indices) -> "Measure":
+        if not self.varies:
+            return self
         return Measure(tuple(block.take(rows) for block in self.blocks), self.layout)
 
     def _map(self, method: str, given: Array, at: Indices | None) -> Array:

@@ -28,10 +28,16 @@ class GaussianMixture:
 
     def log_densities(self, points: Array) -> Array:
         """Of each component, times its weight: (n, K)."""
-        whitened = (points - self.means[:, None]) @ np.linalg.inv(self.roots).swapaxes(1, 2)
-        log_volumes = np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
-        constants = np.log(self.weights) - log_volumes - points.shape[1] * np.log(2 * np.pi) / 2
-        return np.asarray(constants - np.einsum("knd,knd->nk", whitened, whitened) / 2)
+        return self._leading(points)[1].T
+
+    def _leading(self, points: Array) -> tuple[Array, Array]:
+        """On the first h axes: whitened points, (K, n, h), and weighted log densities, (K, n)."""
+        count = points.shape[1]
+        roots = self.roots[:, :count, :count]
+        white = (points - self.means[:, None, :count]) @ np.linalg.inv(roots).swapaxes(1, 2)
+        log_volumes = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+        constants = np.log(self.weights) - log_volumes - count * np.log(2 * np.pi) / 2
+        return white, constants[:, None] - np.einsum("knd,knd->kn", white, white) / 2
 
     def log_density(self, points: Array) -> Array:
         return np.asarray(special.logsumexp(self.log_densities(points), axis=1))
@@ -50,12 +56,9 @@ class GaussianMixture:
     def given(self, held: Array) -> tuple[Array, Array, Array]:
         """Weights (K, n), means (K, n, d) and roots (K, d, d − h), with the first h axes held."""
         count = held.shape[1]
-        roots = self.roots[:, :count, :count]
-        white = (held - self.means[:, None, :count]) @ np.linalg.inv(roots).swapaxes(1, 2)
-        heights = np.log(self.weights) - np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
-        weights = special.softmax(heights[:, None] - (white**2).sum(axis=2) / 2, axis=0)
+        white, logs = self._leading(held)
         means = self.means[:, None] + white @ self.roots[..., :count].swapaxes(1, 2)
-        return weights, means, self.roots[..., count:]
+        return special.softmax(logs, axis=0), means, self.roots[..., count:]
 
     def _in_turn(self, held: Array, place: Callable[[int, Array, Array, Array], Array]) -> Array:
         """Each further axis is placed by its log weights, centres and stds, given the earlier."""

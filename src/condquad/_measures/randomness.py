@@ -1,10 +1,8 @@
 """A simulator's own randomness, as a seed or as its draws."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Self
 
 import numpy as np
 from scipy import special
@@ -12,7 +10,7 @@ from scipy import special
 from .._arguments import as_whole
 from .._arrays.streams import SEEDS, compress, expand, kept, seeds_from
 from .._kernels.means import Factor, Moments, Normal
-from .._types import Array, Complex, Indices, Mask
+from .._types import Array, Complex, Mask
 from .block import Axes, Block
 
 MAX_DRAWS = 100_000
@@ -72,47 +70,24 @@ class Draws:
 class Unseen(Block):
     """It is the same for every θ, and the kernel does not see its last column."""
 
-    def __len__(self) -> int:
-        return 1
-
-    @classmethod
-    def stack(cls, rows: Sequence[Self]) -> Self:
-        return rows[0]
-
-    def take(self, rows: Indices) -> Self:
-        return self
-
     def values(self, scores: Array) -> Array:
         return np.hstack([scores[:, :-1], seeds_from(scores[:, -1:])])
 
     def scores(self, values: Array) -> Array:
         return np.where(self.hidden, 0, values)
 
-    def impossible(self, values: Array) -> Mask:
-        return np.zeros(values.shape, bool)
-
     def equals(self, other: Block) -> bool:
         return self.kind == other.kind
-
-    def invalid(self) -> Mask:
-        return np.zeros(1, bool)
 
     @property
     def free(self) -> Mask:
         return ~self.hidden[None]
 
-    @property
-    @abstractmethod
-    def hidden(self) -> Mask: ...
-
     def kernel_means(self, axes: Axes) -> list[Factor]:
+        stds = ~axes.at_runs.hidden / np.array([warp.width for warp in axes.warps])
         return [
-            Normal(
-                axes.kernel[j : j + 1],
-                warp(np.zeros(1)),
-                np.full(1, 0 if hidden else 1 / warp.width),
-            )
-            for j, (warp, hidden) in enumerate(zip(axes.warps, axes.at_runs.hidden, strict=True))
+            Normal(axes.kernel[j : j + 1], warp(np.zeros(1)), stds[j : j + 1])
+            for j, warp in enumerate(axes.warps)
         ]
 
 
@@ -167,6 +142,8 @@ class Streams(Unseen):
     shape: tuple[int, ...]
     seen: int = MAX_DRAWS
 
+    correlated = True  # its columns mean nothing apart
+
     @property
     def dim(self) -> int:
         return prod(kept(self.shape)) + 1
@@ -174,11 +151,6 @@ class Streams(Unseen):
     @property
     def kind(self) -> str:
         return f"draws of shape {self.shape}"
-
-    @property
-    def correlated(self) -> bool:
-        """Its columns mean nothing apart."""
-        return True
 
     @property
     def hidden(self) -> Mask:

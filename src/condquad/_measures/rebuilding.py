@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from .._types import Distribution
 from .calibrated import Calibrated
@@ -13,6 +13,7 @@ from .fidelity import Fidelity
 from .mixture import GaussianMixture
 from .randomness import Draws, Seed
 from .rows import Table
+from .scipy_families import is_classic
 
 
 class NotDataError(Exception):
@@ -81,12 +82,12 @@ def _posterior(data: dict[str, Any]) -> GaussianMixture | Table:
 def _scipy(name: str, parameters: dict[str, Any]) -> Distribution:
     if name == "rv_histogram":
         histogram = (parameters.pop("density"), parameters.pop("edges"))
-        return stats.rv_histogram(histogram, density=True)(**parameters)
+        return scipy.stats.rv_histogram(histogram, density=True)(**parameters)
     if name == "rv_discrete":
         values: Any = (parameters.pop("xk"), parameters.pop("pk"))
-        return stats.rv_discrete(values=values)(**parameters)
-    family = vars(stats).get(name)
-    if isinstance(family, stats.rv_continuous | stats.rv_discrete):
+        return scipy.stats.rv_discrete(values=values)(**parameters)
+    family: Any = vars(scipy.stats).get(name)
+    if is_classic(family):
         return family(**parameters)
     if family is None or name not in PARAMETERS or not set(parameters) <= set(PARAMETERS[name]):
         raise ValueError(f"{name!r} is no distribution of this SciPy")

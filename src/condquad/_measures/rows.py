@@ -10,7 +10,7 @@ from scipy import special
 
 from .._kernels.means import Cubatures, Factor, Moments
 from .._kernels.warp import Warp, apply_warps
-from .._types import Array, Complex, Indices, Mask
+from .._types import Array, Complex, Indices
 from .block import Axes, Block
 
 _DEPTH = 14  # halvings of the table; below that, rows are as good as neighbours
@@ -68,9 +68,8 @@ class Table:
     def pick(self, scores: Array) -> Array:
         """The digits of the scores' probabilities, interleaved, are a path down the tree."""
         axes = min(scores.shape[1], _DEPTH)
-        digits = np.minimum(special.ndtr(scores[:, :axes]) * 2.0**_BITS, 2.0**_BITS - 1).astype(
-            np.int64
-        )
+        scaled = special.ndtr(scores[:, :axes]) * 2.0**_BITS
+        digits = np.minimum(scaled, 2.0**_BITS - 1).astype(np.int64)
         position = np.zeros(len(scores), np.int64)
         for bit in range(_BITS):
             position = 2 * position + (digits[:, bit % axes] >> (_BITS - 1 - bit // axes) & 1)
@@ -82,9 +81,8 @@ class Table:
             return self
         chance = self.weights * self._outlying
         edges = np.cumsum(chance)[:-1] / chance.sum()
-        kept, counts = np.unique(
-            np.searchsorted(edges, np.arange(0.5, size) / size), return_counts=True
-        )
+        picks = np.searchsorted(edges, np.arange(0.5, size) / size)
+        kept, counts = np.unique(picks, return_counts=True)
         weights = counts / self._outlying[kept]
         return Table(self.rows[kept], weights / weights.sum())
 
@@ -96,7 +94,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Rows(Block):
-    """One table for each θ. Labels are the rows of a table of one column."""
+    """One table for each θ. Labels are the rows of a table of one column.
+
+    No value is impossible, since a run need not be at a row to inform the model.
+    """
 
     tables: tuple[Table, ...]
     discrete: bool
@@ -163,13 +164,6 @@ class Rows(Block):
 
     def scores(self, values: Array) -> Array:
         return np.zeros(values.shape)
-
-    def impossible(self, values: Array) -> Mask:
-        """A run need not be at a row to inform the model."""
-        return np.zeros(values.shape, bool)
-
-    def invalid(self) -> Mask:
-        return np.zeros(1, bool)
 
     def all_values(self, most: int) -> tuple[Array, Array] | None:
         table = self.tables[0]

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from .._types import Array
 from .block import Block
@@ -18,12 +18,27 @@ FORMS = (
     "cq.Transform(phi, base) for anything else."
 )
 _SQUARABLE = 1e100  # a normal of a more extreme scale is read as any other marginal
-_CLASSIC = (stats.rv_continuous, stats.rv_discrete)
+
+
+def is_classic(family: Any) -> bool:
+    """Whether it is a scalar family with SciPy's older interface."""
+    return isinstance(family, scipy.stats.rv_continuous | scipy.stats.rv_discrete)
+
+
+def parameters_of(frozen: Any) -> dict[str, Any]:
+    """Those that a classic distribution was given, by name."""
+    names = _parameter_names(getattr(frozen, "dist", frozen))
+    return dict(zip(names, getattr(frozen, "args", ()), strict=False)) | getattr(frozen, "kwds", {})
+
+
+def _parameter_names(family: Any) -> list[str]:
+    placing = ["loc"] if isinstance(family, scipy.stats.rv_discrete) else ["loc", "scale"]
+    return [*(family.shapes or "").replace(",", " ").split(), *placing]
 
 
 def is_function(given: Any) -> bool:
     """Whether this is a user's function of θ, and not one of SciPy's callable families."""
-    if not callable(given) or isinstance(given, _CLASSIC):
+    if not callable(given) or is_classic(given):
         return False
     return not (getattr(given, "__module__", None) or "").startswith("scipy.stats")
 
@@ -35,22 +50,19 @@ def read_multivariate(given: Any) -> Block | None:
         case "multivariate_t_frozen":
             centre = np.array(given.loc, float)
             shape = np.array(given.shape, float)
-            finite = np.isfinite(given.df) and shape.any()
-            return (
-                StudentT.of(centre, shape, given.df)
-                if finite
-                else Gaussian(centre[None], shape[None])
-            )
+            if np.isfinite(given.df) and shape.any():
+                return StudentT.of(centre, shape, given.df)
+            return Gaussian(centre[None], shape[None])
         case "dirichlet_frozen":
             return Dirichlet.of(np.array(given.alpha, float))
     return None
 
 
 def read_blocks(given: Any, argument: str) -> list[Block]:
-    if isinstance(getattr(given, "dist", None), _CLASSIC):
+    if is_classic(getattr(given, "dist", None)):
         return _read_frozen(given, argument)
-    if isinstance(given, _CLASSIC) and not given.shapes and not is_built_in(given):
-        return [_read_other(given, isinstance(given, stats.rv_discrete))]
+    if is_classic(given) and not given.shapes and not is_built_in(given):
+        return [_read_other(given)]
     if callable(given) and not is_function(given):
         name = getattr(given, "name", None) or getattr(given, "__name__", "multivariate_normal")
         raise TypeError(
@@ -63,36 +75,36 @@ def read_blocks(given: Any, argument: str) -> list[Block]:
 
 
 def is_built_in(family: Any) -> bool:
-    return type(getattr(stats, str(family.name), None)) is type(family)
+    return type(getattr(scipy.stats, str(family.name), None)) is type(family)
 
 
 def _read_frozen(frozen: Any, argument: str) -> list[Block]:
     family = frozen.dist
-    discrete = isinstance(family, stats.rv_discrete)
     if family.name == "levy_stable":
         raise ValueError(
             f"{argument} is levy_stable, whose quantiles SciPy fails to find in the tails. Draw it "
             "with cq.Transform from a uniform and an exponential (Chambers–Mallows–Stuck)."
         )
     if not is_built_in(family) or family.name == "poisson_binom":  # whose shape is a vector
-        return [_read_other(frozen, discrete)]
-    names = (family.shapes or "").replace(",", " ").split() + ["loc", "scale"][: 2 - discrete]
-    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
+        return [_read_other(frozen)]
+    given = {"loc": 0.0, "scale": 1.0} | parameters_of(frozen)
     # SciPy's vonmises repeats itself along the whole line, and vonmises_line is one turn of it.
     name = "vonmises_line" if family.name == "vonmises" else family.name
-    return _from_table(getattr(stats, name), [given[name] for name in names])
+    parameters = [given[key] for key in _parameter_names(family)]
+    return _from_table(getattr(scipy.stats, name), parameters)
 
 
-def _read_other(source: Any, discrete: bool) -> Block:
+def _read_other(source: Any) -> Block:
+    discrete = isinstance(getattr(source, "dist", source), scipy.stats.rv_discrete)
     return Marginal([(discrete and long_tailed(source, 0.0)) or source], None, discrete)
 
 
 def _read_new_style(given: Any, argument: str) -> list[Block]:
-    if isinstance(given, stats.Normal):
-        return _from_table(stats.norm, [given.mean(), given.standard_deviation()])
+    if isinstance(given, scipy.stats.Normal):
+        return _from_table(scipy.stats.norm, [given.mean(), given.standard_deviation()])
     low, high = given.support()
-    if isinstance(given, stats.Uniform):
-        return _from_table(stats.uniform, [low, high - low])
+    if isinstance(given, scipy.stats.Uniform):
+        return _from_table(scipy.stats.uniform, [low, high - low])
     if np.size(low) > 1:
         raise ValueError(
             f"{argument} has arrays as parameters. Give a list of scalar distributions."
@@ -111,9 +123,9 @@ def _from_table(family: Any, parameters: list[Any]) -> list[Block]:
 
 
 def _from_row(family: Any, row: Array) -> Block:
-    if family is stats.norm and not (0 < row[1] < 1 / _SQUARABLE or row[1] > _SQUARABLE):
+    if family is scipy.stats.norm and not (0 < row[1] < 1 / _SQUARABLE or row[1] > _SQUARABLE):
         return Gaussian(row[None, :1], np.full((1, 1, 1), row[1] ** 2 if row[1] > 0 else np.nan))
-    marginal = Marginal([family], row[None], isinstance(family, stats.rv_discrete))
+    marginal = Marginal([family], row[None], isinstance(family, scipy.stats.rv_discrete))
     if not marginal.discrete or not (row[-1] % 1 or is_summed(family)) or marginal.invalid().any():
         return marginal
     whole = family(*row[:-1])

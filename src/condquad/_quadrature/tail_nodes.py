@@ -58,9 +58,8 @@ class TailDensity:
         edges = special.ndtri(np.minimum(np.cumsum(self.shares[:-1]), 1))
         labels = np.searchsorted(edges, normals[:, 0])
         lengths = np.linalg.norm(self.centres, axis=1, keepdims=True)
-        mirrors = self.centres + np.where(self.centres[:, :1] < 0, -1, 1) * lengths * np.eye(
-            1, self.centres.shape[1]
-        )
+        mirrors = self.centres.copy()  # Householder's vectors
+        mirrors[:, :1] += np.where(self.centres[:, :1] < 0, -lengths, lengths)
         mirrors = (mirrors / (np.linalg.norm(mirrors, axis=1, keepdims=True) + 1e-300))[labels]
         offsets = normals[:, 1:]
         offsets = offsets - 2 * mirrors * np.einsum("nd,nd->n", mirrors, offsets)[:, None]

@@ -87,10 +87,8 @@ class Power:
             middle = (kept + lost) // 2
             weights = special.softmax(steps[np.arange(len(rows)), middle, None] * so_far.values, 1)
             enough = (weights**2).sum(axis=1) * weights.shape[1] < 2
-            kept, lost = (
-                np.where(enough, kept, np.minimum(middle + 1, lost)),
-                np.where(enough, middle, lost),
-            )
+            kept = np.where(enough, kept, np.minimum(middle + 1, lost))
+            lost = np.where(enough, middle, lost)
         return levels + steps[np.arange(len(rows)), lost], lost == 0
 
 
@@ -104,7 +102,8 @@ def temper(
     """`shape` is (A, N, d). After each resampling, every particle tries this many moves."""
     count, size, dim = shape
     rows = np.arange(count)
-    scores = sobol_scores(dim, 0, size, int(rng.integers(2**32))) * _signs(rng, count, dim)
+    scores = sobol_scores(dim, 0, size, int(rng.integers(2**32)))
+    scores = scores * rng.choice([-1.0, 1.0], (count, 1, dim))
     whole = Particles(scores, evaluate(rows, scores), np.zeros(count))
     levels = np.full(count, tilt.first_level)
     steps = np.full((2, count), 0.6)
@@ -121,9 +120,8 @@ def temper(
         for move in range(moves):
             kind = move % 2
             accepted = _move(evaluate, tilt, whole, rows, levels, (kind, steps[kind, rows]), rng)
-            steps[kind, rows] = np.minimum(
-                steps[kind, rows] * np.exp(2 * (accepted - _ACCEPTED)), 1
-            )
+            growth = np.exp(2 * (accepted - _ACCEPTED))
+            steps[kind, rows] = np.minimum(steps[kind, rows] * growth, 1)
         if not len(rows := rows[~last]):
             return whole
     raise ArithmeticError(
@@ -155,10 +153,6 @@ def with_islands(
         np.hstack([found.values, values])[picks],
         np.log(masses.sum(axis=1)),
     )
-
-
-def _signs(rng: np.random.Generator, count: int, dim: int) -> Array:
-    return np.asarray(rng.choice([-1.0, 1.0], (count, 1, dim)))
 
 
 def resample(weights: Array, size: int, rng: np.random.Generator) -> Indices:

@@ -27,11 +27,11 @@ from .answer import opposite_pairs
 from .events import Event
 from .tail_model import NodeSet, TailModel
 
-_DOUBT = 2.5  # stds of the emulator, within which a point may be past the limit
+_PLAUSIBLE = 2.5  # stds of the emulator, within which a point may be past the limit
 # On a rough std. Beside a jump the full one is several times larger.
 _ROUGH_FACTORS = (1.0, 3.0)
 _CONTESTED = 0.1  # the chance of lying on the other side of the limit
-_WORTH_A_RUN = 0.005  # of the chance, with its doubt
+_WORTH_A_RUN = 0.005  # of what is at stake
 _NODES = 2**17  # over all rows
 _PARTICLES = 2**12
 _ERROR_NODES = 2**11
@@ -39,7 +39,8 @@ _NEAREST = 24  # nodes, across which a limit is smoothed so that small errors mo
 _LEAST_BOUND = 1e-12  # an upper bound is never below this
 
 
-def _each(total: int, rows: int, fewest: int, most: int) -> int:
+def _per_row(total: int, rows: int, fewest: int, most: int) -> int:
+    """A power of two, for each row's share of `total`."""
     return int(np.clip(2 ** int(np.log2(max(total / rows, 1))), fewest, most))
 
 
@@ -65,15 +66,15 @@ def sample_tail(
     """`margin` takes rows, values and any stds. Half of the sample follows what may be the tail."""
     target = model.target(theta)
     count = len(theta)
-    size = _each(int(effort * _NODES), count, 512, int(effort * 2**15))
+    size = _per_row(int(effort * _NODES), count, 512, int(effort * 2**15))
     if listed := model.listed(target, 4 * size):
         return TailSample(*listed, model.values(listed[0]), True)
 
-    def evaluate(doubtful: bool, rows: Indices, scores: Array) -> Array:
+    def evaluate(pessimistic: bool, rows: Indices, scores: Array) -> Array:
         nodes = model.points(target, rows, scores)
-        return margin(rows, model.values(nodes), model.rough_std(nodes) if doubtful else None)
+        return margin(rows, model.values(nodes), model.rough_std(nodes) if pessimistic else None)
 
-    shape = (count, _each(int(effort * _PARTICLES), count, 64, int(effort * 1024)), model.dim)
+    shape = (count, _per_row(int(effort * _PARTICLES), count, 64, int(effort * 1024)), model.dim)
     kinds = (False, True) if effort >= 1 else (True,)  # a rough sample only steers a design
     clouds = [temper(partial(evaluate, each), tilt, shape, rng) for each in kinds]
     if len(model.outliers):
@@ -100,7 +101,7 @@ def near_limit(
     """An equal share of the picks follows each of these `factors` on the stds."""
     gaps = np.sort(np.abs(margins), axis=1)[:, :_NEAREST]
     width = gaps[:, -1:] - gaps[:, :1] + 1e-12
-    reach = np.hypot(width, _DOUBT * np.multiply.outer(factors, stds))
+    reach = np.hypot(width, _PLAUSIBLE * np.multiply.outer(factors, stds))
     log_closeness = -8 * np.log1p((margins / reach) ** 2 / 4)
     chances = special.softmax(np.log(weights + 1e-300) + log_closeness, axis=2).mean(axis=0)
     picks = resample(chances, size, rng)
@@ -127,11 +128,9 @@ def _own_error(std: Array, key: int, source: Source) -> Uncertain:
 class Chances:
     """Of one event at each θ. The rarer of it and its complement is what is sampled."""
 
-    def __init__(
-        self, model: TailModel, theta: Array, event: Event, effort: float = 1.0, seed: int = 0
-    ) -> None:
+    def __init__(self, model: TailModel, theta: Array, event: Event, effort: float = 1.0) -> None:
         self.model = model
-        self._key = key_of(model.function.key, theta, event.above, event.below, seed)
+        self._key = key_of(model.function.key, theta, event.above, event.below)
         self._rng = np.random.default_rng(self._key)
         self._event, self._blurred = model.strict(event)
         rows = np.arange(len(theta))
@@ -146,15 +145,12 @@ class Chances:
         self._tails = np.minimum(self._terms.sum(axis=1), 1)
 
     def _margin(self, rows: Indices, values: Array, stds: Array | None) -> Array:
-        event = self._event.take(rows)
         sides = self._sides[rows]
-        margins = event.margins(values, self.model.units)
-        if stds is not None:
-            margins = margins + sides[..., None] * _DOUBT * stds / self.model.units
-        return np.asarray(sides * np.take_along_axis(margins, event.deciding(margins), 2)[..., 0])
+        shifts = 0.0 if stds is None else sides[..., None] * _PLAUSIBLE * stds / self.model.units
+        return np.asarray(sides * self._event.take(rows).margin(values, self.model.units, shifts))
 
     @cached_property
-    def _doubts(self) -> tuple[Indices, Array]:
+    def _deciding(self) -> tuple[Indices, Array]:
         """At each node, the output that may decide, and its std in its own spreads."""
         units = self.model.units
         stds = self.model.rough_std(self.sample.nodes) / units
@@ -163,12 +159,12 @@ class Chances:
         return deciding[..., 0], np.take_along_axis(stds, deciding, 2)[..., 0]
 
     def _near(self, size: int, factors: tuple[float, ...] = _ROUGH_FACTORS) -> NearLimit:
-        stds = self._doubts[1]
+        stds = self._deciding[1]
         return near_limit(self._margins, stds, self.sample.weights, size, self._rng, factors)
 
     def probits(self) -> Uncertain:
         """Φ⁻¹ of each chance, (A,), whose error is closer to normal than that of the chance."""
-        near = self._near(_each(_ERROR_NODES, len(self._tails), 32, 512))
+        near = self._near(_per_row(_ERROR_NODES, len(self._tails), 32, 512))
         values = _picked(self.sample.values, near.picks)
         centre = _probit(self._tails)
 
@@ -220,10 +216,11 @@ class Chances:
         """
         count = len(self._tails)
         near = self._near(size // count, (1.0,))
-        deciding, stds = self._doubts
-        doubtful = self.sample.weights * special.ndtr(-np.abs(self._margins) / (2 * stds + 1e-12))
-        doubt = doubtful.sum(axis=1, keepdims=True)
-        worth = doubt / (doubt + self._tails[:, None] + 1e-9) + 1e-6
+        deciding, stds = self._deciding
+        wrong_side = special.ndtr(-np.abs(self._margins) / (2 * stds + 1e-12))
+        misclassified = (self.sample.weights * wrong_side).sum(axis=1, keepdims=True)
+        at_stake = misclassified + self._tails[:, None]
+        worth = misclassified / (at_stake + 1e-9) + 1e-6
         stds = _picked(stds, near.picks)
         sizes = np.sqrt(worth) / (stds + 0.1 * np.median(stds) + 1e-12)
         columns = _picked(deciding, near.picks).ravel()
@@ -231,13 +228,13 @@ class Chances:
         each = np.arange(sizes.size)
         weights[each, each, columns] = sizes.ravel() / self.model.units[columns]
         rows = self.sample.nodes.take(near.picks).rows
-        wanted = self._contested(self._near(size // count), doubt + self._tails[:, None])
+        wanted = self._contested(self._near(size // count), at_stake)
         return Functional(self.model.function, rows, weights, rows, False, wanted)
 
     def _contested(self, near: NearLimit, at_stake: Array) -> Array:
         """Rows to run where the kernel is too sure to choose them, at most one beside each run.
 
-        They halve the gap across a jump. `at_stake`, (A, 1), is each chance with its doubt.
+        They halve the gap across a jump. `at_stake`, (A, 1), is each chance and the mass in dispute.
         """
         nodes = self.sample.nodes.take(near.picks)
         stds = self.model.error(nodes).std
@@ -247,8 +244,8 @@ class Chances:
         shares = near.weights * wrong_side / (len(at_stake) * at_stake + 1e-300)
         totals = np.bincount(runs + 1, shares.ravel())[1:]
         ranked = np.argsort(-totals)[: np.count_nonzero(totals > _WORTH_A_RUN)]
-        doubts = (runs == ranked[:, None]) * (wrong_side * largest).ravel()
-        return np.asarray(nodes.rows[doubts.argmax(axis=1)])
+        priority = (runs == ranked[:, None]) * (wrong_side * largest).ravel()
+        return np.asarray(nodes.rows[priority.argmax(axis=1)])
 
     def inputs(self, size: int) -> tuple[Array, Array | None]:
         """Draws of x given the first row's event, (size, d), and their scores if they have any."""
@@ -287,7 +284,9 @@ def quantiles(model: TailModel, theta: Array, levels: Array) -> Uncertain:
     found = _from_the_top(heights, sample.weights, masses + 1e-12 * sides[:, 0], sample.is_whole)
     margins = heights - found[:, None]
     stds = model.rough_std(sample.nodes)[..., 0]
-    near = near_limit(margins, stds, sample.weights, _each(_ERROR_NODES, len(theta), 32, 512), rng)
+    near = near_limit(
+        margins, stds, sample.weights, _per_row(_ERROR_NODES, len(theta), 32, 512), rng
+    )
     picked = _picked(margins, near.picks)
     mass = (near.weights * special.ndtr(picked / near.width)).sum(axis=1)
 

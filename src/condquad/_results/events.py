@@ -41,9 +41,9 @@ class Event:
         pick = np.argmin if self.needs_all else np.argmax
         return np.asarray(pick(margins, axis=-1, keepdims=True))
 
-    def margin(self, values: Array, units: Array) -> Array:
-        """(..., A, N), which is positive in the event."""
-        margins = self.margins(values, units)
+    def margin(self, values: Array, units: Array, shifts: Array | float = 0.0) -> Array:
+        """(..., A, N), which is positive in the event. `shifts` add to the outputs' margins."""
+        margins = self.margins(values, units) + shifts
         return np.asarray(margins.min(axis=-1) if self.needs_all else margins.max(axis=-1))
 
 
@@ -73,9 +73,8 @@ class Limits:
     def on(self, outputs: Layout) -> tuple[Indices, Event]:
         """The outputs that have a limit, and the event on those, in one row."""
         table = np.full((2, outputs.dim), np.nan)
-        for row, name, given in zip(
-            table, ("above", "below"), (self.above, self.below), strict=True
-        ):
+        for row, name in zip(table, ("above", "below"), strict=True):
+            given = getattr(self, name)
             if isinstance(given, Mapping):
                 for key, limit in given.items():
                     row[require_entry(outputs, str(key), name)] = limit

@@ -6,6 +6,7 @@ vanishes at every run and is whole midway to the next.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -39,7 +40,8 @@ class LocalError:
     def at(self, points: Target) -> tuple[Indices, Array]:
         """The run whose residual counts most at each point, (m,), and the error's std, (m, k)."""
         ranks = np.arange(min(_NEIGHBOURS, len(self._sizes))) + 1
-        distances, runs = self._tree.query(self._coordinates.of_points(points), ranks)
+        found: Any = self._tree.query(self._coordinates.of_points(points), ranks)
+        distances, runs = found
         second = distances[:, :2].max(axis=1, keepdims=True)
         shares = distances[:, :1] / (np.maximum(distances, second) + 1e-300)
         stds = shares[..., None] * self._sizes[runs]
@@ -51,4 +53,4 @@ class LocalError:
         """(R, d): the normal scores of the runs that the others predict worst, if not exactly."""
         sizes = self._sizes.max(axis=1)
         worst = np.argsort(-sizes)[:_WORST]
-        return self._runs.scores[worst[sizes[worst] > _ROUNDING]]
+        return np.asarray(self._runs.scores[worst[sizes[worst] > _ROUNDING]])

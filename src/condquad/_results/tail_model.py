@@ -78,7 +78,8 @@ class TailModel:
         self._noisy = audible & (widespread | declared)
         self._least_error = nugget * (audible & ~self._noisy)
         unexplained = _excess(residuals, _WITHIN_NOISE * noise * self._noisy)
-        self._local = LocalError(whole.runs, unexplained, key_of(whole.key, "local", self._columns))
+        key = key_of(whole.key, "local", *self._columns.tolist())
+        self._local = LocalError(whole.runs, unexplained, key)
         self.inputs = whole.runs.x.shape[1]
         self.dim = self.inputs + len(columns) * bool(self._noisy.any())
         self.censored = np.array([whole.is_censored(column) for column in self._columns])

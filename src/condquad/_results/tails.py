@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from .._emulators.data import Data
 from .._types import Array
@@ -132,7 +133,7 @@ def _by_input(scores: Array, offsets: Array, typical: float) -> Tail:
         return Tail()
     rarity = -special.log_ndtr(-scores[rows])
     logs = np.log(sizes[rows])
-    slope, last = (stats.theilslopes(logs[-n:], rarity[-n:]).slope for n in (6, 3))
+    slope, last = (scipy.stats.theilslopes(logs[-n:], rarity[-n:]).slope for n in (6, 3))
     if slope <= 0 or np.corrcoef(rarity, logs)[0, 1] < 0.8:
         return Tail()
     # A steep stretch is not enough, and the last three show whether f levels off.

@@ -151,23 +151,25 @@ def chance_of(posterior: Posterior, limits: Limits) -> Any:
     ends = np.array([[0.0], [1.0]])
     function = statistic_of(view.expectation, PROBABILITY, direct, unnamed_outputs(()), ends)
     middle = np.sort(function.range.seen, axis=0)[[len(function.range.seen) // 2]]
-    notes = [] if by_noise else _why(Chances(model, middle, event), view, middle)
+    notes = [] if by_noise else _importance_factors(Chances(model, middle, event), view, middle)
     diagnostics = replace(posterior.diagnostics, error_budget={})._warned([], notes)
     if view.theta.dim:
         return Response(function, posterior._theta_dists, diagnostics)
     return Estimate._of(function.exactly_at(middle)[0, 0], diagnostics)
 
 
-def _why(chances: Chances, view: View, theta: Array) -> list[str]:
-    """The inputs whose normal scores stand out given the event: FORM's importance factors."""
+def _importance_factors(chances: Chances, view: View, theta: Array) -> list[str]:
+    """As in FORM: a note on the inputs whose normal scores stand out given the event."""
     try:
         scores = chances.inputs(2048)[1]
     except NoAnswerError:
         return ["The fitted f never passes the limit, so the result is an upper bound."]
-    names = view.fit.runs.measure.layout.names
-    excess = np.zeros(1) if scores is None else np.maximum((scores**2).mean(axis=0) - 1, 0)
-    if scores is None or excess.sum() < 0.5:
+    if scores is None:
         return []
+    excess = np.maximum((scores**2).mean(axis=0) - 1, 0)
+    if excess.sum() < 0.5:
+        return []
+    names = view.fit.runs.measure.layout.names
     shares = excess / excess.sum()
     leaning = scores.mean(axis=0) / np.sqrt(excess + 1)
     sides = np.select([leaning > 0.5, leaning < -0.5], ["high", "low"], "far out")
