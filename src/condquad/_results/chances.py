@@ -234,7 +234,7 @@ class Chances:
     def _contested(self, near: NearLimit, at_stake: Array) -> Array:
         """Rows to run where the kernel is too sure to choose them, at most one beside each run.
 
-        They halve the gap across a jump. `at_stake`, (A, 1), is each chance and the mass in dispute.
+        They halve the gap across a jump. `at_stake`, (A, 1), adds the disputed mass to a chance.
         """
         nodes = self.sample.nodes.take(near.picks)
         stds = self.model.error(nodes).std
@@ -284,9 +284,8 @@ def quantiles(model: TailModel, theta: Array, levels: Array) -> Uncertain:
     found = _from_the_top(heights, sample.weights, masses + 1e-12 * sides[:, 0], sample.is_whole)
     margins = heights - found[:, None]
     stds = model.rough_std(sample.nodes)[..., 0]
-    near = near_limit(
-        margins, stds, sample.weights, _per_row(_ERROR_NODES, len(theta), 32, 512), rng
-    )
+    size = _per_row(_ERROR_NODES, len(theta), 32, 512)
+    near = near_limit(margins, stds, sample.weights, size, rng)
     picked = _picked(margins, near.picks)
     mass = (near.weights * special.ndtr(picked / near.width)).sum(axis=1)
 

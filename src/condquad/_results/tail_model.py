@@ -8,6 +8,7 @@ import numpy as np
 
 from .._measures.block import MAX_SCORE
 from .._measures.target import Target
+from .._quadrature.unseen import unseen_price
 from .._types import Array, Indices, Mask
 from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import key_of
@@ -133,8 +134,8 @@ class TailModel:
     def rough_std(self, points: NodeSet) -> Array:
         """(A, N, k): about how far those values may be out."""
         std = np.maximum(self._kernel_std(points), self._local.at(points.inputs)[1])
-        if unseen := self.function.unseen:
-            std = np.hypot(std, unseen(points.rows)[:, None])
+        # A draft has no price for what lies beyond the runs, and yet should send runs there.
+        std = np.hypot(std, unseen_price(self.function.range, None, points.rows)[:, None])
         return np.asarray(std * self.units).reshape(points.shape)
 
     def error(self, points: NodeSet) -> Uncertain:
