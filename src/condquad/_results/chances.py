@@ -130,7 +130,7 @@ class Chances:
 
     def __init__(self, model: TailModel, theta: Array, event: Event, effort: float = 1.0) -> None:
         self.model = model
-        self._key = key_of(model.function.key, theta, event.above, event.below)
+        self._key = key_of(model.function.key, theta, event.above, event.below, event.needs_all)
         self._rng = np.random.default_rng(self._key)
         self._event, self._blurred = model.strict(event)
         rows = np.arange(len(theta))
