@@ -18,6 +18,7 @@ from .._types import Array, Indices, Mask
 _MOST_LEVELS = 200
 _KEPT = 0.2  # of the particles, from one threshold to the next
 _ACCEPTED = 0.35  # the share of moves at which their length is right
+_ALONG_RAY = np.linspace(0.3, 1.2, 10)  # from the origin, where its landmark is at 1
 LEAST_CHANCE = 1e-14  # which is about the mass beyond the normal scores that SciPy can invert
 
 # From the numbers of some rows, (A,), and their scores, (A, N, d), to values, (A, N).
@@ -86,10 +87,8 @@ class Power:
             middle = (kept + lost) // 2
             weights = special.softmax(steps[np.arange(len(rows)), middle, None] * so_far.values, 1)
             enough = (weights**2).sum(axis=1) * weights.shape[1] < 2
-            kept, lost = (
-                np.where(enough, kept, np.minimum(middle + 1, lost)),
-                np.where(enough, middle, lost),
-            )
+            kept = np.where(enough, kept, np.minimum(middle + 1, lost))
+            lost = np.where(enough, middle, lost)
         return levels + steps[np.arange(len(rows)), lost], lost == 0
 
 
@@ -103,7 +102,8 @@ def temper(
     """`shape` is (A, N, d). After each resampling, every particle tries this many moves."""
     count, size, dim = shape
     rows = np.arange(count)
-    scores = sobol_scores(dim, 0, size, int(rng.integers(2**32))) * _signs(rng, count, dim)
+    scores = sobol_scores(dim, 0, size, int(rng.integers(2**32)))
+    scores = scores * rng.choice([-1.0, 1.0], (count, 1, dim))
     whole = Particles(scores, evaluate(rows, scores), np.zeros(count))
     levels = np.full(count, tilt.first_level)
     steps = np.full((2, count), 0.6)
@@ -120,9 +120,8 @@ def temper(
         for move in range(moves):
             kind = move % 2
             accepted = _move(evaluate, tilt, whole, rows, levels, (kind, steps[kind, rows]), rng)
-            steps[kind, rows] = np.minimum(
-                steps[kind, rows] * np.exp(2 * (accepted - _ACCEPTED)), 1
-            )
+            growth = np.exp(2 * (accepted - _ACCEPTED))
+            steps[kind, rows] = np.minimum(steps[kind, rows] * growth, 1)
         if not len(rows := rows[~last]):
             return whole
     raise ArithmeticError(
@@ -131,8 +130,29 @@ def temper(
     )
 
 
-def _signs(rng: np.random.Generator, count: int, dim: int) -> Array:
-    return np.asarray(rng.choice([-1.0, 1.0], (count, 1, dim)))
+def with_islands(
+    found: Particles, evaluate: Evaluate, landmarks: Array, rng: np.random.Generator
+) -> Particles:
+    """Particles past a threshold, joined by any such region on the way to `landmarks`, (R, d).
+
+    Particles climb a slope, and so miss a region that lies behind a jump. Where a ray first passes
+    the threshold, it takes a share by FORM's estimate of the mass beyond.
+    """
+    count, size, dim = found.scores.shape
+    rays = landmarks[:, None] * _ALONG_RAY[:, None]
+    scores = np.tile(rays.reshape(-1, dim), (count, 1, 1))
+    values = evaluate(np.arange(count), scores)
+    passed = (values >= found.values.min(axis=1, keepdims=True)).reshape(count, len(rays), -1)
+    first = passed & (passed.cumsum(axis=2) == 1)
+    beyond = first * special.ndtr(-np.linalg.norm(rays, axis=2)) / len(rays)
+    own = np.outer(np.exp(found.log_mass), np.full(size, 1 / size))
+    masses = np.hstack([own, beyond.reshape(count, -1)])
+    picks = np.arange(count)[:, None], resample(masses, size, rng)
+    return Particles(
+        np.hstack([found.scores, scores])[picks],
+        np.hstack([found.values, values])[picks],
+        np.log(masses.sum(axis=1)),
+    )
 
 
 def resample(weights: Array, size: int, rng: np.random.Generator) -> Indices:
