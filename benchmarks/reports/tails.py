@@ -22,8 +22,8 @@ from benchmarks.publishing import publish, short, table, yes_or_no
 FILE = Path(reliability.__file__).with_suffix(".json")
 HEADER = ["Problem", "In development", "Inputs", "Runs", "Truth", "condquad", "Covered"]
 HEADER += ["Adaptive kriging", "FORM", "FORM's runs"]
-# These public problems are classics too, or one with other constants.
-DEVELOPED = {*CLASSICS, "RP14", "RP53", "Four-branch serial system"}
+# A fault was found through RP77. The others are classics too, or one with other constants.
+DEVELOPED = {*CLASSICS, "RP77", "RP14", "RP53", "Four-branch serial system"}
 
 
 def problem_of(name):

@@ -27,7 +27,7 @@ from .process import Variance
 
 MAX_RANK = 2048  # a pass over the runs costs its square for each
 _CHUNK = 4096  # runs at a time, which bounds the memory
-_NEGLIGIBLE = 0.01  # of the posterior's variance, at the run that the centres express worst
+_NEGLIGIBLE = 0.02  # of the posterior's variance, at the run that the centres express worst
 _CHECKED_RUNS = 2**15  # which fix a variance to a few percent
 _SEPARATE_CHECKS = 8  # outputs beyond this share one check, which costs a matrix each
 

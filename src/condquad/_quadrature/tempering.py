@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from .._measures.sobol import sobol_scores
+from .._progress import doing
 from .._types import Array, Indices, Mask
 
 _MOST_LEVELS = 200
@@ -107,7 +108,8 @@ def temper(
     whole = Particles(scores, evaluate(rows, scores), np.zeros(count))
     levels = np.full(count, tilt.first_level)
     steps = np.full((2, count), 0.6)
-    for _ in range(_MOST_LEVELS):
+    for number in range(1, _MOST_LEVELS + 1):
+        doing(f"sampling the model, step {number}")
         part = Particles(*(each[rows] for each in whole))
         following, last = tilt.next_levels(rows, part, levels[rows])
         before = tilt.log_weights(part.values, levels[rows])

@@ -11,7 +11,6 @@ from .._arrays.reading import as_floats
 from .._errors import warn
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
-from .._quadrature.allowance import Allowance
 from .._results.estimate import Estimate
 from .._threads import one_thread
 from .._types import Array
@@ -97,8 +96,7 @@ def extrapolate(
     mean = np.where(is_open, columns[:, steps.argmin()], limits[:, 0])
     key = key_of(steps, values)
     value = Uncertain.independent(mean[None], limits[None, :, 1], key, Source.MODEL)
-    allowance = Allowance(np.zeros(len(mean)), np.array([is_open, is_open]))
-    return Estimate._of(allowance.opened(value, key).reshape(values.shape[1:]))
+    return Estimate._of(value.opened(is_open, (key, Source.UNSEEN)).reshape(values.shape[1:]))
 
 
 def _unexplained(

@@ -11,6 +11,7 @@ from .._arrays.layout import Layout
 from .._arrays.outputs import unnamed_outputs
 from .._errors import NoAnswerError
 from .._measures.sobol import design_scores, sobol_scores
+from .._progress import shows_progress
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
 from .._quadrature.random_function import PROBABILITY
@@ -37,6 +38,7 @@ _MOST_NOISE = 0.5
 _NEGLIGIBLE = 1e-9  # a chance below which no relative accuracy is asked for
 
 
+@shows_progress
 def probability(
     f: Callable[..., Any],
     x_dist: Distribution,
