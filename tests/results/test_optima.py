@@ -101,6 +101,15 @@ def test_a_limit_picks_among_whole_numbers():
     assert best.theta.mean == 5
 
 
+def test_a_search_that_stalls_where_a_limit_is_flat_does_not_widen_the_optimum():
+    def risk(theta):
+        return np.clip(theta, 0.5, 0.7)
+
+    best = exact(lambda theta: theta).maximum(subject_to=[(risk, None, 0.6)])
+    assert best.theta.mean == pytest.approx(0.6, abs=1e-6)
+    assert best.theta.std < 1e-4
+
+
 @pytest.fixture(scope="module")
 def noisy():
     theta = np.linspace(0, 1, 40)

@@ -9,6 +9,7 @@ from scipy import optimize
 from .._types import Array
 from .nonlinear_program import (
     ACTIVE,
+    DISTINCT,
     FINE_STEP,
     TRUST_RADIUS,
     NonlinearProgram,
@@ -41,6 +42,18 @@ class LocalModel:
         means = self._means + shifts
         steps, changes, violations = self._step(means, self._slopes + tilts)
         return self._point + steps @ self._program.axes, means[:, 0] + changes, violations
+
+    def hold_if_stalled(self) -> None:
+        """Keep the point in place if, with no error at all, its step lands far off and infeasible.
+
+        A search can stall where a limit is flat, as a chance of 0 is. Linear limits see no wall
+        from there, so each draw would step across it and win.
+        """
+        program = self._program
+        point = self(np.zeros((1, len(self.stencil), len(self._means))))[0]
+        is_far = program.distances(point, self._point[None]).item() > DISTINCT
+        if is_far and not program.is_feasible(point)[0]:
+            self._step = _no_step
 
     def _newton_step(self) -> Step:
         curvatures, axes = np.linalg.eigh(self._program.hessian(self._point, np.empty(0)))
@@ -102,4 +115,4 @@ class LocalModel:
 
 
 def _no_step(means: Array, slopes: Array) -> tuple[Array, Array, Array]:
-    return slopes[:, 0], np.zeros(len(means)), violation(means)
+    return np.zeros_like(slopes[:, 0]), np.zeros(len(means)), violation(means)

@@ -7,7 +7,7 @@ from scipy import optimize
 
 from .._errors import NoAnswerError
 from .._types import Array, Indices
-from .nonlinear_program import ACTIVE, FEASIBLE, TRUST_RADIUS, NonlinearProgram, violation
+from .nonlinear_program import ACTIVE, DISTINCT, FEASIBLE, TRUST_RADIUS, NonlinearProgram, violation
 
 _STARTS = 5  # feasible ones, and as many again that are better but infeasible
 _MOST_CONTENDERS = 200
@@ -106,7 +106,7 @@ def _optima_from(program: NonlinearProgram, starts: Array) -> tuple[Array, bool]
     of_ends, of_starts = np.split(values, 2)
     order = np.argsort(values, kind="stable")
     optima = points[order[np.r_[of_ends < np.inf, of_starts < of_ends][order]]]
-    repeated = np.tril(program.distances(optima, optima) < 0.02, -1).any(axis=1)
+    repeated = np.tril(program.distances(optima, optima) < DISTINCT, -1).any(axis=1)
     return optima[~repeated], True
 
 

@@ -17,6 +17,7 @@ from .domain import Domain
 FINE_STEP = 1e-4
 WIDE_STEP = 4e-3
 TRUST_RADIUS = 0.25  # how far a quadratic model is followed, and how near two starts may be
+DISTINCT = 0.02  # how near two optima may be
 # In units of an excess's typical size.
 FEASIBLE = 1e-8
 ACTIVE = 1e-6

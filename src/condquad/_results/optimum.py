@@ -136,6 +136,8 @@ def _solve(program: NonlinearProgram) -> Answer:
     domain = program.domain
     optima, contenders = search(program)
     models = {j: LocalModel(program, point) for j, point in enumerate(optima)}
+    for j in range(1, len(models)):  # if the best one stalled, the width is real
+        models[j].hold_if_stalled()
     size = len(models[0].stencil)
     value = program.predict(np.vstack([*(each.stencil for each in models.values()), contenders]))
     at_contenders = program.means(contenders)
