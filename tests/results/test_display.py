@@ -86,3 +86,14 @@ def test_a_mixed_theta_gets_a_curve_for_each_label_at_the_level_asked(pyplot):
     assert band.max() == pytest.approx(estimate.interval(0.5)[1].max())
     with pytest.raises(ValueError, match="level"):
         posterior.plot(level=95)
+
+
+def test_a_chance_is_labelled_as_one_and_drawn_as_far_as_the_runs_can_tell(pyplot):
+    theta = np.linspace(0, 1, 60)
+    peak = 20 * theta + np.random.default_rng(0).standard_normal(60)
+    risk = cq.fit({"peak": peak}, theta=theta).outcome().probability(above=15)
+    panel = risk.plot()
+    assert panel.get_ylabel() == "Probability (peak)"
+    assert panel.get_yscale() == "log"
+    least_bound = risk(theta).interval()[1].min()
+    assert least_bound / 1000 < panel.get_ylim()[0] < least_bound

@@ -81,11 +81,11 @@ def _closed(ax: Any, values: Array) -> Array:
 
 
 def share_y(axes: Any, bands: Sequence[Band], chances: bool) -> None:
-    """Chances that span decades get a log axis."""
+    """Chances that span decades get a log axis, which stops where the runs can no longer tell."""
     first, *others = np.ravel(axes)
     for ax in others:
         ax.sharey(first)
     mean, _, high = np.hstack([band.values.reshape(3, -1) for band in bands])
-    mean = np.maximum(mean, _LEAST_SHOWN)
+    mean = np.maximum(mean, max(high.min() / _DECADES, _LEAST_SHOWN))
     if chances and mean.max() > _DECADES * mean.min():
         first.set(yscale="log", ylim=(mean.min() / 3, 2 * min(high.max(), 1)))

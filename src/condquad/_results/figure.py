@@ -13,6 +13,7 @@ from .._plots.band import Band, Dots, share_y
 from .._plots.field import Field
 from .._plots.mark import Mark, draw_mark
 from .._plots.panels import MOST_CURVES, Panel, draw, plain
+from .._quadrature.interpolated import interpolated_source
 from .._quadrature.random_function import PROBABILITY, RandomFunction
 from .._types import Array
 from .._uncertainty.intervals import half_width
@@ -65,6 +66,11 @@ class Figure:
         within = self.function.range
         return within.seen if within.has_runs else within.seen[:0]
 
+    def _label(self, output: str) -> str:
+        """A chance or a quantile of an output must not pass for the output itself."""
+        is_statistic = interpolated_source(self.function) is not None
+        return f"{self.function.symbol} ({output})" if is_statistic else output
+
     def _points(self, usual: int) -> int:
         """Fewer, where each costs a question of its own."""
         return usual if self.function.most_points > 2**10 else usual // 4 + 1
@@ -92,7 +98,7 @@ class Figure:
             title = f"With {self._percent} intervals" + (f", others {held}" if names[1:] else "")
             arrays = arrays_of(outputs)
             return draw(ax, [part for array in arrays for part in self._parts(*array, title)])
-        labels = list(outputs.names)
+        labels = list(map(self._label, outputs.names))
         if outputs.form == "scalar" and not outputs.titled:
             labels = [self.function.symbol]
         varied = np.ptp(self.function.range.ends, axis=0).all() and not self._theta.constants
@@ -120,7 +126,7 @@ class Figure:
             title = f"With {self._percent} intervals" + (f",\n{held}" if axes[1:] else "")
         count = 200 if theta.dim == 1 else 60
         first, *others = (self._slice(self.function, axis, count, bases) for axis in axes)
-        ylabel = "I(θ)" if outputs[1:] else outputs[0]
+        ylabel = self.function.symbol if outputs[1:] else outputs[0]
         first = replace(first, labels=legend, ylabel=ylabel, title=title, dots=self._group_dots())
         return [first, *others]
 
@@ -157,6 +163,7 @@ class Figure:
                 f"plot draws numbers, curves and maps, and {name!r} has shape {shape}. Call the "
                 "posterior, and plot the part that you need."
             )
+        name = self._label(name)
         if len(shape) == 2:
             at = f" at {', '.join(_settings(theta, middle[0]))}" if theta.dim else ""
             return [*self._fields(name, at, self._evaluate(function, middle).reshape(3, *shape))]
