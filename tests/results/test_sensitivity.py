@@ -60,6 +60,11 @@ def test_dependent_inputs_count_as_one():
         cq.sobol_indices(pytest.fail, inputs, of="row[0]", budget=16)
 
 
+def test_inputs_that_are_all_correlated_are_sent_to_one_way():
+    with pytest.raises(ValueError, match=r"only correlated .* one_way"):
+        cq.sobol_indices(pytest.fail, stats.multivariate_normal(cov=[[2, 1], [1, 2]]), budget=16)
+
+
 def test_one_way_holds_each_input(posterior):
     result = posterior.one_way(2.0)
     assert_close(result.high, Z * np.array([[1, 2, 0], [0, 0, 2]]), 0.005)
@@ -91,6 +96,14 @@ def test_the_tornado_has_the_widest_swing_on_top(posterior, pyplot):
     panel = posterior["y"].one_way(2.0).plot()
     assert [tick.get_text()[0] for tick in panel.get_yticklabels()] == ["b", "a", "c"]
     assert panel.patches[0].get_width() == pytest.approx(-2 * Z, abs=0.01)
+
+
+def test_the_tornado_writes_out_ranges_that_can_be_told_apart(pyplot):
+    inputs = {"wide": stats.uniform(1000, 2000), "narrow": stats.uniform(1000, 2)}
+    x = {name: own.rvs(24, seed) for seed, (name, own) in enumerate(inputs.items())}
+    panel = cq.fit(x["wide"] + x["narrow"], x=x, x_dist=inputs).one_way().plot()
+    ticks = [tick.get_text() for tick in panel.get_yticklabels()]
+    assert ticks == ["wide (1,050 to 2,950)", "narrow (1,000 to 1,002)"]
 
 
 def test_a_parameter_called_order_keeps_its_column():

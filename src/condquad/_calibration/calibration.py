@@ -88,7 +88,7 @@ class Calibration:
 
     def _notes(self, scores: Array) -> Iterator[str]:
         share = 1 - np.sqrt(1 - self._emulator_share)
-        yield f"More runs would take up to {share:.0%} off the width of the posterior."
+        yield f"More runs would take up to {max(share, 0.01):.0%} off the width of the posterior."
         inference = self._inference
         if inference.power < 1:
             yield f"With so few runs, the likelihood is taken to the power {inference.power:.2g}."

@@ -121,11 +121,18 @@ def indices_chart(columns: Labels, ax: Any, level: float) -> Any:
     return axes
 
 
+def _range_of(low: float, high: float) -> str:
+    """To three digits, or as many as tell the ends apart. Thousands are written out."""
+    digits = next((n for n in range(3, 9) if f"{low:.{n}g}" != f"{high:.{n}g}"), 3)
+    rounded = (float(f"{end:.{digits}g}") for end in (low, high))
+    return " to ".join(f"{end:,.{max(digits, 7)}g}" for end in rounded)
+
+
 def tornado_chart(columns: Labels, baselines: Array, ax: Any, level: float) -> Any:
     """For each output, with the widest swing on top."""
     held = columns.pop("value").reshape(len(baselines), -1, 2)[0]
     names, labels, values = _by_case(columns, "point")
-    ticks = [f"{name} ({a:.3g} to {b:.3g})" for name, (a, b) in zip(names, held, strict=True)]
+    ticks = [f"{name} ({_range_of(*ends)})" for name, ends in zip(names, held, strict=True)]
     xlabel = f"Mean with one input held, with {100 * level:g}% interval"
     panels = []
     for case, title, baseline in zip(values, _titles(labels, len(values)), baselines, strict=True):

@@ -76,7 +76,8 @@ def read_groups(of: Any, measure: Measure) -> InputGroups:
     if len(blocks) == 1 < measure.dim:
         raise ValueError(
             "x_dist has only correlated inputs, among which the variance has no unique split. "
-            "Write f in terms of independent inputs."
+            "Those of a calibrated x_dist are all correlated. Rank them with the one_way of a "
+            "Posterior, which allows for that, or write f in terms of independent inputs."
         )
     if of is None:
         named = {_name_of(inputs, layout): inputs for inputs in blocks}
