@@ -115,3 +115,15 @@ def test_reweighted_draws_are_their_own_distribution():
     assert_right(outcome.probability(above=1), special.ndtr(AT - 1), 0.03)
     assert_right(outcome.std(), 1 + 0 * AT, 0.08)
     assert np.isinf(outcome.quantile(0.99999).interval()[1]).all()
+
+
+def test_a_little_unseen_mass_moves_a_quantile_only_a_little():
+    def f(x, theta):
+        return np.exp(0.2 * x[:, 0]) + 0.1 * x[:, 1] + theta
+
+    x_dist = stats.multivariate_normal(cov=[[1, 0.9], [0.9, 1]])
+    posterior = cq.parametric(f, x_dist, stats.uniform(0, 10), budget=24, rng=0)
+    found = posterior.outcome(5).quantile(0.05)
+    low, high = found.interval()
+    assert low < np.quantile(f(x_dist.rvs(10**6, 0), 5), 0.05) < high
+    assert found.std < 0.02

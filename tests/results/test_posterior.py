@@ -126,3 +126,9 @@ def test_an_estimate_takes_a_format():
 def test_a_posterior_can_be_sent_to_another_process(posterior):
     copy = pickle.loads(pickle.dumps(posterior))
     np.testing.assert_allclose(copy(0.5).interval(), posterior(0.5).interval(), rtol=1e-9)
+
+
+def test_a_constant_in_a_list_holds_its_input():
+    x = np.random.default_rng(0).normal(size=(24, 2))
+    posterior = cq.fit(x @ [1, 2], x=x, x_dist=[stats.norm(), stats.norm()])
+    assert posterior.under([stats.norm(0.5, 0.5), 0.3])().mean == pytest.approx(1.1)

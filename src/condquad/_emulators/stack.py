@@ -49,15 +49,15 @@ class Stack(Emulator):
                 break
         plain = [each for each in candidates if each.output_power is None]
         gps = [GP(runs, each, space, dense) for each in plain[:1]]
-        if gps and (quieter := quietened(gps[0])):
-            # Where noise grows with f's own variation, weights shrink just the part that matters.
-            unweighted = quieter.noise_shape and replace(quieter, weights=None)
-            weighted = plain[:1] if unweighted and len(runs) > _MANY_RUNS else plain
-            gps = [GP(quieter, retuned(each, quieter, space), space, dense) for each in weighted]
-            if unweighted and not space.draft:
-                gps.append(GP(unweighted, plain[0], space, dense))
-        else:
+        if not (gps and (quieter := quietened(gps[0]))):
             gps += [GP(runs, each, space, dense) for each in plain[1:]]
+        elif quieter.noise_shape and len(runs) > _MANY_RUNS:
+            # Where f varies most just where it is noisy, weights shrink that variation. With so
+            # many runs the bias can outweigh the noise, so the alternative is to have no weights.
+            weighted = GP(quieter, retuned(plain[0], quieter, space), space, dense)
+            gps = [weighted, GP(replace(quieter, weights=None), plain[0], space, dense)]
+        else:
+            gps = [GP(quieter, retuned(each, quieter, space), space, dense) for each in plain]
         return cls(members + [PlainGP(gp, space) for gp in gps])
 
     def for_integrals(self, target: Target) -> Emulator:

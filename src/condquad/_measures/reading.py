@@ -139,6 +139,8 @@ def _read_part(given: Any, argument: str) -> _Part:
 
 def _read_row(item: Any, place: str, rows: Any) -> _Part:
     """Among random rows of its length, a row may be constant, as that of an absorbing state is."""
+    if isinstance(item, Real) and not all(isinstance(r, Real) or _is_constant_row(r) for r in rows):
+        return _Part([Gaussian.constant(as_floats(item, place).item())], [((), ())])
     if not isinstance(item, tuple) and _is_constant_row(item):  # a pair may be meant as a range
         random = next((row for row in rows if not _is_constant_row(row)), None)
         if random is not None and not isinstance(random, Real):

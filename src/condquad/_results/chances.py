@@ -284,6 +284,9 @@ def quantiles(model: TailModel, theta: Array, levels: Array) -> Uncertain:
     found = _from_the_top(heights, sample.weights, masses + 1e-12 * sides[:, 0], sample.is_whole)
     margins = heights - found[:, None]
     stds = model.rough_std(sample.nodes)[..., 0]
+    # Sure nodes hold the quantile back, so the subsample needs them as far as it may move.
+    moved = [_from_the_top(heights + s * stds, sample.weights, masses, False) for s in (1, -1)]
+    stds = np.hypot(stds, np.ptp(moved, axis=0)[:, None] / 2)
     size = _per_row(_ERROR_NODES, len(theta), 32, 512)
     near = near_limit(margins, stds, sample.weights, size, rng)
     picked = _picked(margins, near.picks)
