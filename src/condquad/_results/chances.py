@@ -293,15 +293,20 @@ def quantiles(model: TailModel, theta: Array, levels: Array) -> Uncertain:
     mass = (near.weights * special.ndtr(picked / near.width)).sum(axis=1)
 
     def changes(errors: Array) -> Array:
-        """The shift of the limit that keeps the mass beyond it, by bisection."""
+        """The shift of the limit that keeps the mass beyond it, by bisection.
+
+        That is on a logarithmic scale, since a far node's error may be thousands of times as large.
+        """
         errors = sides * errors[..., 0]
-        low, high = errors.min(axis=2), errors.max(axis=2)
+        unit = 0.01 * near.width[:, 0]
+        low, high = (np.arcsinh(end / unit) for end in (errors.min(axis=2), errors.max(axis=2)))
         for _ in range(9):
             middle = (low + high) / 2
-            beyond = special.ndtr((picked + errors - middle[..., None]) / near.width)
+            shifts = unit * np.sinh(middle)
+            beyond = special.ndtr((picked + errors - shifts[..., None]) / near.width)
             too_low = (near.weights * beyond).sum(axis=2) > mass
             low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-        return np.asarray(sides[:, 0] * (low + high) / 2)
+        return np.asarray(sides[:, 0] * unit * np.sinh((low + high) / 2))
 
     error = model.error(sample.nodes.take(near.picks))
     value = error.through(sides[:, 0] * found, changes)

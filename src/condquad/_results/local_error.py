@@ -39,6 +39,8 @@ class LocalError:
 
     def at(self, points: Target) -> tuple[Indices, Array]:
         """The run whose residual counts most at each point, (m,), and the error's std, (m, k)."""
+        if not self._sizes.any():
+            return np.zeros(points.count, np.intp), np.zeros((points.count, self._sizes.shape[1]))
         ranks = np.arange(min(_NEIGHBOURS, len(self._sizes))) + 1
         found: Any = self._tree.query(self._coordinates.of_points(points), ranks)
         distances, runs = found

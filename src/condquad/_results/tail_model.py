@@ -79,6 +79,10 @@ class TailModel:
         self._noisy = audible & (widespread | declared)
         self._least_error = nugget * (audible & ~self._noisy)
         unexplained = _excess(residuals, _WITHIN_NOISE * noise * self._noisy)
+        if (
+            event is None
+        ):  # a quantile gains no coverage from this floor, and a goal cannot lower it
+            unexplained[:] = 0
         key = key_of(whole.key, "local", *self._columns.tolist())
         self._local = LocalError(whole.runs, unexplained, key)
         self.inputs = whole.runs.x.shape[1]

@@ -39,11 +39,14 @@ class Provenance:
         """Take the stored runs as this f's, with notes on why. `repeat_runs` may refuse them."""
         store = self._store
         notes = list[str]()
+        # In this order, since another process records its f before its first run.
+        has_runs = store.count("finished")
+        self._stored = store.get("f")
         if self.unchanged:
             self._record = self._stored
             return notes
         # Runs that were told to a study in memory are the caller's own, from this very program.
-        if store.count("finished") and (self._stored or store.shared):
+        if has_runs and (self._stored or store.shared):
             cause = "may have changed" if self._stored else "is not recorded"
             evidence = "same_f keeps them without a check." if same_f else repeat_runs()
             notes.append(f"The f that made the stored runs {cause}. {evidence}")
