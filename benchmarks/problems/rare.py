@@ -1,7 +1,7 @@
 """Small probabilities, P(f(X) < 0): classic limit states of structural reliability."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -142,4 +142,6 @@ def public():
         x_dist = [_as_scipy(joint.getMarginal(j)) for j in range(joint.getDimension())]
         f = _UNPARSED.get(problem.getName(), partial(_margin, event))
         found[problem.getName()] = LimitState(f, x_dist, 128, problem.getProbability())
+    # A plane five stds out, for which the package states a sampled figure that is 2% higher.
+    found["RP107"] = replace(found["RP107"], truth=stats.norm.sf(5))
     return found

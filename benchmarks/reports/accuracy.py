@@ -109,7 +109,7 @@ def peers(seeds=rivals.SEEDS):
     publish("problems", _by_problem(scores, best, rivals.BUDGET), counts)
 
 
-def reference(seeds=3):
+def reference(seeds=6):
     best = recorded.entry("best peer at 256 runs")
     text = _by_problem(_scores(SETS["reference"], seeds), best["errors"], 256)
     publish("reference", text, f"{seeds}, and {best['seeds']} for the peers")

@@ -85,7 +85,7 @@ def trial(name, seed):
     return rivals, [each.mean - truth for each in ours], covered
 
 
-def accuracy(seeds=2):
+def accuracy(seeds=6):
     cases = [(name,) for name in BOOKS]
     rows = []
     for (name,), trials in by_case(trial, cases, range(seeds), "risk").items():

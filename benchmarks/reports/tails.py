@@ -113,7 +113,7 @@ def headline(scores):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("names", nargs="*")
     given = parser.parse_args()
     if given.names:
