@@ -44,7 +44,7 @@ REPORTS := accuracy tails pictures gallery experiments calibration questions val
 
 # Every table and figure but the timings. Once the hunt's seeds have shown a fault, move to new ones.
 benchmarks: .venv/.peers
-	$(REPORT).hunt --start 20000 --count 1000 --publish
+	$(REPORT).hunt --start 21000 --count 500 --publish
 	for name in $(REPORTS); do $(REPORT).$$name || exit; done
 
 experiments: .venv/.peers

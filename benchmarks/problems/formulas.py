@@ -33,8 +33,8 @@ def _rule(x_dists, size):
     return columns, weights / weights.sum()
 
 
-def formula(theta_dist, *x_dists, size=2**20):
-    """Decorates g(θ, *inputs)."""
+def formula(theta_dist, *x_dists, size=2**20, exact=None):
+    """Decorates g(θ, *inputs). `exact` gives I(θ), where a fit may be finer than the Sobol sum."""
 
     def pose(g):
         @cache
@@ -46,7 +46,7 @@ def formula(theta_dist, *x_dists, size=2**20):
             lambda x, theta: g(theta, *np.reshape(x, (len(x), -1)).T),
             list(x_dists),
             theta_dist,
-            lambda thetas: truth_at(tuple(thetas)),
+            exact or (lambda thetas: truth_at(tuple(thetas))),
         )
 
     return pose

@@ -54,10 +54,17 @@ def steel_column(breadth, strength, dead, first, second, thickness, height, bow,
     return strength - load * (1 / (2 * area) + bow * euler / (area * height * (euler - load)))
 
 
+_SPREADS = np.log([1.2, 1.1, 1.3, 1.4, 1.15, 1.5, 1.5])
+_POWERS = np.array([2, 1, 1, 1, 1, 1, 1])
+
+
 @formula(
     between(0.3, 0.9),
-    *[around(1, np.log(s)) for s in (1.2, 1.1, 1.3, 1.4, 1.15, 1.5, 1.5)],
+    *[around(1, spread) for spread in _SPREADS],
     between(0.1, 0.2),
+    exact=lambda clear: (
+        -clear * np.exp(np.sum((_POWERS * _SPREADS) ** 2) / 2) * (0.85**2 + 0.01 / 12)
+    ),
 )
 def sulphur_forcing(clear, transmission, scattering, backward, humid, source, share, life, albedo):
     return (

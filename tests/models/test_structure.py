@@ -11,6 +11,8 @@ import condquad as cq
 from condquad._gp.classifier import Classifier
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
+from condquad._measures.sobol import sobol_scores
+from condquad._quadrature.variance_reduction import ImportanceDensity, with_product_control
 
 
 def model_of(posterior):
@@ -155,3 +157,24 @@ def test_a_regression_turns_its_parameters_to_the_direction_that_matters(rng):
     low, high = estimate.interval()
     assert np.median(np.abs(estimate.mean - truth[160:])) < 0.02
     assert np.mean((low < truth[160:]) & (truth[160:] < high)) > 0.9
+
+
+@pytest.mark.parametrize("spread", [0.4, 0.5])
+def test_a_control_variate_that_runs_away_beyond_its_nodes_is_dropped(spread):
+    def peak(z):
+        return 1 / (1 + ((z - 0.5) / 0.2) ** 2)
+
+    density = ImportanceDensity(np.array([0.5]), np.array([spread]), focused=True)
+    scores, weights = density.rule(sobol_scores(1, 0, 4096, 0))
+    total = with_product_control(peak(scores)[None], scores, weights, origin=0.0).sum()
+    assert total == pytest.approx(NORMAL.expect(peak), rel=0.01)
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_ripples_along_theta_that_pass_for_noise_are_in_the_interval(seed):
+    rng = np.random.default_rng(seed)
+    x, theta, at = rng.random((200, 3)), rng.random(200), np.linspace(0.03, 0.97, 40)
+    y = x[:, 0] + theta + 0.1 * (np.sin(70 * theta) + np.sin(50 * x).sum(axis=1))
+    low, high = cq.fit(y, theta=theta, x=x, x_dist=[stats.uniform()] * 3)(at).interval()
+    truth = 0.5 + at + 0.1 * (np.sin(70 * at) + 3 * (1 - np.cos(50)) / 50)
+    assert np.mean((low < truth) & (truth < high)) > 0.9

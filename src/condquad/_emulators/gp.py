@@ -22,9 +22,11 @@ from .coordinates import Coordinates, Product
 from .data import Data
 from .kernel_means import KernelMeans
 from .search_space import SearchSpace
+from .unresolved import variance_along_theta
 
 MAX_DENSE = 2048  # beyond this many runs an exact fit takes seconds and gigabytes
 _CHUNK = 1024  # points at a time, so that their kernel matrix stays in cache
+_MOST_PAIRED = 4096  # runs
 _STAND_IN_NODES = 4096  # in all
 _AUDIBLE = 0.3  # the noise's std over the left-out error, from which it is noise and no nugget
 
@@ -162,6 +164,8 @@ class GP:
         unit, amplitude, noise_share = self.process.variance(means, integrals.double_mean())
         variance = unit[:, None] * amplitude * self._selection_inflation
         from_noise = variance * noise_share[:, None] * self._is_noisy
+        if target.weights is not None or not target.pointwise:  # at a point, noise has it
+            variance = variance + self._unresolved
 
         def paths() -> Array:
             drawn = self.process.sample_paths(self._means(integrals), integrals)
@@ -184,6 +188,15 @@ class GP:
         told = self.runs.known_noise is not None
         audible = self.process.noise > (_AUDIBLE * self.left_out_error) ** 2
         return np.asarray(told | audible & (not self.candidate.exact))
+
+    @cached_property
+    def _unresolved(self) -> Array | float:
+        """The variance, (k,), of what passes for noise and yet is a function of θ."""
+        if not (self.runs.theta.size and self._is_noisy.any()):
+            return 0.0
+        rows = self.runs.shuffle[:_MOST_PAIRED]
+        variance = variance_along_theta(self.runs.theta[rows], self.process.residuals[rows])
+        return np.asarray(variance * self._is_noisy)
 
     @cached_property
     def _selection_inflation(self) -> float:

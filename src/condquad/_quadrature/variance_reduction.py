@@ -14,6 +14,7 @@ from .._types import Array
 _PILOT = 256  # nodes that find where an f of one sign has its mass
 _DEGREE = 6
 _MOST_INPUTS = 12  # that get a curve each. Others get a straight line
+_STRAY = 6.0  # standard errors of independent draws, which Sobol points do not exceed
 _SCORES = np.linspace(-14, 14, 897)
 _MASS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
 
@@ -78,8 +79,12 @@ def with_product_control(
         return plain
     logs = np.log(np.abs(sizes) + 1e-300).T
     fitted, exact = _additive_fit(scores, logs)
-    rest = weights * (sizes - sign * np.exp(fitted).T)
-    if (rest.std(axis=1) > 0.5 * (weights * sizes).std(axis=1)).any():
+    control = weights * np.exp(fitted).T
+    rest = weights * sizes - sign * control
+    helps = rest.std(axis=1) <= 0.5 * (weights * sizes).std(axis=1)
+    # A curve may run away beyond the nodes. Its integral is then not what they make of it.
+    by_chance = _STRAY * np.sqrt(len(weights)) * control.std(axis=1) + 1e-9 * exact
+    if not (helps & (np.abs(exact - control.sum(axis=1)) <= by_chance)).all():
         return plain
     return np.asarray((rest + (origin + sign * exact[:, None]) / len(weights))[..., None])
 
