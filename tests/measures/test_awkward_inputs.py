@@ -60,6 +60,13 @@ def test_odd_families(x_dist, f, truth):
     assert abs(found.mean - truth) <= 4 * found.std + 1e-6 < 0.05
 
 
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_rounding_is_no_heavy_tail_where_most_runs_tie(seed):
+    found = cq.integrate(lambda k: 1 / k, stats.zipf(3), budget=32, rng=seed)
+    assert found.std < 1e-6
+    assert found.mean == pytest.approx(special.zeta(4) / special.zeta(3), abs=1e-9)
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_extreme_scales(unit, rng):
     posterior = cq.parametric(

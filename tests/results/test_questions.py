@@ -1,7 +1,7 @@
 """The questions to a Posterior, against exact answers, for each kind of fit."""
 
 import pickle
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -86,8 +86,10 @@ def test_a_question_about_x_says_what_a_regression_lacks(question):
         question(fitted("regression"))
 
 
-def test_a_gradient_at_an_edge_stays_inside_the_support():
-    posterior = cq.parametric(lambda x, t: x**2, lambda t: stats.norm(0, t), UNIT, budget=48, rng=0)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gradient_at_an_edge_stays_inside_the_support(seed):
+    x_dist = partial(stats.norm, 0)
+    posterior = cq.parametric(lambda x, t: x**2, x_dist, UNIT, budget=48, rng=seed)
     assert_right(posterior.gradient([1e-4, 1.0]), np.array([2e-4, 2.0]), 1e-4)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._quadrature.random_function import CHUNK, RandomFunction
+from .._quadrature.theta_range import typical_rows
 from .._types import Array, Indices
 from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import Source, key_of
@@ -21,16 +22,19 @@ def contrasts(function: RandomFunction, points: Array, weights: Array) -> Uncert
         return function.predict(points[:, 0])
     step = max(min(2**16 // function.width, CHUNK) // points.shape[1], 1)
     starts = range(0, len(points), step)
+    size = np.abs(function.mean(typical_rows(function.range.seen, 4))).max(axis=0)
     return concatenate(
-        [_contrasts(function, points[i:][:step], weights[i:][:step]) for i in starts]
+        [_contrasts(function, points[i:][:step], weights[i:][:step], size) for i in starts]
     )
 
 
-def _contrasts(function: RandomFunction, points: Array, weights: Array) -> Uncertain:
+def _contrasts(function: RandomFunction, points: Array, weights: Array, size: Array) -> Uncertain:
     value = function.predict(np.vstack(list(points))).reshape((*weights.shape, -1))
     paths = value.through(_sum(weights, value.mean), lambda paths: _sum(weights, paths))
     moves = (points != points[:, :1]).any(axis=(1, 2))[:, None]
-    rounding = moves * np.einsum("qs,qsk->qk", np.abs(weights), np.spacing(np.abs(value.mean))) / 2
+    # A value near zero may be what is left of terms of the function's usual size.
+    lost = np.maximum(np.spacing(np.abs(value.mean)), np.fmin(4 * np.spacing(size), value.std))
+    rounding = moves * np.einsum("qs,qsk->qk", np.abs(weights), lost) / 2
     std = np.where(np.isinf(value.std).any(axis=1), np.inf, np.hypot(paths.std, rounding))
     return replace(paths, std=std)
 

@@ -103,7 +103,8 @@ def _by_model(view: View, runs: Data, column: int) -> tuple[bool, bool]:
     values = terms.in_own_units(joint.terms_at(points, terms.used))[:, 0]
     near, far = (values - np.median(y)).reshape(2, -1)
     growth = np.exp(_BY_INPUT * np.ptp(special.log_ndtr(-_FAR)))
-    heavy = np.abs(far) > growth * np.maximum(np.abs(near), np.median(np.abs(y - np.median(y))))
+    offsets = np.abs(y - np.median(y))
+    heavy = np.abs(far) > growth * np.maximum(np.abs(near), np.median(offsets[offsets > 0]))
     return bool((far[heavy] < 0).any()), bool((far[heavy] > 0).any())
 
 
