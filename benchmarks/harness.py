@@ -38,10 +38,12 @@ SHOWED_FAULTS = {
     "OTL circuit",
     "Sobol g",
     "ackley",
+    "best of two",
     "binomial trial",
     "branin",
     "cauchy response",
     "gaussian peak 5",
+    "linkletter sine",
     "noisy growth",
     "zhou",
 }

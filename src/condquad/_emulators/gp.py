@@ -191,12 +191,11 @@ class GP:
 
     @cached_property
     def _unresolved(self) -> Array | float:
-        """The variance, (k,), of what passes for noise and yet is a function of θ."""
-        if not (self.runs.theta.size and self._is_noisy.any()):
+        """The variance, (k,), of what the model misses and yet is a function of θ."""
+        if not self.runs.theta.size:
             return 0.0
         rows = self.runs.shuffle[:_MOST_PAIRED]
-        variance = variance_along_theta(self.runs.theta[rows], self.process.residuals[rows])
-        return np.asarray(variance * self._is_noisy)
+        return variance_along_theta(self.runs.theta[rows], self.process.residuals[rows])
 
     @cached_property
     def _selection_inflation(self) -> float:

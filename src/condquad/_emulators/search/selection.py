@@ -57,7 +57,7 @@ def _searched(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
             return [fits[0].candidate]
     # Where several inputs recur together, a few picked terms can fit all their rows by chance.
     if fits and min(runs.clusters.x_rows, runs.clusters.theta_rows) == len(runs):
-        leaders = _survivors(ranked(with_trend(tuner, best, fits[0]) + leaders), 5)
+        leaders = _survivors(ranked(with_trend(tuner, best, fits[0]) + leaders), 5, earlier)
     rotated = [each for each in leaders if each.directions]
     if tuner.space.draft or not rotated:
         return leaders
@@ -77,15 +77,18 @@ def _race(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
         else:
             candidates = ranked(first_round(tuner, size) + tuner.tune(earlier[:1], size, steps))
         candidates += rotations(tuner, candidates, size, search=number < 2)
-        candidates = _survivors(best_of_each(candidates, lambda each: each.kind), keep)
+        candidates = _survivors(best_of_each(candidates, lambda each: each.kind), keep, earlier)
         if size == total:
             break
         candidates += [] if number else _fresh_starts(candidates)[:1]
     return candidates
 
 
-def _survivors(candidates: list[Candidate], keep: int) -> list[Candidate]:
-    """The best, and one without each kind of change, since a better fit may integrate worse."""
+def _survivors(candidates: list[Candidate], keep: int, earlier: list[Candidate]) -> list[Candidate]:
+    """The best, and one without each kind of change, since a better fit may integrate worse.
+
+    One like the last winner stays too: new runs may crowd where x_dist has little weight.
+    """
     unlike = best_of_each(
         candidates, lambda each: (each.family, each.x_shape, len(each.directions), each.terms)
     )
@@ -93,7 +96,8 @@ def _survivors(candidates: list[Candidate], keep: int) -> list[Candidate]:
     direct = [each for each in candidates if each.output_power is None]
     plain = [each for each in direct if not (each.powers or each.directions or each.terms)]
     bare = [each for each in candidates if not each.terms]
-    return ranked(list(dict.fromkeys(best + bare[:1] + direct[:1] + plain[:1])))
+    as_before = [each for each in candidates if earlier and each.family == earlier[0].family]
+    return ranked(list(dict.fromkeys(best + bare[:1] + direct[:1] + plain[:1] + as_before[:1])))
 
 
 def _fresh_starts(candidates: list[Candidate]) -> list[Candidate]:

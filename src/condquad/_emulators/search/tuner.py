@@ -35,8 +35,10 @@ class Tuner:
         """Whether it may be tried on these runs, though it was found on others."""
         shapes = {each.x_shape for each in self.starts if each.scale == candidate.scale}
         like_scores = not shapes and candidate.scale is InputScale.VALUES and candidate.powers
+        # A rotated model may take any smoothness, whether or not that has a closed form.
+        turned = shapes and candidate.directions and not self.space.kernels.x
         return bool(
-            (candidate.x_shape in shapes or like_scores)
+            (candidate.x_shape in shapes or like_scores or turned)
             and (not candidate.directions or self.applies(Proposer.ROTATION))
             and (candidate.output_power is None or self.applies(Proposer.OUTPUT_POWER))
         )
