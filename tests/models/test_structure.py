@@ -1,6 +1,7 @@
 """Polynomials, directions, limits, boundaries and decades are found, with honest intervals."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,11 @@ from helpers import NORMAL, THETAS, UNIT, assert_right
 from scipy import optimize, special, stats
 
 import condquad as cq
+from condquad._emulators.candidates import Candidate
+from condquad._emulators.coordinates import InputScale
+from condquad._emulators.search.tuner import Tuner
+from condquad._emulators.search_space import SearchSpace
+from condquad._emulators.unresolved import variance_along_theta
 from condquad._gp.classifier import Classifier
 from condquad._kernels.kernels import Shape
 from condquad._kernels.product import ProductKernel
@@ -178,3 +184,33 @@ def test_ripples_along_theta_that_pass_for_noise_are_in_the_interval(seed):
     low, high = cq.fit(y, theta=theta, x=x, x_dist=[stats.uniform()] * 3)(at).interval()
     truth = 0.5 + at + 0.1 * (np.sin(70 * at) + 3 * (1 - np.cos(50)) / 50)
     assert np.mean((low < truth) & (truth < high)) > 0.9
+
+
+def test_a_faint_ripple_along_theta_is_measured_and_noise_seldom_passes_for_one(rng):
+    theta, noise = rng.random((256, 1)), rng.normal(size=(256, 200))
+    assert np.mean(variance_along_theta(theta, noise) > 0) < 0.12
+    found = variance_along_theta(theta, noise + 0.5 * np.sin(60 * theta))
+    assert np.mean(found > 0) > 0.8
+    assert 0.5 < np.median(found) / (0.5**2 / 2) < 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sampling_one_input_leaves_no_hidden_error(seed):
+    def f(x, t):
+        return x**0.7 * np.exp(-x / 2)
+
+    posterior = cq.parametric(
+        f, lambda t: stats.gamma(t), stats.uniform(0.5, 2), budget=96, rng=seed
+    )
+    at = np.linspace(0.6, 2.4, 7)
+    assert_right(posterior(at), special.poch(at, 0.7) / 1.5 ** (at + 0.7), 1e-6)
+
+
+def test_a_rough_rotated_winner_stays_in_the_next_search(rng):
+    x_dist = stats.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]])
+    x = x_dist.rvs(64, random_state=rng)
+    runs = cq.fit(np.abs(x @ [1, -2]), theta=rng.random(64), x=x, x_dist=x_dist)._view.fit.runs
+    rough = Candidate(InputScale.VALUES, Shape.MATERN32, Shape.RBF)
+    tuner = Tuner(runs, SearchSpace())
+    assert not tuner.allows(rough)  # it has no closed form
+    assert tuner.allows(replace(rough, directions=((0.6, -0.8, 0.0),)))

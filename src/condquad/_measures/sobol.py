@@ -30,5 +30,16 @@ def sobol_scores(dim: int, start: int, stop: int, seed: int | list[int]) -> Arra
     return scores
 
 
+def rule_scores(dim: int, count: int) -> Array:
+    """Nodes of a rule whose error is judged by its blocks. `count` is a power of two.
+
+    On a line they are midpoints, since a scramble can leave one large error in all of its blocks.
+    """
+    if dim != 1:
+        return sobol_scores(dim, 0, count, 0)
+    points = scipy.stats.qmc.Sobol(1, scramble=False).random(count)
+    return np.asarray(special.ndtri(points + 0.5 / count))
+
+
 def design_scores(dim: int, count: int, seed: int | list[int]) -> Array:
     return stretch(dim) * sobol_scores(dim, 0, count, seed)

@@ -10,7 +10,7 @@ from .._emulators.data import Data
 from .._emulators.emulator import Emulator
 from .._emulators.search_space import SearchSpace
 from .._kernels.warp import Warp, apply_warps
-from .._measures.sobol import sobol_scores
+from .._measures.sobol import rule_scores, sobol_scores
 from .._measures.target import Target, Targets
 from .._progress import doing
 from .._threads import one_thread
@@ -128,7 +128,7 @@ def _on_common_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, 
     splits = _splits(emulator, target)
     dim = target.measure.dim
     size = _nodes_each(_SPLIT_NODES if splits else _NODES, target, 512, _NODES // 2)
-    normals = sobol_scores(dim, 0, size, 0)
+    normals = rule_scores(dim, size)
     density = ImportanceDensity.fitted(emulator, target, normals)
     few = _nodes_each(_ERROR_NODES * (1 + splits), target, 512 if splits else 64, 1024)
     scores, weights = density.rule(normals[:few])
@@ -146,7 +146,7 @@ def _on_common_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, 
 
     totals, loadings = sampled(normals)
     if splits and np.median((loadings**2).sum(axis=0) / (error.variance + 1e-300)) > 1:
-        totals, loadings = sampled(sobol_scores(dim, 0, 8 * size, 0))
+        totals, loadings = sampled(rule_scores(dim, 8 * size))
     return totals, loadings, error
 
 
