@@ -24,7 +24,7 @@ def variance_along_theta(theta: Array, errors: Array) -> Array:
     count, dim = theta.shape
     points = stats.rankdata(theta, axis=0) / count ** (1 - 1 / dim)  # one run in a unit of volume
     reach = min(_NEIGHBOURS, count)
-    distances, nearest = map(np.ravel, KDTree(points).query(points, reach))
+    distances, nearest = (np.asarray(each).ravel() for each in KDTree(points).query(points, reach))
     rows = np.arange(count).repeat(reach)
     found = np.zeros(errors.shape[1])
     for width, ring in _WAVELETS:
