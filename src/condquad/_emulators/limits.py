@@ -34,12 +34,15 @@ def with_limits(
     if obstacle(Proposer.LIMIT, runs, space) or plain.base_gp.candidate.exact or not np.ptp(runs.y):
         return plain
     latent_space = SearchSpace(latent=True, draft=space.draft)
-    offers = _Limits(plain, runs.take(latent_rows(runs)), latent_space, cache, name).offers()
+    seen = runs.take(latent_rows(runs))
+    offers = _Limits(plain, seen, latent_space, cache, name).offers()
     best = min(offers, key=left_out_error, default=None)
     if best is None or left_out_error(best) > _CONTENDING * left_out_error(plain):
         return plain
     # A process that is fitted to two values can turn steep between the runs, and is too sure.
-    return Stack([best] if len(np.unique(runs.y)) == 2 else [best, plain])
+    # It is worth having only for the runs that the other does not see.
+    alone = len(np.unique(runs.y)) == 2 and len(seen) == len(runs)
+    return Stack([best] if alone else [best, plain])
 
 
 @dataclass(frozen=True)
