@@ -214,3 +214,35 @@ def test_a_rough_rotated_winner_stays_in_the_next_search(rng):
     tuner = Tuner(runs, SearchSpace())
     assert not tuner.allows(rough)  # it has no closed form
     assert tuner.allows(replace(rough, directions=((0.6, -0.8, 0.0),)))
+
+
+def _covered(estimate, truth):
+    low, high = estimate.interval()
+    return np.mean((low < truth) & (truth < high))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_faint_effect_of_theta_is_found_under_noise(seed):
+    rng = np.random.default_rng(seed)
+    x, theta, at = rng.normal(size=(3000, 4)), rng.random(3000), np.linspace(0.05, 0.95, 20)
+    y = np.sin(x[:, 1]) + 0.2 * np.cos(9 * theta) + rng.normal(size=3000)
+    found = cq.fit(y, theta=theta, x=x, x_dist=[NORMAL] * 4)(at)
+    assert np.std(found.mean - 0.2 * np.cos(9 * at)) < 0.08  # a flat line leaves 0.14
+    assert _covered(found, 0.2 * np.cos(9 * at)) > 0.8
+
+
+def test_every_run_counts_where_f_is_a_random_event(rng):
+    x, theta, at = rng.normal(size=(20_000, 2)), rng.random(20_000), np.linspace(0.05, 0.95, 20)
+    y = 1.0 * (x[:, 0] + np.sin(3 * theta) + rng.normal(size=20_000) > 1)
+    found = cq.fit(y, theta=theta, x=x, x_dist=[NORMAL] * 2)(at)
+    assert_right(found, special.ndtr((np.sin(3 * at) - 1) / np.sqrt(2)), 0.03)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_steep_process_does_not_stand_in_for_a_jump(seed):
+    rng = np.random.default_rng(seed)
+    x, theta, at = rng.normal(size=(250, 3)), rng.random(250), np.linspace(0.05, 0.95, 20)
+    y = 1.0 * (x @ [0.6, 0.8, 0] + 2 * theta > 2)
+    posterior = cq.fit(y, theta=theta, x=x, x_dist=[NORMAL] * 3)
+    assert "a jump across a boundary" in str(posterior.diagnostics)
+    assert _covered(posterior(at), special.ndtr(2 * at - 2)) > 0.8

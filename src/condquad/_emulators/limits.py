@@ -37,12 +37,13 @@ def with_limits(
     seen = runs.take(latent_rows(runs))
     offers = _Limits(plain, seen, latent_space, cache, name).offers()
     best = min(offers, key=left_out_error, default=None)
+    # A process that is fitted to two values can turn steep between the runs, and is too sure. It
+    # is worth having where they are random, or for the runs that the other does not see.
+    if isinstance(best, ProbitGP) and len(np.unique(runs.y)) == 2:
+        return Stack([best] if best.is_sharp and len(seen) == len(runs) else [best, plain])
     if best is None or left_out_error(best) > _CONTENDING * left_out_error(plain):
         return plain
-    # A process that is fitted to two values can turn steep between the runs, and is too sure.
-    # It is worth having only for the runs that the other does not see.
-    alone = len(np.unique(runs.y)) == 2 and len(seen) == len(runs)
-    return Stack([best] if alone else [best, plain])
+    return Stack([best, plain])
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from .transforms import LatentGP, weighted_error, with_other_rows
 
 _PATHS = 16  # of the boundary: enough for a std to about a quarter, at little cost
 _TUNING_RUNS = 320
+_SHARP = 0.03  # the noise's share of the latent variance, below which the side is no matter of luck
 
 
 class Boundary:
@@ -37,6 +38,7 @@ class Boundary:
         self._coefficients = self._fit.draws(_PATHS, np.random.default_rng(0))
         self.description = f"{candidate.x_shape.label} on the {candidate.scale}"
         self.left_out_chances: Array = special.ndtr(self._fit.margins * signs)
+        self.is_sharp = self._fit.noise < _SHARP
         self.key = key_of(signs, "boundary")
         self.inflation = variance_inflation(len(runs), hyperparameters=len(parameters))
 
@@ -61,6 +63,7 @@ class ProbitGP(Emulator):
         """`held` marks the runs at the level. `beyond` was fitted to the others."""
         y = runs.y[:, 0]
         self._boundary = boundary
+        self.is_sharp = boundary.is_sharp
         self._level = y[held][0]
         self._other = y[~held][0]
         self._beyond = beyond

@@ -15,6 +15,7 @@ from .candidates import Candidate
 from .data import Data
 from .emulator import Emulator, PlainGP
 from .gp import GP, MAX_DENSE
+from .main_effects import with_main_effects
 from .noise import is_noisy, quietened, retuned
 from .search_space import SearchSpace
 from .summary import FitSummary
@@ -58,7 +59,7 @@ class Stack(Emulator):
             gps = [weighted, GP(replace(quieter, weights=None), plain[0], space, dense)]
         else:
             gps = [GP(quieter, retuned(each, quieter, space), space, dense) for each in plain]
-        return cls(members + [PlainGP(gp, space) for gp in gps])
+        return cls(members + [PlainGP(with_main_effects(gp, space), space) for gp in gps])
 
     def for_integrals(self, target: Target) -> Emulator:
         """A model may predict the runs better and yet be less sure of an integral."""

@@ -19,6 +19,7 @@ from .candidates import Candidate, centred_logs, training_set
 from .data import Data
 from .emulator import Emulator
 from .gp import GP, summed
+from .main_effects import with_main_effects
 from .noise import is_noisy, quietened, retuned
 from .search_space import SearchSpace
 from .summary import FitSummary
@@ -177,6 +178,7 @@ class PowerGP(WarpedGP):
             gp = GP(standard, retuned(gp.candidate, standard, space), space, dense)
         if quieter := quietened(gp):
             gp = GP(quieter, retuned(gp.candidate, quieter, space), space, dense)
+        gp = with_main_effects(gp, space)
         latent = LatentGP(gp, centre[0], scale[0])
         predicted = centre + scale * (gp.runs.y - gp.process.residuals)
         residuals = runs.y - link(predicted)

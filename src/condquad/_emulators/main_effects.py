@@ -1,0 +1,64 @@
+"""A faint effect of θ under noise, which a product kernel dismisses as too dear.
+
+To bend along θ, that kernel must let all of f's shape in x change too, and it is tuned on few
+runs. So the effect is sought in every run's left-out error, and joins the trend.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._types import Array
+from .gp import GP
+from .noise import is_noisy
+from .search_space import Proposer, SearchSpace, obstacle
+from .trend import Term
+
+_MOST_DEGREES = 12
+_PER_TERM = 2.0  # in χ², as in Akaike's criterion
+_LEAST_GAIN = 1.0  # beyond that price, which noise alone gives about one time in six
+_CHUNK = 4096  # runs at a time, which bounds the memory
+
+
+def with_main_effects(gp: GP, space: SearchSpace) -> GP:
+    """`gp`, or the same around a polynomial in each θ along which its errors drift."""
+    runs = gp.runs
+    if not (runs.theta.size and is_noisy(gp)) or obstacle(Proposer.TREND, runs, space):
+        return gp
+    terms = tuple(dict.fromkeys([*gp.candidate.terms, *_drifting(gp)]))
+    if terms == gp.candidate.terms:
+        return gp
+    candidate = replace(gp.candidate, terms=terms)
+    rows = runs.shuffle[:_CHUNK]
+    if not runs.clusters.determine(candidate.trend(gp.coordinates)(gp.points[rows]).T, rows):
+        return gp
+    return GP(runs, candidate, space, gp.dense)
+
+
+def _drifting(gp: GP) -> list[Term]:
+    """By Neyman's smooth test, with its degree chosen by the data (Ledwina, 1994)."""
+    inputs = gp.runs.x.shape[1]
+    gains = np.cumsum(_squared_scores(gp)[:, inputs:] - _PER_TERM, axis=0)
+    least = _LEAST_GAIN + 2 * np.log(gains[0].size)  # there is a test for each θ and output
+    gains = gains.max(axis=2)
+    axes = np.eye(gp.points.shape[1], dtype=int)[inputs:]
+    return [
+        tuple((degree * axis).tolist())
+        for axis, gain in zip(axes, gains.T, strict=True)
+        if gain.max() > least
+        for degree in range(1, int(gain.argmax()) + 2)
+    ]
+
+
+def _squared_scores(gp: GP) -> Array:
+    """(degrees, d, k): each is χ² if the errors are unrelated to that polynomial."""
+    errors = gp.process.residuals
+    if gp.runs.weights is not None:
+        errors = errors * gp.runs.weights[:, None]
+    sums, squares = np.zeros((2, _MOST_DEGREES, gp.points.shape[1], errors.shape[1]))
+    for start in range(0, len(errors), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        table = gp.coordinates.basis.table(gp.points[rows], _MOST_DEGREES)[1:]
+        sums += table @ errors[rows]
+        squares += table**2 @ errors[rows] ** 2
+    return np.asarray(sums**2 / (squares + np.finfo(float).tiny))
