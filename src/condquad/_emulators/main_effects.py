@@ -10,20 +10,20 @@ import numpy as np
 
 from .._types import Array
 from .gp import GP
-from .noise import is_noisy
+from .noise import is_mostly_noise
 from .search_space import Proposer, SearchSpace, obstacle
 from .trend import Term
 
 _MOST_DEGREES = 12
 _PER_TERM = 2.0  # in χ², as in Akaike's criterion
-_LEAST_GAIN = 1.0  # beyond that price, which noise alone gives about one time in six
+_LEAST_GAIN = 1.0  # beyond that price, which noise alone gives about one time in five
 _CHUNK = 4096  # runs at a time, which bounds the memory
 
 
 def with_main_effects(gp: GP, space: SearchSpace) -> GP:
     """`gp`, or the same around a polynomial in each θ along which its errors drift."""
     runs = gp.runs
-    if not (runs.theta.size and is_noisy(gp)) or obstacle(Proposer.TREND, runs, space):
+    if not (runs.theta.size and is_mostly_noise(gp)) or obstacle(Proposer.TREND, runs, space):
         return gp
     terms = tuple(dict.fromkeys([*gp.candidate.terms, *_drifting(gp)]))
     if terms == gp.candidate.terms:

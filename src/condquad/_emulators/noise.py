@@ -39,6 +39,12 @@ def is_noisy(gp: GP) -> bool:
     return not gp.candidate.exact and float(gp.process.noise.mean()) > _AUDIBLE
 
 
+def is_mostly_noise(gp: GP) -> bool:
+    """Whether its left-out errors are, and are enough to show a trend."""
+    noise, squares = gp.process.noise.mean(), np.mean(gp.process.residuals**2)
+    return len(gp.runs) >= _FEWEST and is_noisy(gp) and bool(noise > 0.4 * squares)
+
+
 def quietened(best: GP) -> Data | None:
     """Its runs, less control variates and each weighed by its precision, if either can help."""
     runs = best.runs
@@ -50,7 +56,7 @@ def quietened(best: GP) -> Data | None:
     errors = best.process.residuals[:, 0]
     controls = runs.controls()
     shape = None
-    if is_noisy(best) and best.process.noise[0] > 0.4 * np.mean(errors**2):  # mostly noise
+    if is_mostly_noise(best):
         shape = fit_shape(runs.theta, runs.levels[runs.x.shape[1] :], errors)
     if not (shape or controls.size):
         return None
