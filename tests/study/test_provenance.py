@@ -55,6 +55,8 @@ def digest(source, k):
         "table = {'a': [1.0, {'b': np.r_[np.zeros(9999), KK]}]}\nf = lambda x: table",
         "frame = pd.DataFrame({'a': [1, KK], 'b': ['u', 'v']})\nf = lambda x: frame.a @ x",
         "f = stats.gamma(KK).cdf",
+        "import re\npattern = re.compile('KK')\nf = lambda x: pattern.match(x)",
+        "from scipy import special\ng = [special.ndtr, special.expit][KK - 2]\nf = lambda x: g(x)",
         "f = interpolate.CubicSpline([0, 1, 2], [0, 1, KK])",
         "class A:\n  k = KK\nclass B(A):\n  def __call__(s, x): return s.k\nf = B()",
         "class A:\n  __slots__ = 'k',\n  def run(s, x): return s.k\na = A()\na.k = KK\nf = a.run",

@@ -3,6 +3,7 @@
 It errs towards change, since a false alarm costs a few repeated runs and a miss a stale answer.
 """
 
+import copyreg
 import dis
 import hashlib
 import os
@@ -310,8 +311,9 @@ def _instance(item: Any) -> tuple[Any, Iterable[Any]]:
         return kind.__name__, ()
     if kind.__module__ == "_io" and hasattr(item, "name"):
         return "file", [item.name]
-    try:
-        recipe = item.__reduce_ex__(4)  # as pickle would take it apart; nothing is stored
+    reduce = copyreg.dispatch_table.get(kind)
+    try:  # as pickle would take it apart; nothing is stored
+        recipe = reduce(item) if reduce else item.__reduce_ex__(4)
     except (TypeError, RuntimeError, AttributeError):
         if not vars(item):  # its state is in compiled code
             raise
