@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -97,3 +100,10 @@ def test_a_chance_is_labelled_as_one_and_drawn_as_far_as_the_runs_can_tell(pyplo
     assert panel.get_yscale() == "log"
     least_bound = risk(theta).interval()[1].min()
     assert least_bound / 1000 < panel.get_ylim()[0] < least_bound
+
+
+def test_a_model_in_an_average_of_averages_has_one_weight():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "sir.py"))
+    problem = (example[name] for name in ("f", "x_dist", "theta_dist"))
+    text = " ".join(str(cq.parametric(*problem, budget=64, rng=0).diagnostics).split())
+    assert text.count("in an average of models") == 1

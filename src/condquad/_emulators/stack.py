@@ -154,8 +154,12 @@ class Stack(Emulator):
 
     @cached_property
     def _summary(self) -> FitSummary:
-        summary = replace(self._best.summary(), residuals=self.residuals)
-        if (weight := self._in_mean[self._best]) > 0.99:
+        best: Emulator = self
+        weight = 1.0
+        while isinstance(best, Stack):
+            best, weight = best._best, weight * best._in_mean[best._best]
+        summary = replace(best.summary(), residuals=self.residuals)
+        if weight > 0.99:
             return summary
         model = f"{summary.model}, with weight {weight:.2f} in an average of models"
         return replace(summary, model=model)
