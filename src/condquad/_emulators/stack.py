@@ -152,12 +152,14 @@ class Stack(Emulator):
             mean
         )
 
+    def _leader(self) -> tuple[Emulator, float]:
+        """The best model and its weight, through any stack that is itself a member."""
+        best, weight = self._best._leader() if isinstance(self._best, Stack) else (self._best, 1.0)
+        return best, weight * self._in_mean[self._best]
+
     @cached_property
     def _summary(self) -> FitSummary:
-        best: Emulator = self
-        weight = 1.0
-        while isinstance(best, Stack):
-            best, weight = best._best, weight * best._in_mean[best._best]
+        best, weight = self._leader()
         summary = replace(best.summary(), residuals=self.residuals)
         if weight > 0.99:
             return summary
