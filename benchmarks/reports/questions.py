@@ -138,7 +138,7 @@ def asked(name, aimed, seed):
     return Trial.of(goal(posterior), truth(name))
 
 
-def goals(seeds=3):
+def goals(seeds=10):
     cases = [(name, aimed) for name in QUESTIONS for aimed in (False, True)]
     found = by_case(asked, cases, range(seeds), "goals")
     rows = []
