@@ -65,5 +65,9 @@ def logged_study(folder, vectorized):
     )
 
 
+def reads_gain(x, theta):
+    return x * theta * np.loadtxt("data/gain_47.txt")
+
+
 if __name__ == "__main__":
     print(repr(logged_study(sys.argv[1], sys.argv[2] == "True")(0.5).mean))

@@ -15,6 +15,18 @@ class StoreError(Exception):
     """A study file cannot be used. The file is left as it was."""
 
 
+class _Attributes(dict[str, Any]):
+    """Those of an exception. A study holds a connection, so it stays behind in its own process."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self | {"study": None},)
+
+
+def attach_study(error: BaseException, study: object) -> None:
+    """Set `error.study`, and let the error still be pickled, as a process pool must."""
+    error.__dict__ = _Attributes(vars(error), study=study)
+
+
 class RunError(RuntimeError):
     """Runs of f failed. No finished run is lost.
 
@@ -27,15 +39,13 @@ class RunError(RuntimeError):
         The runs that gave a result, and those that did not, with their messages.
     """
 
+    study: Any
+
     def __init__(self, message: str, study: Any = None) -> None:
         super().__init__(message)
-        self.study = study
+        attach_study(self, study)
         self.finished = None if study is None else study.finished
         self.failed = None if study is None else study.failed
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A study holds a database connection, which cannot cross to another process.
-        return type(self), self.args, {"finished": self.finished, "failed": self.failed}
 
 
 class RowError(ValueError):

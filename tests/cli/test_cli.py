@@ -71,6 +71,18 @@ def test_status_loads_only_numpy():
     assert loaded == {"typer", "numpy"}
 
 
+@tolerate_doubt
+def test_marks_of_failure_stop_a_run_until_they_are_declared(cli):
+    marked = PROBLEM.replace("return ", "return -999 if x['shock'] > 1 else ")
+    Path("q.py").write_text(marked + "vectorized = False\n")
+    assert "--na-values -999" in cli("run q.py --budget 24 --seed 0", status=1)
+    assert "--na-values none" in cli("report study.db", status=1)
+    assert "left out" in cli("report study.db --na-values -999,1e10 --skip-failed")
+    assert "left out" not in cli("run q.py --budget 24 --na-values none")
+    assert "was repeated" in cli("report q.py")
+    assert "was repeated" not in cli("report q.py --same-f")
+
+
 def test_run_with_workers_then_report(cli):
     assert "Verdict" in cli("run p.py --budget 40 --workers 2 --seed 0 --plot band.png")
     assert Path("band.png").stat().st_size > 10_000

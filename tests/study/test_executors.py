@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -123,6 +124,40 @@ def test_no_two_runs_share_their_luck_on_workers():
     found = draws(3)
     assert len(np.unique(found)) == 36
     np.testing.assert_array_equal(found, draws(1))
+
+
+class Copying:
+    """An executor that pickles f by value for each call in this process, as Dask's threads do."""
+
+    def submit(self, function, *arguments):
+        import cloudpickle
+
+        future = Future()
+        future.set_result(cloudpickle.loads(cloudpickle.dumps(function))(*arguments))
+        return future
+
+
+@tolerate_doubt
+@pytest.mark.parametrize(
+    "draw",
+    [np.random.normal, np.random.default_rng(0).normal, NORMAL.rvs, random.Random(0).random],
+    ids=range(4),
+)
+def test_no_two_runs_share_their_luck_on_copies_of_f(draw):
+    study = cq.Study(UNIT, design="sobol", rng=0)
+    study.run(lambda x: draw(), budget=8, vectorized=False, executor=Copying())
+    assert len(np.unique(study.finished.y)) == 8
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: np.where(x > 0.7, np.nan, x), lambda x: np.where(x > 0.8, -999, x)]
+)
+def test_errors_that_carry_a_study_can_leave_a_process(f):
+    with pytest.raises((cq.RunError, ValueError)) as caught:
+        cq.integrate(f, UNIT, budget=24, rng=0)
+    arrived = pickle.loads(pickle.dumps(caught.value))
+    assert (type(arrived), str(arrived), arrived.study) == (caught.type, str(caught.value), None)
+    assert len(caught.value.study.finished) > 8
 
 
 @tolerate_doubt

@@ -2,15 +2,21 @@
 
 import functools
 import importlib
+import multiprocessing
+import os
+import sqlite3
 import subprocess
 import sys
 import textwrap
 import threading
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import simulators
 from helpers import NORMAL, UNIT, Counted, assert_right, tolerate_doubt, wave, wave_mean
 from scipy import interpolate, stats
 
@@ -36,9 +42,7 @@ def digest(source, k):
     names = {"np": np, "pd": pd, "stats": stats, "functools": functools, "Path": Path}
     names |= {"interpolate": interpolate, "threading": threading, "__name__": "__main__"}
     exec(textwrap.dedent(source).replace("KK", str(k)), names)
-    found = Fingerprint.of(names["f"])
-    assert found.code
-    return found.code, found.files()
+    return Fingerprint.of(names["f"]).digest
 
 
 @pytest.mark.parametrize(
@@ -63,9 +67,7 @@ def digest(source, k):
         "class A:\n  @property\n  def k(s): return KK\nf = lambda x: A().k",
         "lock, s = threading.Lock(), {'a', 'KK'}\nf = lambda x: (lock, s)",
         "def f(x): return f(x - KK) if x else 0",
-        "Path('k.csv').write_text('KK')\nf = lambda x: np.loadtxt('k.csv')",
-        "d = Path('d')\nd.mkdir(exist_ok=True)\n(d / 'k').write_text('KK')\nf = lambda x: d / 'k'",
-        "Path('sim.R').write_text('KK')\nimport os\nf = lambda x: os.system(f'Rscript sim.R {x}')",
+        "big = np.zeros(10**7)\nbig[-1] = KK\nf = lambda x: big @ x",
     ],
 )
 def test_a_fingerprint_follows_what_f_reads(source):
@@ -98,7 +100,7 @@ def test_a_fingerprint_follows_the_environment(monkeypatch):
     [
         "import outer_model\nf = lambda x: outer_model.run(x)",
         "from outer_model import run as f",
-        "def f(x):\n  from outer_model import run\n  return run(x)",
+        "def f(x):\n  from outer_model import run\n  return run(x)\nf(1)",
     ],
 )
 def test_a_fingerprint_follows_the_users_modules(source):
@@ -119,29 +121,110 @@ def test_a_fingerprint_is_the_same_in_a_new_process():
         "import numpy as np\nfrom condquad._study.fingerprint import Fingerprint\n"
         "names = {'a', 'b', 'c', 'd'}\nclass Model:\n  rate = np.ones(3)\n"
         "def f(x): return Model.rate[x in {'p', 'q', 'r'}] + len(names)\n"
-        "print(Fingerprint.of(f).code)"
+        "print(Fingerprint.of(f).digest)"
     )
     first, second = (subprocess.check_output([sys.executable, "job.py"]) for _ in range(2))
-    assert first == second != b"None\n"
+    assert first == second
 
 
-def test_state_that_cannot_be_read_is_never_taken_as_unchanged():
-    stream = (k for k in range(10))
-    assert Fingerprint.of(lambda x: next(stream)).code is None
+def test_state_that_cannot_be_read_is_seen_by_the_repeat():
+    database = sqlite3.connect(":memory:")
+
+    def f(x, theta):
+        return wave(x, theta) * database.execute("PRAGMA user_version").fetchone()[0]
+
+    with closing(database):
+        database.execute("PRAGMA user_version = 1")
+        call(f), call(f)
+        database.execute("PRAGMA user_version = 2")
+        with pytest.raises(cq.StoreError, match="another f"):
+            call(f)
 
 
-def test_the_same_f_costs_nothing_though_it_counts_and_logs():
+def by_numpy(x, theta):
+    return wave(x, theta) * np.loadtxt(f"{'dat' + 'a'}/gain_{47}.txt")
+
+
+def by_polars(x, theta):
+    import polars
+
+    return wave(x, theta) * polars.read_csv("data/gain_47.txt", has_header=False).item()
+
+
+def by_subprocess(x, theta):
+    script = "cat data/gain_47.txt"
+    return wave(x, theta) * float(subprocess.check_output(script, shell=True))
+
+
+def in_one_corner(x, theta):
+    """No middling run reads the file."""
+    return by_numpy(x, theta) if x > 1.3 else wave(x, theta) / 4
+
+
+def under_noise(x, theta):
+    return by_numpy(x, theta) + np.random.default_rng().normal(0, 0.01)
+
+
+def put_gain(gain):
+    Path("data").mkdir(exist_ok=True)
+    Path("data/gain_47.txt").write_text(f"{gain}\n")
+    os.utime("data/gain_47.txt", (1e9, 1e9))  # nor does its age give it away
+
+
+@pytest.mark.parametrize("f", [by_numpy, by_polars, by_subprocess, in_one_corner, under_noise])
+def test_a_changed_data_file_is_refused(f):
+    put_gain(2)
+    call(f, vectorized=False)
+    assert "agrees" in call(f, vectorized=False).diagnostics.notes[0]
+    put_gain(3)
+    with pytest.raises(cq.StoreError, match="another f"):
+        call(f, vectorized=False)
+
+
+def test_files_are_seen_in_workers_and_are_not_saved():
+    put_gain(2)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        posterior = call(simulators.reads_gain, 8, executor=pool)
+    assert b"gain_47" in Path("s.db").read_bytes()
+    for path in ("shared.db", "s.db"):
+        posterior.save(path)
+        assert b"gain_47" not in Path(path).read_bytes()
+
+
+def test_looking_at_f_runs_none_of_its_code():
+    class Touchy:
+        def __getattr__(self, name):
+            raise AssertionError(name)
+
+        def __reduce_ex__(self, _):
+            raise AssertionError
+
+        def __call__(self, x):
+            import this_would_fail  # noqa: F401
+
+    chain = None
+    for _ in range(300_000):
+        chain = [chain]
+    touchy = Touchy()
+    assert Fingerprint.of(lambda x: (touchy, chain)).digest != Fingerprint.of(touchy).digest
+
+
+def test_the_same_f_costs_one_run_though_it_counts_and_logs():
     def logged(x, theta):
         with Path("calls.log").open("a") as log:
             log.write("call\n")
+        Path("scratch").write_text(repr(x))
+        Path("scratch").read_text()
         return wave(x, theta)
 
     f = Counted(logged)
     call(f)
     for again in (f, Counted(logged)):
         before = again.runs
-        assert not call(again).diagnostics.notes
-        assert again.runs == before
+        assert "was repeated, outside the budget" in call(again).diagnostics.notes[0]
+        assert again.runs == before + 1
+        assert not call(again, same_f=True).diagnostics.notes
+        assert again.runs == before + 1
 
 
 @pytest.mark.parametrize(
@@ -171,7 +254,7 @@ def test_an_edit_that_changes_no_result_is_checked_once_outside_the_budget():
     assert (diagnostics.runs, "agree" in diagnostics.notes[0]) == (20, True)
     assert 3 <= (repeated := f.runs) <= 7
     call(f)
-    assert f.runs == repeated
+    assert f.runs == repeated + 1
 
 
 def test_mending_a_crash_keeps_the_runs_and_makes_the_failed_ones():

@@ -11,11 +11,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 import sample_studies
-from helpers import NORMAL, ROOT, UNIT, wave
+from helpers import NORMAL, ROOT, UNIT, tolerate_doubt, wave
 from scipy import stats
 
 import condquad as cq
 from condquad._emulators.candidates import FitCache
+from condquad._study import schema
+from condquad._study.store import Store
 
 THETAS = [0.2, 0.7]
 INPUTS = {"rate": stats.gamma(2), "kind": cq.Categorical(["a", "b"]), "k": 3}
@@ -51,6 +53,7 @@ def assert_same(first, second):
 
 def change(path, *statements):
     with closing(sqlite3.connect(path)) as db, db:
+        schema.prepare(db)
         for statement in statements:
             db.execute(*statement) if isinstance(statement, tuple) else db.execute(statement)
 
@@ -132,7 +135,7 @@ def test_an_interrupted_save_leaves_no_file(posterior, path, monkeypatch):
 
 def _distributions(x):
     text = json.dumps({"x": x, "theta": None})
-    return "UPDATE settings SET value = ? WHERE key = 'distributions'", (text,)
+    return schema.SET, ("distributions", text)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +144,8 @@ def _distributions(x):
         [_distributions({"kind": "scipy", "name": "describe", "parameters": {"a": [1, 2]}})],
         [_distributions({"kind": "Program", "command": "true"})],
         ["UPDATE settings SET value = '{' WHERE key = 'options'"],
-        ["UPDATE settings SET value = '[]' WHERE key = 'y'"],
+        [(schema.SET, ("options", "{"))],
+        [(schema.SET, ("y", "[]"))],
         ["UPDATE runs SET y = zeroblob(16) WHERE id = 3"],
         ["UPDATE runs SET x = 'text' WHERE id = 3"],
         ["ALTER TABLE settings RENAME TO old", "CREATE VIEW settings AS SELECT * FROM old"],
@@ -157,7 +161,8 @@ def test_a_damaged_file_is_refused(posterior, path, statements):
 def test_a_later_release_fits_again(path, monkeypatch):
     first = cq.parametric(wave, NORMAL, UNIT, budget=32, rng=0)
     first.save(path)
-    change(path, "UPDATE settings SET value = json_set(value, '$.choices', 1) WHERE key = 'fit'")
+    with closing(Store(path)) as store:
+        store.set("fit", store.get("fit") | {"choices": 1})
     monkeypatch.setattr(FitCache, "VERSION", FitCache.VERSION + 1)
     assert abs(cq.load(path)(0.5).mean - first(0.5).mean) < first(0.5).std
 
@@ -176,9 +181,39 @@ def test_earlier_formats_need_their_distributions(path):
 
 
 @pytest.mark.slow
-def test_the_sample_of_this_format_opens_alone():
-    found = cq.load(ROOT / "tests" / "samples" / "study-3-mixed.db")(0.5)
+@pytest.mark.parametrize("version", [3, 4])
+def test_the_samples_of_later_formats_open_alone(version):
+    found = cq.load(ROOT / "tests" / "samples" / f"study-{version}-mixed.db")(0.5)
     assert abs(found.mean - (1.5 + 49.5 / 50 + 0.1 + 0.001)) < 3 * found.std
+
+
+@tolerate_doubt
+def test_what_failed_runs_said_is_not_saved(path):
+    def f(x, theta):
+        if x > 1:
+            raise OSError("no licence for /home/ada/case")
+        return x * theta
+
+    options = {"vectorized": False, "skip_failed": True, "store": path, "rng": 0}
+    posterior = cq.parametric(f, NORMAL, UNIT, budget=16, **options)
+    assert b"/home/ada" in path.read_bytes()
+    posterior.save(path)
+    assert b"/home/ada" not in path.read_bytes()
+    assert_same(cq.load(path)(0.5), posterior(0.5))
+
+
+@tolerate_doubt
+def test_no_call_drops_the_observations_of_a_saved_calibration(path):
+    options = {"noise": 0.05, "budget": 12, "store": path, "rng": 0}
+    cq.calibrate(np.exp, NORMAL, observed=2.0, **options).save(path)
+    cq.integrate(np.exp, NORMAL, budget=12, store=path)
+    other = cq.calibrate(np.exp, NORMAL, observed=0.5, **options)
+    with cq.Study(NORMAL, store=path) as study:
+        results = study.fit(), other
+    for result in results:
+        with pytest.raises(cq.StoreError, match="observations of another calibration"):
+            result.save(path)
+    assert cq.load(path).sample(500, rng=0).mean() == pytest.approx(np.log(2), abs=0.02)
 
 
 def test_reweighting_is_refused(path):

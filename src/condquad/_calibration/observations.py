@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays.containers import is_pandas
 from .._arrays.layout import Layout
+from .._arrays.na_values import NaValues
 from .._arrays.outputs import arrays_of, describe_outputs, read_outputs, require_entry, shape_of
 from .._arrays.reading import as_floats
 from .._types import Array, Indices
@@ -34,7 +35,7 @@ class Observations:
     ordered: bool  # whether its names have an order, by which to pair them with unnamed outputs
 
     @classmethod
-    def read(cls, observed: Any, noise: Any) -> "Observations":
+    def read(cls, observed: Any, noise: Any, na_values: NaValues) -> "Observations":
         if ordered := is_pandas(observed) and observed.ndim == 1:
             named = all(isinstance(label, str) for label in observed.index)
             values = observed.to_numpy(float, na_value=np.nan)
@@ -44,7 +45,8 @@ class Observations:
                 str(name): observed[name].to_numpy(float, na_value=np.nan) for name in observed
             }
         rows, layout = read_outputs(observed, None, "observed")
-        values = rows[0]
+        na_values.check(rows, layout, "observed")
+        values = na_values.blanked(rows[0])
         if np.isinf(values).any() or np.isnan(values).all():
             raise ValueError(
                 "observed has an infinite value, or none at all. Give finite numbers, with NaN "

@@ -9,8 +9,8 @@ from typing import Any
 
 from .. import __version__
 from .._results.events import Limits
+from .._study.options import StudyOptions
 from .._study.records import limits_record
-from .._study.saved_options import DEFAULTS
 
 _MOST_SHOWN = 8  # numbers or labels of one parameter
 CALIBRATION = "Which inputs x agree with the observations?"
@@ -98,7 +98,9 @@ def command_line(command: Sequence[str | Path]) -> str:
 
 def settings_and_versions(settings: Mapping[str, Any]) -> list[list[str]]:
     options = settings.get("options") or {}
-    rows = [[key, str(options[key])] for key in DEFAULTS if options.get(key) is not None]
+    rows = [
+        [key, str(options[key])] for key in vars(StudyOptions()) if options.get(key) is not None
+    ]
     rows += [["condquad", __version__], ["Python", platform.python_version()]]
     rows += [[name, version(name.lower())] for name in ("NumPy", "SciPy")]
     return rows

@@ -41,6 +41,7 @@ def evppi(
     ] = 1.0,
     problem: o.Problem = None,
     decimal: o.Decimal = None,
+    na_values: o.NaValues = None,
     *,
     reporting: o.Reporting,
 ) -> None:
@@ -87,6 +88,7 @@ def evppi(
             costs=outcomes[0] if effects else None,
             wtp=prices or None,
             population=population,
+            na_values=na_values,
         )
     labels = list(estimate.names or ())
     if ranked:
@@ -142,6 +144,7 @@ def summary(
         str | None, Option(help="The option that increments are over. By default, the cheapest.")
     ] = None,
     decimal: o.Decimal = None,
+    na_values: o.NaValues = None,
     *,
     reporting: o.Reporting,
 ) -> None:
@@ -160,7 +163,9 @@ def summary(
     sheets = [Sheet(costs, decimal).widened("costs"), Sheet(effects, decimal).widened("effects")]
     check_same_rows(labelled := [(sheet, row_labels(sheet)) for sheet in sheets])
     spending, gains = (_data(sheet, labels, []) for sheet, labels in labelled)
-    result = cost_effectiveness_from_runs(gains, costs=spending, wtp=prices, reference=reference)
+    result = cost_effectiveness_from_runs(
+        gains, costs=spending, wtp=prices, reference=reference, na_values=na_values
+    )
     tables = result._tables()
     if output.form == "csv":
         tables = [Table.joined(tables)]

@@ -56,6 +56,27 @@ Decimal = Annotated[
     str | None, Option(help="The decimal mark, . or , if the table leaves it in doubt.")
 ]
 
+SameF = Annotated[
+    bool, Option("--same-f", help="Take the stored runs as this f's, and repeat none as a check.")
+]
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        return () if text.strip().lower() in ("none", "") else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise BadParameter(f"{text!r} is not none, or numbers such as -999,1e10.") from None
+
+
+NaValues = Annotated[
+    Any,
+    Option(
+        parser=_numbers,
+        metavar="NUMBERS",
+        help="Results that mark a failed run or a gap, as -999,1e10, or none if all are real.",
+    ),
+]
+
 DEFAULT_STORE = Path("study.db")
 
 
@@ -103,9 +124,8 @@ class Running:
     ] = False
     retry: Annotated[bool, Option("--retry", help="Try the failed runs again.")] = False
     skip_failed: SkipFailed = False
-    same_f: Annotated[
-        bool, Option("--same-f", help="Keep the stored runs unchecked, though f has changed.")
-    ] = False
+    same_f: SameF = False
+    na_values: NaValues = None
     seed: Seed = None
 
     def __post_init__(self) -> None:
@@ -153,6 +173,8 @@ def repeated(**options: Any) -> list[str | Path]:
         for value in given if isinstance(given, list) else [given]:
             if isinstance(value, bool):
                 words += [flag] if value else []
+            elif isinstance(value, tuple):
+                words += [flag, ",".join(map(repr, value)) or "none"]
             elif value is not None:
                 words += [flag, value if isinstance(value, Path) else str(value)]
     return words

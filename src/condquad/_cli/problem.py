@@ -67,12 +67,11 @@ class ProblemFunction:
 
     path: Path
 
-    @property
-    def __wrapped__(self) -> Any:
-        return _function_in(self.path)
+    def __post_init__(self) -> None:
+        vars(self)["__wrapped__"] = _function_in(self.path)  # so that it has f's own fingerprint
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.__wrapped__(*arguments)
+        return _function_in(self.path)(*arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _function_in, (self.path,)

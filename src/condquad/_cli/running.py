@@ -17,7 +17,7 @@ from .problem import ProblemFunction, load_problem
 from .processes import Terminated, ending_processes
 from .terminal import remark
 
-_PASSED_ON = ("budget", "timeout", "overlap", "retry", "skip_failed", "same_f")
+_PASSED_ON = ("budget", "timeout", "overlap", "retry", "skip_failed", "same_f", "na_values")
 
 
 def files_in_use(running: Running) -> list[Path]:

@@ -12,12 +12,17 @@ _GOAL = "The study's goal is a function, which its file cannot hold. Its problem
 
 
 def report_saved(
-    path: Path, names: dict[str, Any], at: list[str], output: Output, skip_failed: bool
+    path: Path,
+    names: dict[str, Any],
+    at: list[str],
+    output: Output,
+    skip_failed: bool,
+    na_values: Any,
 ) -> None:
     """`names` are those of a problem file, if there is one."""
     x_dist = names.get("x_dist")
     theta_dist = names.get("theta_dist")
-    study = reopen(path, x_dist, theta_dist, names.get("log_likelihood"), as_asked=True)
+    study = reopen(path, x_dist, theta_dist, names.get("log_likelihood"), na_values, as_asked=True)
     if (failed := study.unheeded_failures) and not skip_failed:
         raise ValueError(
             f"{failed} run(s) failed, and leaving them out can bias the result. List them with "

@@ -104,6 +104,7 @@ def ask(
         bool, Option("--pending", help="Also list the runs that await a result.")
     ] = False,
     retry: Annotated[bool, Option("--retry", help="Also list the runs that failed.")] = False,
+    same_f: o.SameF = False,
     out: o.Out = None,
     method: o.Method = None,
     design: o.Design = None,
@@ -130,7 +131,8 @@ def ask(
         raise ValueError(
             "x_dist holds Draws, which fit in no CSV row. Use run --command, or a Seed."
         )
-    _confirm(study, problem)
+    if not same_f:
+        _confirm(study, problem)
     ids = [
         *(study.pending.ids if pending else ()),
         *(study.failed.ids if retry else ()),
@@ -148,13 +150,21 @@ def tell(
         str | None, Option(help="The result columns, if there are several others.")
     ] = None,
     decimal: o.Decimal = None,
+    na_values: o.NaValues = None,
 ) -> None:
     """Record results, all or none. NA marks a failed run, and a blank one not yet made."""
+    from .._study.results import check_for_marks, declare_na_values
     from .._study.store import Store
     from .._tables.sheet import Sheet
     from .exchange import tell_from
 
-    say(tell_from(Store(store, create=False), Sheet(results, decimal, ["id"]), o.split_names(y)))
+    study = Store(store, create=False)
+    sheet = Sheet(results, decimal, ["id"])
+    with study.transaction():
+        declare_na_values(study, na_values)
+        summary = tell_from(study, sheet, o.split_names(y))
+    say(summary)
+    check_for_marks(study, study.read("finished"))
 
 
 def _one_study(file: Path | None, store: Path) -> Path:
@@ -184,6 +194,8 @@ def report(
     ] = None,
     store: o.StoreFile = o.DEFAULT_STORE,
     skip_failed: o.SkipFailed = False,
+    same_f: o.SameF = False,
+    na_values: o.NaValues = None,
     at: o.At = None,
     *,
     reporting: o.Reporting,
@@ -199,17 +211,19 @@ def report(
         store = _one_study(file, store)
         problem = None
     files: list[str | Path] = [problem, "--store", store] if problem else [store]
-    again = ["report", *files, *o.repeated(skip_failed=skip_failed, at=at, level=reporting.level)]
+    flags = o.repeated(skip_failed=skip_failed, na_values=na_values, at=at, level=reporting.level)
+    again = ["report", *files, *flags]
     output = Output(reporting, [problem, store.expanduser()], command=again)
     if problem is None:
-        report_saved(store, {}, at or [], output, skip_failed)
+        report_saved(store, {}, at or [], output, skip_failed, na_values)
         return
     with closing(Store(store, create=False)) as stored:
         is_result = stored.get("table") or "evidence" in (stored.get("question") or {})
     if is_result:  # which no problem file's question can replace
-        report_saved(store, load_problem(problem), at or [], output, skip_failed)
+        report_saved(store, load_problem(problem), at or [], output, skip_failed, na_values)
         return
     _rehearse(problem, at or [], output)
-    study = _open(problem, store)
-    _confirm(study, problem)
+    study = _open(problem, store, na_values=na_values)
+    if not same_f:
+        _confirm(study, problem)
     _report(study, study.fit(skip_failed=skip_failed), at or [], output, explained=True)

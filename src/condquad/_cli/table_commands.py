@@ -56,6 +56,7 @@ def fit(
     problem: o.Problem = None,
     method: o.Method = None,
     decimal: o.Decimal = None,
+    na_values: o.NaValues = None,
     at: o.At = None,
     *,
     reporting: o.Reporting,
@@ -90,9 +91,9 @@ def fit(
         tables["y"] = outputs.present(tables["y"].to_numpy())
     given = {key: names.get(key) for key in ("x_dist", "theta_dist", "bounds")}
     with sheet.naming_rows():
-        posterior = fit_runs(**tables, **given, method=method or "auto")
+        posterior = fit_runs(**tables, **given, method=method or "auto", na_values=na_values)
     again = o.repeated(**roles, problem=problem, method=method, decimal=decimal, at=at)
-    again += o.repeated(level=reporting.level)
+    again += o.repeated(na_values=na_values, level=reporting.level)
     described = {key: describe(given[f"{key}_dist"]) for key in ("x", "theta")}
     output = replace(output, settings={"distributions": described}, command=["fit", table, *again])
     report_posterior(posterior, at or [], output, None, goal and checked(goal), explained=True)

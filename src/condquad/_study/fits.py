@@ -23,6 +23,7 @@ from .._threads import one_thread
 from .._types import MINUS_INFINITY, Array
 from .plan import Plan
 from .records import evidence_record, limits_record
+from .results import check_for_marks
 from .saved_options import SavedOptions
 from .snapshot import Snapshot, checksums
 from .stopping import Question
@@ -37,7 +38,7 @@ class Fits:
         self._family = self._plan.problem.family
         self._theta_measure = self._plan.problem.theta_measure
         self._latest: Fit | None = None
-        self._latest_runs = 0
+        self._latest_state: object = None
         self._fitted_from: tuple[Table, dict[str, Any]] | None = None  # its runs, and its cache
         self.notes: list[str] = []  # on how the runs were made
         self.goal = goal and checked(goal)
@@ -116,13 +117,17 @@ class Fits:
         measure, at = self._family.at_distinct(theta)
         return Data(theta, latent, y, measure, at, theta_levels=self._family.theta.levels)
 
+    def _state(self) -> object:
+        return self._store.count("finished"), self._store.na_values
+
     def fit(self, draft: bool = False) -> Fit:
         """Of the finished runs. A `draft` only steers the design, and updates the last winners."""
         latest = self._latest
         serves = latest and (draft or not latest.space.draft)
-        if latest and serves and self._latest_runs == self._store.count("finished"):
+        if latest and serves and self._latest_state == self._state():
             return latest
         table = self._store.read("finished")
+        check_for_marks(self._store, table)
         facts = [self._options.record, self.question.conditional, bool(self.question.outputs)]
         if limits := self.question.limits:
             facts.append(limits_record(limits))
@@ -136,7 +141,7 @@ class Fits:
         draft = stored["draft"] if known else draft
         searched = len(choices.stored)
         self._latest = self._fitted(table, choices, draft, self._plan.method)
-        self._latest_runs = len(table.ids)
+        self._latest_state = len(table.ids), self._store.na_values
         record = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
         record |= {"runs": checksums(table), "draft": draft, "choices": choices.stored}
         self._fitted_from = (table, record)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def migrate(settings: dict[str, Any], version: int) -> dict[str, Any]:
-    """The table of runs has been the same in every format."""
+    """Apart from the checksums of format 4, the table of runs is the same in every format."""
     settings = dict(settings)
     layouts = [key for key in ("theta", "x", "base", "y") if key in settings]
     if version < 2 and "options" in settings:
@@ -23,4 +23,11 @@ def migrate(settings: dict[str, Any], version: int) -> dict[str, Any]:
                 "theta": [row[:split] for row in signature["values"]],
                 "x": [row[split:] for row in signature["values"]],
             }
+    if version < 4:
+        if f := settings.get("f"):  # its digests were of another kind
+            settings["f"] = {"code": [], "command": f["command"]}
+        if "result" in (settings.get("fit") or {}):  # it was saved, and must answer as it did
+            settings["na_values"] = []
+            if "evidence" in (settings.get("question") or {}):
+                settings["question"] = settings["question"] | {"saved": True}
     return settings

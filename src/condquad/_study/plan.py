@@ -20,6 +20,7 @@ from .._quadrature.memory import check_memory
 from .._quadrature.two_stage.stage_one import MIN_GROUP
 from .._quadrature.two_stage.stage_two import MIN_GROUPS
 from .._types import Array, Distribution, Indices
+from .options import StudyOptions
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,12 @@ class Plan:
     bounds: Bounds
     seed: int
     for_tails: bool = False  # whether the fixed design should reach far out in x
+
+    @classmethod
+    def of(cls, problem: Problem, options: StudyOptions, seed: int) -> "Plan":
+        """From options as users give them, which it checks."""
+        model = options.kernels, Bounds.read(options.bounds)
+        return cls(problem, options.method, options.design, options.n_theta, *model, seed)
 
     def __post_init__(self) -> None:
         check_option(self.method, METHODS, "method")

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 # The modules stand for their global generators, whose methods they have.
-_GLOBAL = (np.random, random)
+GLOBAL_GENERATORS = (np.random, random)
 
 
 def reseed(generators: Sequence[Any], key: Sequence[int]) -> None:
-    """Start these and the global generators on streams of their own for `key`."""
-    for index, generator in enumerate([*_GLOBAL, *generators]):
+    """Start these generators on streams of their own for `key`."""
+    for index, generator in enumerate(generators):
         sequence = np.random.SeedSequence([*key, index])
         if isinstance(generator, np.random.Generator):
             bits: Any = generator.bit_generator
@@ -31,8 +31,11 @@ def reseed(generators: Sequence[Any], key: Sequence[int]) -> None:
 @contextmanager
 def branched(generators: Sequence[Any], key: int) -> Iterator[None]:
     """Streams that depend on the generators' present states and on `key`. Those are put back."""
-    usable = [each for each in generators if not isinstance(each, random.SystemRandom)]
-    saved = [(each, _state(each)) for each in [*_GLOBAL, *usable]]
+    usable = [
+        *GLOBAL_GENERATORS,
+        *(g for g in generators if not isinstance(g, random.SystemRandom)),
+    ]
+    saved = [(each, _state(each)) for each in usable]
     try:
         reseed(usable, [key, *(int(2**53 * each.random()) for each, _ in saved)])
         yield

@@ -1,6 +1,7 @@
 """A study's question as JSON data, as far as it is data, and back."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ def evidence_record(evidence: Evidence) -> dict[str, Any]:
         "noise": None if noise is None else _with_nulls(noise),
         "ordered": bool(observations.ordered),
     }
+
+
+def drops_observations(question: dict[str, Any] | None, other: dict[str, Any] | None) -> bool:
+    """Whether the record of one question holds an observation that the `other` lacks."""
+    old, new = ((each or {}).get("evidence", {}).get("values", []) for each in (question, other))
+    return any(a is not None and a != b for a, b in zip_longest(old, new))
 
 
 def observations_from(record: dict[str, Any]) -> Observations:

@@ -1,6 +1,6 @@
 """Repeating a few stored runs, to tell a changed f from the same one with or without noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -34,6 +34,35 @@ _GROSS = 10  # times the widest gap between repeats: beyond Student's t on 8 pai
 class Replay:
     store: Store
     runner: Runner
+    files: set[str] = field(default_factory=set)  # those that the repeats were seen to read
+
+    def spot_check(self, first_id: int) -> list[str]:
+        """Repeat one run with an id from `first_id`, for an f that looks unchanged, with a note.
+
+        If the result differs, a second repeat tells noise from a change. `check` settles any doubt.
+        """
+        table = self.store.read("finished")
+        # A chunk that awaits its own check may have mixed its runs.
+        on_trial = np.isin(table.ids, (self.store.get("chunk_check") or {}).get("trial", []))
+        if not len(eligible := np.flatnonzero((table.ids >= first_id) & ~on_trial)):
+            return []
+        # The middle of the distinct results is no floor or cap, which would hide a change.
+        distinct = np.unique(table.y[eligible, _busiest(table)[0]], return_index=True)[1]
+        rows = eligible[distinct[[len(distinct) // 2]]]
+        note = f"Run {table.ids[rows[0]]} was repeated, outside the budget, to check f. It agrees"
+        first = self._repeat(table, rows, may_fail=True)
+        if _are_equal(table.y[rows], first, table).all():
+            return [f"{note}."]
+        if np.isfinite(first).all():
+            together = self._may_be_by_company(table, rows, first)
+            company = np.r_[rows, (rows + 1) % len(table.ids)] if together else rows
+            gap = np.abs(first - self._repeat(table, company, together, may_fail=True)[:1])[0]
+            change = np.abs(first - table.y[rows])
+            change[_are_equal(table.y[rows], first, table)] = 0
+            varies = gap > _ROUNDING * np.abs(first[0])
+            if varies[change[0] > 0].all() and not _is_gross(table, rows, change, gap):
+                return [f"{note} within the noise, which a second repeat showed."]
+        return [f"A stored run was repeated to check f, and differed. {self.check()}"]
 
     def check(self) -> str:
         """A sentence on the agreement. If there is none, StoreError is raised."""
@@ -45,9 +74,7 @@ class Replay:
         first = first[~failed]
         if _are_equal(table.y[rows], first, table).all():
             return f"{len(rows)} of them were repeated and agree, so they are kept."
-        # A solver that steps all the runs of a chunk together errs by their company.
-        slight = (np.abs(first - table.y[rows]) <= SOLVER_ERROR * np.ptp(table.y, axis=0)).all()
-        together = bool(slight) and self.runner.vectorized
+        together = self._may_be_by_company(table, rows, first)
         second = self._repeat(table, rows, together)
         if _are_equal(first, second, table).all():
             raise self._refusal(table, rows, first, np.abs(first - table.y[rows]))
@@ -71,16 +98,24 @@ class Replay:
             "change no larger than the noise of one run would not show."
         )
 
-    def _repeat(self, table: Table, rows: Indices, together: bool = False) -> Array:
-        """(rows, k), with NaN for a run that fails now. Most must finish."""
+    def _may_be_by_company(self, table: Table, rows: Indices, repeats: Array) -> bool:
+        """A solver that steps all the runs of a chunk together errs slightly by their company."""
+        slight = np.abs(repeats - table.y[rows]) <= SOLVER_ERROR * np.ptp(table.y, axis=0)
+        return self.runner.vectorized and bool(slight.all())
+
+    def _repeat(
+        self, table: Table, rows: Indices, together: bool = False, may_fail: bool = False
+    ) -> Array:
+        """(rows, k), with NaN for a run that fails now. Most must finish, unless `may_fail`."""
         if not len(rows):
             return table.y[rows]
         chunk = Chunk(table.ids[rows].tolist(), table.x[rows], table.theta[rows])
         chunks = [chunk] if together else chunk.split(len(rows))
         outcomes = self.runner.evaluate(chunks)
+        self.files.update(*(outcome.files for outcome in outcomes))
         y = np.vstack([self._values(*pair) for pair in zip(chunks, outcomes, strict=True)])
         y[~np.isfinite(y).all(axis=1)] = np.nan
-        if np.isnan(y[:, 0]).mean() > 0.5:
+        if np.isnan(y[:, 0]).mean() > 0.5 and not may_fail:
             why = next((each.failure for each in outcomes if each.failure), "it gives no number")
             raise self._error(f"f now fails on runs that it finished before ({why})")
         return y
@@ -114,10 +149,14 @@ class Replay:
         )
 
 
+def _busiest(table: Table) -> Indices:
+    """The two outputs that vary in the most runs."""
+    return np.argsort(-(table.y != table.y[0]).sum(axis=0), kind="stable")[:2]
+
+
 def _extremes(table: Table) -> Indices:
     """A middling run, and those with the least and greatest results and inputs."""
-    busiest = np.argsort(-(table.y != table.y[0]).sum(axis=0), kind="stable")[:2]
-    columns = np.hstack([table.y[:, busiest], table.theta, table.x])
+    columns = np.hstack([table.y[:, _busiest(table)], table.theta, table.x])
     ends = np.c_[columns.argmin(axis=0), columns.argmax(axis=0)].ravel()
     rows = list(dict.fromkeys(ends.tolist()))[:_EXTREMES]
     return np.unique([*rows, np.argsort(columns[:, 0])[len(columns) // 2]])

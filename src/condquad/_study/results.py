@@ -9,6 +9,7 @@ import numpy as np
 from .._arrays.columns import check_same_order
 from .._arrays.containers import row_labels
 from .._arrays.layout import Layout
+from .._arrays.na_values import GivenNaValues, NaValues
 from .._arrays.outputs import describe_outputs, shape_of
 from .._results.html import html_table
 from .._types import Array, Indices
@@ -138,12 +139,14 @@ def conform(y: Array, layout: Layout, known: Layout, argument: str) -> Array:
 def record(
     store: Store, ids: Sequence[int], y: Array, layout: Layout, argument: str, strict: bool
 ) -> None:
-    """Store results in one transaction; a row that is not finite is a failure.
+    """Store results in one transaction; a row with NaN, infinity or a mark is a failure.
 
     If `strict`, unknown ids and changed results are errors, and nothing is stored.
     """
-    finite = np.isfinite(y).all(axis=1)
     with store.transaction():
+        marked = (na_values := store.na_values).reasons(y)
+        y = na_values.blanked(y)
+        finite = np.isfinite(y).all(axis=1)
         known = store.outputs
         if known and (finite.any() or layout.dim == known.dim):
             y = conform(y, layout, known, argument)
@@ -153,8 +156,31 @@ def record(
             store.set_layout("y", layout)
         numbers = np.array(ids, np.intp)
         store.finish(numbers[finite].tolist(), y[finite])
-        reasons = [f"the result is {row[~np.isfinite(row)][0]}" for row in y[~finite]]
+        reasons = [
+            marked.get(row) or f"the result is {y[row][~np.isfinite(y[row])][0]}"
+            for row in np.flatnonzero(~finite).tolist()
+        ]
         store.fail(numbers[~finite].tolist(), reasons)
+
+
+def declare_na_values(store: Store, given: GivenNaValues) -> None:
+    """Keep `na_values` in the study, and sort its earlier results by them. None changes nothing."""
+    na_values = NaValues.read(given)
+    if given is None or na_values == store.na_values:
+        return
+    with store.transaction():
+        store.set("na_values", na_values.values)
+        table = store.read(withdrawn=True)
+        marked = na_values.reasons(table.y)
+        real = np.isfinite(na_values.blanked(table.y)).all(axis=1) & bool(table.y.size)
+        store.finish(table.ids[real].tolist(), table.y[real])
+        store.withdraw({int(table.ids[row]): reason for row, reason in marked.items()})
+
+
+def check_for_marks(store: Store, finished: Table) -> None:
+    """Refuse results that may be marks of failure, unless `na_values` has settled that."""
+    if len(finished.ids) > 1:
+        store.na_values.check(finished.y, store.layout("y"), "The result of f")
 
 
 def _check_new(store: Store, ids: Sequence[int], y: Array) -> None:

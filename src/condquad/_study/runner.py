@@ -50,8 +50,7 @@ class Runner:
         self.widths = {simulator.x.dim, simulator.theta.dim}
         self.most_in_memory = max(_MOST_NUMBERS // simulator.x.numbers_per_run, 1)
         self.may_chunk = False
-        self.before_commit: Callable[[], None] = lambda: None
-        self.after_commit: Callable[[float], None] = lambda seconds: None
+        self.listeners: list[Callable[[Outcome], None]] = []  # each hears of every commit
 
     @property
     def size(self) -> int | None:
@@ -103,9 +102,9 @@ class Runner:
 
     def accept(self, chunk: Chunk, outcome: Outcome) -> list[Chunk]:
         """Commit an outcome, or return the parts of a chunk that must be made again."""
-        self.before_commit()
         again = self._recorder.accept(chunk, outcome)
-        self.after_commit(outcome.seconds)
+        for listener in self.listeners:
+            listener(outcome)
         return again
 
     def make(self, chunks: list[Chunk], report: Report, more: More | None = None) -> None:

@@ -10,7 +10,7 @@ from .._arrays.layout import Layout
 from .._emulators.bounds import Bounds
 from .._emulators.candidates import FitCache
 from .._emulators.data import Data
-from .._emulators.search_space import Kernels, SearchSpace
+from .._emulators.search_space import SearchSpace
 from .._measures.family import Family, read_fixed
 from .._measures.measure import EMPTY
 from .._measures.substituted import replacing
@@ -20,8 +20,8 @@ from .._results.origin import Step
 from .._results.posterior import Posterior, posterior_of
 from .._types import Distribution
 from . import binding
+from .options import StudyOptions
 from .plan import Problem
-from .saved_options import DEFAULTS, kernel_from, kernel_records
 from .snapshot import Snapshot, checksums
 from .store import Store, layout_record
 
@@ -60,8 +60,9 @@ class FittedTable:
             binding.sign(problem, store, runs.theta)
         ids = store.append(runs.theta, runs.x, None, np.full((len(runs), 2), -1))
         store.finish(ids, runs.y)
-        options = {"method": self.options.method, "bounds": self.options.bounds.stated}
-        store.set("options", DEFAULTS | options | kernel_records(self.options.space.kernels))
+        kernels = self.options.space.kernels
+        model = kernels.x, kernels.theta, self.options.bounds.stated
+        store.set("options", StudyOptions(self.options.method, "auto", None, *model).record)
         variances = None if runs.known_noise is None else runs.known_noise.tolist()
         store.set("table", {"variances": variances})
         stamp = {"version": FitCache.VERSION, "runs": checksums(store.read("finished"))}
@@ -98,10 +99,9 @@ def refit(store: Store, x_dist: Distribution, theta_dist: Distribution) -> Poste
         family.layout = _layout(store, "x")
         inputs, at = family.at_distinct(table.theta)
         runs = replace(runs, x=table.x, measure=replace(inputs, layout=family.layout), at=at)
-    stored = store.get("options")
-    check_option(stored["method"], METHODS, "method")
-    kernels = Kernels(kernel_from(stored["kernel"]), kernel_from(stored["theta_kernel"]))
-    options = FitOptions(stored["method"], SearchSpace(kernels), Bounds.read(stored["bounds"]))
+    stored = StudyOptions.from_record(store.get("options"))
+    check_option(stored.method, METHODS, "method")
+    options = FitOptions(stored.method, SearchSpace(stored.kernels), Bounds.read(stored.bounds))
     cached = store.get("fit")
     choices = FitCache(cached["choices"] if cached["version"] == FitCache.VERSION else None)
     outputs = _layout(store, "y")

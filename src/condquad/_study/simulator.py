@@ -16,14 +16,16 @@ import numpy as np
 from .._arguments import check_positive
 from .._arrays.from_r import inside_r
 from .._arrays.layout import Layout
+from .._arrays.na_values import NaValues
 from .._arrays.outputs import read_outputs
 from .._text import wording
 from .._threads import single_threaded
 from .._types import MINUS_INFINITY, Array
 from .blanks import without_blanks
-from .fingerprint import generators_of
+from .fingerprint import Fingerprint
+from .opened_files import watching_files
 from .r_functions import call_r, is_r_function
-from .random_state import reseed
+from .random_state import GLOBAL_GENERATORS, reseed
 
 _LONGEST_MESSAGE = 2000
 
@@ -61,8 +63,9 @@ class Outcome:
     misshapen: bool = False  # whether f returned something, but not a result for each run
     cause: Exception | None = None
     trace: str = ""
-    blanks: dict[int, str] = field(default_factory=dict)  # the rows that had None or text
+    blanks: dict[int, str] = field(default_factory=dict)  # the rows with None, text or a mark
     seconds: float = 0.0
+    files: frozenset[str] = frozenset()  # those that f was seen to read
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,10 @@ class Simulator:
     vectorized: bool
     timeout: float | None
     parallel: bool
-    holds_generators: bool = False
-    keeps_infinity: bool = False
+    generators: frozenset[int]  # the ids, in the calling process, of the generators that f holds
+    keeps_infinity: bool
+    na_values: NaValues
+    watches_files: bool
     home: int = field(default_factory=os.getpid)
 
     def __post_init__(self) -> None:
@@ -99,21 +104,32 @@ class Simulator:
     def __call__(self, chunk: Chunk) -> Outcome:
         pairs = [(self.x, chunk.x), (self.theta, chunk.theta)][: 1 + bool(self.theta.dim)]
         arguments = [layout.present(rows if self.vectorized else rows[0]) for layout, rows in pairs]
-        if os.getpid() != self.home:
-            generators = generators_of(self.f) if self.holds_generators else []
-            reseed(generators, [*chunk.key, chunk.ids[0], len(chunk.ids)])
+        if self.parallel:
+            self._reseed(chunk)
         start = monotonic()
-        try:
-            returned = self._within_time(arguments, len(chunk.ids))
-        except (Exception, SystemExit) as error:
-            outcome = self._failure(error)
-        else:
-            outcome = self._outcome(returned, chunk)
-        if self.keeps_infinity and outcome.results:
+        with watching_files() if self.watches_files else nullcontext(set[str]()) as files:
+            try:
+                returned = self._within_time(arguments, len(chunk.ids))
+            except (Exception, SystemExit) as error:
+                outcome = self._failure(error)
+            else:
+                outcome = self._outcome(returned, chunk)
+        if outcome.results:
             y, layout = outcome.results
-            stored = np.where(y == -np.inf, MINUS_INFINITY, y)
-            outcome = replace(outcome, results=(stored, layout))
-        return replace(outcome, seconds=monotonic() - start)
+            blanks = self.na_values.reasons(y) | outcome.blanks
+            y = self.na_values.blanked(y)
+            y = np.where(y == -np.inf, MINUS_INFINITY, y) if self.keeps_infinity else y
+            outcome = replace(outcome, results=(y, layout), blanks=blanks)
+        return replace(outcome, seconds=monotonic() - start, files=frozenset(files))
+
+    def _reseed(self, chunk: Chunk) -> None:
+        """Copies of a generator would repeat its numbers, and Dask copies f even for threads."""
+        copies = Fingerprint.of(self.f).generators if self.generators else []
+        if os.getpid() == self.home:
+            copies = [each for each in copies if id(each) not in self.generators]
+        else:
+            copies = [*GLOBAL_GENERATORS, *copies]
+        reseed(copies, [*chunk.key, chunk.ids[0], len(chunk.ids)])
 
     def _failure(self, error: BaseException) -> Outcome:
         # An exception may not survive pickling, so only its text leaves a worker.

@@ -15,7 +15,7 @@ from .._measures.description import describe
 from .._measures.rebuilding import NotDataError, rebuild
 from .._results.diagnostics import Diagnostics
 from .._results.origin import Step
-from .records import evidence_record
+from .records import drops_observations, evidence_record
 from .store import STATUSES, Store, Table
 
 
@@ -63,14 +63,19 @@ class Snapshot:
         }
         settings = {**self.settings, "fit": self.settings["fit"] | {"result": result}}
         if evidence:
-            settings["question"] = {"evidence": evidence_record(evidence)}
+            settings["question"] = {"evidence": evidence_record(evidence), "saved": True}
+        # The paths of f's files, and what failed runs said, stay on this machine.
+        if (f := settings.get("f")) and f.get("files"):
+            settings["f"] = f | {"code": [], "files": {}}
+        tables = {status: _without_messages(table) for status, table in self.tables.items()}
         target = Path(path).expanduser()
         is_new = not os.path.lexists(target)
         store = Store(path)
         try:
             with store.transaction():
-                self._check_nothing_is_lost(store)
-                store.overwrite(settings, self.tables)
+                self._check_nothing_is_lost(store, settings.get("question"))
+                store.overwrite(settings, tables)
+            store.vacuum()
         except BaseException:
             is_empty = is_new and not store.count()
             store.close()
@@ -79,8 +84,13 @@ class Snapshot:
             raise
         store.close()
 
-    def _check_nothing_is_lost(self, store: Store) -> None:
+    def _check_nothing_is_lost(self, store: Store, question: dict[str, Any] | None) -> None:
         """A run that was pending or had failed there may have finished here."""
+        if drops_observations(store.get("question"), question):
+            raise StoreError(
+                f"Cannot save to {store.name}: it holds the observations of another calibration, "
+                "which would be lost. Choose a new file, or remove that one."
+            )
         for status in STATUSES if store.count() else ():
             has_result = status == "finished"
             ours = [self.tables["finished"]] if has_result else self.tables.values()
@@ -90,6 +100,10 @@ class Snapshot:
                     f"Cannot save to {store.name}: it holds {others:,} other {status} run(s), "
                     "which would be lost. Choose a new file, or remove that one."
                 )
+
+
+def _without_messages(table: Table) -> Table:
+    return replace(table, messages=[text and "it failed" for text in table.messages])
 
 
 def _keys(table: Table, with_results: bool) -> set[bytes]:

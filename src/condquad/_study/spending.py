@@ -11,6 +11,7 @@ from . import binding
 from .fits import Fits
 from .mixing import ChunkCheck
 from .proposing import Proposer, wants_model
+from .results import check_for_marks
 from .runner import Runner
 from .saved_options import SavedOptions
 from .stopping import Tolerance
@@ -110,6 +111,7 @@ class Spending:
                 (below, spent, _) = self._standing()
                 runner.drain(below, report, self._add_early if overlap else None)
                 report(0)  # another process may have made them all
+                check_for_marks(store, store.read("finished"))
                 if overlap:
                     asked = store.count()
                     spent = self._standing()[1]

@@ -15,32 +15,14 @@ from typing import Any
 import numpy as np
 
 from .._arrays.layout import Layout
+from .._arrays.na_values import NaValues
 from .._errors import StoreError
 from .._types import Array, Indices
+from . import schema
 from .migrations import FORMAT_VERSION, migrate
 from .store_faults import DAMAGED, NO_LOCKS, NOT_A_STUDY, lacks_locks, remedy
 
-_APPLICATION_ID = 0x43515544  # "CQUD"
-_SCHEMA = (
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    """CREATE TABLE runs (
-        id INTEGER PRIMARY KEY,
-        theta BLOB NOT NULL,
-        x BLOB NOT NULL,
-        base BLOB,
-        theta_cell INTEGER NOT NULL,
-        x_cell INTEGER NOT NULL,
-        status TEXT NOT NULL CHECK (status IN ('pending', 'finished', 'failed')),
-        y BLOB,
-        message TEXT,
-        worker TEXT
-    )""",
-    "CREATE INDEX pending ON runs (worker, id) WHERE status = 'pending'",
-)
 STATUSES = ("finished", "pending", "failed")
-_SET = "REPLACE INTO settings VALUES (?, ?)"
 
 
 @dataclass(frozen=True)
@@ -73,6 +55,7 @@ class Store:
             raise StoreError(f"Cannot use {self.name}. {NO_LOCKS}")
         with self._translated():
             self._db = sqlite3.connect(target, 60, isolation_level=None, check_same_thread=False)
+            schema.prepare(self._db)
         self.writable = path is None or all(
             os.access(p, os.W_OK) for p in (target, Path(target).parent)
         )
@@ -85,20 +68,22 @@ class Store:
             # SQLite notices missing pages, but fills up a last page that is cut short with zeros.
             if self.shared and Path(target).stat().st_size % self._query("PRAGMA page_size")[0][0]:
                 raise StoreError(f"Cannot use {self.name}. {DAMAGED}")
+            if fault := not empty and schema.find_fault(self._db, self._version()):
+                raise StoreError(f"Cannot use {self.name}. {fault}")
         if empty:
             with self.transaction():
-                for statement in _SCHEMA if self._check_format(create) else ():
+                for statement in schema.CREATE if self._check_format(create) else ():
                     self._db.execute(statement)
 
     def _check_format(self, create: bool) -> bool:
         """Whether the database is still empty."""
-        owner, version, objects = self._db.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) "
-            "FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
+        owner, version, objects = (
+            self._query(statement)[0][0]
+            for statement in ("PRAGMA application_id", "PRAGMA user_version", schema.COUNT_OBJECTS)
+        )
         if create and not (owner or version or objects):
             return True
-        if owner != _APPLICATION_ID:
+        if owner != schema.APPLICATION_ID:
             raise StoreError(f"Cannot use {self.name}. {NOT_A_STUDY}")
         if version > FORMAT_VERSION:
             raise StoreError(
@@ -113,6 +98,8 @@ class Store:
         try:
             with self._lock:
                 yield
+        except UnicodeDecodeError as error:  # SQLite's message quotes a damaged name
+            raise StoreError(f"Cannot use {self.name}. {DAMAGED}") from error
         except sqlite3.Error as error:
             raise StoreError(f"Cannot use {self.name}: {error}. {remedy(error)}".strip()) from error
 
@@ -148,8 +135,10 @@ class Store:
         rows = list(rows)
         with self.transaction():
             if self._outdated and self._version() < FORMAT_VERSION:
-                self._db.executemany(_SET, self._migrated().items())
-                self._query(f"PRAGMA user_version = {FORMAT_VERSION}")
+                settings = self._migrated()
+                for step in schema.UPGRADE:
+                    self._db.execute(step)
+                self._db.executemany(schema.SET, settings.items())
             self._db.executemany(statement, rows)
             if self._journal is not None:
                 self._journal.append((statement, rows))
@@ -159,7 +148,8 @@ class Store:
 
     def _migrated(self) -> dict[str, str]:
         with self.transaction(write=False):
-            stored = {key: json.loads(text) for key, text in self._query("SELECT * FROM settings")}
+            rows = self._query("SELECT key, value FROM settings")
+            stored = {key: json.loads(text) for key, text in rows}
             settings = migrate(stored, self._version())
         return {key: json.dumps(value) for key, value in settings.items()}
 
@@ -173,23 +163,21 @@ class Store:
         return json.loads(self._text(key))
 
     def set(self, key: str, value: Any) -> None:
-        self._change(_SET, [(key, json.dumps(value))])
+        self._change(schema.SET, [(key, json.dumps(value))])
 
     def settings(self) -> dict[str, Any]:
         return {key: json.loads(text) for key, text in self._migrated().items()}
 
-    def check_schema(self) -> None:
-        """A view in place of a table would run the file's own SQL."""
-        tables = self._query("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE TABLE %'")
-        if not {("runs",), ("settings",)} <= set(tables):
-            raise StoreError(f"Cannot use {self.name}. {DAMAGED}")
+    def vacuum(self) -> None:
+        """Rewrite the file, so that its free pages hold nothing that was deleted."""
+        self._query("VACUUM")
 
     def overwrite(self, settings: Mapping[str, Any], tables: Mapping[str, Table]) -> None:
         """Hold these settings and these runs, by status. Pending runs keep their workers."""
         with self.transaction():
             workers = dict(self._query("SELECT id, worker FROM runs WHERE worker NOTNULL"))
             self._change("DELETE FROM settings", [()])
-            self._change(_SET, [(key, json.dumps(value)) for key, value in settings.items()])
+            self._change(schema.SET, [(key, json.dumps(each)) for key, each in settings.items()])
             for status, table in tables.items():
                 ids = table.ids.tolist()
                 nothing = [None] * len(ids)
@@ -204,13 +192,13 @@ class Store:
                     table.messages,
                     map(workers.get, ids) if status == "pending" else nothing,
                 )
-                rows = zip(*columns, strict=True)
-                self._change("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+                self._change(schema.PUT_RUN, zip(*columns, strict=True))
 
     def copy_to(self, copy: sqlite3.Connection) -> None:
         """Overwrite `copy`, and remember later changes for `catch_up`."""
         with self._lock:
             self._db.backup(copy)
+            schema.prepare(copy)
             self._journal = []
 
     def catch_up(self, copy: sqlite3.Connection) -> None:
@@ -239,6 +227,10 @@ class Store:
             raise StoreError(f"Cannot use {self.name}. {DAMAGED}")
         return layout
 
+    @property
+    def na_values(self) -> NaValues:
+        return NaValues.read(self.get("na_values"))
+
     def set_layout(self, key: str, layout: Layout) -> None:
         self.set(key, layout_record(layout))
 
@@ -247,9 +239,14 @@ class Store:
             return int(self._query("SELECT coalesce(max(id) + 1, 0) FROM runs")[0][0])
         return int(self._query("SELECT count(*) FROM runs WHERE status = ?", status)[0][0])
 
-    def read(self, status: str | None = None, ids: Sequence[int] | None = None) -> Table:
-        """Runs in order of id."""
-        select = "SELECT id, theta, x, coalesce(base, x), theta_cell, x_cell, y, message FROM runs"
+    def read(
+        self, status: str | None = None, ids: Sequence[int] | None = None, withdrawn: bool = False
+    ) -> Table:
+        """Runs in order of id. With `withdrawn`, failed ones have any result that they once had."""
+        y = "y" if withdrawn else "iif(status = 'finished', y, NULL)"
+        select = (
+            f"SELECT id, theta, x, coalesce(base, x), theta_cell, x_cell, {y}, message FROM runs"
+        )
         if ids is not None:
             rows = self._query(
                 f"{select} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
@@ -262,12 +259,12 @@ class Store:
         widths = [layout.dim if layout else 0 for layout in layouts]
         missing = _pack(np.full((1, widths[3]), np.nan))[0]
         blobs = (*columns[1:4], [blob or missing for blob in columns[6]])
-        theta, x, latent, y = (
+        theta, x, latent, results = (
             np.frombuffer(b"".join(column), "<f8").reshape(len(rows), width).astype(float)
             for column, width in zip(blobs, widths, strict=True)
         )
         cells = np.array(columns[4:6], np.intp).T
-        return Table(np.array(columns[0], np.intp), theta, x, latent, cells, y, columns[7])
+        return Table(np.array(columns[0], np.intp), theta, x, latent, cells, results, columns[7])
 
     def ids(self, status: str) -> Indices:
         rows = self._query("SELECT id FROM runs WHERE status = ?", status)
@@ -283,44 +280,40 @@ class Store:
             ids = range(start := self.count(), start + len(x))
             bases = [None] * len(x) if base is None else _pack(base)
             rows = zip(ids, _pack(theta), _pack(x), bases, *cells.T.tolist(), strict=True)
-            self._change(
-                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 'pending', NULL, NULL, NULL)", rows
-            )
+            self._change(schema.PUT_RUN, ((*row, "pending", None, None, None) for row in rows))
         return ids
 
     def replace_theta(self, theta: Array) -> None:
         """Of every run. The stored fit was made from the old values."""
         with self.transaction():
-            self._change(
-                "UPDATE runs SET theta = ? WHERE id = ?",
-                zip(_pack(theta), range(len(theta)), strict=True),
-            )
+            self._change(schema.update("id = ?1", theta="?2"), enumerate(_pack(theta)))
             self.set("fit", None)
 
     def finish(self, ids: Sequence[int], y: Array) -> None:
-        self._settle("finished", zip(_pack(y), [None] * len(ids), ids, strict=True))
+        self._settle("finished", zip(ids, _pack(y), [None] * len(ids), strict=True))
 
     def fail(self, ids: Sequence[int], messages: Sequence[str]) -> None:
-        self._settle("failed", zip([None] * len(ids), messages, ids, strict=True))
+        # A message may quote a file name that is no valid Unicode.
+        texts = (message.encode(errors="backslashreplace").decode() for message in messages)
+        self._settle("failed", zip(ids, [None] * len(ids), texts, strict=True))
 
     def _settle(self, status: str, rows: Any) -> None:
-        self._change(
-            "UPDATE runs SET status = ?, y = ?, message = ?, worker = NULL "
-            "WHERE id = ? AND status != 'finished'",
-            ((status, *row) for row in rows),
-        )
+        changes = {"status": f"'{status}'", "y": "?2", "message": "?3", "worker": "NULL"}
+        self._change(schema.update("id = ?1 AND status != 'finished'", **changes), rows)
+
+    def withdraw(self, messages: Mapping[int, str]) -> None:
+        """Count these finished runs as failed. Their results stay, in case that is undone."""
+        self._change(schema.update("id = ?1", status="'failed'", message="?2"), messages.items())
 
     def reopen_failed(self) -> None:
         """The message stays, to show that the run has failed before."""
-        self._change("UPDATE runs SET status = 'pending' WHERE status = 'failed'", [()])
+        self._change(schema.update("status = 'failed'", status="'pending'"), [()])
 
     def reopen(self, ids: Sequence[int]) -> None:
-        """Withdraw these results. If they were the only ones, the outputs are unknown again."""
+        """Discard these results. If they were the only ones, the outputs are unknown again."""
         with self.transaction():
-            self._change(
-                "UPDATE runs SET status = 'pending', y = NULL, message = NULL WHERE id = ?",
-                [(id_,) for id_ in ids],
-            )
+            statement = schema.update("id = ?1", status="'pending'", y="NULL", message="NULL")
+            self._change(statement, [(id_,) for id_ in ids])
             self.set("fit", None)
             if not self.count("finished"):
                 self.set("y", None)
@@ -342,7 +335,7 @@ class Store:
                 "ORDER BY id LIMIT ?"
             )
             ids = [row[0] for row in self._query(free, below, most)]
-            self._change("UPDATE runs SET worker = ? WHERE id = ?", [(worker, id_) for id_ in ids])
+            self._change(schema.update("id = ?1", worker="?2"), [(id_, worker) for id_ in ids])
         return ids
 
     def release(self, gone: Callable[[str], bool]) -> None:
@@ -350,9 +343,8 @@ class Store:
             "SELECT DISTINCT worker FROM runs WHERE status = 'pending' AND worker IS NOT NULL"
         )
         if workers := [row for row in held if gone(row[0])]:
-            self._change(
-                "UPDATE runs SET worker = NULL WHERE status = 'pending' AND worker = ?", workers
-            )
+            held_by_it = "status = 'pending' AND worker = ?1"
+            self._change(schema.update(held_by_it, worker="NULL"), workers)
 
     def pending_below(self, below: int) -> int:
         query = "SELECT count(*) FROM runs WHERE status = 'pending' AND id < ?"

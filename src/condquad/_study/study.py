@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from .._arguments import check_flags, check_positive, read_count, read_rng
 from .._arrays.columns import check_same_order
+from .._arrays.na_values import GivenNaValues, NaValues
 from .._arrays.outputs import read_outputs
 from .._arrays.reading import read_points
 from .._design.fixed import Proposal
 from .._emulators.bounds import GivenBounds
-from .._errors import RunError, StoreError
+from .._errors import RunError, StoreError, attach_study
 from .._kernels.kernels import Kernel
 from .._measures.sobol import sobol_scores
 from .._programs.program import Program
@@ -26,7 +27,8 @@ from .._results.posterior import Posterior, warn_of_concerns
 from .._types import Distribution, RandomState
 from . import binding, results, run_errors
 from .fits import Fits
-from .plan import Problem
+from .options import LEFT_OUT, RunOptions, StudyOptions
+from .plan import Plan, Problem
 from .provenance import Provenance
 from .random_state import branched
 from .recorder import AllFailed, Recorder
@@ -34,7 +36,7 @@ from .replay import Replay
 from .rescue import Rescue, delete_expired
 from .results import Runs
 from .runner import Runner
-from .saved_options import DEFAULTS, LEFT_OUT, SavedOptions, make_plan
+from .saved_options import SavedOptions
 from .simulator import Simulator
 from .spending import Spending, add_runs
 from .stopping import GivenTolerance, Tolerance
@@ -50,6 +52,8 @@ class Study:
     ----------
     x_dist, theta_dist, method, design, n_theta, kernel, theta_kernel, bounds, goal, rng
         As in `parametric`. Without `theta_dist` the study is of a single integral.
+    na_values : float or list of floats, optional
+        As in `parametric`. The study keeps them, and `tell`, `add`, `run` and `fit` take others.
     store : path or False, optional
         An SQLite file that keeps every run. A file that exists is continued: it keeps its
         own seed, and its own options wherever they are left out here. `goal` may differ, and
@@ -79,24 +83,24 @@ class Study:
         theta_kernel: Kernel | None = LEFT_OUT,
         bounds: GivenBounds = LEFT_OUT,
         goal: Goal | None = None,
+        na_values: GivenNaValues = None,
         store: GivenStore = None,
         rng: RandomState = None,
     ) -> None:
         check_goal(goal)
-        options = zip(
-            DEFAULTS, (method, design, n_theta, kernel, theta_kernel, bounds), strict=True
-        )
-        given = {name: value for name, value in options if value is not LEFT_OUT}
+        given = StudyOptions(method, design, n_theta, kernel, theta_kernel, bounds)
         problem = Problem.read(x_dist, theta_dist)
         seed = int(read_rng(rng).integers(2**63))
-        make_plan(problem, given, seed)  # so that a slip leaves no file
+        Plan.of(problem, given.over(StudyOptions()), seed)  # so that a slip leaves no file
+        NaValues.read(na_values)
         self._store = Store(None if store is False else store)
         with self._store.transaction(write=self._store.get("options") is None):
             if is_new := self._store.get("options") is None:
                 binding.start(problem, self._store)
-                self._store.set("options", DEFAULTS | {"seed": seed})
+                self._store.set("options", StudyOptions().record | {"seed": seed})
         problem = problem if is_new else binding.bind(problem, self._store)
         self._options = SavedOptions(problem, given, self._store)
+        results.declare_na_values(self._store, na_values)
         self._plan = self._options.plan
         self._family = problem.family
         self._fits = Fits(self._store, self._options, goal)
@@ -137,7 +141,7 @@ class Study:
         self._options.accept()
         return self._present(store.read(ids=ids), "pending")
 
-    def tell(self, ids: ArrayLike, y: Any) -> None:
+    def tell(self, ids: ArrayLike, y: Any, *, na_values: GivenNaValues = None) -> None:
         """Record results, all or none, in any order. NaN marks a run as failed.
 
         `y` is ``(n,)``, ``(n, ...)`` or a dict of such arrays, or one result for one id.
@@ -149,9 +153,11 @@ class Study:
         values, layout = read_outputs(y, len(numbers) if numbers.ndim else None, "y")
         whole = numbers.astype(int).ravel().tolist()
         results.check_labels(ids, whole, y)
-        results.record(self._store, whole, values, layout, "y", strict=True)
+        with self._store.transaction():
+            results.declare_na_values(self._store, na_values)
+            results.record(self._store, whole, values, layout, "y", strict=True)
 
-    def add(self, y: Any, *, x: Any, theta: Any = None) -> Runs:
+    def add(self, y: Any, *, x: Any, theta: Any = None, na_values: GivenNaValues = None) -> Runs:
         """Record runs that were made earlier, at inputs of your own choosing."""
         family = self._family
         if (theta is None) != (family.theta.dim == 0):
@@ -166,15 +172,17 @@ class Study:
         values, layout = read_outputs(y, None if single else len(points), "y")
         family.check_support(points, where)
         with self._store.transaction():
+            results.declare_na_values(self._store, na_values)
             binding.sign(self._plan.problem, self._store, where)
             ids = self._store.append(where, points, None, Proposal.adaptive(where, points).cells)
             results.record(self._store, ids, values, layout, "y", strict=False)
         self._options.accept()
         return self._present(self._store.read(ids=ids), "finished")
 
-    def fit(self, *, skip_failed: bool = False) -> Posterior:
+    def fit(self, *, skip_failed: bool = False, na_values: GivenNaValues = None) -> Posterior:
         """The posterior from the finished runs. Failed runs stop it unless they are skipped."""
         check_flags(skip_failed=skip_failed)
+        results.declare_na_values(self._store, na_values)
         if self._store.count("failed") and not skip_failed:
             raise run_errors.runs_failed(self, self._store, None, vectorized=False)
         with self._options.noted():
@@ -197,6 +205,7 @@ class Study:
         retry: bool = False,
         skip_failed: bool = False,
         same_f: bool = False,
+        na_values: GivenNaValues = None,
         progress: bool | None = None,
     ) -> Posterior:
         """Run f on the pending runs and on new ones until the study has `budget`, then fit.
@@ -207,20 +216,18 @@ class Study:
         with self._options.noted():
             budget = self._plan.read_budget(budget)
         target = Tolerance.read(tol, rtol, self._fits.question)
-        check_flags(vectorized=vectorized, retry=retry, skip_failed=skip_failed)
-        check_flags(progress=progress, overlap=overlap, same_f=same_f)
-        if chunk_size is not None:
-            chunk_size = read_count(chunk_size, "chunk_size", 1)
+        check_flags(retry=retry, skip_failed=skip_failed, progress=progress, same_f=same_f)
+        options = RunOptions(vectorized, executor, overlap, chunk_size, timeout)
+        results.declare_na_values(store, na_values)
         recorder = Recorder(store, vectorized and not isinstance(f, Program), skip_failed)
         with self._guarding_runs(), self._options.noted():
-            with self._running(f, vectorized, timeout, executor, chunk_size, recorder) as pair:
-                runner, provenance = pair
+            with self._running(f, options, recorder) as (runner, provenance):
                 if overlap and runner.size is None:
                     raise TypeError(
                         "overlap needs to know how many workers executor has. Give a "
                         "ProcessPoolExecutor, a ThreadPoolExecutor or a Dask Client."
                     )
-                self._fits.notes = provenance.confirm(Replay(store, runner).check, same_f)
+                self._fits.notes = provenance.confirm(Replay(store, runner), same_f)
                 if retry or (provenance.edited and not skip_failed):  # it may have been mended
                     store.reopen_failed()
                 spending = Spending(store, self._options, self._fits, runner, budget, target)
@@ -241,29 +248,32 @@ class Study:
 
     @contextmanager
     def _running(
-        self,
-        f: Callable[..., Any],
-        vectorized: bool,
-        timeout: float | None,
-        executor: Any,
-        chunk_size: int | None,
-        recorder: Recorder,
+        self, f: Callable[..., Any], options: RunOptions, recorder: Recorder
     ) -> Iterator[tuple[Runner, Provenance]]:
         store = self._store
-        layouts = (self._family.layout, self._family.theta)
         if isinstance(f, Program):
-            f = self._prepared(f, timeout)
-            vectorized = False
-            timeout = None
-        simulator = Simulator(f, *layouts, bool(vectorized), timeout, executor is not None)
+            f = self._prepared(f, options.timeout)
+            options = replace(options, vectorized=False, timeout=None)
         provenance = Provenance(store, f, self._from_command_line)
         generators = provenance.fingerprint.generators
-        simulator = replace(simulator, holds_generators=bool(generators))
-        simulator = replace(simulator, keeps_infinity=self._fits.question.keeps_infinity)
-        runner = Runner(store, simulator, recorder, executor, chunk_size, self._plan.seed)
-        runner.before_commit = provenance.note_run
-        if self._rescue:
-            runner.after_commit = self._rescue.charge
+        simulator = Simulator(
+            f,
+            self._family.layout,
+            self._family.theta,
+            bool(options.vectorized),
+            options.timeout,
+            parallel=options.executor is not None,
+            generators=frozenset(map(id, generators)),
+            keeps_infinity=self._fits.question.keeps_infinity,
+            na_values=store.na_values,
+            watches_files=store.shared and not isinstance(f, Program),
+        )
+        runner = Runner(
+            store, simulator, recorder, options.executor, options.chunk_size, self._plan.seed
+        )
+        runner.listeners.append(lambda outcome: provenance.note_files(outcome.files))
+        if rescue := self._rescue:
+            runner.listeners.append(lambda outcome: rescue.charge(outcome.seconds))
         with ExitStack() as stack:
             stack.enter_context(closing(runner))
             if isinstance(f, Program):
@@ -291,8 +301,8 @@ class Study:
         store = self._store
         if (record := store.get("f")) and not record["command"] and store.count("finished"):
             recorder = Recorder(store, vectorized, False)
-            with self._running(f, vectorized, None, None, None, recorder) as (runner, provenance):
-                self._fits.notes = provenance.confirm(Replay(store, runner).check, False)
+            with self._running(f, RunOptions(vectorized), recorder) as (runner, provenance):
+                self._fits.notes = provenance.confirm(Replay(store, runner), False)
 
     @contextmanager
     def _guarding_runs(self) -> Iterator[None]:
@@ -309,7 +319,7 @@ class Study:
             yield
         except BaseException as error:
             if not (isinstance(error, StoreError) and store.shared) and store.count("finished"):
-                error.study = self  # type: ignore[attr-defined]
+                attach_study(error, self)
                 _tell_where(error, store, rescue.secure() if rescue else None)
             raise
         else:

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arrays.na_values import GivenNaValues
 from .._results.estimate import Estimate, Presentation
 from .value.outcome_tables import Outcomes
 
 
-def acceptability(y: Any, *, costs: Any = None, wtp: ArrayLike | None = None) -> Estimate:
+def acceptability(
+    y: Any, *, costs: Any = None, wtp: ArrayLike | None = None, na_values: GivenNaValues = None
+) -> Estimate:
     """Estimate each option's chance of having the greatest net benefit.
 
     The options lie on the last axis, and ties are shared. The interval is for the rows' sampling
@@ -17,7 +20,7 @@ def acceptability(y: Any, *, costs: Any = None, wtp: ArrayLike | None = None) ->
 
     Parameters
     ----------
-    y, costs, wtp
+    y, costs, wtp, na_values
         As in `evppi_from_runs`. An array of `wtp` gives the acceptability curves.
 
     Examples
@@ -26,7 +29,7 @@ def acceptability(y: Any, *, costs: Any = None, wtp: ArrayLike | None = None) ->
     >>> cq.acceptability({"old": [5, 5, 5, 5], "new": [4, 6, 7, 9]}).mean
     array([0.25, 0.75])
     """
-    outcomes = Outcomes.read(y, costs, wtp)
+    outcomes = Outcomes.read(y, costs, wtp, na_values)
     decision, _, _ = outcomes.differences
     whole = outcomes.chances()
     names = outcomes.names

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from .._arrays.layout import Layout
+from .._arrays.na_values import NaValues
 from .._calibration.calibration import Calibration
 from .._calibration.inference import Evidence, Inference
 from .._calibration.likelihoods import CheckedLikelihood
@@ -50,7 +51,7 @@ def calibrate(
         inputs. If f is itself a log likelihood, give ``lambda y, x: y``. A result of −inf is
         passed to it, and is no failure.
     budget, **options
-        As in `parametric`. `tol` applies to the log evidence.
+        As in `parametric`. `tol` applies to the log evidence, and `na_values` also to `observed`.
 
     Returns
     -------
@@ -73,7 +74,9 @@ def calibrate(
     >>> round(float(fit.sample(1000, rng=0).mean()), 2)
     0.69
     """
-    evidence = _read_evidence(observed, noise, log_likelihood)
+    evidence = _read_evidence(
+        observed, noise, log_likelihood, NaValues.read(options.get("na_values"))
+    )
     if options.get("method") == "two-stage":
         raise ValueError('method="two-stage" does not apply to a calibration. Leave it out.')
     question = partial(_question, evidence)
@@ -81,11 +84,11 @@ def calibrate(
         return Calibration(posterior, evidence, x_dist)
 
 
-def _read_evidence(observed: Any, noise: Any, log_likelihood: Any) -> Evidence:
+def _read_evidence(observed: Any, noise: Any, log_likelihood: Any, na_values: NaValues) -> Evidence:
     if (observed is None) == (log_likelihood is None):
         raise TypeError("Give either observed, with its noise, or log_likelihood, and not both.")
     if log_likelihood is None:
-        return Evidence(Observations.read(observed, noise), None)
+        return Evidence(Observations.read(observed, noise, na_values), None)
     if noise is not None or not callable(log_likelihood):
         raise TypeError("log_likelihood must be a function of (y, x), and then noise has no use.")
     return Evidence(None, log_likelihood)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.layout import Layout
+from .._arrays.na_values import GivenNaValues
 from .._progress import shows_progress
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
@@ -96,7 +97,12 @@ def cost_effectiveness(
 
 
 def cost_effectiveness_from_runs(
-    y: Any, *, costs: Any, wtp: ArrayLike, reference: str | int | None = None
+    y: Any,
+    *,
+    costs: Any,
+    wtp: ArrayLike,
+    reference: str | int | None = None,
+    na_values: GivenNaValues = None,
 ) -> CostEffectiveness:
     """Compare options by their costs and effects, from a probabilistic sensitivity analysis.
 
@@ -106,6 +112,8 @@ def cost_effectiveness_from_runs(
         The effects and the costs of each option, one row a random draw of the inputs.
     wtp, reference
         As in `cost_effectiveness`.
+    na_values : float or list of floats, optional
+        As in `fit`.
 
     Returns
     -------
@@ -131,7 +139,7 @@ def cost_effectiveness_from_runs(
     prices = _required(wtp)
     if costs is None:
         raise TypeError("costs is None. Give a table with a column for each option.")
-    outcomes = Outcomes.read(y, costs, prices)
+    outcomes = Outcomes.read(y, costs, prices, na_values)
     base = find_reference(reference, outcomes.names)
     return CostEffectiveness(FromRows(outcomes), outcomes.names, prices, base)
 

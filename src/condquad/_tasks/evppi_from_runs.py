@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._arrays.columns import Columns
 from .._arrays.layout import NO_THETA, Layout
+from .._arrays.na_values import GivenNaValues
 from .._arrays.reading import read_columns
 from .._emulators.data import Data
 from .._emulators.search_space import SearchSpace
@@ -37,6 +38,7 @@ def evppi_from_runs(
     costs: Any = None,
     wtp: ArrayLike | None = None,
     population: float = 1.0,
+    na_values: GivenNaValues = None,
 ) -> Estimate:
     """Estimate the value of learning some inputs, from a probabilistic sensitivity analysis.
 
@@ -57,6 +59,8 @@ def evppi_from_runs(
     wtp : float or array, optional
         The willingness to pay: net benefit is ``wtp * y - costs``. An array adds a first
         axis to the result.
+    na_values : float or list of floats, optional
+        As in `fit`.
 
     Examples
     --------
@@ -67,7 +71,7 @@ def evppi_from_runs(
     """
     family = Family(x_dist, NO_THETA, np.empty((1, 0)))
     inputs = read_columns(x, "x", family.layout)
-    outcomes = Outcomes.read(y, costs, wtp, (x, inputs))
+    outcomes = Outcomes.read(y, costs, wtp, na_values, (x, inputs))
     inputs = replace(inputs, argument="of", values=outcomes.x)
     people = read_population(population)
     if x_dist is not None:

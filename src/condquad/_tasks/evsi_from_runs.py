@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._arrays.na_values import GivenNaValues
 from .._arrays.reading import read_columns
 from .._progress import shows_progress
 from .._results.estimate import Estimate
@@ -30,13 +31,14 @@ def evsi_from_runs(
     costs: Any = None,
     wtp: ArrayLike | None = None,
     population: ArrayLike = 1.0,
+    na_values: GivenNaValues = None,
     rng: RandomState = None,
 ) -> Estimate:
     """Estimate the value of a trial, from a probabilistic sensitivity analysis.
 
     Parameters
     ----------
-    y, x, costs, wtp
+    y, x, costs, wtp, na_values
         As in `evppi_from_runs`. The rows must be random draws, and the interval includes their
         sampling error.
     trial, size, population
@@ -53,7 +55,7 @@ def evsi_from_runs(
     array([0.3, 0.4])
     """
     inputs = read_columns(x, "x")
-    outcomes = Outcomes.read(y, costs, wtp, (x, inputs))
+    outcomes = Outcomes.read(y, costs, wtp, na_values, (x, inputs))
     trials = Trials.read(trial, size, inputs.layout, outcomes.x, rng)
     people = read_population(population, trials.sizes)
     (decision, differences, layout) = outcomes.differences

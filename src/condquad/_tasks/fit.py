@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays.columns import Columns, check_aligned
 from .._arrays.containers import in_order_of
 from .._arrays.layout import NO_THETA, Layout, pair_labels
+from .._arrays.na_values import GivenNaValues, NaValues
 from .._arrays.outputs import read_output_table
 from .._arrays.reading import read_columns
 from .._emulators.bounds import Bounds, GivenBounds
@@ -51,6 +52,7 @@ def fit(
     kernel: Kernel | None = None,
     theta_kernel: Kernel | None = None,
     bounds: GivenBounds = None,
+    na_values: GivenNaValues = None,
 ) -> Posterior:
     """Estimate I(θ) from a table with one row a run, using whatever is known.
 
@@ -76,6 +78,9 @@ def fit(
         form of `y`, or is one number, or a dict with one for each output. Precise rows count more.
     method, kernel, theta_kernel, bounds
         As in `parametric`.
+    na_values : float or list of floats, optional
+        Results that mark a failed run, which are refused as NaN is. ``()`` says that every number
+        is real. By default, a result that repeats far from all the others is refused.
 
     Returns
     -------
@@ -110,6 +115,7 @@ def fit(
     theta = in_order_of(y, theta, "theta")
     x = in_order_of(y, x, "x")
     outputs = read_output_table(y, "y")
+    NaValues.read(na_values).check_table(outputs)
     stated = Bounds.read(bounds)
     theta_measure = None if theta_dist is None else read_fixed(theta_dist, "theta_dist", "theta")
     declared = theta_measure.layout if theta_measure else None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.na_values import GivenNaValues
 from .._calibration.calibration import Calibration
 from .._calibration.inference import Evidence
 from .._emulators.data import MIN_RUNS
@@ -21,6 +22,7 @@ from .._study import binding
 from .._study.fits import Fits
 from .._study.plan import Problem
 from .._study.records import observations_from
+from .._study.results import check_for_marks, declare_na_values
 from .._study.saved_options import SavedOptions
 from .._study.saved_tables import refit
 from .._study.snapshot import Snapshot, checksums
@@ -38,6 +40,7 @@ def load(
     x_dist: Distribution = None,
     theta_dist: Distribution = None,
     log_likelihood: Callable[[Any, Any], Any] | None = None,
+    na_values: GivenNaValues = None,
 ) -> Any:
     """Open what `save` wrote, or the `store` of any call, without f.
 
@@ -50,6 +53,8 @@ def load(
         the file is of format 1 or 2.
     log_likelihood : callable, optional
         That of a calibration which had one.
+    na_values : float or list of floats, optional
+        As in `parametric`. By default, the file's own.
 
     Returns
     -------
@@ -74,7 +79,7 @@ def load(
     >>> round(again(0.5).mean, 3)
     0.5
     """
-    result = reopen(path, x_dist, theta_dist, log_likelihood).result
+    result = reopen(path, x_dist, theta_dist, log_likelihood, na_values).result
     return warn_of_concerns(result) if isinstance(result, Posterior) else result
 
 
@@ -92,6 +97,7 @@ def reopen(
     x_dist: Distribution = None,
     theta_dist: Distribution = None,
     log_likelihood: Any = None,
+    na_values: GivenNaValues = None,
     as_asked: bool = False,
 ) -> Reopened:
     """If `as_asked`, a study of a probability leaves out the checks of the mean, as it did."""
@@ -100,10 +106,12 @@ def reopen(
     if log_likelihood is not None and not callable(log_likelihood):
         raise TypeError("log_likelihood must be a function of (y, x).")
     with closing(Store(path, create=False)) as file, _reading(file):
-        file.check_schema()
-        snapshot = Snapshot.of(file)
-        store = snapshot.in_memory()  # so that neither a new fit nor new labels change the file
+        store = Snapshot.of(file).in_memory()  # so that no new fit or label changes the file
     store.name = file.name
+    declare_na_values(store, na_values)
+    snapshot = Snapshot.of(store)
+    if not store.get("table"):
+        check_for_marks(store, snapshot.tables["finished"])
     is_given = x_dist is not None or theta_dist is not None
     with _reading(store):
         saved = _checked_result(snapshot, store)
@@ -200,9 +208,7 @@ def _evidence(store: Store, record: Any, log_likelihood: Any) -> Evidence | None
 
 
 def _fitted(store: Store, problem: Problem, question: Question) -> Posterior:
-    options = SavedOptions(binding.bind(problem, store), {}, store)
-    options.notes = []  # `load` has no options with which to drop them
-    fits = Fits(store, options, None)
+    fits = Fits(store, SavedOptions(binding.bind(problem, store), None, store), None)
     fits.question = question
     return fits.final()
 

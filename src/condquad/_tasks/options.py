@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypedDict
 
+from .._arrays.na_values import GivenNaValues
 from .._emulators.bounds import GivenBounds
 from .._kernels.kernels import Kernel
 from .._measures.composition import as_transform
@@ -40,6 +41,7 @@ class Options(_StudyOptions, total=False):
     retry: bool
     skip_failed: bool
     same_f: bool
+    na_values: GivenNaValues
     progress: bool | None
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._arrays.na_values import GivenNaValues
 from .._emulators.bounds import GivenBounds
 from .._kernels.kernels import Kernel
 from .._progress import shows_progress
 from .._results.goal import Goal
 from .._results.posterior import Posterior
-from .._study.saved_options import LEFT_OUT
+from .._study.options import LEFT_OUT
 from .._study.stopping import GivenTolerance
 from .._study.study import GivenStore, Study
 from .._types import Distribution, RandomState
@@ -39,6 +40,7 @@ def parametric(
     same_f: bool = False,
     retry: bool = False,
     skip_failed: bool = False,
+    na_values: GivenNaValues = None,
     progress: bool | None = None,
     rng: RandomState = None,
 ) -> Posterior:
@@ -90,11 +92,14 @@ def parametric(
         By default, costly runs are kept in the user's cache folder until the call returns.
         False writes no file.
     same_f : bool
-        Take the runs in `store` as those of this f, without a check, though f has changed.
+        Take the runs in `store` as those of this f. By default one is repeated, as a check.
     retry : bool
         Try the failed runs in `store` again.
     skip_failed : bool
         Leave failed runs out, with a warning, instead of raising `RunError`.
+    na_values : float or list of floats, optional
+        Results that mark a failed run, such as -999. ``()`` says that every number is real. By
+        default, a result that repeats far from all the others stops the call.
     progress : bool, optional
         Show the runs and the fits as they go. By default, long work in a terminal or a notebook.
     rng : int or numpy.random.Generator, optional
@@ -132,5 +137,6 @@ def parametric(
         retry=retry,
         skip_failed=skip_failed,
         same_f=same_f,
+        na_values=na_values,
         progress=progress,
     )

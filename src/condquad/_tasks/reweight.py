@@ -9,6 +9,7 @@ import numpy as np
 from .._arrays.columns import check_same_order
 from .._arrays.containers import in_order_of, unwrapped
 from .._arrays.layout import Layout
+from .._arrays.na_values import GivenNaValues, NaValues
 from .._arrays.outputs import read_output_table
 from .._arrays.reading import read
 from .._emulators.data import Data
@@ -22,7 +23,13 @@ from .._results.posterior import Posterior, posterior_of, warn_of_concerns
 from .._types import Array, Distribution
 
 
-def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution) -> Posterior:
+def reweight(
+    y: Any,
+    log_weights: Callable[[Any], Any],
+    theta_dist: Distribution,
+    *,
+    na_values: GivenNaValues = None,
+) -> Posterior:
     """Estimate a posterior mean for every θ, such as a prior's scale, from the draws of one fit.
 
     The weights are Pareto-smoothed, and the intervals are for the draws' Monte Carlo error,
@@ -39,6 +46,8 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
         that which was sampled, up to a constant. ``-inf`` rules a draw out.
     theta_dist : distribution
         The range of θ that is of interest.
+    na_values : float or list of floats, optional
+        As in `fit`.
 
     Examples
     --------
@@ -53,6 +62,7 @@ def reweight(y: Any, log_weights: Callable[[Any], Any], theta_dist: Distribution
         raise TypeError("log_weights must be a function of θ that returns one number a draw.")
     y = unwrapped(y)
     outputs = read_output_table(y, "y")
+    NaValues.read(na_values).check_table(outputs)
     measure = read_fixed(theta_dist, "theta_dist", "theta")
     count = len(outputs.values)
     theta = measure.layout

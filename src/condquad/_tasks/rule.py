@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._arguments import as_whole, read_rng
-from .._arrays.layout import NO_THETA
+from .._arrays.layout import NO_THETA, Layout
+from .._arrays.na_values import GivenNaValues, NaValues
 from .._arrays.reading import as_floats, check_finite
 from .._emulators.coordinates import Coordinates, InputScale
 from .._emulators.data import MIN_RUNS, Data
@@ -28,6 +29,7 @@ from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
 
 MAX_NODES = 4096
+_MOST_SCREENED = 256  # integrands; sorting a million would take far longer than their sums
 _NUGGET = 1e-9  # keeps the weights tame where two nodes nearly coincide
 
 
@@ -95,10 +97,11 @@ class Rule:
         self.weights.flags.writeable = False
         self.nodes = family.layout.present(family.inputs(latent, theta))
 
-    def apply(self, values: Any) -> Estimate:
+    def apply(self, values: Any, *, na_values: GivenNaValues = None) -> Estimate:
         """The expectation of each integrand, given its values with the nodes on the last axis.
 
         JAX and PyTorch arrays stay on their device, and gradients flow through the mean.
+        Any other values are checked against `na_values`, as in `fit`.
         """
         from array_api_compat import array_namespace, device, is_array_api_obj, is_numpy_array
 
@@ -110,7 +113,10 @@ class Rule:
                 f"{len(self.weights)} nodes. Transpose it if they are on another axis."
             )
         if on_host:
-            check_finite(values, "values", "Every node needs a finite value.")
+            marks = NaValues.read(na_values)
+            check_finite(marks.blanked(values), "values", "Every node needs a finite value.")
+            some = values.reshape(-1, values.shape[-1])[:_MOST_SCREENED].T
+            marks.check(some, Layout.unnamed("values", some.shape[1]), "values", "mend those runs")
         xp = array_namespace(values)
         if not xp.isdtype(values.dtype, "real floating"):
             values = values * 1.0

@@ -13,6 +13,7 @@ from ..._arrays.columns import Columns, check_aligned
 from ..._arrays.containers import frame_columns, in_order_of
 from ..._arrays.layout import Layout, is_seed, name_key, pair_options
 from ..._arrays.long_tables import LongTable
+from ..._arrays.na_values import GivenNaValues, NaValues
 from ..._arrays.reading import read_columns
 from ..._emulators.data import Data
 from ..._emulators.repeats import without_copies
@@ -41,7 +42,12 @@ class Outcomes:
 
     @classmethod
     def read(
-        cls, y: Any, costs: Any, wtp: ArrayLike | None, x: tuple[Any, Columns | None] = (None, None)
+        cls,
+        y: Any,
+        costs: Any,
+        wtp: ArrayLike | None,
+        na_values: GivenNaValues,
+        x: tuple[Any, Columns | None] = (None, None),
     ) -> "Outcomes":
         """`x` is the table of inputs, as given and as read."""
         if (costs is None) != (wtp is None):
@@ -58,6 +64,8 @@ class Outcomes:
         if costs is not None:
             spending = _paired(_read_options(costs, "costs", notes), effects.layout)
         check_aligned((y, effects), x, (costs, spending))
+        for table in filter(None, (effects, spending)):
+            NaValues.read(na_values).check_table(table)
         check_size(*effects.values.shape)
         tables = [table.values for table in (effects, spending) if table]
         inputs = x[1].values if x[1] else tables[0][:, :0]
