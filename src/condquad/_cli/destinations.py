@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from .._files import is_stream
 from .options import Reporting
 
 _SQLITE = b"SQLite format 3\0"
@@ -45,6 +46,7 @@ def check_destinations(options: Reporting, inputs: Sequence[Path | None]) -> Non
 
 def check_writable(option: str, path: Path, in_use: Iterable[Path]) -> None:
     real = Path(os.path.realpath(path))
+    written = [path] if is_stream(path) else [real.parent, *filter(Path.exists, [real])]
     if not path.parent.is_dir():
         cause = f"the folder {path.parent} does not exist. Create it"
     elif path.is_dir():
@@ -53,7 +55,7 @@ def check_writable(option: str, path: Path, in_use: Iterable[Path]) -> None:
         cause = f"that would overwrite {same}, which this command uses. Choose another name"
     elif real.suffix.lower() == ".py" or _is_database(path):
         cause = "it looks like a study or a problem file. Choose another name"
-    elif not os.access(path if path.exists() else real.parent, os.W_OK):
+    elif not all(os.access(each, os.W_OK) for each in written):
         cause = "it or its folder is read-only. Choose another place"
     else:
         return

@@ -16,6 +16,7 @@ from scipy.special import ndtri
 from .._arrays.layout import Label, Layout, find_label
 from .._calibration.calibration import Calibration
 from .._errors import NoAnswerError
+from .._files import replacing
 from .._results.diagnostics import Diagnostics
 from .._results.estimate import Estimate
 from .._results.events import Limits
@@ -101,8 +102,8 @@ class Output(About):
 
     def save(self, draw: Any) -> None:
         if self.options.plot:
-            with drawn(draw) as figure:
-                figure.savefig(self.options.plot, dpi=150)
+            with drawn(draw) as figure, replacing(self.options.plot) as draft:
+                figure.savefig(draft, dpi=150)
             remark(f"Saved {self.options.plot}")
 
 
@@ -132,7 +133,8 @@ def emit(text: str, path: Path | None) -> None:
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode("utf-8"))  # as in a file, whatever the console's own
     else:
-        path.write_text(text, encoding="utf-8")
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
         remark(f"Saved {path}")
 
 
