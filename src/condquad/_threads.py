@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 # Idle BLAS threads spin, which on a busy machine slows short operations tenfold. Only the passes
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 _THREADED_RUNS = 4096
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _MOST_THREADS = 8  # beyond which they queue for the interpreter
+_IS_WORKER = ContextVar("is_worker", default=False)  # whether other runs share the cores
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -105,13 +107,20 @@ def threads_for(runs: int) -> AbstractContextManager[None]:
     return nullcontext() if runs >= _THREADED_RUNS else one_thread()
 
 
-def single_threaded() -> AbstractContextManager[None]:
-    """One BLAS and OpenMP thread for each worker, unless the user has set a number."""
-    chosen = any(name in os.environ for name in THREAD_SETTINGS)
-    return nullcontext() if chosen else _limited("blas", "openmp")
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Give a worker, and the programs that it starts, one thread unless the user set a number."""
+    if any(name in os.environ for name in THREAD_SETTINGS):
+        yield
+        return
+    token = _IS_WORKER.set(True)
+    try:
+        with _limited("blas", "openmp"):
+            yield
+    finally:
+        _IS_WORKER.reset(token)
 
 
-def single_threaded_environment() -> dict[str, str]:
-    """The same for an external program."""
-    chosen = any(name in os.environ for name in THREAD_SETTINGS)
-    return dict(os.environ) | ({} if chosen else dict.fromkeys(THREAD_SETTINGS, "1"))
+def program_environment() -> dict[str, str]:
+    """The environment of an external program, which limits its threads only in a worker."""
+    return dict(os.environ) | dict.fromkeys(THREAD_SETTINGS if _IS_WORKER.get() else (), "1")

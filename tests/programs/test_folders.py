@@ -1,8 +1,11 @@
 """Each run has a folder of its own, with what it needs to read and nothing shared to write."""
 
 import os
+import sqlite3
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ import pytest
 from helpers import UNIT, tolerate_doubt
 
 import condquad as cq
+from condquad._threads import THREAD_SETTINGS
 
 pytestmark = [
     pytest.mark.skipif(os.name == "nt", reason="the solvers are shell scripts"),
@@ -186,3 +190,66 @@ def test_a_failure_explains_itself_and_keeps_its_folder(text, options, message):
         cq.Program("./s.sh", **options)({"a": 1.0})
     (folder,) = Path("runs").iterdir()
     assert str(folder.absolute()) in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("template", "filled"),
+    [
+        (b"A\n<%= k %> x\r\n<%= k %>\n", b"A\n1 0\r\n0 1 x\r\n1 0\n0 1\n"),
+        (b"A\rB\r\n<%= k %>", b"A\rB\r\n1 0\r\n0 1"),
+        (b"<% for r in k -%>\r\n<%= r\r\n%>\r\n<% endfor %>\x1c\n", b"1 0\r\n0 1\r\n\x1c\n"),
+    ],
+)
+def test_each_line_of_a_template_keeps_its_end(template, filled):
+    write("in.dat", template)
+    script("echo 1")
+    cq.Program("./s.sh", templates="in.dat", keep=True)({"k": np.eye(2)})
+    assert next(Path("runs").glob("*/in.dat")).read_bytes() == filled
+
+
+@pytest.mark.parametrize(("words", "options"), [("", {"copy": "case"}), ("case", {})])
+def test_a_study_is_no_part_of_a_case(words, options):
+    write("case/results.dat-runs/run-1/stdout.txt", "old")
+    with closing(sqlite3.connect("case/materials.db")) as database:
+        database.execute("CREATE TABLE steel (yield)")
+    script("echo 1")
+    with cq.Study({"a": UNIT}, store="case/results.dat", rng=0) as study:
+        study.run(cq.Program(f"./s.sh {words} {{a}}", keep=True, **options), budget=4)
+    names = {path.name for path in Path("runs").rglob("*")}
+    assert "materials.db" in names
+    assert not [name for name in names if name.startswith("results.dat")]
+
+
+@pytest.mark.parametrize("ending", ["echo 1", "exit 1"])
+def test_one_run_leaves_no_copy_of_a_large_file(ending):
+    write("mesh.bin", bytes(2**21))
+    script(ending)
+    with suppress(RuntimeError):
+        cq.Program("./s.sh mesh.bin {a}", keep=True)({"a": 1})
+    assert sum(path.lstat().st_size for path in Path("runs").rglob("*")) < 2**20
+
+
+def test_only_programs_that_share_the_machine_are_held_to_one_thread(monkeypatch):
+    for name in THREAD_SETTINGS:
+        monkeypatch.delenv(name, raising=False)
+    script("echo ${OPENBLAS_NUM_THREADS:-0}")
+    program = cq.Program("./s.sh")
+    with ThreadPoolExecutor(2) as pool:
+        assert cq.integrate(program, UNIT, budget=4, executor=pool).mean == 1
+        assert cq.integrate(program, UNIT, budget=4).mean == program(0.5) == 0
+        monkeypatch.setenv("OPENBLAS_NUM_THREADS", "3")
+        assert cq.integrate(program, UNIT, budget=4, executor=pool).mean == 3
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_call_that_ends_in_an_error_leaves_nothing(workers, monkeypatch):
+    Path("tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(Path("tmp").absolute()))
+    script("echo $1")
+    cq.integrate(cq.Program("./s.sh"), UNIT, budget=4, store="s.db")
+    script("echo 1$1")
+    with ThreadPoolExecutor(2) as pool:
+        executor = pool if workers else None
+        with pytest.raises(cq.StoreError):
+            cq.integrate(cq.Program("./s.sh"), UNIT, budget=8, store="s.db", executor=executor)
+    assert [*Path("tmp").iterdir(), *Path("runs").iterdir()] == []

@@ -6,21 +6,21 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from .._processes import end_processes, is_gone, is_local, is_running, start_mark
-from .._threads import single_threaded_environment
+from .._threads import program_environment
 
 STDOUT = "stdout.txt"
 STDERR = "stderr.txt"
 _RECORD = "condquad-process.json"  # in a run's folder, for as long as the run is under way
+_CALL_RECORD = "condquad-call.json"  # in a call's folder
 _VARIABLE = "CONDQUAD_RUN"  # which a process keeps when it leaves its group and its parent
 
 
@@ -34,15 +34,17 @@ def close_record(folder: Path) -> None:
     (folder / _RECORD).unlink(missing_ok=True)
 
 
-def launch(words: list[str], folder: Path, timeout: float, owner: str) -> int:
-    """The command's exit status. It raises KeyboardInterrupt if `owner` has been stopped."""
-    check_not_stopped(owner)
+def launch(
+    words: list[str], folder: Path, timeout: float, owner: str, check: Callable[[], None]
+) -> int:
+    """The command's exit status. `check` raises if the run is no longer wanted."""
+    check()
     with (folder / STDOUT).open("wb") as output, (folder / STDERR).open("wb") as errors:
         process = _start(words, folder, stdout=output, stderr=errors)
     try:
         with suppress(psutil.NoSuchProcess):
             open_record(folder, owner, pid=process.pid, start=start_mark(process.pid))
-        check_not_stopped(owner)
+        check()
         return process.wait(timeout)
     except subprocess.TimeoutExpired:
         raise TimeoutError(f"timed out after {timeout:g} s") from None
@@ -53,7 +55,7 @@ def launch(words: list[str], folder: Path, timeout: float, owner: str) -> int:
 
 
 def _start(words: list[str], folder: Path, **streams: Any) -> "subprocess.Popen[bytes]":
-    environment = single_threaded_environment() | {"PWD": str(folder), _VARIABLE: str(folder)}
+    environment = program_environment() | {"PWD": str(folder), _VARIABLE: str(folder)}
     deadline = time.monotonic() + 5
     while True:
         try:
@@ -95,27 +97,41 @@ def _processes_of(folders: Iterable[Path], leaders: Iterable[int]) -> list[psuti
     return found
 
 
-def _stop_sign(owner: str) -> Path:
-    """A file, so that runs which wait in another process see it too."""
-    return Path(tempfile.gettempdir()) / f"condquad-stopped-{json.loads(owner)[-1]}"
+def call_folder(parent: Path, owner: str) -> Path:
+    """The folder that exists while a call's runs are wanted, and holds their spare copies."""
+    return parent / f".call-{json.loads(owner)[-1]}"
 
 
-def stop(owner: str) -> None:
-    """From now on a run of this owner that starts or fails counts as interrupted."""
-    with suppress(OSError):
-        _stop_sign(owner).touch()
+@contextmanager
+def supervising(parent: Path, owner: str) -> Iterator[None]:
+    """Surround the runs of one call. Before and after, none is running, and after, none starts."""
+    _end_abandoned(parent, owner)
+    folder = call_folder(parent, owner)
+    try:
+        with suppress(OSError):  # each run then fails to make its own folder, and says why
+            folder.mkdir(parents=True)
+            (folder / _CALL_RECORD).write_text(json.dumps({"owner": owner}))
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / _CALL_RECORD).unlink()
+        try:
+            _end_abandoned(parent, owner)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def check_not_stopped(owner: str) -> None:
-    if _stop_sign(owner).exists():
+def check_not_stopped(parent: Path, owner: str) -> None:
+    """Raise KeyboardInterrupt if the call has ended. Another machine may not see its folder."""
+    if is_local(owner) and not (call_folder(parent, owner) / _CALL_RECORD).exists():
         raise KeyboardInterrupt
 
 
-def end_abandoned(parent: Path, owner: str) -> None:
+def _end_abandoned(parent: Path, owner: str) -> None:
     """End the runs of this owner, or of one that has died, and delete their folders."""
     folders = []
     leaders = []
-    for path in parent.glob(f"run-*/{_RECORD}"):
+    for path in (*parent.glob(f"run-*/{_RECORD}"), *parent.glob(f".call-*/{_CALL_RECORD}")):
         with suppress(OSError, ValueError, KeyError):  # it has just ended, or is not ours
             record = json.loads(path.read_text())
             if record["owner"] == owner or (is_local(record["owner"]) and is_gone(record["owner"])):

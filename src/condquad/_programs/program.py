@@ -7,8 +7,8 @@ import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,7 +26,7 @@ from .complaints import complaints, tail
 from .inputs import as_text, by_name, dotted, flattened
 from .results.reader import read_last_line, read_results
 from .templates import Template
-from .workspace import SPARES, Contents, Sources, Workspace, with_neighbours
+from .workspace import Contents, Sources, Workspace, with_neighbours
 
 _Path: TypeAlias = str | os.PathLike[str]
 DAY = 86_400.0
@@ -161,37 +161,32 @@ class Program:
         reader = self._results if callable(self._results) else ascii(self._sources.results).encode()
         return [ascii(texts).encode(), reader, [path for path in files if path.is_file()]]
 
-    @contextmanager
-    def _supervised(self) -> Iterator[None]:
-        """Around the runs of one call: before and after, none is left running."""
+    def _supervised(self) -> AbstractContextManager[None]:
+        """The context in which a program from `_for_problem` may run."""
         assert self._owner is not None
-        launch.end_abandoned(self._folder, self._owner)
-        try:
-            yield
-        except BaseException:
-            launch.stop(self._owner)
-            raise
-        finally:
-            launch.end_abandoned(self._folder, self._owner)
-            shutil.rmtree(self._folder / SPARES, ignore_errors=True)
+        return launch.supervising(self._folder, self._owner)
+
+    def _check_not_stopped(self) -> None:
+        if self._owner:
+            launch.check_not_stopped(self._folder, self._owner)
 
     def __call__(self, x: Any, theta: Any = None) -> Any:
         """Make one run."""
         inputs = by_name([x] if theta is None else [x, theta], self._stems)
         owner = self._owner or new_name()
         self._folder.mkdir(parents=True, exist_ok=True)
-        workspace = Workspace(Path(tempfile.mkdtemp(prefix="run-", dir=self._folder)))
-        folder = workspace.folder
+        folder = Path(tempfile.mkdtemp(prefix="run-", dir=self._folder))
+        workspace = Workspace(folder, launch.call_folder(self._folder, owner))
         keep = False
         status = 0
         try:
             launch.open_record(folder, owner)
-            status = launch.launch(self._prepare(workspace, inputs), folder, self._timeout, owner)
+            words = self._prepare(workspace, inputs)
+            status = launch.launch(words, folder, self._timeout, owner, self._check_not_stopped)
             if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
-                time.sleep(
-                    0.2
-                )  # a scheduler signals the whole job, and may reach the program first
-            launch.check_not_stopped(owner)  # a solver may answer SIGTERM with partial results
+                # A scheduler signals the whole job, and may reach the program first.
+                time.sleep(0.2)
+            self._check_not_stopped()  # a solver may answer SIGTERM with partial results
             if status:
                 raise RuntimeError(f"the command ended with {_ending(status)}")
             found = self._read(folder)

@@ -17,6 +17,9 @@ _MAX_BYTES = 2**28
 _TAG = re.compile(r"<%.*?%>", re.DOTALL)
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _BY_NAME = "_inputs"
+# Jinja gives every line the same end, so a carriage return passes through it as other white space.
+_RARE_SPACES = "\x1c\x1d\x1e\x1f\u2028\u2029\u205f"
+_ROW_END = "\0"  # between the rows of an array, until the end of their line is known
 
 
 @lru_cache(maxsize=64)
@@ -42,11 +45,25 @@ def _compiled(text: str, names: tuple[str, ...]) -> tuple[Any, set[str], set[str
 
     text = _TAG.sub(lambda tag: token.sub(looked_up, tag[0]), text)
     marks: Any = ("<%", "%>", "<%=", "%>", "<%#", "%>")
-    environment = Environment(*marks, undefined=StrictUndefined, finalize=as_text)
+    environment = Environment(*marks, undefined=StrictUndefined, finalize=_with_row_ends)
     environment.keep_trailing_newline = True
-    environment.newline_sequence = "\r\n" if "\r\n" in text else "\n"
     variables = meta.find_undeclared_variables(environment.parse(text)) - {_BY_NAME}
     return environment.from_string(text), variables, used
+
+
+def _with_row_ends(value: Any) -> str:
+    return value if isinstance(value, str) else as_text(value).replace("\n", _ROW_END)
+
+
+def _ended_like_their_lines(text: str) -> str:
+    """End the rows of each array as its line ends or, on an open last line, the one before."""
+    lines = text.split("\n")
+    end = "\n"
+    for number, line in enumerate(lines):
+        if number < len(lines) - 1:
+            end = "\r\n" if line.endswith("\r") else "\n"
+        lines[number] = line.replace(_ROW_END, end)
+    return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -72,12 +89,16 @@ class Template:
         target = target.with_suffix("") if target.suffix.lower() in _ENDINGS else target
         return cls(target, source.absolute(), text, source.stat().st_mode & 0o777 | 0o600)
 
+    @property
+    def _return_mark(self) -> str:
+        return min(_RARE_SPACES, key=self.text.__contains__)
+
     def _compile(self, inputs: dict[str, Any]) -> tuple[Any, set[str]]:
         from jinja2 import TemplateSyntaxError
 
         names = tuple(dotted(inputs))
         try:
-            template, variables, used = _compiled(self.text, names)
+            template, variables, used = _compiled(self.text.replace("\r", self._return_mark), names)
         except TemplateSyntaxError as error:
             raise ValueError(
                 f"The template {self.target}, line {error.lineno}: {error.message}. Write "
@@ -114,4 +135,5 @@ class Template:
                 text = template.render(inputs | {_BY_NAME: dotted(inputs)})
         except (TemplateError, TypeError, ValueError) as error:
             raise ValueError(f"The template {self.target} cannot be filled: {error}.") from None
+        text = _ended_like_their_lines(text.replace(self._return_mark, "\r"))
         return bytes(text.encode("utf-8", "surrogateescape"))

@@ -10,7 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-SPARES = "spare-copies"
+from .._files import belongs_to_a_study
+
 _LARGE = 2**20  # bytes, from which a copy serves run after run
 _MOST_FILES = 20_000
 _SCRIPTS = {".py", ".r", ".jl", ".m", ".sh", ".bash", ".pl", ".rb", ".js", ".lua", ".tcl", ".jar"}
@@ -57,7 +58,7 @@ class Sources:
     def _tree(self, folder: Path, place: Path) -> Iterator[tuple[Path, Path]]:
         count = 0
         for parent, folders, files in os.walk(folder, followlinks=True):
-            folders[:] = sorted(name for name in folders if Path(parent, name) != self.runs)
+            folders[:] = sorted(name for name in folders if not self._is_output(Path(parent, name)))
             if (count := count + len(files) + 1) > _MOST_FILES:
                 raise ValueError(
                     f"{folder} holds over {_MOST_FILES:,} files, too many to copy for each run. "
@@ -70,10 +71,13 @@ class Sources:
                 if source.is_file() and self._is_wanted(inner / source.name, source):
                     yield inner / source.name, source
 
+    def _is_output(self, path: Path) -> bool:
+        return path == self.runs or belongs_to_a_study(path)
+
     def _is_wanted(self, place: Path, source: Path) -> bool:
         """Results from a run by hand must not pass for this run's."""
         filled = place in self.templates.values() or source in self.templates
-        return not filled and place != self.results
+        return not filled and place != self.results and not self._is_output(source)
 
     def resolve(self, word: str) -> tuple[str, Contents]:
         """The word as a run should get it, and what its folder then needs."""
@@ -153,8 +157,10 @@ def with_neighbours(scripts: Iterable[Path]) -> list[Path]:
 class Workspace:
     """One run's folder. Each large file is a copy that no other run has at the same time."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, spares: Path) -> None:
+        """Spare copies wait in the folder `spares`, for as long as that exists."""
         self.folder = folder
+        self._spares = spares
         self._borrowed: list[tuple[Path, Path, tuple[int, int]]] = []
 
     def place(self, relative: Path) -> Path:
@@ -173,11 +179,8 @@ class Workspace:
             if relative not in contents.copies:
                 self.place(relative).symlink_to(source)
 
-    def _spares(self, source: Path, stamp: tuple[int, int]) -> Path:
-        return self.folder.parent / SPARES / _digest(source, stamp)
-
     def _borrow(self, source: Path, target: Path) -> None:
-        for spare in self._spares(source, _stamp(source)).glob("*"):
+        for spare in self._spares.glob(f"{_digest(source, _stamp(source))}-*"):
             with suppress(OSError):  # another run was quicker
                 spare.rename(target)
                 break
@@ -190,8 +193,10 @@ class Workspace:
         for source, target, stamp in self._borrowed:
             with suppress(OSError):
                 if _stamp(target) == stamp:
-                    (spares := self._spares(source, stamp)).mkdir(parents=True, exist_ok=True)
-                    target.rename(spares / uuid.uuid4().hex)
+                    try:
+                        target.rename(self._spares / f"{_digest(source, stamp)}-{uuid.uuid4().hex}")
+                    except FileNotFoundError:  # no later run will come
+                        target.unlink()
                     target.symlink_to(source)
 
 
