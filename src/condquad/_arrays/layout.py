@@ -14,6 +14,7 @@ import numpy as np
 
 from .._text import printable
 from .._types import Array
+from .counts import as_counts
 from .streams import expand
 
 Form: TypeAlias = Literal["scalar", "vector", "dict"]
@@ -134,7 +135,7 @@ class Layout:
                     values[..., j - columns.start] = array[rows[..., j].astype(int)]
             elif self.integers.issuperset(range(columns.start, columns.stop)):
                 values = _as_integers(values)
-            return values.reshape(rows.shape[:-1] + shape)[()]
+            return as_counts(values.reshape(rows.shape[:-1] + shape)[()])
 
         if self.form != "dict":
             shape = self.entries[0][1] if self.nested else (self.dim,)
