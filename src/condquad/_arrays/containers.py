@@ -27,6 +27,27 @@ def is_data_array(given: Any) -> bool:
     return _is_a(given, "xarray", "DataArray")
 
 
+def with_nan_for_pandas_na(given: Any) -> Any:
+    """Replace pd.NA with NaN in an array of objects, where NumPy already reads None as NaN."""
+    if not (pandas := sys.modules.get("pandas")):
+        return given
+    cells = np.asarray(given)
+    missing = np.reshape([cell is pandas.NA for cell in cells.flat], cells.shape)
+    return np.where(missing, np.nan, cells) if missing.any() else given
+
+
+def axis_labels(given: Any) -> list[tuple[Any, ...]]:
+    """The labels along each axis of a pandas or xarray array. Default row numbers are none."""
+    if is_data_array(given):
+        return [tuple(given.indexes.get(dim, ())) for dim in given.dims]
+    axes = given.axes if is_pandas(given) else []
+    return [() if _counts_rows(index) else tuple(index) for index in axes]
+
+
+def _counts_rows(index: Any) -> bool:
+    return _is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+
+
 def check_distinct(labels: Iterable[Any], argument: str) -> None:
     if twice := [name for name, count in Counter(map(str, labels)).items() if count > 1]:
         raise ValueError(f"{argument} repeats the column name {twice[0]!r}. Give each its own.")
@@ -96,11 +117,13 @@ def draw_labels(given: Any) -> Any:
 
 
 def row_labels(table: Any) -> Any:
-    """The pandas index of a Series, a frame, draws, or a dict of these, if there is one."""
+    """The pandas index of a Series, a frame, a DataArray, or a dict of these, if there is one."""
     if is_pandas(table):
         return table.index
-    if (labels := draw_labels(table)) is not None or not isinstance(table, dict):
+    if (labels := draw_labels(table)) is not None:
         return labels
+    if not isinstance(table, dict):
+        return table.indexes.get(table.dims[0]) if is_data_array(table) and table.dims else None
     return next((index for index in map(row_labels, table.values()) if index is not None), None)
 
 

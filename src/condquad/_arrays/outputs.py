@@ -10,9 +10,9 @@ import numpy as np
 
 from .._types import Array
 from .columns import Columns, check_same_order
-from .containers import unwrapped
+from .containers import axis_labels, unwrapped
 from .layout import Entry, Layout, pair_options
-from .reading import check_finite, read, read_columns
+from .reading import are_names, check_finite, read, read_columns
 
 MAX_OUTPUTS = 100_000
 
@@ -27,6 +27,7 @@ def check_outputs(count: int) -> None:
 
 def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, Layout]:
     """The results of `count` runs, or of a single one if None."""
+    given = _with_names_as_keys(given) if count is None else given
     if arrays := _array_entries(given, count is None, argument):
         values, layout = _side_by_side(arrays, 1 if count is None else count, argument)
         return values, _with_inner_names(layout, given, argument)
@@ -47,6 +48,16 @@ def read_outputs(given: Any, count: int | None, argument: str) -> tuple[Array, L
         Layout.of_names("dict", map(str, labels)) if labels else unnamed_outputs(rows.shape[1:])
     )
     return rows.reshape(len(rows), layout.dim), layout
+
+
+def _with_names_as_keys(result: Any) -> Any:
+    """One run's result, with a dict for each Series or DataArray that names several values."""
+    if isinstance(result, dict):
+        return {key: _with_names_as_keys(entry) for key, entry in result.items()}
+    labels = axis_labels(result)
+    if len(labels) == 1 and are_names(names := labels[0]) and 1 < len(names) == len(set(names)):
+        return dict(zip(names, np.asarray(result), strict=True))
+    return result
 
 
 def read_output_table(given: Any, argument: str) -> Columns:
@@ -113,6 +124,13 @@ def inner_names(entry: Layout) -> tuple[str, ...] | None:
     (((name, *_), shape),) = entry.entries
     labels = tuple(own.removeprefix(name)[1:-1] for own in entry.names)
     return labels if len(shape) == 1 and labels != tuple(map(str, range(entry.dim))) else None
+
+
+def last_axis_names(outputs: Layout) -> tuple[str, ...]:
+    """The names along the last axis of a result, or () if it has only indices."""
+    if outputs.form == "dict":
+        return outputs.names
+    return (outputs.nested and inner_names(outputs)) or ()
 
 
 def _side_by_side(arrays: dict[str, Array], runs: int, argument: str) -> tuple[Array, Layout]:

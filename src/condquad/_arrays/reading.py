@@ -1,7 +1,7 @@
 """The one door: users' arrays, dicts, Series and frames become float64, matched by label."""
 
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from typing import Any
@@ -10,7 +10,15 @@ import numpy as np
 
 from .._types import Array
 from .columns import Columns, check_same_order
-from .containers import check_distinct, frame_columns, is_data_array, is_pandas, unwrapped
+from .containers import (
+    axis_labels,
+    check_distinct,
+    frame_columns,
+    is_data_array,
+    is_pandas,
+    unwrapped,
+    with_nan_for_pandas_na,
+)
 from .from_r import check_no_hidden_na, with_nan_for_na
 from .layout import Entry, Layout, find_label
 from .numerals import is_number
@@ -54,6 +62,58 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
             f"The columns of {argument} differ in length, {sorted(shapes)}. Give one row a run."
         )
     return np.stack(np.broadcast_arrays(*columns), axis=-1), tuple(labels)
+
+
+def read_labelled(given: Any, argument: str) -> tuple[Array, list[tuple[Any, ...]]]:
+    """The numbers of any array, dict or frame, and for each axis its labels or ()."""
+    if labels := axis_labels(given):
+        return as_floats(given, argument), labels
+    values, columns = read(given, argument)
+    return values, [*[()] * (values.ndim - 1), columns][: values.ndim]
+
+
+def read_aligned(given: Any, argument: str, wanted: Sequence[tuple[Any, ...]]) -> Array:
+    """The numbers, with their last axes in the order of the labels in `wanted`.
+
+    `wanted` has () for an axis without labels. Axes are paired from the last, as in broadcasting.
+    """
+    values, labels = read_labelled(given, argument)
+    if isinstance(given, Mapping) and not (wanted and wanted[-1]):
+        raise ValueError(f"{argument} is a dict, but there are no names to match. Give an array.")
+    for axis in range(-min(len(labels), len(wanted)), 0):
+        if order := label_order(labels[axis], wanted[axis], argument):
+            values = values.take(order, axis)
+    return values
+
+
+def label_order(labels: tuple[Any, ...], wanted: tuple[Any, ...], argument: str) -> list[int]:
+    """Where each of `wanted` stands among `labels`, or [] if they are to be paired by position.
+
+    Text must match text. Numbers count as labels only where both sides have the same ones.
+    """
+    if not labels or not wanted or labels == wanted:
+        return []
+    if are_names(labels) and any(isinstance(name, str) for name in wanted):
+        check_distinct(labels, argument)
+        matches = [find_label(str(name), labels, argument) for name in wanted]
+        if set(matches) != set(labels) or len(set(wanted)) != len(labels):
+            raise ValueError(
+                f"{argument} is labelled {list(labels[:40])}, and is matched by name to "
+                f"{list(wanted[:40])}. Give it those names, or a plain array to go by position."
+            )
+        return [labels.index(match) for match in matches]
+    if set(labels) != set(wanted):
+        return []
+    if set(labels) == set(range(len(labels))) or len(set(labels)) < len(labels):
+        raise ValueError(
+            f"{argument} is labelled {list(labels[:40])}, which may number its rows or stand for "
+            f"{list(wanted[:40])}. Give a plain array, in the order of the latter."
+        )
+    return [labels.index(label) for label in wanted]
+
+
+def are_names(labels: Sequence[Any]) -> bool:
+    return bool(labels) and all(isinstance(label, str) for label in labels)
 
 
 def read_columns(given: Any, argument: str, like: Layout | None = None) -> Columns:
@@ -105,7 +165,7 @@ def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int,
     for key, column in found.items() if found and named else [(None, given)]:
         column = unwrapped(column)
         cells = np.asarray(column) if key or not found else read(given, argument)[0]
-        if cells.ndim == 1 and cells.dtype.kind in "OUS" and (words := _words(cells)):
+        if cells.ndim == 1 and cells.dtype.kind in "OUST" and (words := _words(cells)):
             labels[start] = words
             values = _codes(cells, words, f"{argument}[{key!r}]" if key else argument)
         else:
@@ -264,7 +324,7 @@ def _bad_cell(argument: str, row: int, name: str, cause: str) -> ValueError:
 
 
 def as_floats(given: Any, argument: str) -> Array:
-    """Real numbers as a float64 array, with masked entries and R's NA as NaN."""
+    """Real numbers as a float64 array, with masked entries and the NA of R and pandas as NaN."""
     try:
         kind = np.asarray(given).dtype.kind
         if given is None or kind in "cmM":
@@ -272,7 +332,7 @@ def as_floats(given: Any, argument: str) -> Array:
             raise TypeError(f"got {got}")
         if np.ma.isMaskedArray(given):
             given = np.ma.filled(given.astype(float), np.nan)
-        values = np.asarray(given, dtype=float)
+        values = np.asarray(with_nan_for_pandas_na(given) if kind == "O" else given, dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{argument} must be an array of real numbers: {error}.") from None
     check_no_hidden_na(given, argument)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.columns import check_same_order
-from .._arrays.containers import in_order_of, is_pandas, unwrapped
+from .._arrays.containers import axis_labels, in_order_of, unwrapped
 from .._arrays.from_r import is_integer_na
 from .._arrays.layout import Layout, in_order
-from .._arrays.reading import as_floats, read_table
+from .._arrays.reading import as_floats, read_labelled, read_table
 from .._types import Array
 from .rows import Table
 
@@ -114,11 +114,12 @@ class Categorical:
             raise ValueError(f"labels holds {twice[0]!r} twice. Give each label once.")
         if not 0 < len(given) <= MAX_LABELS:
             raise ValueError(f"labels has {len(given):,} entries. Give from 1 to {MAX_LABELS:,}.")
-        keys = list(p.keys()) if isinstance(p, Mapping) or is_pandas(p) else []
-        if isinstance(p, Mapping) or any(isinstance(key, str) for key in keys):
-            if set(keys) != set(given):
-                raise ValueError(f"p is for {keys}, but the labels are {given}.")
-            p = [p[label] for label in given]
+        keys = list(p if isinstance(p, Mapping) else next(iter(axis_labels(p)), ()))
+        if set(keys) == set(given) and len(keys) == len(given):
+            listed = list(p.values() if isinstance(p, Mapping) else np.asarray(p))
+            p = [listed[keys.index(label)] for label in given]
+        elif isinstance(p, Mapping) or any(isinstance(key, str) for key in keys):
+            raise ValueError(f"p is for {keys}, but the labels are {given}.")
         chances = _read_weights(p, len(given), "p", "labels")
         if p is not None and abs(chances.sum() - 1) > 1e-6:
             raise ValueError(f"p sums to {chances.sum():.7g}. Divide it by its sum.")
@@ -130,6 +131,19 @@ class Categorical:
 
     def __repr__(self) -> str:
         return f"Categorical({list(self._labels)})"
+
+
+def _among(
+    names: list[Any], matrix: Array, rows: tuple[Any, ...], columns: tuple[Any, ...]
+) -> Array:
+    """The correlations of these inputs. Rows without names are in the order of the columns."""
+    named = [axis for axis in (rows, columns) if any(isinstance(label, str) for label in axis)]
+    if not named:
+        return matrix
+    if not all(set(names) <= set(axis) for axis in named) or len(matrix) != matrix.shape[1]:
+        raise ValueError(f"correlation must have the rows and columns {names}.")
+    positions = ([axis.index(name) for name in names] for axis in (named[0], named[-1]))
+    return matrix[np.ix_(*positions)]
 
 
 class Copula:
@@ -155,13 +169,9 @@ class Copula:
         if not isinstance(marginals, Mapping | list | tuple) or not marginals:
             raise TypeError("marginals must be a list or dict of scalar SciPy distributions.")
         count = len(marginals)
-        if isinstance(marginals, Mapping) and is_pandas(correlation):
-            names = list(marginals)
-            if set(names) <= set(correlation.index) & set(correlation.columns):
-                correlation = correlation.loc[names, names]
-            elif any(isinstance(label, str) for label in correlation.columns):
-                raise ValueError(f"correlation must have the rows and columns {names}.")
-        matrix = as_floats(correlation, "correlation")
+        matrix, labels = read_labelled(correlation, "correlation")
+        if isinstance(marginals, Mapping) and matrix.ndim == 2 and any(labels):
+            matrix = _among(list(marginals), matrix, *labels)
         matrix = np.where(np.eye(count), 1, matrix) if not matrix.ndim else matrix
         if matrix.shape != (count, count) or not np.isfinite(matrix).all():
             raise ValueError(

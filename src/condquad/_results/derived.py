@@ -7,15 +7,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._arrays.layout import Layout
-from .._arrays.outputs import shape_of, unnamed_outputs
-from .._arrays.reading import as_floats
+from .._arrays.outputs import last_axis_names, shape_of, unnamed_outputs
+from .._arrays.reading import read_aligned
 from .._arrays.rowwise import mixes_rows
 from .._quadrature.random_function import RandomFunction
 from .._quadrature.theta_range import ThetaRange
 from .._types import Array
 from .._uncertainty.arithmetic import apply, evaluate, outside_domain
 from .._uncertainty.uncertain import Mixing, Uncertain
-from .operators import check_names
 
 
 class Operand(Protocol):
@@ -78,8 +77,12 @@ class Constant:
 class Deterministic:
     """A user's cheap function of θ."""
 
-    def __init__(self, function: Callable[[Any], Any], within: ThetaRange) -> None:
+    def __init__(
+        self, function: Callable[[Any], Any], within: ThetaRange, names: tuple[str, ...] = ()
+    ) -> None:
+        """If the function returns a table, its columns are matched to `names`."""
         self._function = function
+        self._names = names
         self._layout = within.layout
         trial = within.seen[np.linspace(0, len(within.seen) - 1, 7).astype(np.intp)]
         values = self.mean(trial)
@@ -91,7 +94,9 @@ class Deterministic:
             )
 
     def mean(self, theta: Array) -> Array:
-        values = as_floats(self._function(self._layout.present(theta)), "A function of θ")
+        returned = self._function(self._layout.present(theta))
+        is_column = getattr(returned, "ndim", None) == 1  # whose labels would be those of θ
+        values = read_aligned(returned, "A function of θ", [] if is_column else [self._names])
         if not values.ndim:
             return np.full(len(theta), values)
         if len(values) != len(theta):
@@ -158,12 +163,15 @@ class Derived(RandomFunction):
 
 
 def derive(
-    function: np.ufunc, operands: Sequence[Operand], parents: Sequence[RandomFunction]
+    function: np.ufunc,
+    operands: Sequence[Operand],
+    parents: Sequence[RandomFunction],
+    names: tuple[str, ...],
 ) -> Derived:
+    """The function of these operands, with any `names` that they have along their last axis."""
     first = parents[0]
     for other in parents[1:]:
         _check_same_theta(first.range.layout, other.range.layout)
-    check_names(each.outputs.names for each in parents if each.outputs.form == "dict")
     shapes = [operand.shape for operand in operands]
     try:
         shape = np.broadcast_shapes(*shapes)
@@ -172,8 +180,10 @@ def derive(
             f"At one θ the operands have the shapes {shapes}, which do not broadcast. Pick outputs "
             "by name. For something that changes with θ, give a function of θ."
         ) from None
-    alike = (each.outputs for each in parents if shape and shape_of(each.outputs) == shape)
-    outputs = next(alike, unnamed_outputs(shape))
+    alike = [each.outputs for each in parents if shape and shape_of(each.outputs) == shape]
+    if names and shape == (len(names),):
+        alike = [*filter(last_axis_names, alike), Layout.of_names("dict", names)]
+    outputs = alike[0] if alike else unnamed_outputs(shape)
     return Derived(
         outputs=outputs,
         bounds=np.outer([-np.inf, np.inf], np.ones(outputs.dim)),

@@ -4,12 +4,15 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import cycle
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._arrays.containers import axis_labels
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs, find_entry, inner_names, shape_of
+from .._arrays.reading import are_names, read_aligned
 from .._plots.mark import Mark
 from .._text import printable
 from .._types import Mask
@@ -18,8 +21,8 @@ from .._uncertainty.intervals import half_width
 from .._uncertainty.sources import Source
 from .._uncertainty.uncertain import Uncertain
 from .diagnostics import Diagnostics, merged_diagnostics
-from .labels import SUMMARIES, Labels, index_labels, output_labels
-from .operators import Operators, check_names, read_constant
+from .labels import SUMMARIES, Labels, index_labels, labels_by_axis, output_labels
+from .operators import Operators, check_names, operand_names, read_constant
 from .printing import MOST_PRINTED, as_html, as_table, as_text
 
 if TYPE_CHECKING:
@@ -79,6 +82,13 @@ class Estimate(Operators):
     def __post_init__(self) -> None:
         if isinstance(self.std, float | int) and self.std < 0:
             raise ValueError(f"std is {self.std!r}. Give a number that is not negative.")
+        if (labels := axis_labels(self.mean)) or axis_labels(self.std):
+            if self.names:
+                labels[-1:] = [tuple(self.names)]
+            elif labels and are_names(labels[-1]):
+                object.__setattr__(self, "names", labels[-1])
+            for name in ("mean", "std"):
+                object.__setattr__(self, name, read_aligned(getattr(self, name), name, labels))
         for name in ("mean", "std"):
             value = getattr(self, name)
             if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
@@ -138,14 +148,24 @@ class Estimate(Operators):
         if any(each._shown.choices is not None for each in estimates):
             raise TypeError("This estimate holds a label. Pick a parameter that is a number.")
         check_names(each.names for each in estimates)
-        values = [x._value if isinstance(x, Estimate) else read_constant(x) for x in operands]
+        constants = [each for each in operands if not isinstance(each, Estimate)]
+        names = next(filter(None, (each.names for each in estimates)), None)
+        labels = []
+        if any(not isinstance(each, Real | np.ndarray | list) for each in constants):
+            labels = labels_by_axis(self._shown.labels or {}, np.shape(self.mean))
+            names = names or (None if labels else operand_names(constants[0]) or None)
+            labels[-1:] = [names] if names else labels[-1:]
+        values = [
+            x._value if isinstance(x, Estimate) else read_constant(x, labels) for x in operands
+        ]
         result = apply(function, values)
         diagnostics = merged_diagnostics([each.diagnostics for each in estimates])
+        names = names if names and result.shape[-1:] == (len(names),) else None
         for like in estimates:
             if np.shape(like.mean) == result.shape:
                 shown = Presentation(like._shown.labels, like._shown.outputs)
-                return self._of(result, diagnostics, like.names, shown)
-        return self._of(result, diagnostics)
+                return self._of(result, diagnostics, names, shown)
+        return self._of(result, diagnostics, names)
 
     def __getitem__(self, key: Any) -> "Estimate":
         if isinstance(key, str):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of, inner_names, shape_of
+from .._arrays.reading import are_names
 from .._types import Array
 
 Labels: TypeAlias = dict[str, NDArray[Any]]
@@ -35,6 +36,23 @@ def output_labels(outputs: Layout) -> Labels:
         if names := inner_names(entry):
             labels[axes[0]][columns] = names
     return labels
+
+
+def labels_by_axis(labels: Labels, shape: tuple[int, ...]) -> list[tuple[Any, ...]]:
+    """For each axis, the one column that varies along it alone, or () if there is no such one."""
+    columns = {name: np.broadcast_to(column, shape) for name, column in labels.items()}
+    by_axis: list[tuple[Any, ...]] = []
+    for axis, size in enumerate(shape):
+        candidates = []
+        for name, column in columns.items() if all(shape) else ():
+            rows = np.moveaxis(column, axis, 0).reshape(size, -1)
+            is_position = name.startswith("index") and column.dtype.kind == "i"
+            varies = size == 1 or (rows != rows[0]).any()
+            if varies and not is_position and (rows == rows[:, :1]).all():
+                candidates.append(tuple(rows[:, 0].tolist()))
+        named = [each for each in candidates if are_names(each)] or candidates
+        by_axis.append(named[0] if len(named) == 1 else ())
+    return by_axis
 
 
 def with_theta(labels: Labels, theta: Layout, points: Array, shape: tuple[int, ...]) -> Labels:

@@ -1,12 +1,12 @@
 """Python's arithmetic operators, as calls of NumPy's elementwise functions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._arrays.reading import as_floats
+from .._arrays.reading import are_names, read_aligned, read_labelled
 from .._uncertainty.arithmetic import check_function
 from .._uncertainty.uncertain import Uncertain
 
@@ -53,8 +53,15 @@ class Operators(ABC):
     __abs__ = _unary(np.absolute)
 
 
-def read_constant(given: Any) -> Uncertain:
-    values = as_floats(given, "An operand")
+def operand_names(given: Any) -> tuple[str, ...]:
+    """The names along the last axis of a constant operand, or () if it has none."""
+    *_, labels = (), *read_labelled(given, "An operand")[1]
+    return labels if are_names(labels) and len(set(labels)) == len(labels) else ()
+
+
+def read_constant(given: Any, labels: Sequence[tuple[Any, ...]]) -> Uncertain:
+    """A constant operand, in the order of the other operand's `labels` along each axis."""
+    values = read_aligned(given, "An operand", labels)
     if np.isnan(values).any():
         raise ValueError("An operand holds NaN. Give numbers.")
     return Uncertain.exact(values)

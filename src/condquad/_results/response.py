@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._arguments import read_count, read_rng
 from .._arrays.layout import Layout
-from .._arrays.outputs import arrays_of, describe_outputs, find_entry, shape_of
+from .._arrays.outputs import arrays_of, describe_outputs, find_entry, last_axis_names, shape_of
 from .._arrays.reading import read_points
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
@@ -29,7 +29,7 @@ from .estimate import Estimate, Presentation, by_output
 from .figure import Figure
 from .gradient import contrasts, slopes
 from .labels import index_labels, output_labels, with_theta
-from .operators import Operators, read_constant
+from .operators import Operators, check_names, operand_names, read_constant
 from .optimum import Optimum, optimum
 from .outer import checked_outer
 from .recalibrated import recalibrated
@@ -100,19 +100,31 @@ class Response(Operators):
     __iter__ = None  # or Python would try response[0], response[1] and so on
 
     def _apply(self, function: np.ufunc, operands: tuple[Any, ...]) -> "Response":
+        def names_of(given: Any) -> tuple[str, ...]:
+            if isinstance(given, Response):
+                return last_axis_names(given._function.outputs)
+            if isinstance(given, Estimate):
+                return given.names or ()
+            return () if callable(given) else operand_names(given)
+
+        results = [each for each in operands if isinstance(each, Response | Estimate)]
+        check_names(map(names_of, results))
+        names = next(filter(None, map(names_of, results)), ())
+        if not shape_of(self._function.outputs):
+            names = next(filter(None, map(names_of, operands)), ())
+
         def read(given: Any) -> Operand:
             if isinstance(given, Response):
                 return Shaped(given._function)
             if isinstance(given, Estimate):
                 return Constant((given + 0)._value)  # which refuses a label
             if callable(given):
-                return Deterministic(given, self._function.range)
-            return Constant(read_constant(given))
+                return Deterministic(given, self._function.range, names)
+            return Constant(read_constant(given, [names]))
 
         responses = [each for each in operands if isinstance(each, Response)]
         parents = [each._function for each in responses]
-        derived = derive(function, [read(each) for each in operands], parents)
-        results = [each for each in operands if isinstance(each, Response | Estimate)]
+        derived = derive(function, [read(each) for each in operands], parents, names)
         diagnostics = merged_diagnostics([each.diagnostics for each in results])
         assert diagnostics is not None
         dists = _distinct([dist for each in responses for dist in each._theta_dists])
