@@ -76,7 +76,7 @@ def _guarded(_: Any, function: np.ufunc, method: str, *operands: Any, **options:
 class Counts(np.ndarray[Any, Any]):
     """An array of whole numbers, which passes its guard on to those that are made from it."""
 
-    __array_ufunc__ = _guarded
+    __array_ufunc__: Any = _guarded
 
     def __array_function__(self, *call: Any) -> Any:
         return as_counts(super().__array_function__(*call))
@@ -111,7 +111,7 @@ def _operators(name: str, function: np.ufunc) -> tuple[Callable[..., Any], Calla
 class Count(np.int64):
     """One whole number, with the same guard as `Counts`."""
 
-    __array_ufunc__ = _guarded
+    __array_ufunc__: Any = _guarded
     __add__, __radd__ = _operators("add", np.add)
     __sub__, __rsub__ = _operators("sub", np.subtract)
     __mul__, __rmul__ = _operators("mul", np.multiply)
