@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.containers import is_pandas
+from .._arrays.containers import is_data_array, is_pandas
 from .._arrays.layout import Layout
 from .._arrays.na_values import NaValues
-from .._arrays.outputs import arrays_of, describe_outputs, read_outputs, require_entry, shape_of
-from .._arrays.reading import as_floats
+from .._arrays.outputs import (
+    arrays_of,
+    describe_outputs,
+    find_entry,
+    last_axis_names,
+    read_outputs,
+    require_entry,
+    shape_of,
+)
+from .._arrays.reading import as_floats, read_aligned
 from .._types import Array, Indices
 
 MOST_OBSERVED = 10_000
@@ -36,6 +44,8 @@ class Observations:
 
     @classmethod
     def read(cls, observed: Any, noise: Any, na_values: NaValues) -> "Observations":
+        if is_data_array(observed) and observed.ndim == 1:
+            observed = observed.to_pandas()
         if ordered := is_pandas(observed) and observed.ndim == 1:
             named = all(isinstance(label, str) for label in observed.index)
             values = observed.to_numpy(float, na_value=np.nan)
@@ -97,8 +107,11 @@ class Observations:
         if own.form == outputs.form == "dict":
             shapes = {name: shape for name, shape, _ in arrays_of(outputs)}
             alike = all(shapes.get(name, shape) == shape for name, shape, _ in arrays_of(own))
-            if alike and all(name in position for name in own.names):
-                return np.array([position[name] for name in own.names])
+            # The labels within an array give way to positions where f's array has none.
+            numbered = Layout.of_entries(own.entries).names
+            for names in (own.names, numbered):
+                if alike and all(name in position for name in names):
+                    return np.array([position[name] for name in names])
         elif _shape(outputs) == ((own.dim,) if self.ordered and own.dim > 1 else _shape(own)):
             return np.arange(own.dim)
         raise ValueError(
@@ -122,10 +135,13 @@ def _read_noise(noise: Any, layout: Layout) -> Array:
         noise = dict(noise.items())
     stds = np.full(layout.dim, np.nan)
     if not isinstance(noise, Mapping):
+        noise = read_aligned(noise, "noise", [last_axis_names(layout)])
         return _broadcast(noise, shape_of(layout), "noise")
     shapes = {name: shape for name, shape, _ in arrays_of(layout)}
     for name, given in noise.items():
         columns = require_entry(layout, str(name), "noise")
+        if inner := last_axis_names(find_entry(layout, str(name))[1]):  # type: ignore[index]
+            given = read_aligned(given, f"noise[{name!r}]", [inner])
         stds[columns] = _broadcast(given, shapes.get(name, ()), f"noise[{name!r}]")
     return stds
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from .._arrays.reading import are_names, read_labelled
 from .._types import Array
 
 
@@ -46,7 +47,9 @@ class Shape(IntEnum):
 def _checked(lengthscale: float | Sequence[float] | None) -> float | tuple[float, ...] | None:
     if lengthscale is None:
         return None
-    values = np.asarray(lengthscale, dtype=float)
+    values, labels = read_labelled(lengthscale, "lengthscale")
+    if any(map(are_names, labels)):
+        raise ValueError("lengthscale goes by position. Give a list, in the order of the inputs.")
     if values.ndim > 1 or not values.size or not (np.isfinite(values) & (values > 0)).all():
         raise ValueError(
             f"lengthscale is {lengthscale!r}. Give a positive number, one for each input, or "

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._arrays.reading import as_floats
+from .._arrays.outputs import last_axis_names
+from .._arrays.reading import read_aligned
 from .._quadrature.interpolated import Interpolated, interpolated_source
 from .._quadrature.random_function import PROBABILITY
 from .._quadrature.theta_range import ThetaRange
@@ -160,8 +161,9 @@ def _read_operand(g: Any, name: str, within: ThetaRange) -> Shaped | Determinist
 
 def _read_ends(ends: Sequence[Any], name: str, operand: Shaped | Deterministic) -> Array:
     """(2, k)."""
+    names = last_axis_names(operand.function.outputs) if isinstance(operand, Shaped) else ()
     low, high = (
-        as_floats(default if end is None else end, f"A limit of {name}")
+        read_aligned(default if end is None else end, f"A limit of {name}", [names])
         for end, default in zip(ends, (-np.inf, np.inf), strict=True)
     )
     if {low.shape, high.shape} - {(), operand.shape}:

@@ -9,9 +9,9 @@ from .._arrays.containers import frame_columns
 
 
 def is_blank(value: Any) -> bool:
-    """None, or text that is no number."""
+    """None, pd.NA, or text that is no number."""
     if not isinstance(value, str | bytes):
-        return value is None
+        return value is None or type(value).__name__ == "NAType"
     try:
         float(value)
     except ValueError:

@@ -6,10 +6,10 @@ Every row ends in a CRC-32 of its other cells, which SQLite itself does not keep
 import sqlite3
 import zlib
 
+from .._files import STUDY_APPLICATION_ID
 from .migrations import FORMAT_VERSION
 from .store_faults import DAMAGED
 
-APPLICATION_ID = 0x43515544  # "CQUD"
 _FIRST_WITH_CHECKSUMS = 4
 _COLUMNS = {
     "settings": "key, value",
@@ -17,7 +17,7 @@ _COLUMNS = {
 }
 _SET_VERSION = f"PRAGMA user_version = {FORMAT_VERSION}"
 CREATE = (
-    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA application_id = {STUDY_APPLICATION_ID}",
     _SET_VERSION,
     "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL, checksum INTEGER)",
     """CREATE TABLE runs (

@@ -17,6 +17,7 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._arrays.na_values import NaValues
 from .._errors import StoreError
+from .._files import STUDY_APPLICATION_ID
 from .._types import Array, Indices
 from . import schema
 from .migrations import FORMAT_VERSION, migrate
@@ -83,7 +84,7 @@ class Store:
         )
         if create and not (owner or version or objects):
             return True
-        if owner != schema.APPLICATION_ID:
+        if owner != STUDY_APPLICATION_ID:
             raise StoreError(f"Cannot use {self.name}. {NOT_A_STUDY}")
         if version > FORMAT_VERSION:
             raise StoreError(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import read_rng
+from .._arrays.columns import check_same_order
 from .._arrays.layout import Layout
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
@@ -82,6 +83,7 @@ def evsi(
     rng = read_rng(options.get("rng"))
     probe = joint.values(sobol_scores(joint.dim, 0, 16, 0))
     trials = Trials.read(trial, size, joint.layout, probe, rng.spawn(1)[0])
+    check_same_order({"size": size, "population": population})
     people = read_population(population, trials.sizes)
 
     def answer(posterior: Posterior) -> Estimate:

@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._arrays.columns import check_same_order
 from .._arrays.na_values import GivenNaValues
 from .._arrays.reading import read_columns
 from .._progress import shows_progress
@@ -57,6 +58,7 @@ def evsi_from_runs(
     inputs = read_columns(x, "x")
     outcomes = Outcomes.read(y, costs, wtp, na_values, (x, inputs))
     trials = Trials.read(trial, size, inputs.layout, outcomes.x, rng)
+    check_same_order({"size": size, "population": population})
     people = read_population(population, trials.sizes)
     (decision, differences, layout) = outcomes.differences
     controls = Controls(outcomes.x, differences)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
+from .._arrays.columns import check_same_order
 from .._arrays.layout import NO_THETA, Layout
 from .._arrays.reading import as_floats, check_finite
 from .._emulators.data import Data
@@ -44,6 +45,7 @@ def log_evidence(
         The draws, and the gradient of log π_t at each. Together they cut the error sharply.
         Map bounded parameters to the real line first.
     """
+    check_same_order({"temperatures": temperatures, "log_likelihood": log_likelihood})
     t = as_floats(temperatures, "temperatures")
     values = as_floats(log_likelihood, "log_likelihood")
     if t.ndim != 1 or values.ndim != 2 or len(values) != len(t) or values.shape[1] < _FEWEST_DRAWS:
