@@ -57,7 +57,7 @@ def frame_columns(given: Any, argument: str) -> dict[Any, Any] | None:
     """The columns of a data frame, eager or lazy. Those of pandas keep their index."""
     if isinstance(given, _BUILT_IN):
         return None
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if _is_a(given, "pyarrow", "RecordBatch"):
         given = sys.modules["pyarrow"].table(given)
