@@ -22,7 +22,7 @@ def label_number(text: str, labels: Sequence[Label], place: str, decimal: str = 
 
     def resembles(label: Label) -> bool:
         if isinstance(label, str):
-            return text in (label.strip(), str(inert(label)).strip())
+            return text in (label.strip(), f"'{label}".strip(), str(inert(label)).strip())
         if isinstance(label, bool):
             return text.lower() == str(label).lower()
         number = plain(text, decimal) or plain(text, ",")
