@@ -4,21 +4,19 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-FAILURE_MARKS = re.compile(
-    r"na|n/a|[+-]?nan|null|none|[+-]?inf(inity)?|#.*[!?]|#n/a", re.IGNORECASE
-)
-LOGICAL = {"true": "1", "false": "0"}
 _UNIT = re.compile(
     r"(?:[GMkcmuµμnp]?(?:m|g|s|A|K|mol|Hz|N|Nm|Pa|J|W|Wh|V|F|[Oo]hm|Ω|L|l|eV|bar|rad)|%|°[CF]?|deg[CF]?"
     r"|C|h|hr|min|sec|(?:second|hour|day|week|year)s?|yr|rpm|psi|ksi|atm|dB|ppm|in|ft|lbf?"
     r"|USD|EUR|GBP|[$€£]|QALYs?)(?:\^?-?\d|[²³])?"
 )
 _SIGNS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "’": "'"})
-_EXPONENT = r"(?:[eEdD][+-]?\d+)?"
+_EXPONENT = r"(?:[eEdDqQ][+-]?\d+)?"
+_PYTHON_FORM = re.compile(r"-?\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.ASCII)
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{grouping} ']\d{{3}})+)"
-        rf"(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}",
+        rf"(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}"
+        rf"|[+-]?\d*[{mark}]\d+[+-]\d{{3}}",  # Fortran drops the letter past 1e±99
         re.ASCII,
     )
     for mark, grouping in (".,", ",.")
@@ -27,24 +25,32 @@ _FORMS = {
 
 def plain(cell: str, decimal: str) -> str | None:
     """The cell as Python writes numbers, or None if it is no number with this decimal mark."""
+    if decimal == "." and _PYTHON_FORM.fullmatch(cell):  # most cells of a large table
+        return cell
     cell = cell.translate(_SIGNS)
     if not _FORMS[decimal].fullmatch(cell):
         return None
     grouping = "," if decimal == "." else "."
-    return re.sub(f"[{grouping} ']", "", cell).replace(",", ".").lower().replace("d", "e")
+    digits = re.sub(f"[{grouping} ']", "", cell).replace(",", ".")
+    return re.sub(r"[EdDqQ]|(?<=\d)(?=[+-])", "e", digits)
 
 
 def is_number(cell: str) -> bool:
     return any(form.fullmatch(cell.translate(_SIGNS)) for form in _FORMS.values())
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """That of the first cell which can be read in only one way, unlike 1,234."""
+def decimal_mark(cells: Iterable[str], default: str | None = ".") -> str | None:
+    """Returns the decimal mark of the first cell that can be read in only one way.
+
+    Without such a cell it is `default`, or None if a cell such as 1,234 leaves it in doubt.
+    """
     for cell in cells:
         readings = [mark for mark in ".," if plain(cell, mark)]
         if len(readings) == 1:
             return readings[0]
-    return None
+        if readings and "," in cell:
+            default = None
+    return default
 
 
 def without_point(value: float) -> float:

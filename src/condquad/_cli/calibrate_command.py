@@ -39,7 +39,7 @@ def _observations(
 
     names = o.split_names(y)
     stds = o.split_names(noise)
-    sheet = Sheet(table, decimal, names)
+    sheet = Sheet(table, decimal, names, keep_blank_rows=True)
     if not names or len({sheet.require(name) for name in names}) < len(names):
         raise ValueError(f"Name the observed columns in --y, each once, out of {sheet.names[:40]}.")
     if len(stds) not in (0, 1, len(names)):

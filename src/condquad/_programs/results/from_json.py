@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrays.numerals import plain
+from ..._tables.cells import is_garbled, is_numeral, is_value, split_unit
 from ..._types import Array
-from . import tokens
 
 
 def read_json(text: str) -> Any:
@@ -18,8 +19,8 @@ def read_json(text: str) -> Any:
         raise ValueError(f"line {error.lineno}: it is not JSON ({error.msg})") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    found = _without_repeats(list(_entries(document, "")))
-    return found[""] if list(found) == [""] else found
+    entries = _without_repeats(list(_entries(document, "")))
+    return entries[""] if list(entries) == [""] else entries
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -64,7 +65,10 @@ def _is_remark(cells: Any) -> bool:
 def _number(cell: Any) -> float | None:
     """null is NaN, as JavaScript and pandas write it."""
     if isinstance(cell, str):
-        if tokens.is_garbled(cell):
+        number = plain(split_unit(cell)[0], ".")
+        if number and ("." in cell or "," not in cell):
+            return float(number)
+        if is_numeral(cell) or is_garbled(cell):
             raise ValueError(f"{cell!r} is not a number. Write decimals with a point")
-        return tokens.quantity(cell)
+        return np.nan if is_value(cell) else None
     return np.nan if cell is None else None if isinstance(cell, list | dict) else float(cell)
