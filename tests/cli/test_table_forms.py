@@ -115,6 +115,18 @@ def test_bare_separators_are_a_gap_among_observations(saved, text, expected):
     assert Sheet(saved(text)).text("y") == ["1.5", "2.5"]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Solver version 2.1\n17\n0.5", [17, 0.5]),
+        ("Results of run\n17;0.5\nDone", [17, 0.5]),
+        ("# solver output\npeak,3.2", {"peak": 3.2}),
+    ],
+)
+def test_a_title_is_no_header_of_results(saved, text, expected):
+    np.testing.assert_equal(read_results(saved(text)), expected)
+
+
 @pytest.mark.parametrize("text", ["fail\n1.5 f", "\n FAIL: no mesh\ny = 0", "Fail -1", "FAILED\n0"])
 def test_dakotas_mark_fails_the_run(saved, text):
     with pytest.raises(ValueError, match="marks a failed run"):

@@ -162,9 +162,7 @@ class Sheet:
         if self._given_decimal or not self._separator:
             return self._given_decimal or "."
         cells = [cell for row in self._rows for cell in row.cells]
-        amounts = (
-            split_unit(cell)[0] for cell in cells
-        )  # these come last, as 2.5 mg may be a label
+        amounts = (split_unit(cell)[0] for cell in cells)  # last, as 2.5 mg may be a label
         return decimal_mark(chain(cells, amounts), None if self._separator == ";" else ".")
 
     def text(self, name: str, gaps: bool = False) -> list[str]:

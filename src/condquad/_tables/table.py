@@ -6,12 +6,15 @@ file := { title } [header { units }] row { row } { remark }
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from .._arrays.layout import name_key
 from .._arrays.numerals import are_units, is_number, plain
 from .cells import LOGICAL, is_garbled, is_name, is_numeral, is_value, marks_failure, split_unit
 from .tokeniser import LineError, Row, Tokens, sample, split
+
+_NO_HEADINGS = frozenset({"NA", "NaN", "nan", "TRUE", "FALSE", "True", "False", "true", "false"})
 
 
 class Table(NamedTuple):
@@ -42,16 +45,17 @@ def find_table(tokens: Tokens, expected: Collection[str] | None = None) -> Table
     if any(named):  # the header may hold numbers, and so may a title above it
         first = max(first, named.index(max(named)) + 1)
     body = rows[first:]
+    data = list(filter(has_data, body[:200]))
     if len(body) > 1 and _is_pandas_header(body[0], body[1]):
         header: Row | None = body[0]
     else:
-        header = _find_header(tokens, rows[:first], body[:200] or rows, expected)
+        header = _find_header(tokens, rows[:first], data or body or rows, expected)
     if header is None:
         return Table(rows[:first], None, body)
     above = [row for row in rows if row.number < header.number]
-    under = [row for row in rows[:first] if row.number > header.number]
+    under = (row.cells for row in rows if row.number > header.number)
     repeated = [header.cells, split(header.text, tokens.separator or " ")]
-    repeated += [row.cells for row in under if are_units(row.cells)]
+    repeated += takewhile(are_units, under)
     body = [row for row in tokens.rows if row.number > header.number and row.cells not in repeated]
     if _has_row_names(header.cells, body, tokens.separator):
         header = header._replace(cells=["", *header.cells])
@@ -76,9 +80,9 @@ def _first_data(rows: list[Row]) -> int:
         starts_alike = 0 in filled or 0 not in numeric or not is_name(row.cells[0])
         return has_data(row) and starts_alike and 2 * len(filled) > len(numeric)
 
-    first = next((i for i, row in enumerate(rows) if is_data(row)), rows.index(data[0]))
+    first = rows.index(next(filter(is_data, rows), data[0]))
     while first and has_data(rows[first - 1]) and not any(map(is_name, rows[first - 1].cells)):
-        first -= 1  # a row that is short of values
+        first -= 1  # a row that is short of values, or pandas' header
     return first
 
 
@@ -101,7 +105,8 @@ def _find_header(
     usual = Counter(sum(map(bool, row.cells)) for row in body).most_common(1)[0][0]
     comments = [row for row in tokens.comments if row.number < body[0].number]
     if expected is None:  # any sentence splits at spaces, so only the nearest can count
-        comments = _nearest(comments)
+        is_labelled = is_name(body[0].cells[0]) and not is_value(body[0].cells[0])
+        comments = [] if is_labelled else _nearest(comments)
         above = _nearest(above) if separator == " " else above
     ranked = []
     for row in [*comments, *above]:
@@ -110,30 +115,18 @@ def _find_header(
         fits = _fits(names, body, separator)
         wanted = _count_expected(names, expected)
         are_words = not any(re.search(r"[\s:=]", name) for name in names)
-        has_numerals = any(map(is_numeral, names))
-        if is_comment:
-            is_eligible = (
-                fits
-                and (wanted or not has_numerals)
-                and (len(names) > 1 or are_words or expected is not None)
-            )
+        has_numerals = any(map(is_numeral, [*names, *row.cells]))
+        if is_comment:  # over one column, it must be a single word
+            is_eligible = fits and (wanted or (not has_numerals and (names[1:] or are_words)))
         else:  # a line such as a,b is no title, though it may not fit
             is_list = all(names) and re.search(r"[,;|]\S|\t", row.text) and "." not in row.text
             is_eligible = expected is not None or is_list or (fits and not has_numerals)
         if is_eligible:
-            filled = min(sum(map(bool, names)) + (not names[0]), usual) if fits else 0
-            has_gaps = any(
-                name in ("NA", "NaN", "nan") or name.lower() in LOGICAL for name in names
-            )
-            faults = (
-                has_numerals or has_gaps,
-                is_comment,
-                are_units(names),
-                is_comment and not are_words,
-            )
-            merit = (wanted, filled, *(not fault for fault in faults))
-            ranked.append((merit, row._replace(cells=names)))
-    return max(ranked)[1] if ranked else None  # among equals, the lowest line wins
+            are_names = not has_numerals and _NO_HEADINGS.isdisjoint(names)
+            filled = min(sum(map(bool, names)) + (not names[0]), usual)
+            merit = (wanted, fits, are_names, not is_comment, filled, not are_units(names))
+            ranked.append((merit, are_words or not is_comment, row._replace(cells=names)))
+    return max(ranked)[-1] if ranked else None  # among equals, the lowest line wins
 
 
 def _nearest(lines: list[Row]) -> list[Row]:
@@ -160,7 +153,9 @@ def _fits(names: list[str], rows: list[Row], separator: str) -> bool:
     """Whether there is a name for each cell of some row, but for row numbers and last blanks."""
     first = rows[0]
     is_indexed = first.cells[0] in ("0", "1") or first.text.startswith('"')
-    if (is_indexed or separator != " ") and _has_row_names(names, rows, separator):
+    if (is_indexed or (separator != " " and len(names) > 1)) and _has_row_names(
+        names, rows, separator
+    ):
         return True
     is_title = 2 * sum(map(bool, names)) < len(names) and len(names) > 1 and not any(names[1:])
     rows = rows[:1] if separator == " " else rows
@@ -181,32 +176,27 @@ def _has_row_names(names: list[str], rows: list[Row], separator: str) -> bool:
     return not may_be_thousands and all(label.isdigit() or is_name(label) for label in labels)
 
 
-def read_number(row: Row, cell: str, decimal: str | None) -> str:
-    """Returns a cell of `row` as Python writes numbers. A blank stays, and a failure is "nan".
-
-    `decimal` is the decimal mark, or None if the file leaves it in doubt.
-    """
-    is_doubtful = decimal is None and ("," in cell or "." in cell)
-    if not is_doubtful and (number := plain(cell, decimal or ".")):
-        return number
-    if is_number(cell):
-        cause = f"in {cell!r} the mark could be a decimal mark or a separator of thousands"
-        raise LineError(row, cause + (f", as decimals follow {decimal!r}" if decimal else ""))
-    if marks_failure(cell):
-        return "nan"
-    if cell and cell.lower() not in LOGICAL:
-        raise LineError(row, f"{cell[:40]!r} is not a number")
-    return LOGICAL.get(cell.lower(), "")
-
-
 def read_column(rows: Sequence[Row], column: int, decimal: str | None) -> list[str]:
-    """Reads each cell with `read_number`. A unit is dropped if the whole column has it."""
+    """Returns a column as Python writes numbers. A blank stays blank, and a failure is "nan".
+
+    `decimal` is the decimal mark, or None if the file leaves it in doubt. A unit is dropped if
+    every number has it.
+    """
     cells = [row.cells[column] for row in rows]
     unit = next((split_unit(cell)[1] for cell in cells if is_numeral(cell)), "")
     numbers = []
     for row, cell in zip(rows, cells, strict=True):
         digits, cell_unit = split_unit(cell) if unit else (cell, "")
-        if cell_unit != unit and is_number(digits):
-            raise LineError(row, f"{cell!r} is not in {unit}, as the cells above it are")
-        numbers.append(read_number(row, digits, decimal))
+        is_doubtful = decimal is None and ("," in digits or "." in digits)
+        if not is_doubtful and (number := plain(digits, decimal or ".")):
+            if cell_unit != unit:
+                raise LineError(row, f"{cell!r} is not in {unit}, as the cells above it are")
+        elif is_number(digits):
+            cause = f"in {cell!r} the mark could be a decimal mark or a separator of thousands"
+            raise LineError(row, cause + (f", as decimals follow {decimal!r}" if decimal else ""))
+        elif cell and not marks_failure(cell) and cell.lower() not in LOGICAL:
+            raise LineError(row, f"{cell[:40]!r} is not a number")
+        else:
+            number = LOGICAL.get(cell.lower(), "nan" if cell else "")
+        numbers.append(number)
     return numbers

@@ -127,7 +127,8 @@ def _commas_may_be_decimal(texts: list[str]) -> bool:
     if not data or not all(map(_ONE_COMMA_A_NUMBER.fullmatch, data)):
         return False
     above = texts[: texts.index(data[0])]
-    return not any(re.search(r"\D,\S|,[^\d\s]|^\W*\S+, \S+$", text) for text in above[-2:])
+    is_header = above and re.fullmatch(r"\W*\S+, \S+", above[-1])
+    return not (is_header or any(re.search(r"\D,\S|,[^\d\s]", text) for text in above))
 
 
 def split(text: str, separator: str) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..._arrays.numerals import are_units, decimal_mark, is_number
 from ..._tables.cells import LOGICAL, is_garbled, is_name, is_numeral, is_value, split_unit
 from ..._tables.files import BINARY, read_binary, read_text
-from ..._tables.table import Table, counting, find_table, has_data, read_column, read_number
+from ..._tables.table import Table, counting, find_table, has_data, read_column
 from ..._tables.tokeniser import LineError, Row, Tokens, text_lines, tokenise
 from ..._types import Array
 from . import named
@@ -110,14 +110,13 @@ def _table_length(table: Table, is_spaced: bool) -> int:
     """Counts the rows before any remarks or named lines. It is 0 if all are named lines."""
     rows = table.rows
     data = [j for j, row in enumerate(rows) if has_data(row)]
-    starts = {j: rows[j].cells[0] for j in data}
-    # Among names, inf is one too, as in an epidemic.
     has_names = any(has_data(row) and not is_value(row.cells[0]) for row in [*table.above, *rows])
-    unnamed = [
-        j
-        for j, start in starts.items()
-        if not is_name(start) or (is_value(start) and not (has_names and start == "inf"))
-    ]
+
+    def is_label(cell: str) -> bool:
+        """Among other names inf is one too, as in an epidemic."""
+        return is_name(cell) and (not is_value(cell) or (has_names and cell == "inf"))
+
+    unnamed = [j for j in data if not is_label(rows[j].cells[0])]
     if not unnamed:  # labelled rows need a header, and with spaces several numbers each
         if not data or not table.header:
             return 0
@@ -227,6 +226,7 @@ def _is_text(cells: list[str]) -> bool:
 
 
 def _by_name(results: list[Named]) -> dict[str, Array]:
+    """Each value has its own unit and decimal mark, so it is read as a column of one cell."""
     cells = (split_unit(cell)[0] for _, row in results for cell in row.cells if "," in cell)
     comma_mark = decimal_mark(cells)
     arrays: dict[str, Array] = {}
@@ -234,7 +234,7 @@ def _by_name(results: list[Named]) -> dict[str, Array]:
         if name in arrays or "" in row.cells:
             cause = "is named a second time" if name in arrays else "has no value"
             raise LineError(row, f"{name!r} {cause}")
-        digits = [split_unit(cell)[0] for cell in row.cells]
-        numbers = [read_number(row, cell, comma_mark if "," in cell else ".") for cell in digits]
+        marks = [comma_mark if "," in cell else "." for cell in row.cells]
+        numbers = [read_column([row], j, mark) for j, mark in enumerate(marks)]
         arrays[name] = np.array(numbers, float).squeeze()
     return arrays
