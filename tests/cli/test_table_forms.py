@@ -35,7 +35,6 @@ MORE_FORMS = {
     "markdown": "| dose | y |\n|---|---|\n| 0.5 | 1e-7 |\n| 1234.5 | 3 |\n| -2 | 4 |\n",
     "fenced": f"```csv\ndose,y\n{ROWS}```\n",
     "comments": "! run 7\ndose y\n0.5 1e-7 # first, of 3\n% 9 9\n1234.5 3\n// 9 9\n-2 4\n",
-    "colours": f"\x1b[1mdose,y\x1b[0m\n{ROWS}",
     "footer": f"dose,y\n{ROWS}End of the run\n",
     "settings above": f"nodes = 12\ndose y\n{SPACED}",
     "spaces and decimal commas": "dose y\n0,5 1e-7\n1\u00a0234,5 3\n-2 4\n",

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 from .cells import DATE, is_name, is_numeral, is_value
 from .stan import only_draws
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _COMMENT_MARK = re.compile(r"\s*(?:#+(?![A-Z/0]+[!?]|N/A)|%+|!+|//)")
 _TRAILING_COMMENT = re.compile(r'\s[#!]\s[^"]*$')
 # Up to 40 stars are a field that has overflowed. sep= is Excel's hint of its separator.
@@ -43,9 +42,11 @@ class LineError(ValueError):
 
 def text_lines(text: str) -> Iterator[Row]:
     """Yields the lines that hold anything, unsplit. A quoted cell may run over several."""
-    lines = enumerate(only_draws(re.split(r"\r\n?|\n", _COLOUR.sub("", text))), 1)
+    lines = enumerate(only_draws(re.split(r"\r\n?|\n", text)), 1)
     for number, line in lines:
-        is_open = line.count('"') % 2 and not is_comment(line) and _OPEN_QUOTE.search(line)
+        is_open = (
+            line.count('"') % 2 == 1 and not is_comment(line) and bool(_OPEN_QUOTE.search(line))
+        )
         while is_open:
             if (following := next(lines, None)) is None:
                 raise LineError(Row(number, []), "a quote is opened and never closed")

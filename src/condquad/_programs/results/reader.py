@@ -18,6 +18,7 @@ from .named import Named
 
 _MAX_BYTES = 2**25  # over 300 characters for each of the most outputs that a run may have
 _JSON = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{]|\[[^\]]*,[^\]]*\]\s*$)')
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # Dakota's mark of a failed run. In "fail = 0" and in the header "FAIL,load" it names an output.
 _FAIL = re.compile(r"FAIL(?:ED|URE)?\b(?!\s*[=,;\t|]).*|(?i:fail(?:ed|ure)?[.!]?|fail\s+-?\d+)")
 _GENERIC_HEADING = re.compile(r"|0|x|values?|results?", re.IGNORECASE)
@@ -66,7 +67,7 @@ def read_last_line(text: str) -> Any:
 
 
 def _read_text(text: str, is_csv: bool) -> Any:
-    lines = list(text_lines(text))
+    lines = list(text_lines(_COLOUR.sub("", text)))
     marked = [result for line in lines for result in named.read_marked(line)]
     _check_commas([row for _, row in marked])
     taken = {row.number for _, row in marked}
