@@ -4,6 +4,7 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from test_tables import EXPECTED, FORMS
 
@@ -89,6 +90,17 @@ def test_both_callers_refuse_with_the_line_and_the_cause(saved, read, text, mess
 def test_two_columns_need_a_header(saved, text):
     with pytest.raises(ValueError, match="has no header"):
         Sheet(saved(text), expected=["y"])
+
+
+@pytest.mark.parametrize("read", [as_table, as_results])
+def test_a_workbook_may_hold_decimal_commas_as_text(tmp_path, read):
+    pd.DataFrame({"y": ["0,5", "1.234,5"]}).to_excel(path := tmp_path / "runs.xlsx", index=False)
+    assert read(path)["y"].tolist() == [0.5, 1234.5]
+
+
+def test_text_in_a_workbook_does_not_rescale_its_numbers(tmp_path):
+    pd.DataFrame({"note": ["1,5"], "y": [1.234]}).to_excel(path := tmp_path / "runs.xlsx")
+    assert Sheet(path).text("y") == ["1.234"]
 
 
 def test_percentages_are_not_guessed_at(saved):

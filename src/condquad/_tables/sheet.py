@@ -159,9 +159,11 @@ class Sheet:
 
     @cached_property
     def _decimal(self) -> str | None:
-        if self._given_decimal or not self._separator:
-            return self._given_decimal or "."
+        if self._given_decimal:
+            return self._given_decimal
         cells = [cell for row in self._rows for cell in row.cells]
+        if not self._separator and any(re.fullmatch(r"-?\d+\.\d+", cell) for cell in cells):
+            return "."  # a workbook's true numbers arrive with a point, whatever its text has
         amounts = (split_unit(cell)[0] for cell in cells)  # last, as 2.5 mg may be a label
         return decimal_mark(chain(cells, amounts), None if self._separator == ";" else ".")
 
