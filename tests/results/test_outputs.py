@@ -225,7 +225,7 @@ def test_format_1_moves_up_only_when_it_is_written(tmp_path):
         assert study.fit().diagnostics.runs == 49
     assert path.read_bytes() == sample.read_bytes()
     cq.Study(NORMAL, UNIT, store=path, bounds={"wave": (-1, 1)}).close()
-    assert version(path) == 3
+    assert version(path) == 4
     np.testing.assert_equal(cq.Study(NORMAL, UNIT, store=path).finished.y, before)
 
 
