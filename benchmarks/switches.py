@@ -9,9 +9,11 @@ from unittest import mock
 import numpy as np
 
 from condquad._design.fixed import FixedDesign
+from condquad._emulators.hidden_inputs import fullest_form
 from condquad._emulators.search_space import Proposer, obstacle
 from condquad._emulators.weighing import Weighing, weigh
 from condquad._measures.sobol import sobol_scores
+from condquad._quadrature.variance_reduction import ImportanceDensity
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,42 @@ SWITCHES = {
         {"_emulators.data.Data.controls": lambda runs, *_: runs.x[:, :0]},
         "_emulators.data.Data.controls",
         lambda controls, *_: controls.size,
+    ),
+    "Main effects": Switch(
+        {"_emulators.main_effects._drifting": lambda _: []},
+        "_emulators.main_effects._drifting",
+        lambda terms, *_: terms,
+    ),
+    "Unresolved detail": Switch(
+        {"_emulators.gp.variance_along_theta": lambda *_: 0.0},
+        "_emulators.gp.variance_along_theta",
+        lambda variance, *_: variance.any(),
+    ),
+    "Binning": Switch(
+        {"_emulators.search.selection.should_bin": lambda _: False},
+        "_emulators.search.selection.by_binning",
+    ),
+    "A curve's own kernel": Switch(
+        {"_emulators.building.model_coefficients": lambda plain, *_: plain},
+        "_emulators.building.model_coefficients",
+        lambda kept, plain, *_: kept is not plain,
+    ),
+    "Hidden inputs": Switch(
+        {"_emulators.building.likeliest_form": lambda runs, _: fullest_form(runs)},
+        "_emulators.building.likeliest_form",
+        lambda seen, runs, _: seen is not runs,
+    ),
+    "Variance reduction in QMC": Switch(
+        {
+            "_quadrature.qmc.with_product_control": lambda values, _, weights, __: (
+                weights[:, None] * values
+            ),
+            "_quadrature.qmc.ImportanceDensity.fitted": lambda _, __, normals: (
+                ImportanceDensity.widened(normals.shape[1])
+            ),
+        },
+        "_quadrature.qmc.with_product_control",
+        lambda _, *arguments: arguments[3] is not None,
     ),
     "Active design": Switch(
         {"_design.schedule.Schedule.active": False}, "_design.active.ActiveDesign.propose"
