@@ -25,20 +25,13 @@ def wave_mean(theta):
     return np.cos(2 * theta) * np.exp(-0.5)
 
 
-def modelled_std(estimate):
-    """Without the price of what no run has seen, which tests/results/test_unseen.py holds down."""
-    shares = estimate._value.shares.items()
-    seen = sum(share for (_, source), share in shares if source != "unseen")
-    return estimate.std * np.sqrt(seen) if shares else estimate.std
-
-
 def assert_right(estimate, truth, within):
     """The error is below `within`, and the uncertainty both covers it and is of use."""
     error = np.abs(estimate.mean - truth)
     assert np.shape(estimate.mean) == np.shape(truth)
     assert np.all(error <= within), (estimate, truth)
     assert np.all(error <= 4 * estimate.std + 1e-14 * np.abs(truth)), (estimate, truth)
-    assert np.all(modelled_std(estimate) <= 5 * np.asarray(within)), estimate
+    assert np.all(estimate.std <= 5 * np.asarray(within)), estimate
 
 
 class Counted:

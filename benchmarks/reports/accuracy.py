@@ -19,7 +19,6 @@ from benchmarks.harness import (
 )
 from benchmarks.peers import recorded, rivals
 from benchmarks.publishing import publish, short, table, yes_or_no
-from condquad._uncertainty.calibration import DESIGN_MARGIN
 
 BUDGETS = (16, 64, 128, 256)
 COVERAGES = [f"Coverage, {BUDGETS[0]} runs", *BUDGETS[1:]]
@@ -126,28 +125,6 @@ def development(seeds=3):
     print(table(["Problem", f"Error, {BUDGETS[0]} runs", *BUDGETS[1:], *COVERAGES], rows))
 
 
-def margin(seeds=4):
-    """MARGIN is the least value at which no more cases undercover than with a wide margin."""
-    cases = [(n, "auto", b) for n in [*SETS["reference"], *SETS["development"]] for b in (64, 256)]
-    trials = by_case(shared_trial, cases, range(seeds), "fits")
-
-    def inflation(value, runs):
-        return value + (1 - value) * 16 / runs
-
-    for value in np.arange(1.2, 0.35, -0.1):
-        scores = []
-        for (*_, runs), each in trials.items():
-            ratio = np.sqrt(inflation(value, runs) / inflation(DESIGN_MARGIN, runs))
-            scores.append(
-                Score.of([Trial.symmetric(t.errors, ratio * t.half_widths) for t in each])
-            )
-        cover, width = np.transpose([(score.coverage, score.width) for score in scores])
-        print(
-            f"MARGIN {value:.1f}: coverage {cover.mean():.3f}, under 0.88 in "
-            f"{(cover < 0.88).sum()} of {len(cover)} cases, median width {np.median(width):.2f}"
-        )
-
-
 def _at_one_theta(name, call, budget, seed):
     problem, (thetas, truth) = PROBLEMS[name], named_questions(name)
     theta = thetas[seed % len(thetas)]
@@ -217,4 +194,4 @@ def tolerance(seeds=2):
 
 
 if __name__ == "__main__":
-    command_line([peers, reference, single, tolerance], on_request=[development, margin])
+    command_line([peers, reference, single, tolerance], on_request=[development])

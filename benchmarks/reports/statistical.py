@@ -12,7 +12,7 @@ from benchmarks.harness import PROBLEMS, Score, Trial, by_case, named_questions,
 from benchmarks.publishing import panels, publish, save, table
 from benchmarks.switches import SWITCHES
 from condquad._quadrature.two_stage import stage_one
-from condquad._uncertainty import calibration as factors_of
+from condquad._uncertainty.factors import FACTORS
 
 LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
 SETTINGS = {
@@ -24,10 +24,14 @@ SETTINGS = {
 @contextmanager
 def uncorrected():
     """The plain posterior of the same model, with every correction switched off."""
-    factors = {"_MISSPECIFICATION": 1, "DESIGN_MARGIN": 1}
-    factors |= {"_PER_HYPERPARAMETER": 0, "_PER_PICKED_TERM": 0}
+    factors = {
+        "misspecification": 1,
+        "own_design": 1,
+        "per_hyperparameter": 0,
+        "per_picked_term": 0,
+    }
     with (
-        mock.patch.multiple(factors_of, **factors, CHECK_WEIGHTS=(0, 0, 0, 1)),
+        mock.patch.multiple(FACTORS, **factors, check_weights=(0, 0, 0, 1)),
         mock.patch.multiple(
             stage_one, COMMON_SHARE=0, pool_with_neighbours=lambda _, amplitude, __: amplitude
         ),

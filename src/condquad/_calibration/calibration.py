@@ -17,10 +17,9 @@ from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._threads import one_thread
 from .._types import Array, Distribution, RandomState
-from .._uncertainty.arithmetic import add
 from .._uncertainty.intervals import half_width
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.uncertain import Uncertain, add
 from . import summary
 from .distribution import posterior_distribution
 from .inference import Evidence, Inference

@@ -13,7 +13,7 @@ from .._measures.randomness import Streams
 from .._measures.target import Target
 from .._quadrature.fit import JointFit
 from .._types import Array, Indices, Mask
-from .._uncertainty.calibration import ROUGH_INFLATION
+from .._uncertainty.factors import FACTORS
 
 _NEAR = 1 / 3  # of the runs: the likeliest, whose left-out errors give that covariance
 _MOST_DIRECTIONS = 48
@@ -106,7 +106,7 @@ class Surrogate:
         """(n,): by how much the emulator's error is scaled at each."""
         if self._base_gp is None:
             return np.ones(points.count)
-        return np.asarray(ROUGH_INFLATION * self._base_gp.pointwise_std(points)[:, 0])
+        return np.asarray(FACTORS.rough_std * self._base_gp.pointwise_std(points)[:, 0])
 
     def _left_out_leverage(self) -> Array:
         """The std that the process expects of each run's left-out error."""
@@ -119,7 +119,7 @@ class Surrogate:
     def left_out_leverage_near(self, likelihoods: Array) -> float:
         """A typical one at the likeliest runs, had they not been made."""
         best = np.argsort(-likelihoods)[:6]
-        return float(ROUGH_INFLATION * np.median(self._left_out_leverage()[best]))
+        return float(FACTORS.rough_std * np.median(self._left_out_leverage()[best]))
 
     def errors(self, likelihoods: Array) -> Errors:
         """Near the runs with the highest of these log likelihoods, (runs,)."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._measures.target import Target
 from .._types import Array
-from .._uncertainty.calibration import ROUGH_INFLATION
+from .._uncertainty.factors import FACTORS
 from .._uncertainty.prediction import Prediction
 from .gp import GP
 from .search_space import SearchSpace, skipped_proposers
@@ -78,7 +78,7 @@ class Emulator(ABC):
 
     def rough_std(self, points: Target) -> Array:
         """(m, k): quick, and near enough to say where f may pass a limit."""
-        return ROUGH_INFLATION * self.base_gp.pointwise_std(points)
+        return FACTORS.rough_std * self.base_gp.pointwise_std(points)
 
     def spans(self, limits: Array) -> bool:
         """Whether it allows f to pass all these limits."""

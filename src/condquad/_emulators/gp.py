@@ -13,7 +13,7 @@ from .._kernels.means import Integrals, Points
 from .._measures.sobol import sobol_scores
 from .._measures.target import Target
 from .._types import Array, Indices, Mask
-from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.factors import variance_inflation
 from .._uncertainty.paths import with_std
 from .._uncertainty.prediction import Prediction
 from .._uncertainty.sources import Source, key_of
@@ -21,6 +21,7 @@ from .candidates import Candidate, training_set
 from .coordinates import Coordinates, Product
 from .data import Data
 from .kernel_means import KernelMeans
+from .noise_model import is_audible
 from .search_space import SearchSpace
 from .unresolved import variance_along_theta
 
@@ -28,7 +29,6 @@ MAX_DENSE = 2048  # beyond this many runs an exact fit takes seconds and gigabyt
 _CHUNK = 1024  # points at a time, so that their kernel matrix stays in cache
 _MOST_PAIRED = 4096  # runs
 _STAND_IN_NODES = 4096  # in all
-_AUDIBLE = 0.3  # the noise's std over the left-out error, from which it is noise and no nugget
 
 
 class GP:
@@ -186,7 +186,7 @@ class GP:
     @cached_property
     def _is_noisy(self) -> Mask:
         told = self.runs.known_noise is not None
-        audible = self.process.noise > (_AUDIBLE * self.left_out_error) ** 2
+        audible = is_audible(self.process.noise, self.process.residuals)
         return np.asarray(told | audible & (not self.candidate.exact))
 
     @cached_property

@@ -17,6 +17,7 @@ from .trend import Term
 _MOST_DEGREES = 12
 _PER_TERM = 2.0  # in χ², as in Akaike's criterion
 _LEAST_GAIN = 1.0  # beyond that price, which noise alone gives about one time in five
+_RUNS_A_SLOPE = 24
 _CHUNK = 4096  # runs at a time, which bounds the memory
 
 
@@ -42,11 +43,14 @@ def _drifting(gp: GP) -> list[Term]:
     least = _LEAST_GAIN + 2 * np.log(gains[0].size)  # there is a test for each θ and output
     gains = gains.max(axis=2)
     axes = np.eye(gp.points.shape[1], dtype=int)[inputs:]
+    # A slope that is too faint to detect is still in doubt, so it is fitted wherever it can be.
+    varies = np.ptp(gp.points[:, inputs:], axis=0) > 0
+    affordable = len(gp.runs) >= _RUNS_A_SLOPE * varies.sum()
+    degrees = np.where(gains.max(axis=0) > least, gains.argmax(axis=0) + 1, varies & affordable)
     return [
         tuple((degree * axis).tolist())
-        for axis, gain in zip(axes, gains.T, strict=True)
-        if gain.max() > least
-        for degree in range(1, int(gain.argmax()) + 2)
+        for axis, highest in zip(axes, degrees, strict=True)
+        for degree in range(1, highest + 1)
     ]
 
 

@@ -17,7 +17,7 @@ from .._measures.measure import FidelityLevels
 from .._measures.target import Target
 from .._threads import one_thread
 from .._types import Array, Indices
-from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.factors import variance_inflation
 from .._uncertainty.prediction import Prediction
 from .candidates import Candidate
 from .coordinates import InputScale

@@ -9,6 +9,7 @@ from .._types import Array
 from .candidates import Candidate
 from .data import Data
 from .gp import GP
+from .noise_model import is_dominant
 from .noise_shape import fit_shape
 from .search_space import SearchSpace
 
@@ -41,8 +42,10 @@ def is_noisy(gp: GP) -> bool:
 
 def is_mostly_noise(gp: GP) -> bool:
     """Whether its left-out errors are, and are enough to show a trend."""
-    noise, squares = gp.process.noise.mean(), np.mean(gp.process.residuals**2)
-    return len(gp.runs) >= _FEWEST and is_noisy(gp) and bool(noise > 0.4 * squares)
+    dominant = is_dominant(
+        gp.process.noise.mean(keepdims=True), gp.process.residuals.reshape(-1, 1)
+    )
+    return len(gp.runs) >= _FEWEST and is_noisy(gp) and bool(dominant[0])
 
 
 def quietened(best: GP) -> Data | None:

@@ -10,7 +10,7 @@ from .._gp.classifier import Classifier, tune_classifier
 from .._kernels.kernels import Shape
 from .._measures.target import Target
 from .._types import Array, Mask
-from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.factors import variance_inflation
 from .._uncertainty.prediction import Prediction
 from .._uncertainty.sources import Source, key_of
 from .candidates import Candidate, ranked

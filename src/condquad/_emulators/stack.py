@@ -9,6 +9,7 @@ import numpy as np
 
 from .._measures.target import Target, on_few_nodes
 from .._types import Array
+from .._uncertainty.factors import FACTORS
 from .._uncertainty.prediction import Prediction
 from .._uncertainty.sources import Source
 from .candidates import Candidate
@@ -146,7 +147,10 @@ class Stack(Emulator):
         for member, weight in self._in_spread.items():
             # A member that is much less sure than the average says little by differing from it.
             precision_weight = np.minimum(2 * within.variance / (each[member].variance + 1e-300), 1)
-            between.append((each[member].mean - mean) * np.sqrt(weight * precision_weight))
+            between.append(
+                (each[member].mean - mean)
+                * np.sqrt(FACTORS.disagreement * weight * precision_weight)
+            )
         key = self.members[0].base_gp.key + 1
         return (within + Prediction.linear(Source.DISAGREEMENT, np.array(between), key)).with_mean(
             mean

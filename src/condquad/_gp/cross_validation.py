@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Indices
-from .._uncertainty.calibration import CHECK_WEIGHTS, OUTERMOST_SHARE, blend_checks
+from .._uncertainty.factors import FACTORS, blend_checks
 from .cholesky import Cholesky, add_to_diagonal
 from .kriging import Kriging, squared_norms
 
@@ -41,7 +41,9 @@ class CrossValidation:
         quarters = np.array_split(np.arange(n), min(4, n)) if serial else _quarters(np.arange(n))
         checks = [[np.tile(part, (batch, 1)) for part in quarters]]
         if radius is not None:
-            checks.append([np.argsort(-radius, axis=1)[:, : max(1, int(OUTERMOST_SHARE * n))]])
+            checks.append(
+                [np.argsort(-radius, axis=1)[:, : max(1, int(FACTORS.outermost_share * n))]]
+            )
         self._checks = [_LeftOut(precision, self._alpha, check) for check in checks]
         self._clustered = [
             _LeftOut(precision, self._alpha, [np.tile(p, (batch, 1)) for p in _quarters(labels)])
@@ -74,7 +76,7 @@ class CrossValidation:
         shifts = (check.shifts(weights) for check in self._checks)
         quarters, outermost = (seen[:, 0, 0] / np.sqrt(expected[0, 0]) for seen, expected in shifts)
         stated = self._kriging.residual[0] / np.sqrt(self._kriging.dof)
-        shares = np.sqrt(CHECK_WEIGHTS)
+        shares = np.sqrt(FACTORS.check_weights)
         parts = zip(shares, (single, quarters, outermost, stated), strict=True)
         return np.concatenate([share * part for share, part in parts])
 

@@ -17,7 +17,7 @@ from .._kernels.means import Integrals
 from .._kernels.product import ProductKernel
 from .._progress import doing
 from .._types import Array, Indices, Mask
-from .._uncertainty.calibration import OUTERMOST_SHARE, blend_checks, variance_inflation
+from .._uncertainty.factors import FACTORS, blend_checks, variance_inflation
 from .._uncertainty.paths import PATHS
 from .._uncertainty.sources import key_of
 from .cholesky import Cholesky, pivots
@@ -90,7 +90,7 @@ class LowRankProcess:
         quarter = np.random.default_rng(0).permutation(len(y)) % 4
         outer = np.zeros(len(y), bool)
         if radius is not None:
-            outer[np.argsort(-radius)[: int(OUTERMOST_SHARE * len(y))]] = True
+            outer[np.argsort(-radius)[: int(FACTORS.outermost_share * len(y))]] = True
         sides = (~outer, outer)
         sums = [[self._sums(y, (quarter == q) & side, noise) for q in range(4)] for side in sides]
 

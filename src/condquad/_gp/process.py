@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels.means import Integrals
 from .._kernels.product import ProductKernel
 from .._types import Array, Indices
-from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.factors import variance_inflation
 from .._uncertainty.paths import PATHS
 from .._uncertainty.sources import key_of
 from .cross_validation import CrossValidation

@@ -1,8 +1,8 @@
 """I(θ) in the units of f: the terms' integrals, joined into outputs with one error budget."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from .._emulators.output_terms import OutputTerms
 from .._measures.target import Targets
 from .._threads import one_thread
 from .._types import Array, Indices, Mask
-from .._uncertainty.arithmetic import add
-from .._uncertainty.calibration import variance_inflation
+from .._uncertainty.factors import variance_inflation
 from .._uncertainty.paths import PATHS, LazyPaths, PathsByKey, as_paths, decorrelated, with_std
 from .._uncertainty.prediction import Prediction
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain, concatenate
-from .allowance import Allowance
+from .._uncertainty.uncertain import Uncertain, add, concatenate
+from .extrapolation import Extrapolation, FailedChecks
 from .importance import RowSampling
 from .integral import Integral
 from .random_function import RandomFunction, in_chunks
@@ -45,16 +44,16 @@ class Expectation(RandomFunction):
     mixing: Callable[[], Array]  # (t, t)
     inflation: float = 1.0  # on the variance of the integrals
     rows: RowSampling | None = None
-    unseen: Callable[[Array], Array] | None = None  # its price at each θ, in spreads of f
+    extrapolation: Extrapolation | None = None
     relative: Mask  # (k,): outputs that span decades, whose spread is near their size at each θ
-    allowance: Allowance
+    failed_checks: FailedChecks
 
     def select(self, columns: Indices, outputs: Layout | None = None) -> "Expectation":
         return replace(
             self,
             terms=self.terms.select(columns),
             relative=self.relative[columns],
-            allowance=self.allowance.select(columns),
+            failed_checks=self.failed_checks.select(columns),
             **self._selected(columns, outputs),
         )
 
@@ -92,34 +91,41 @@ class Expectation(RandomFunction):
         value = concatenate([self._at(chunk, len(chunks) <= _HELD_CHUNKS) for chunk in chunks])
         # f leaves its bound in some runs, so its mean is not on it.
         low, high = self.bounds
-        margin = _INSIDE * np.minimum(value.std, self.terms.scale)
+        margin = _INSIDE * np.minimum(value.scale, self.terms.scale)
         mean = np.where(value.mean <= low, low + margin, value.mean)
         mean = np.where(value.mean >= high, high - margin, mean)
         value = replace(value, mean=mean, sites=(Site(self, theta),)).within(*self.bounds)
         value = self.rows.opened(value, theta) if self.rows else value
-        return value.opened(self.allowance.open_ends[:, None], (self._unseen_key, Source.UNSEEN))
+        return value.opened(self.failed_checks.open_ends[:, None])
 
-    @cached_property
-    def _unseen_key(self) -> int:
-        return key_of(self.key, "unseen")
-
-    def _unseen_error(self, theta: Array, mean: Array) -> Uncertain | None:
-        """It has one sign at every θ, and another for each term."""
+    def _unseen_errors(self, theta: Array, mean: Array) -> Iterator[Uncertain]:
+        """What lies beyond the runs, and what rare values may add, as fields over θ."""
+        if not (field := self.extrapolation):
+            return
         terms = self.terms
-        spread = np.where(self.relative, np.minimum(terms.scale, 4 * np.abs(mean)), terms.scale)
-        price = self.unseen(theta)[:, None] if self.unseen else 0.0
-        std = np.hypot(price * spread, self.allowance.std)
-        if not std.any():
-            return None
-        key = self._unseen_key
 
-        def draw(block: slice) -> PathsByKey:
-            normals = as_paths(np.eye(terms.count + 1), key)
-            signs = terms.expand(normals[:, 1:]) + normals[:, :1] * (terms.scale == 0)
-            return {key: with_std(signs, np.ones(1))[block, None] * std}
+        def of_outputs(name: str, amplitudes: Array, sizes: Array) -> Uncertain:
+            """Each term has a field of its own, and the outputs follow their terms."""
+            key = key_of(self.key, name)
+            constant = terms.scale == 0
+            std = np.linalg.norm(amplitudes, axis=1, keepdims=True) * sizes
 
-        shares = {(key, Source.UNSEEN): np.ones(std.shape)}
-        return Uncertain(np.zeros(std.shape), std, shares, LazyPaths(draw, std.size))
+            def draw(block: slice) -> Array:
+                paths = field.paths(theta, amplitudes, key)
+                by_term = np.empty((block.stop - block.start, len(theta), terms.count))
+                for term in range(terms.count):
+                    by_term[..., term] = decorrelated(paths, term)[block]
+                norms = np.sqrt(terms.expand(np.ones(terms.count), 2) + constant)
+                units = terms.expand(by_term) + paths[block, :, None] * constant
+                return np.asarray(units * sizes / np.where(norms > 0, norms, 1))
+
+            return Uncertain.of_source(np.zeros(std.shape), std, key, Source.UNSEEN, draw)
+
+        if (amplitudes := field.amplitudes(theta)).any():
+            spread = np.where(self.relative, np.minimum(terms.scale, 4 * np.abs(mean)), terms.scale)
+            yield of_outputs("beyond the runs", amplitudes, spread)
+        if self.failed_checks.std.any():
+            yield of_outputs("rare values", np.ones((len(theta), 1)), self.failed_checks.std)
 
     def _at(self, theta: Array, hold: bool) -> Uncertain:
         known = {j: integral.predict(theta) for j, integral in self._needed.items()}
@@ -142,10 +148,9 @@ class Expectation(RandomFunction):
         value = self._joined(mean, variances, term_paths)
         if self.rows:
             value = add(value, self._from_rows(*self.rows.predict(theta)))
-        if self.allowance.factor > 1:
-            value = value.with_std(self.allowance.factor * value.std)
-        unseen = self._unseen_error(theta, value.mean)
-        return add(value, unseen) if unseen else value
+        if self.failed_checks.factor > 1:
+            value = value.scaled(self.failed_checks.factor)
+        return reduce(add, self._unseen_errors(theta, value.mean), value)
 
     def _moments(
         self, predictions: Mapping[int, Prediction], count: int
@@ -192,21 +197,19 @@ class Expectation(RandomFunction):
             for row, stds in zip(std, term_std[:, basis.terms], strict=True):
                 row[basis.columns] = np.linalg.norm(mixing * stds @ basis.loadings, axis=0)
         value = terms.in_own_units(mean)
-        total = np.hypot(std * terms.scale, np.spacing(value) * (terms.scale > 0))
+        rounding = np.spacing(np.abs(value)) * (terms.scale > 0)
+        total = np.hypot(std * terms.scale, rounding)
         stretch = np.divide(total, std, out=np.zeros(std.shape), where=std > 0)
         parts = {source: terms.expand(variance, 2) for source, variance in variances.items()}
         whole = sum(parts.values(), np.finfo(float).tiny)
-        modelled = (
-            np.divide(std * terms.scale, total, out=np.zeros(std.shape), where=total > 0) ** 2
-        )
-        shares = {(self.key, source): modelled * part / whole for source, part in parts.items()}
-        rounding = (self.key, Source.INTEGRATION)
-        shares[rounding] = shares.get(rounding, 0) + 1 - modelled
+        sizes = {(self.key, s): std * terms.scale * np.sqrt(v / whole) for s, v in parts.items()}
+        of_rounding = (self.key, Source.INTEGRATION)
+        sizes[of_rounding] = np.hypot(sizes.get(of_rounding, 0), rounding)
 
         def draw(block: slice) -> PathsByKey:
             return {self.key: terms.expand(term_paths()[block]) * stretch}
 
-        return Uncertain(value, total, shares, LazyPaths(draw, value.size))
+        return Uncertain(value, sizes, LazyPaths(draw, value.size))
 
     def _from_rows(self, shift: Array, loadings: Array) -> Uncertain:
         """From the terms' shift, (m, t), and its linear form, (q, m, t)."""
@@ -216,12 +219,11 @@ class Expectation(RandomFunction):
         squares = sum(terms.expand(each) ** 2 for each in loadings)
         paths = cache(lambda: as_paths(loadings, key))
 
-        def draw(block: slice) -> PathsByKey:
-            return {key: terms.scale * terms.expand(paths()[block])}
+        def draw(block: slice) -> Array:
+            return np.asarray(terms.scale * terms.expand(paths()[block]))
 
-        mean = terms.scale * terms.expand(shift)
-        shares = {(key, Source.ROWS): np.ones(mean.shape)}
-        return Uncertain(mean, terms.scale * np.sqrt(squares), shares, LazyPaths(draw, mean.size))
+        mean, std = terms.scale * terms.expand(shift), terms.scale * np.sqrt(squares)
+        return Uncertain.of_source(mean, std, key, Source.ROWS, draw)
 
 
 def correlation_root(influence: Array) -> Array:

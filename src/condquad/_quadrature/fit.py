@@ -1,9 +1,9 @@
 """Finished runs with what has been fitted to them, from which every expectation is made."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from .._emulators.candidates import FitCache
 from .._emulators.data import MIN_RUNS, Data
 from .._emulators.emulator import Emulator
 from .._emulators.missing import MissingRegion
+from .._emulators.noise_model import NoiseModel
 from .._emulators.output_terms import OutputTerms, arrange
 from .._emulators.repeats import is_exact, merged, without_copies
 from .._emulators.search_space import SearchSpace
@@ -24,17 +25,16 @@ from .._measures.pointwise import Pointwise
 from .._measures.target import Target, Targets
 from .._threads import one_thread
 from .._types import Array, Indices
-from .._uncertainty.calibration import variance_inflation
 from .._uncertainty.chains import autocorrelation_time, is_monotone, is_serial, is_sorted
-from .allowance import Allowance
+from .._uncertainty.factors import variance_inflation
 from .expectation import Expectation, correlation_root
+from .extrapolation import ConstantExtrapolation, Extrapolation, FailedChecks
 from .importance import RowSampling, sampled_rows
 from .integral import Integral, integrate
 from .memory import check_memory
 from .random_function import in_chunks
 from .theta_range import ThetaRange
 from .two_stage.stage_two import TwoStage
-from .unseen import UnseenMass, unseen_price
 
 
 class Estimator(Integral, Protocol):
@@ -98,7 +98,9 @@ class Fit(ABC):
         """Those groups' own integrals. Its θ is the number of a group."""
         groups = {j: stage.first for j, stage in enumerate(self.stages)}
         numbers = ThetaRange(Layout.unnamed("group", None), np.zeros((1, 1)), has_runs=False)
-        return replace(self.expectation, integrals=groups, range=numbers, rows=None, unseen=None)
+        return replace(
+            self.expectation, integrals=groups, range=numbers, rows=None, extrapolation=None
+        )
 
     @cached_property
     def bounds(self) -> Array:
@@ -124,14 +126,24 @@ class Fit(ABC):
         residuals = dict(enumerate(summary.residuals for summary in self.summaries))
         return self.terms.expand(self.terms.gathered(residuals, rows))
 
+    @cached_property
+    def noise_model(self) -> NoiseModel:
+        """In units of the outputs' scale."""
+        learned = dict(enumerate(summary.noise[None] for summary in self.summaries))
+        variance = self.terms.expand(self.terms.gathered(learned, 1), 2)[0]
+        if (stated := self.runs.known_noise) is not None:
+            variance += (
+                stated.mean(axis=0) / np.where(self.terms.scale > 0, self.terms.scale, 1) ** 2
+            )
+        declared = bool(self.runs.measure.layout.random) or stated is not None
+        return NoiseModel(variance, self.left_out_errors(), declared)
+
     def noise_and_left_out_error(self) -> tuple[Array, Array]:
         """Each is a std, (k,), in units of the outputs' scale."""
-        noise = dict(enumerate(summary.noise[None] for summary in self.summaries))
-        variance = self.terms.expand(self.terms.gathered(noise, 1), 2)[0]
-        squares = np.mean(self.left_out_errors() ** 2, axis=0)
+        squares = np.mean(self.noise_model.residuals**2, axis=0)
         for basis in self.terms.bases:
             squares[basis.columns] += basis.loadings[-1] ** 2
-        return np.sqrt(variance), np.sqrt(squares)
+        return np.sqrt(self.noise_model.variance), np.sqrt(squares)
 
     @cached_property
     def _mixing(self) -> Array:
@@ -159,6 +171,7 @@ class Fit(ABC):
         seen = targets.seen(self.table.theta, self.table.x)
         has_runs = bool(self.table.theta.size + self.table.x.size)
         within = ThetaRange(targets.theta, seen, targets.varies, has_runs)
+        field = Extrapolation(targets, within, self.table, self.missing)
         return Expectation(
             outputs=self.outputs,
             bounds=self.bounds,
@@ -172,15 +185,10 @@ class Fit(ABC):
             mixing=self.mixing,
             inflation=self.inflation,
             rows=rows,
-            unseen=None if self.space.draft else self._unseen(targets, within),
+            extrapolation=None if self.space.draft else field,
             relative=self.runs.spans_decades,
-            allowance=Allowance.none(self.outputs.dim),
+            failed_checks=FailedChecks.none(self.outputs.dim),
         )
-
-    def _unseen(self, targets: Targets, within: ThetaRange) -> Callable[[Array], Array]:
-        averages = self.table.x.size and within.layout.dim == self.table.theta.shape[1]
-        mass = UnseenMass(targets, within, self.table, self.missing) if averages else None
-        return partial(unseen_price, within, mass)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -213,8 +221,11 @@ class JointFit(Fit):
 
     def given_inputs(self, targets: Targets) -> Expectation:
         """With some inputs in the place of θ. They are averaged over in the end, as in I itself."""
-        whole = self.expectation.unseen
-        return replace(self.over(targets), unseen=whole and partial(_at_every_theta, whole))
+        field = self.expectation.extrapolation
+        constant = field and ConstantExtrapolation(
+            field.targets, field.within, self.table, self.missing
+        )
+        return replace(self.over(targets), extrapolation=constant)
 
     @cached_property
     def pointwise(self) -> Expectation:
@@ -295,7 +306,8 @@ class JointFit(Fit):
         """The std of one run's noise at these points, (m, k)."""
         variances = {j: emulator.noise(points) for j, emulator in enumerate(self.emulators)}
         variance = self.terms.expand(self.terms.gathered(variances, points.count), 2)
-        return np.asarray(np.sqrt(variance) * self.terms.scale)
+        stated = 0.0 if self.runs.known_noise is None else self.runs.known_noise.mean(axis=0)
+        return np.asarray(np.hypot(np.sqrt(variance) * self.terms.scale, np.sqrt(stated)))
 
     @cached_property
     def inflation(self) -> float:
@@ -318,10 +330,6 @@ class JointFit(Fit):
         if not noisy.size or is_sorted(table.y[:20_000]) or not is_serial([noisy]):
             return 1.0
         return float(autocorrelation_time(noisy).max())
-
-
-def _at_every_theta(price: Callable[[Array], Array], theta: Array) -> Array:
-    return price(theta[:1, :0]).repeat(len(theta))
 
 
 def emulate(

@@ -18,7 +18,7 @@ from .._uncertainty.chains import (
 )
 from .._uncertainty.intervals import AT_95, RADII
 from .._uncertainty.paths import PATHS, with_std
-from .._uncertainty.sources import Source, key_of
+from .._uncertainty.sources import key_of
 from .._uncertainty.uncertain import Uncertain
 
 _FEWEST_BATCHES = 20
@@ -137,7 +137,7 @@ class RowSampling:
     def opened(self, value: Uncertain, theta: Array) -> Uncertain:
         """`value` is (m, k). Weights with no mean, or on a few draws, put no limit on it."""
         lost = np.array([self.importance(point).trouble >= 1 for point in theta])
-        return value.opened(lost[:, None] & (value.std > 0), (self.key, Source.ROWS))
+        return value.opened(lost[:, None] & (value.scale > 0))
 
 
 def _error_of_a_short_chain(each: Array, pulls: Array) -> Array:

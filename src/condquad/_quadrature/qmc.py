@@ -95,9 +95,13 @@ def _keeps_sign(sizes: Array, variance: Array) -> bool:
     return bool((sizes > np.sqrt(variance) / 3).all())
 
 
+def anchors_wanted(dim: int) -> int:
+    return int(min(16 * 2**dim, 256))
+
+
 def anchors_among(seen: Array, layout: Layout) -> Array:
     """Values of θ that are far from each other. Too few are filled in between, or repeated."""
-    wanted = min(16 * 2 ** seen.shape[1], 256)
+    wanted = anchors_wanted(seen.shape[1])
     rng = np.random.default_rng(0)
     offered = np.unique(seen[rng.permutation(len(seen))[:8192]], axis=0)
     if len(offered) < wanted // 2:

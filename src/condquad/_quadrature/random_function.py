@@ -33,7 +33,11 @@ class RandomFunction(ABC):
 
     @abstractmethod
     def predict(self, theta: Array) -> Uncertain:
-        """The estimate and its error."""
+        """The estimate and its error, which are smooth in θ."""
+
+    def at(self, theta: Array) -> Uncertain:
+        """The same for θ that a user asks for, which may be worth a costlier route."""
+        return self.predict(theta)
 
     def concerns(self, theta: Array, tolerated: float = 0.0) -> list[str]:
         """What is amiss at more than the share `tolerated` of these θ."""
@@ -41,7 +45,7 @@ class RandomFunction(ABC):
 
     def select(self, columns: Indices, outputs: Layout | None = None) -> "RandomFunction":
         """Some of its outputs."""
-        return _Selected(whole=self, columns=columns, **self._selected(columns, outputs))
+        return Selected(whole=self, columns=columns, **self._selected(columns, outputs))
 
     def _selected(self, columns: Indices, outputs: Layout | None) -> dict[str, Any]:
         outputs = outputs or self.outputs.select(columns)
@@ -58,7 +62,7 @@ class RandomFunction(ABC):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Selected(RandomFunction):
+class Selected(RandomFunction):
     whole: RandomFunction
     columns: Indices
 
@@ -67,6 +71,9 @@ class _Selected(RandomFunction):
 
     def predict(self, theta: Array) -> Uncertain:
         return self.whole.predict(theta)[:, self.columns]
+
+    def at(self, theta: Array) -> Uncertain:
+        return self.whole.at(theta)[:, self.columns]
 
     def concerns(self, theta: Array, tolerated: float = 0.0) -> list[str]:
         return self.whole.concerns(theta, tolerated)

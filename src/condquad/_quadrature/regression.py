@@ -35,6 +35,10 @@ class ThetaRegression:
         smoothed = self.stack.base_gp.smooth(Target(theta), columns)
         return smoothed.reshape(len(theta), count, outputs).swapaxes(0, 1)
 
+    def left_out_errors(self) -> Array:
+        """The size of each anchor's, (T, k)."""
+        return np.asarray(self.scale * np.abs(self.stack.residuals))
+
     def nearness(self, theta: Array) -> Array:
         """(m, T): weights on the anchors that are nearest to each θ, which sum to one."""
         runs = self.stack.base_gp.runs

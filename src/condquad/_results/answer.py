@@ -46,7 +46,7 @@ def presentation_of(
         return Presentation()
     dim = len(domain.labelled)
     point = answer.value.mean[:dim]
-    half = half_width(0.95) * answer.value.std[:dim] * ~domain.labelled
+    half = np.where(domain.labelled, 0, half_width(0.95) * answer.value.std[:dim])
     low = np.minimum(np.clip(point - half, *domain.ends), point)
     high = np.maximum(np.clip(point + half, *domain.ends), point)
     return Presentation(mark=Mark(kind, point, low, high, function.outputs.names[0], answer.height))
@@ -75,8 +75,8 @@ def located(
 
     `focus` holds θ at which the answer may lie, each as often as it is likely.
     """
-    answer = value.through(mean, lambda paths: (changes(paths) - changes(-paths)) / 2)
+    answer = value.through(mean, changes, std)
     alike = [site.theta.shape[1] == focus.shape[1] for site in answer.sites]
     pairs = zip(answer.sites, alike, strict=True)
     sites = tuple(replace(site, focus=focus) if same else site for site, same in pairs)
-    return replace(answer.with_std(std), sites=sites)
+    return replace(answer, sites=sites)

@@ -12,10 +12,9 @@ from scipy import special
 from .._measures.sobol import sobol_scores
 from .._quadrature.expectation import Expectation
 from .._types import Array
-from .._uncertainty.arithmetic import add
 from .._uncertainty.replicates import replicate_loadings
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.uncertain import Uncertain, add
 from .view import View
 
 # Enough of each that their error is small beside the model's.
@@ -41,14 +40,14 @@ class AtTheta:
 
     @cached_property
     def _function(self) -> Expectation:
-        """What is unseen has its price for the whole distribution, and not for each point."""
-        return replace(self._view.selected(self._view.fit.emulated.pointwise), unseen=None)
+        """The extrapolation error counts for the whole distribution, and not for each point."""
+        return replace(self._view.selected(self._view.fit.emulated.pointwise), extrapolation=None)
 
     @property
-    def unseen_price(self) -> float:
-        """That price, in spreads of f."""
-        price = self._view.expectation.unseen
-        return float(price(self._theta)[0]) if price else 0.0
+    def extrapolation_std(self) -> float:
+        """That error, in stds of f."""
+        field = self._view.expectation.extrapolation
+        return float(field.std(self._theta)[0]) if field else 0.0
 
     def scores(self, rows: int, seed: int) -> Array:
         """Enough for two independent samples of x."""
@@ -81,7 +80,7 @@ class AtTheta:
             np.zeros(unshifted.shape),
             lambda paths: np.array([statistic(value.mean + path) for path in paths]) - unshifted,
         )
-        of_model = of_model.with_std(of_model.std * self._view.expectation.allowance.factor)
+        of_model = of_model.scaled(self._view.expectation.failed_checks.factor)
         rows = max(_USUAL_ROWS >> (self._among.bit_length() // 2), _FEWEST_ROWS)
         key = key_of(self._view.fit.key, name)
         while True:

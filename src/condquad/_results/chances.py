@@ -18,11 +18,11 @@ from .._quadrature.functional import Functional
 from .._quadrature.tail_nodes import REPLICATES, tail_nodes
 from .._quadrature.tempering import LEAST_CHANCE, Threshold, resample, temper, with_islands
 from .._types import Array, Indices
-from .._uncertainty.arithmetic import add, apply
+from .._uncertainty.arithmetic import apply
 from .._uncertainty.intervals import half_width, std_of_draws
 from .._uncertainty.replicates import replicate_loadings
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.uncertain import Uncertain, add
 from .answer import opposite_pairs
 from .events import Event
 from .tail_model import NodeSet, TailModel
@@ -133,6 +133,7 @@ class Chances:
         self._key = key_of(model.function.key, theta, event.above, event.below, event.needs_all)
         self._rng = np.random.default_rng(self._key)
         self._event, self._blurred = model.strict(event)
+        self._unrun = model.unrun_levels(theta)
         rows = np.arange(len(theta))
         pilot = np.tile(sobol_scores(model.dim, 0, 64, 0), (len(theta), 1, 1))
         values = model.values(model.points(model.target(theta), rows, pilot))
@@ -180,8 +181,7 @@ class Chances:
 
         error = self.model.error(self.sample.nodes.take(near.picks))
         std = std_of_draws(changes(opposite_pairs(error)))
-        odd = error.through(centre, lambda paths: (changes(paths) - changes(-paths)) / 2)
-        total = add(odd.with_std(std), self._sampling_error(centre))
+        total = add(error.through(centre, changes, std), self._sampling_error(centre))
         total = add(total, self._unseen_error(centre))
         return apply(np.multiply, [total, Uncertain.exact(self._sides[:, 0])])
 
@@ -200,8 +200,9 @@ class Chances:
         return _own_error(self._reaching(centre, bound), self._key, Source.INTEGRATION)
 
     def _unseen_error(self, centre: Array) -> Uncertain:
-        """Where runs give no result, the event may or may not happen."""
-        std = self._reaching(centre, self._tails * (1 + self._blurred))
+        """At levels never run, and where runs give no result, the event may or may not happen."""
+        unrun = sum(chance for _, _, chance in self._unrun)
+        std = self._reaching(centre, self._tails * (1 + self._blurred) + unrun)
         if (lost := self.model.lost(self.sample.nodes)) is not None:
             inside = (lost * self._terms).sum(axis=1)
             outside = (lost * self.sample.weights).sum(axis=1) - inside
@@ -229,6 +230,11 @@ class Chances:
         weights[each, each, columns] = sizes.ravel() / self.model.units[columns]
         rows = self.sample.nodes.take(near.picks).rows
         wanted = self._contested(self._near(size // count), at_stake)
+        for column, value, chance in self._unrun:
+            if (chance > _WORTH_A_RUN * at_stake[:, 0]).any():
+                at_level = rows[:: len(rows) // 3].copy()  # several, so that they check each other
+                at_level[:, column - self.model.inputs] = value
+                wanted = np.vstack([at_level, wanted])
         return Functional(self.model.function, rows, weights, rows, False, wanted)
 
     def _contested(self, near: NearLimit, at_stake: Array) -> Array:

@@ -1,8 +1,9 @@
 """Arithmetic on functions of θ."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from .._quadrature.theta_range import ThetaRange
 from .._types import Array
 from .._uncertainty.arithmetic import apply, evaluate, outside_domain
 from .._uncertainty.uncertain import Mixing, Uncertain
+
+_Value = TypeVar("_Value")
 
 
 class Operand(Protocol):
@@ -121,8 +124,42 @@ class Derived(RandomFunction):
     """An elementwise function of some operands."""
 
     function: np.ufunc
-    operands: Sequence[Operand]
-    parents: Sequence[RandomFunction]  # those of the operands that are functions of θ with an error
+    operands: Sequence[Operand] = field(repr=False)
+
+    def steps(self) -> list[RandomFunction]:
+        """Each function that goes into this one, once and after its own operands. This is last."""
+        ordered: dict[RandomFunction, None] = {}
+        pending: list[RandomFunction] = [self]
+        while pending:
+            if waiting := [each for each in _parents(pending[-1]) if each not in ordered]:
+                pending.append(waiting[0])
+            else:
+                ordered[pending.pop()] = None
+        return list(ordered)
+
+    def _folded(
+        self,
+        read: Callable[[Operand], _Value],
+        combine: Callable[["Derived", list[_Value]], _Value],
+    ) -> _Value:
+        """The value of the last step, with each held only until its last use."""
+        steps = self.steps()
+        uses = Counter(parent for step in steps for parent in _parents(step))
+        values: dict[RandomFunction, _Value] = {}
+        for step in steps:
+            if not isinstance(step, Derived):
+                values[step] = read(Shaped(step))
+                continue
+            operands = [
+                values[each.function] if isinstance(each, Shaped) else read(each)
+                for each in step.operands
+            ]
+            values[step] = combine(step, operands)
+            for parent in _parents(step):
+                uses[parent] -= 1
+                if not uses[parent]:
+                    del values[parent]
+        return values[self]
 
     def _aligned(self, operand: Operand, lead: tuple[int, ...]) -> tuple[int, ...]:
         """The shape in which an operand's values broadcast against the others'."""
@@ -138,28 +175,69 @@ class Derived(RandomFunction):
         pairs = zip(self.operands, values, strict=True)
         aligned = [v.reshape(self._aligned(each, v.shape[: len(lead)])) for each, v in pairs]
         result = by(self.function, aligned)
-        return np.broadcast_to(result, lead + shape_of(self.outputs)).reshape(*lead, -1)
+        return np.broadcast_to(result, lead + shape_of(self.outputs))
 
     def mean(self, theta: Array) -> Array:
-        return self._evaluated([each.mean(theta) for each in self.operands], (len(theta),))
+        values = self._folded(
+            lambda operand: operand.mean(theta),
+            lambda step, operands: step._evaluated(operands, (len(theta),)),
+        )
+        return values.reshape(len(theta), self.outputs.dim)
 
     def predict(self, theta: Array) -> Uncertain:
-        values = [each.predict(theta) for each in self.operands]
-        pairs = zip(self.operands, values, strict=True)
-        aligned = [value.reshape(self._aligned(each, value.shape[:1])) for each, value in pairs]
-        return apply(self.function, aligned).reshape((len(theta), self.outputs.dim))
+        return self._with_error(theta, lambda operand: operand.predict(theta))
+
+    def at(self, theta: Array) -> Uncertain:
+        def read(operand: Operand) -> Uncertain:
+            if isinstance(operand, Shaped):
+                return operand.function.at(theta).reshape((len(theta), *operand.shape))
+            return operand.predict(theta)
+
+        return self._with_error(theta, read)
+
+    def _with_error(self, theta: Array, read: Callable[[Operand], Uncertain]) -> Uncertain:
+        def combine(step: Derived, values: list[Uncertain]) -> Uncertain:
+            pairs = zip(step.operands, values, strict=True)
+            aligned = [value.reshape(step._aligned(each, value.shape[:1])) for each, value in pairs]
+            return apply(step.function, aligned)
+
+        return self._folded(read, combine).reshape((len(theta), self.outputs.dim))
 
     def draw(self, theta: Array, size: int, mixing: Mixing) -> Array:
-        draws = [each.draw(theta, size, mixing) for each in self.operands]
         lead = (size, len(theta))
-        outside = self._evaluated(draws, lead, outside_domain)
-        doubtful = np.asarray(outside.all(axis=0)).any(axis=1)
-        if doubtful.any():
-            self.predict(theta[doubtful])  # which refuses where the function is surely undefined
-        return self._evaluated(draws, lead)
+
+        def combine(step: Derived, draws: list[Array]) -> Array:
+            outside = step._evaluated(draws, lead, outside_domain).reshape(*lead, -1)
+            if (doubtful := np.asarray(outside.all(axis=0)).any(axis=1)).any():
+                step.predict(theta[doubtful])  # which refuses where it is surely undefined
+            return step._evaluated(draws, lead)
+
+        draws = self._folded(lambda operand: operand.draw(theta, size, mixing), combine)
+        return draws.reshape(*lead, self.outputs.dim)
 
     def concerns(self, theta: Array, tolerated: float = 0.0) -> list[str]:
-        return [concern for parent in self.parents for concern in parent.concerns(theta, tolerated)]
+        leaves = (step for step in self.steps() if not isinstance(step, Derived))
+        return [concern for leaf in leaves for concern in leaf.concerns(theta, tolerated)]
+
+    def with_leaves(self, change: Callable[[RandomFunction], RandomFunction]) -> RandomFunction:
+        """The same arithmetic on other functions."""
+        changed: dict[RandomFunction, RandomFunction] = {}
+        for step in self.steps():
+            if not isinstance(step, Derived):
+                changed[step] = change(step)
+                continue
+            operands = [
+                Shaped(changed[each.function]) if isinstance(each, Shaped) else each
+                for each in step.operands
+            ]
+            changed[step] = replace(step, operands=operands)
+        return changed[self]
+
+
+def _parents(function: RandomFunction) -> Iterator[RandomFunction]:
+    for operand in function.operands if isinstance(function, Derived) else ():
+        if isinstance(operand, Shaped):
+            yield operand.function
 
 
 def derive(
@@ -194,7 +272,6 @@ def derive(
         most_points=min(each.most_points for each in parents),
         function=function,
         operands=operands,
-        parents=parents,
     )
 
 

@@ -258,7 +258,7 @@ class Estimate(Operators):
         value = self._value
         entries = zip(self._shown.choices.flat, value.mean.flat, value.std.flat, strict=True)
         texts = [
-            as_text(mean, std, None) if label is None else f"{label} ({1 - std:.0%} sure)"
+            as_text(mean, std, None) if label is None else f"{label} ({1 - min(std, 1):.0%} sure)"
             for label, mean, std in entries
         ]
         named = [f"{name}: {text}" for name, text in zip(cycle(self.names or ()), texts)]

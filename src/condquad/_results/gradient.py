@@ -1,15 +1,12 @@
 """Contrasts between values of θ: differences, and gradients by finite differences."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._quadrature.random_function import CHUNK, RandomFunction
 from .._quadrature.theta_range import typical_rows
 from .._types import Array, Indices
-from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain, concatenate, stack
+from .._uncertainty.uncertain import Uncertain, add, concatenate, stack
 from .domain import Domain
 
 _STEP = 2e-3  # of the range. A shorter one would magnify rounding
@@ -33,10 +30,10 @@ def _contrasts(function: RandomFunction, points: Array, weights: Array, size: Ar
     paths = value.through(_sum(weights, value.mean), lambda paths: _sum(weights, paths))
     moves = (points != points[:, :1]).any(axis=(1, 2))[:, None]
     # A value near zero may be what is left of terms of the function's usual size.
-    lost = np.maximum(np.spacing(np.abs(value.mean)), np.fmin(4 * np.spacing(size), value.std))
+    lost = np.maximum(np.spacing(np.abs(value.mean)), np.fmin(4 * np.spacing(size), value.scale))
     rounding = moves * np.einsum("qs,qsk->qk", np.abs(weights), lost) / 2
-    std = np.where(np.isinf(value.std).any(axis=1), np.inf, np.hypot(paths.std, rounding))
-    return replace(paths, std=std)
+    key = key_of(function.key, "rounding", points)
+    return add(paths, Uncertain.independent(0 * rounding, rounding, key, Source.INTEGRATION))
 
 
 def _sum(weights: Array, values: Array) -> Array:

@@ -7,12 +7,11 @@ from scipy import special
 
 from .._measures.sobol import sobol_scores
 from .._quadrature.expectation import Expectation
-from .._quadrature.unseen import deviation
+from .._quadrature.extrapolation import deviation
 from .._types import Array
-from .._uncertainty.arithmetic import add
 from .._uncertainty.intervals import AT_95, RADII
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.uncertain import Uncertain, add
 from .at_theta import AtTheta
 from .distribution_regression import Curve, DistributionRegression, Nodes
 from .events import Event
@@ -29,10 +28,10 @@ class Inputs:
 
     def __init__(self, view: View, f: Expectation, theta: Array) -> None:
         # A tail too heavy for the mean to have a limit leaves the bulk well defined.
-        allowance = view.expectation.allowance
-        self.is_heavy = np.asarray(allowance.open_ends.any(axis=0))
-        closed = replace(allowance, open_ends=np.zeros_like(allowance.open_ends))
-        self.integral = replace(view.expectation, allowance=closed).predict(theta)
+        checks = view.expectation.failed_checks
+        self.is_heavy = np.asarray(checks.open_ends.any(axis=0))
+        closed = replace(checks, open_ends=np.zeros_like(checks.open_ends))
+        self.integral = replace(view.expectation, failed_checks=closed).predict(theta)
         self.beyond = deviation(view.expectation.range.beyond(theta).max(axis=1, initial=0))
         self.points, self.weights, self.is_whole = zip(
             *(_nodes_at(AtTheta(view, at)) for at in theta[:, None]), strict=True
@@ -80,7 +79,7 @@ class Marginal:
         value = self._uncertain([self._model.curve(at, event, corrections) for at in self._nodes])
         shown = special.ndtri(shown_levels(np.ones(1), len(self._model.y)))
         unseen = (np.abs(value.mean) - shown) / RADII[AT_95]
-        return value.with_std(np.clip(value.std, unseen, CERTAIN))
+        return replace(value, quantiles=None).with_scale(np.clip(value.std, unseen, CERTAIN))
 
     def quantiles(self, levels: Array) -> Uncertain:
         """By inverting the distribution function, and its confidence band."""

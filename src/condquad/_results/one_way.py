@@ -13,7 +13,7 @@ from .._measures.block import Block
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
 from .._types import Array
-from .._uncertainty.arithmetic import add
+from .._uncertainty.uncertain import add
 from .at_theta import AtTheta
 from .chart import tornado_chart
 from .estimate import Estimate, Presentation

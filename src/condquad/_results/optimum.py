@@ -13,7 +13,7 @@ from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array, Indices, Mask
 from .._uncertainty.intervals import RADII, half_width, std_of_draws
-from .._uncertainty.uncertain import reach_of, stack
+from .._uncertainty.uncertain import stack
 from .answer import Answer, checked_at, located, opposite_pairs, presentation_of, single_outputs
 from .constraints import Constraint
 from .derived import Shaped
@@ -169,10 +169,10 @@ def _solve(program: NonlinearProgram) -> Answer:
     concerns = _alternatives(program, optima, np.bincount(nearest) / len(nearest))
     if (infeasible := 1 - feasible.mean()) > 0.025:
         # The value has no worse end in an interval whose tail holds less than this chance.
-        reach = reach_of(result).copy()
+        offsets = result.offsets
         is_open = half_width(max(1 - 2 * infeasible, 0.01)) <= RADII
-        reach[int(program.sign > 0), is_open, -1] = np.inf
-        result = replace(result, reach=reach)
+        offsets[int(program.sign > 0), is_open, -1] = np.inf
+        result = result.with_offsets(offsets)
         concerns.append(
             f"There is a chance of {infeasible:.0%} that no θ meets every limit, so the "
             "optimum's interval is open. Add runs, or loosen a limit."

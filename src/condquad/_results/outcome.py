@@ -26,7 +26,7 @@ from .estimate import by_output
 from .events import Event, Limits
 from .labels import index_labels, output_labels, with_theta
 from .response import Response
-from .spread import Question, Spread
+from .spread import Question, Spread, is_two_valued
 from .tail_model import TailModel
 from .view import View
 
@@ -89,7 +89,7 @@ class Outcome:
         labels = {name: at.reshape(at.shape + (1,) * len(tail)) for name, at in by_level.items()}
         along = many + (1,) * len(lead + tail)
         labels = with_theta(labels | output_labels(outputs), function.range.layout, points, along)
-        value = function.exactly_at(points).reshape(many + lead + tail)
+        value = function.at(points).reshape(many + lead + tail)
         return by_output(value, outputs, self._diagnostics, labels)
 
     def probability(self, above: ArrayLike | None = None, below: ArrayLike | None = None) -> Any:
@@ -158,7 +158,7 @@ def statistic_of(
     facts |= {"width": outputs.dim, "range": replace(like.range, costly=False)}
     if symbol == PROBABILITY:
         facts |= {"restore": as_chance, "restore_mean": special.ndtr}
-    return Interpolated(**like.facts() | facts, direct=direct)
+    return Interpolated(**like.facts() | facts, direct=direct, guide=like)
 
 
 def follows_inputs(view: View, most_noise: float = _MOST_NOISE) -> Mask:
@@ -169,11 +169,9 @@ def follows_inputs(view: View, most_noise: float = _MOST_NOISE) -> Mask:
     fit = view.fit.emulated.with_seeds_as_noise
     shuffled = {j: summary.relevance.sum(axis=0)[None] for j, summary in enumerate(fit.summaries)}
     from_x = fit.terms.expand(fit.terms.gathered(shuffled, 1), 2)[0]
-    noise, left_out = fit.noise_and_left_out_error()
-    quiet = (noise**2 <= most_noise**2 * from_x) | (noise < 0.7 * left_out)
-    y = fit.runs.y
-    two_valued = ((y == y.min(axis=0)) | (y == y.max(axis=0))).all(axis=0)
-    return np.asarray(quiet & ~two_valued)[view.columns]
+    noise = fit.noise_model
+    quiet = (noise.variance <= most_noise**2 * from_x) | ~noise.dominant
+    return np.asarray(quiet & ~is_two_valued(fit.runs.y))[view.columns]
 
 
 def _read_event(above: Any, below: Any) -> tuple[Event, tuple[int, ...]]:

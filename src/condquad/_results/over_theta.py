@@ -11,10 +11,9 @@ from .._measures.sobol import sobol_scores
 from .._quadrature.random_function import RandomFunction
 from .._threads import one_thread
 from .._types import Array
-from .._uncertainty.arithmetic import add
 from .._uncertainty.replicates import replicate_error
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain, reach_of
+from .._uncertainty.uncertain import Uncertain, add
 from .statistics import Sample, Statistic
 
 _REPLICATES = 16
@@ -22,14 +21,6 @@ _RESAMPLES = 128
 _MOST_NUMBERS = 2**20  # values of θ times outputs in a sample, which bounds the memory
 _MOST_SUMMED = 2**25  # the same, in a table
 _PATH_NUMBERS = 2**17  # for each path, at which the function's own error is drawn
-
-
-def _plus(inner: Uncertain, outer: Uncertain) -> Uncertain:
-    """An independent error is added, and an end that is open stays so."""
-    total = add(inner, outer)
-    if inner.reach is None:
-        return total
-    return replace(total, reach=np.hypot(inner.reach, reach_of(outer)))
 
 
 @dataclass(frozen=True)
@@ -96,7 +87,7 @@ class OverTheta:
         loadings = (resampled - resampled.mean(axis=0)) / np.sqrt(_RESAMPLES)
         key = key_of(self.function.key, "rows of θ")
         rows = Uncertain.linear(np.zeros(loadings.shape[1:]), loadings, key, Source.ROWS)
-        return _plus(self._with_error(theta, sample, 2**13), rows)
+        return add(self._with_error(theta, sample, 2**13), rows)
 
     def _scores(self, dim: int, start: int, stop: int) -> Array:
         """The replicates are interleaved, so any prefix is well spread."""
@@ -132,7 +123,7 @@ class OverTheta:
             replicates = np.array([self._of(sample, each) for each in rows])
             outer = replicate_error(self._of(sample, slice(None)), replicates, key)
             if len(sample.values) >= most or np.all(outer.std <= 0.3 * inner.std):
-                return _plus(inner, outer)
+                return add(inner, outer)
             done = len(sample.values) // _REPLICATES
             theta, weights = self._nodes(measure, rare, done, 2 * done)
             values = np.vstack([sample.values, function.mean(theta)])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._quadrature.random_function import RandomFunction
+from .._quadrature.random_function import RandomFunction, Selected
 from .._types import Array
 from .derived import Derived, Operand, Shaped
 from .domain import Domain
@@ -16,16 +16,21 @@ _APPROACH = np.array([1e-3, 1e-5, 1e-7])  # distances from a zero, as shares of 
 _MOST_ENTRIES = 64
 
 
-def _divisors(function: RandomFunction, below: bool = False) -> Iterator[Operand]:
-    """The operands whose zeros may be poles. `below` says that the function itself is one."""
-    if not isinstance(function, Derived):
-        return
-    for position, operand in enumerate(function.operands):
-        divides = below or _SINGULAR.get(function.function) == position
-        if divides:
-            yield operand
-        if isinstance(operand, Shaped):
-            yield from _divisors(operand.function, divides)
+def _divisors(function: RandomFunction) -> Iterator[Operand]:
+    """The operands whose zeros may be poles: divisors, and whatever goes into a divisor."""
+    pending = [(function, False)]
+    visited = set(pending)
+    while pending:
+        step, below = pending.pop()
+        while isinstance(step, Selected):
+            step = step.whole
+        for position, operand in enumerate(step.operands) if isinstance(step, Derived) else ():
+            assert isinstance(step, Derived)
+            if divides := below or _SINGULAR.get(step.function) == position:
+                yield operand
+            if isinstance(operand, Shaped) and (operand.function, divides) not in visited:
+                visited.add((operand.function, divides))
+                pending.append((operand.function, divides))
 
 
 def has_divisors(function: RandomFunction) -> bool:

@@ -15,9 +15,8 @@ from .._measures.measure import Measure
 from .._measures.substituted import replacing
 from .._quadrature.fit import Fit
 from .._types import Array, Distribution, Indices
-from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.uncertain import Uncertain, add
 from .checks import checked_entry, checked_view, diagnose, diagnose_entry
 from .diagnostics import Diagnostics, as_concern
 from .estimate import Estimate
@@ -114,7 +113,7 @@ class Posterior(Response):
             for column, given in read_draws(x, family.layout).items()
         }
         explained = joint.control_effect(target, draws)[:, view.columns]
-        noise = Uncertain.independent(explained, std, key_of(points), Source.NOISE)
+        noise = Uncertain.independent(explained, std, key_of(joint.key, points), Source.NOISE)
         value = add(function.predict(points), noise).within(*function.bounds)
         return self._estimate(value, where, lead if single else (count,), diagnostics)
 

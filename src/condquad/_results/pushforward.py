@@ -7,10 +7,9 @@ import numpy as np
 
 from .._quadrature.expectation import Expectation
 from .._types import Array, Indices
-from .._uncertainty.arithmetic import add
 from .._uncertainty.paths import root_mean_square
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain, reach_of, stack
+from .._uncertainty.uncertain import Uncertain, add, stack
 from . import chances
 from .at_theta import AtTheta
 from .events import Event
@@ -18,9 +17,11 @@ from .over_theta import OverTheta
 from .spread_errors import UNSEEN_RUNS, as_probits, quantile_within
 from .statistics import Sample, Statistic, quantile
 from .tail_model import TailModel
+from .tails import lacks_variance
 from .view import View
 
 _FINEST_LEVEL = 1e-5  # that a sample of x resolves
+_CHECKED = 8  # outputs whose tails are looked at, and stand for any others
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Pushforward:
         value = self._over_x(quantile(np.asarray, resolved), rarity)
         if (resolved == levels).all():
             return value
-        low, high = value.mean + reach_of(value) * np.reshape([-1, 1], (2, 1, 1, 1, 1))
+        low, high = value.mean + value.offsets * np.reshape([-1, 1], (2, 1, 1, 1, 1))
         count = UNSEEN_RUNS / _FINEST_LEVEL
         return quantile_within(value, value.mean, low, high, levels[:, None], count)
 
@@ -72,7 +73,12 @@ class Pushforward:
             deviations = sample.values - sample.weights @ sample.values
             return root_mean_square(deviations * np.sqrt(len(deviations) * sample.weights)[:, None])
 
-        return self._over_x(std)[:, None]
+        heavy = [
+            bool(self.view.fit.runs.x.size) and lacks_variance(self.view, j)
+            for j in self.columns[:_CHECKED]
+        ]
+        above = np.resize(heavy, len(self.columns)) if len(self.columns) <= _CHECKED else any(heavy)
+        return self._over_x(std).opened(np.array([False, True])[:, None, None] & above)[:, None]
 
 
 @dataclass(frozen=True)

@@ -4,24 +4,23 @@ A fit to noisy rows shrinks towards their mean, and most where they are few and 
 each θ alone, but a risk measure reads the fit just where it is highest, and would inherit the bias.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
+from .._emulators.noise_model import is_audible
 from .._quadrature.expectation import Expectation
 from .._quadrature.integral import ClosedForm
 from .._quadrature.random_function import RandomFunction
 from .._types import Array
-from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
-from .derived import Derived, Shaped
+from .._uncertainty.uncertain import Uncertain, add
+from .derived import Derived
 
 _KNOTS = np.array([0, 0.004, 0.02, 0.1, 0.5, 0.9, 0.98, 0.996, 1])  # as shares of the rows
 _FEWEST = 32  # rows beyond the outermost knots
 _SIGNIFICANCE = 0.01
-_NOISY = 0.1  # the noise's share of the squared residuals, below which they overstate any bias
 
 
 @dataclass(frozen=True)
@@ -79,17 +78,13 @@ class _Recalibrated(RandomFunction):
             loadings[: len(bias.knots), :, column] = bias.loadings @ hats.T
         key = key_of(self.key, "bias")
         shifts = Uncertain.linear(self._shifts(value.mean), loadings, key, Source.NOISE)
-        return replace(add(value, shifts), reach=value.reach).within(*self.bounds)
+        return add(value, shifts).within(*self.bounds)
 
 
 def recalibrated(function: RandomFunction) -> RandomFunction:
     """The same function, unless a regression on θ behind it is seen to be biased."""
     if isinstance(function, Derived):
-        operands = [
-            Shaped(recalibrated(each.function)) if isinstance(each, Shaped) else each
-            for each in function.operands
-        ]
-        return replace(function, operands=operands)
+        return function.with_leaves(recalibrated)
     if not isinstance(function, Expectation):
         return function
     terms = function.terms
@@ -103,7 +98,7 @@ def recalibrated(function: RandomFunction) -> RandomFunction:
         summary = integral.emulator.summary()
         each = zip(terms.sets[number], summary.residuals.T, summary.noise, strict=True)
         for term, residuals, noise in each:
-            if len(residuals) != len(runs) or noise < _NOISY * np.mean(residuals**2):
+            if len(residuals) != len(runs) or not is_audible(noise, residuals):
                 continue
             for column in np.flatnonzero(terms.own_term == term).tolist():
                 scale = terms.scale[column]

@@ -158,7 +158,7 @@ class Response(Operators):
         """The estimate at θ."""
         points, lead = self._read(theta)
         diagnostics = self._checked_at(points)
-        return self._estimate(self._function.predict(points), points, lead, diagnostics)
+        return self._estimate(self._function.at(points), points, lead, diagnostics)
 
     def cov(self, theta: Any = None) -> Array:
         """The covariance of the errors: (m, m), or (m, k, m, k) for k outputs."""

@@ -12,10 +12,9 @@ from .._plots.mark import RiskMark
 from .._quadrature.tail_nodes import TailDensity
 from .._quadrature.tempering import LEAST_CHANCE, Threshold, temper
 from .._types import Array, Indices, Mask
-from .._uncertainty.arithmetic import add
 from .._uncertainty.intervals import half_width
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.uncertain import Uncertain, add
 from .domain import Domain
 from .outer import Outer
 from .over_theta import OverTheta
@@ -55,7 +54,7 @@ class Risk(OverTheta):
         table = value.reshape((len(self.given), value.mean.size // max(len(self.given), 1)))
         if self.kind == "chance":
             table = add(table, self._missed(table.mean))
-        return self._opened(table, self._beyond_the_runs() | self._has_pole()).reshape(value.shape)
+        return table.opened(self._beyond_the_runs() | self._has_pole()).reshape(value.shape)
 
     def mark(self, value: Uncertain, symbol: str) -> RiskMark | None:
         """For a plot, if this is a risk measure of one number."""
@@ -100,7 +99,7 @@ class Risk(OverTheta):
         theta = self.measure.values(scores.reshape(-1, scores.shape[2]))
         if doubtful:
             value = self.function.predict(theta)
-            reach = _DOUBT * np.where(np.isinf(value.std), 0, value.std)
+            reach = _DOUBT * value.scale
             ends = [np.clip(value.mean + side * reach, *value.bounds) for side in (-1, 1)]
         else:
             ends = [self.function.mean(theta)]
@@ -141,43 +140,20 @@ class Risk(OverTheta):
         result = self._through(value, part, sample)
         if self.kind != "mean":
             result = replace(result, mean=result.mean + self._roughness(value, part))
-        return self._with_open_points(result, value, part)
+        return result
 
     def _roughness(self, value: Uncertain, part: Sample) -> Array | float:
         """How the statistic of a sample path differs on average from that of their smoother mean.
 
         Only noise counts, since the other sources are bounds more than they are sizes.
         """
-        shares = (share for (_, source), share in value.shares.items() if source is Source.NOISE)
-        noisy = np.sqrt(sum(shares, np.zeros(value.shape)))
+        noisy = np.sqrt(value.share_of(Source.NOISE))
         if not noisy.any():
             return 0.0
         paths = noisy * sum(value.paths(slice(0, _PAIRS)).values())
         shifted = (np.clip(value.mean + path, *value.bounds) for path in (*paths, *-paths))
         each = [self._of(part._replace(values=values), slice(None)) for values in shifted]
         return np.asarray(np.mean(each, axis=0) - self._of(part, slice(None)))
-
-    def _with_open_points(self, result: Uncertain, value: Uncertain, part: Sample) -> Uncertain:
-        """Paths cannot carry an open end, so the mass of the points that have one is counted."""
-        if not np.isinf(value.std).any():
-            return result
-        is_open = np.isinf(value.interval(0.95))
-        masses = np.einsum("m,emk->ek", part.weights / part.weights.sum(), is_open)
-        table = result.reshape((len(self.given), -1))
-        if not np.array_equal(self._losses(value.mean), value.mean):  # any may move either end
-            masses = np.full((2, 1), masses.max())
-        if self.kind == "chance":
-            std = np.broadcast_to(masses.max(axis=0) / half_width(0.95), table.shape)
-            return add(table, self._unseen(std, "open")).reshape(result.shape)
-        tolerated = np.array([self.given, 1 - self.given])[..., None] / 2
-        if self.kind != "quantile":
-            tolerated[1] = 0
-            tolerated[0] *= self.kind == "shortfall"
-        return self._opened(table, masses[:, None] > tolerated).reshape(result.shape)
-
-    def _unseen(self, std: Array, name: str) -> Uncertain:
-        key = key_of(self.function.key, name)
-        return Uncertain.linear(np.zeros(std.shape), std[None], key, Source.UNSEEN)
 
     def _missed(self, chances: Array) -> Uncertain:
         """A tail in which no point fell may still have some mass, unless every θ was summed."""
@@ -190,7 +166,8 @@ class Risk(OverTheta):
             nearest = np.where(chances > 0.5, lowest, highest)
             is_empty = np.minimum(chances, 1 - chances) < _UNSEEN * nearest
             bound = _UNSEEN * nearest * is_empty + _LEAST_BOUND
-        return self._unseen(bound / half_width(0.95), "missed")
+        key = key_of(self.function.key, "missed")
+        return Uncertain.linear(0 * bound, bound[None] / half_width(0.95), key, Source.UNSEEN)
 
     def _beyond_the_runs(self) -> Mask:
         """(2, g, 1). Too few of the runs' own θ lie beyond these levels to bound them."""
@@ -213,6 +190,3 @@ class Risk(OverTheta):
             if any(falls_without_limit(-own) and own[2] > 30 * abs(own[1]) for own in sizes.T):
                 return True
         return False
-
-    def _opened(self, table: Uncertain, ends: Mask) -> Uncertain:
-        return table.opened(ends, (key_of(self.function.key, "open end"), Source.UNSEEN))

@@ -10,9 +10,8 @@ from .._arrays.outputs import shape_of
 from .._emulators.basis import MOST_APART
 from .._measures.measure import Measure
 from .._types import Array, Indices
-from .._uncertainty.arithmetic import add
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain, stack
+from .._uncertainty.uncertain import Uncertain, add, stack
 from .at_theta import AtTheta
 from .chart import indices_chart
 from .diagnostics import Diagnostics
@@ -20,6 +19,7 @@ from .estimate import Estimate, Presentation
 from .input_groups import InputGroups, separable
 from .labels import Labels, output_labels, with_theta
 from .paired import Paired
+from .tails import lacks_variance
 from .view import View
 
 _MOST_THETA = 200
@@ -169,9 +169,9 @@ def _indices(view: View, place: AtTheta, groups: list[Indices]) -> Uncertain:
     unnoticed_share = 0 if fit.exhaustive else min(_RUNS_TO_NOTICE / len(fit.runs), 1)
     rounding = _ROUNDING * np.spacing(np.abs(values).max(axis=0) + 1)
     missed = (unexplained * unnoticed_share + rounding**2) / variance
-    unseen = place.unseen_price / np.sqrt(variance)
+    unseen = place.extrapolation_std / np.sqrt(variance)
     for source, std in ((Source.MODEL, missed), (Source.UNSEEN, unseen)):
         key = key_of(fit.key, "missed effects", source)
         zero = np.zeros(value.shape)
         value = add(value, Uncertain.independent(zero, np.minimum(std, 1)[:, None], key, source))
-    return value
+    return value.opened(np.array([[lacks_variance(view, j)] for j in range(len(scale))]))

@@ -12,12 +12,12 @@ from .._threads import one_thread
 from .._types import Array, Indices, Mask
 from .._uncertainty.paths import root_mean_square
 from .._uncertainty.uncertain import Uncertain, concatenate
-from .bernoulli import Bernoulli
 from .distribution_regression import DistributionRegression
 from .empirical import WeightedEmpirical
 from .events import Event
 from .marginal import Inputs, Marginal
 from .pushforward import Pushforward, TailPushforward
+from .two_valued import TwoValued
 from .view import View
 
 _MOST_RUNS = 8192  # from which the distribution of noise is learned
@@ -28,12 +28,17 @@ _FEW_OUTPUTS = 8  # beyond which each gets fewer candidate models
 Question: TypeAlias = Callable[[Any], Uncertain]
 
 
+def is_two_valued(y: Array) -> Mask:
+    """Whether each column has at most two values."""
+    return np.asarray(((y == y.min(axis=0)) | (y == y.max(axis=0))).all(axis=0))
+
+
 class Spread:
     """Each output takes the first of these that applies.
 
     1. `TailPushforward`, if the caller asks for it `in_tail`.
     2. `WeightedEmpirical`, for reweighted draws, which are their own distribution.
-    3. `Bernoulli`, if it takes two values.
+    3. `TwoValued`, if it has shown two values, or one.
     4. `Marginal`, a distribution regression averaged over x, if it is noisy.
     5. `Pushforward`.
     """
@@ -54,9 +59,11 @@ class Spread:
         self._fit = fit
         self._ends = np.array([y.min(axis=0), y.max(axis=0)])
         scale = fit.terms.scale[view.columns]
-        noise, left_out = (each[view.columns] for each in fit.noise_and_left_out_error())
-        self._noise = scale * noise * (noise > np.maximum(0.3 * left_out, 1e-12))
-        self._two_valued = (y == self._ends[:, None]).any(axis=0).all(axis=0) & (scale > 0)
+        noise = fit.noise_model
+        self._noise = scale * (np.sqrt(noise.variance) * noise.audible)[view.columns]
+        self._two_valued = is_two_valued(y)
+        # A curve may well start from a set value.
+        self._two_valued &= (scale > 0) | (len(scale) <= _FEW_OUTPUTS)
 
     @cached_property
     def _sample(self) -> tuple[Array, Array, Array, Array]:
@@ -106,7 +113,8 @@ class Spread:
                 assert view.whole.rows is not None
                 yield j[None], WeightedEmpirical(view.whole.rows, self._y[:, j], theta)
             elif self._two_valued[j]:
-                yield j[None], Bernoulli(inputs().integral[:, [j]], self._ends[:, j])
+                runs = np.inf if self._fit.exhaustive else len(self._y)
+                yield j[None], TwoValued(inputs().integral[:, [j]], self._ends[:, j], runs)
             elif self._noise[j] > 0:
                 yield j[None], Marginal(self._regression(j), inputs(), view, j)
             else:

@@ -21,9 +21,7 @@ def holds_for(event: Event, y: Array) -> Mask:
 
 def scaled(value: Uncertain, slopes: Array | float) -> Uncertain:
     """Its error alone, times these slopes."""
-    std = np.where(np.equal(slopes, 0), 0, value.std) * np.abs(slopes)
-    paths = value.paths.then(lambda draws: draws * slopes, std.size)
-    return Uncertain(np.zeros(std.shape), std, value.shares, paths, sites=value.sites)
+    return replace(value.scaled(slopes), mean=np.zeros(value.shape), bounds=UNBOUNDED)
 
 
 def as_probits(chance: Uncertain) -> Uncertain:
@@ -33,16 +31,14 @@ def as_probits(chance: Uncertain) -> Uncertain:
     further = np.minimum(rarer + RADII[AT_95] * chance.std, 1 - 1e-6)
     std = (special.ndtri(further) - special.ndtri(rarer)) / RADII[AT_95]
     centre = np.copysign(special.ndtri(rarer), chance.mean - 0.5)
-    probits = replace(chance, mean=centre, bounds=UNBOUNDED, reach=None)
-    return probits.with_std(np.where(np.isinf(chance.std), CERTAIN, std))
+    probits = replace(chance, mean=centre, bounds=UNBOUNDED, quantiles=None)
+    return probits.with_scale(np.where(np.isinf(chance.std), CERTAIN, std))
 
 
 def with_ends(error: Uncertain, mean: Array, low: Array, high: Array) -> Uncertain:
     """With the correlations of `error`, and intervals from `low` to `high`, (RADII, *shape)."""
     reach = np.maximum.accumulate(np.maximum([mean - low, high - mean], 0), axis=1)
-    std = reach[:, AT_95].max(axis=0) / RADII[AT_95]
-    finite = np.where(np.isinf(reach[:, AT_95]), 0, reach[:, AT_95]).max(axis=0) / RADII[AT_95]
-    return replace(error.with_std(finite), mean=mean, std=std, reach=reach, bounds=UNBOUNDED)
+    return replace(error, mean=mean, bounds=UNBOUNDED).with_offsets(reach)
 
 
 def quantile_within(

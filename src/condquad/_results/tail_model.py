@@ -6,21 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._emulators.noise_model import NoiseQuantiles
 from .._measures.block import MAX_SCORE
+from .._measures.measure import Measure
 from .._measures.target import Target
-from .._quadrature.unseen import unseen_price
+from .._quadrature.extrapolation import deviation
 from .._types import Array, Indices, Mask
-from .._uncertainty.arithmetic import add
-from .._uncertainty.sources import key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.sources import Source, key_of
+from .._uncertainty.uncertain import Uncertain, add
 from .events import Event
 from .local_error import LocalError
 from .view import View
 
-_AUDIBLE = 0.7  # the noise's std over the left-out error, below which it may be only detail
-# The median left-out error over the noise's std. It is 0.67 for normal noise and 0.44 for t₃.
-_TYPICAL = 0.3
-_WITHIN_NOISE = 2.5  # stds of it
+_WITHIN_NOISE = 2.5  # stds of the noise
 _UNDERSTATED = 2.0  # the full std over the kernel's own, beyond which the kernel misleads
 _PLATEAU = 3  # runs that share a result
 
@@ -54,8 +52,13 @@ def _excess(total: Array, part: Array) -> Array:
     return np.asarray(np.sqrt(np.maximum(total - part, 0)) * np.sqrt(total + part))
 
 
+def _levels_of(measure: Measure, column: int) -> tuple[Array, Array] | None:
+    alone = any(block.dim == 1 and own.start == column for block, own in measure.parts())
+    return measure.select(np.arange(measure.dim) == column).all_values(1024) if alone else None
+
+
 class TailModel:
-    """Any noise is taken to be normal, and has scores of its own after those of x."""
+    """Any noise has scores of its own, after those of x."""
 
     def __init__(self, view: View, columns: Indices, event: Event | None = None) -> None:
         """`columns` are of the view's outputs. The model suits the limits of `event`."""
@@ -70,14 +73,15 @@ class TailModel:
         self.units = np.where(self._terms.scale > 0, self._terms.scale, 1)
         nugget, left_out = (each[self._columns] for each in whole.noise_and_left_out_error())
         self._left_out = left_out * self._terms.scale
-        residuals = np.abs(whole.left_out_errors()[:, self._columns])
+        signed = whole.noise_model.residuals[:, self._columns]
+        residuals = np.abs(signed)
         noise = whole.noise(whole.runs.as_points())[:, self._columns] / self.units
-        audible = nugget > np.maximum(_AUDIBLE * left_out, 1e-6)
-        # A nugget that only a few runs show may be a jump, so it counts as an error of the model.
-        widespread = np.mean(residuals > _TYPICAL * noise, axis=0) > 0.5
-        declared = bool(whole.runs.measure.layout.random) or whole.runs.known_noise is not None
-        self._noisy = audible & (widespread | declared)
-        self._least_error = nugget * (audible & ~self._noisy)
+        self._noisy = whole.noise_model.is_random[self._columns]
+        self._noise_quantiles = {
+            j: NoiseQuantiles.fit(signed[:, j] / noise[:, j]) for j in np.flatnonzero(self._noisy)
+        }
+        # A nugget that is no noise counts as an error of the model.
+        self._least_error = nugget * (whole.noise_model.dominant[self._columns] & ~self._noisy)
         unexplained = _excess(residuals, _WITHIN_NOISE * noise * self._noisy)
         if (
             event is None
@@ -121,8 +125,9 @@ class TailModel:
         """(A, N, k)."""
         values = self._terms.in_own_units(self._fit.terms_at(points.inputs, self._terms.used))
         if points.noise.size:
-            std = self._fit.noise(points.inputs)[:, self._columns] * self._noisy
-            values += std * points.noise.reshape(std.shape)
+            std = self._fit.noise(points.inputs)[:, self._columns]
+            for j, quantiles in self._noise_quantiles.items():
+                values[:, j] += std[:, j] * quantiles(points.noise[..., j].ravel())
         return values.reshape(points.shape)
 
     @property
@@ -139,7 +144,7 @@ class TailModel:
         """(A, N, k): about how far those values may be out."""
         std = np.maximum(self._kernel_std(points), self._local.at(points.inputs)[1])
         # A draft has no price for what lies beyond the runs, and yet should send runs there.
-        std = np.hypot(std, unseen_price(self.function.range, None, points.rows)[:, None])
+        std = np.hypot(std, deviation(self.function.range.beyond(points.rows).max(axis=1))[:, None])
         return np.asarray(std * self.units).reshape(points.shape)
 
     def error(self, points: NodeSet) -> Uncertain:
@@ -147,8 +152,16 @@ class TailModel:
         stated = self.function.predict(points.rows)
         runs, local = self._local.at(points.inputs)
         local = np.maximum(local, self._least_error) * self.units
-        rest = self._local.unit_errors[runs].with_std(_excess(local, stated.std))
-        return add(stated, rest).reshape(points.shape)
+        rest = self._local.unit_errors[runs].scaled(_excess(local, stated.scale))
+        total = add(stated, rest)
+        for j, quantiles in self._noise_quantiles.items():
+            std = self._fit.noise(points.inputs)[:, self._columns] * (
+                np.arange(len(self.units)) == j
+            )
+            loadings = quantiles.error(points.noise[..., j].ravel())[..., None] * std
+            key = key_of(self._fit.key, "the noise's tails", int(self._columns[j]))
+            total = add(total, Uncertain.linear(0 * std, loadings, key, Source.NOISE))
+        return total.reshape(points.shape)
 
     def understated(self, points: NodeSet, stds: Array) -> Indices:
         """(A, N): the run beside each point at which the kernel falls short of `stds`, else −1."""
@@ -161,6 +174,25 @@ class TailModel:
         if not (missing := self._fit.missing):
             return None
         return missing.chance(points.inputs).reshape(points.shape[:2])
+
+    def unrun_levels(self, theta: Array) -> list[tuple[int, float, Array]]:
+        """Each label that no run has, and each other value of a count that all runs share.
+
+        The model can say nothing of them. Each comes with its column and its chance at each θ.
+        """
+        measure, columns = self.target(theta).averaged
+        runs = self._fit.runs
+        unrun = []
+        for j in np.flatnonzero(measure.discrete & ~measure.hidden).tolist():
+            seen = np.unique(runs.x[:, columns[j]])
+            is_blind = len(seen) == 1 or measure.layout.levels[j]
+            if is_blind and not measure.varies and (listed := _levels_of(measure, j)):
+                unrun += [
+                    (int(columns[j]), value, np.full(len(theta), mass))
+                    for value, mass in zip(listed[0][:, 0].tolist(), listed[1], strict=True)
+                    if value not in seen
+                ]
+        return unrun
 
     def strict(self, event: Event) -> tuple[Event, Mask]:
         """The same event, with its limits off any value that runs take again and again.

@@ -46,6 +46,14 @@ def heaviest_tail(view: View, runs: Data, column: int, left_out: Array) -> Tail:
     return Tail(min(max((tail.std for tail in tails), default=0.0), np.ptp(y)), (low, high))
 
 
+def lacks_variance(view: View, column: int) -> bool:
+    """Whether the fitted f grows so fast in the tails of x_dist that its square has no mean."""
+    if view.expectation.failed_checks.open_ends[:, column].any():
+        return True
+    is_bounded = np.isfinite(view.fit.bounds[:, view.columns[column]]).all()
+    return not is_bounded and any(_by_model(view, view.table, column, moment=2))
+
+
 def rarity_of_largest(runs: Data, y: Array) -> float:
     """The chance of an x as far out as that of the largest run, along its most unusual input."""
     if not runs.x.size:
@@ -87,8 +95,8 @@ def _along_inputs(view: View, runs: Data, column: int, left_out: Array) -> Itera
             yield tail._replace(std=unlearned * tail.std)
 
 
-def _by_model(view: View, runs: Data, column: int) -> tuple[bool, bool]:
-    """Far out along each input, and beyond the largest run."""
+def _by_model(view: View, runs: Data, column: int, moment: int = 1) -> tuple[bool, bool]:
+    """On which sides that moment is infinite: far out along each input, or past the largest run."""
     y = runs.y[:, column]
     free = runs.measure.free
     largest = int(np.abs(y - np.median(y)).argmax())
@@ -102,7 +110,7 @@ def _by_model(view: View, runs: Data, column: int) -> tuple[bool, bool]:
     terms = joint.terms.select(view.columns[[column]])
     values = terms.in_own_units(joint.terms_at(points, terms.used))[:, 0]
     near, far = (values - np.median(y)).reshape(2, -1)
-    growth = np.exp(_BY_INPUT * np.ptp(special.log_ndtr(-_FAR)))
+    growth = np.exp(_BY_INPUT / moment * np.ptp(special.log_ndtr(-_FAR)))
     offsets = np.abs(y - np.median(y))
     heavy = np.abs(far) > growth * np.maximum(np.abs(near), np.median(offsets[offsets > 0]))
     return bool((far[heavy] < 0).any()), bool((far[heavy] > 0).any())

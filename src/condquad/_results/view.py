@@ -11,8 +11,8 @@ from .._emulators.data import Data
 from .._measures.family import Family
 from .._measures.substituted import Substituted
 from .._measures.target import Targets
-from .._quadrature.allowance import Allowance
 from .._quadrature.expectation import Expectation
+from .._quadrature.extrapolation import FailedChecks
 from .._quadrature.fit import Fit
 from .._types import Array, Distribution, Indices
 from .._uncertainty.uncertain import Uncertain
@@ -65,15 +65,15 @@ class View:
     @cached_property
     def expectation(self) -> Expectation:
         within = replace(self.whole.range, layout=self.theta)
-        return replace(self.selected(self.whole), range=within, allowance=self._allowance())
+        return replace(self.selected(self.whole), range=within, failed_checks=self._failed_checks())
 
-    def _allowance(self) -> Allowance:
-        allowance = Allowance.none(self.outputs.dim)
+    def _failed_checks(self) -> FailedChecks:
+        total = FailedChecks.none(self.outputs.dim)
         for finding in self.findings:
             if (column := finding.column) is not None:
-                allowance.std[column] = np.hypot(allowance.std[column], finding.std)
-                allowance.open_ends[:, column] |= finding.open_ends
-        return replace(allowance, factor=prod(finding.factor for finding in self.findings))
+                total.std[column] = np.hypot(total.std[column], finding.std)
+                total.open_ends[:, column] |= finding.open_ends
+        return replace(total, factor=prod(finding.factor for finding in self.findings))
 
     def family_with_inputs(self, question: str) -> Family:
         family = self.fit.family

@@ -89,7 +89,9 @@ class ChunkCheck:
                     runner.make(runner.claim(1, below), report)
                     runner.may_chunk = True
                 return
-        runner.may_chunk = self._wanted and self._state["verdict"] == "independent"
+        # No check could rule out that a chunk's runs share a part of their noise.
+        allowed = ("independent", "noisy") if self._insists else ("independent",)
+        runner.may_chunk = self._wanted and self._state["verdict"] in allowed
 
     @property
     def notes(self) -> list[str]:
@@ -157,7 +159,7 @@ class ChunkCheck:
             if gap <= _NEGLIGIBLE:
                 if noisy and self._shares_draws(chunk, row, np.array(alone + together), scale):
                     break
-                self._update(verdict="independent", trial=[])
+                self._update(verdict="noisy" if noisy else "independent", trial=[])
                 return
             if noisy or len(alone) < 2:
                 continue

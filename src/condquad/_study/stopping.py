@@ -19,7 +19,7 @@ from .._results.events import Limits
 from .._results.goal import ask_quietly
 from .._results.posterior import Posterior
 from .._types import Array
-from .._uncertainty.intervals import AT_95, half_width
+from .._uncertainty.intervals import AT_95
 from .._uncertainty.uncertain import Uncertain
 
 GivenTolerance: TypeAlias = float | Mapping[str, float] | None
@@ -115,9 +115,7 @@ class Tolerance:
 
 def _half_width(value: Uncertain) -> Array:
     """Before any bounds cut it."""
-    if value.reach is None:
-        return half_width(0.95) * value.std
-    return np.asarray(value.reach[:, AT_95].mean(axis=0))
+    return np.asarray(value.offsets[:, AT_95].mean(axis=0))
 
 
 def _averaged_over_theta(posterior: Posterior) -> tuple[Array, Array]:

@@ -73,7 +73,8 @@ def _first_data(rows: list[Row]) -> int:
         return 1
     typical = [row for row in data if is_numeral(row.cells[0])] or data
     votes = Counter(j for row in typical for j, cell in enumerate(row.cells) if is_value(cell))
-    numeric = {j for j, count in votes.items() if 2 * count >= max(votes.values())}
+    most = max(votes.values(), default=0)
+    numeric = {j for j, count in votes.items() if 2 * count >= most}
 
     def is_data(row: Row) -> bool:
         filled = {j for j, cell in enumerate(row.cells) if is_value(cell)} & numeric

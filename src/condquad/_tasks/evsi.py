@@ -18,10 +18,9 @@ from .._quadrature.expectation import Expectation
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._types import Array, Distribution
-from .._uncertainty.arithmetic import add
 from .._uncertainty.replicates import replicate_error
 from .._uncertainty.sources import Source, key_of
-from .._uncertainty.uncertain import Uncertain
+from .._uncertainty.uncertain import Uncertain, add
 from .options import Options, finished_study, over_all_inputs
 from .value.controls import Controls
 from .value.decision import Decision, choices, over_best, read_population, read_prices

@@ -96,7 +96,7 @@ def extrapolate(
     mean = np.where(is_open, columns[:, steps.argmin()], limits[:, 0])
     key = key_of(steps, values)
     value = Uncertain.independent(mean[None], limits[None, :, 1], key, Source.MODEL)
-    return Estimate._of(value.opened(is_open, (key, Source.UNSEEN)).reshape(values.shape[1:]))
+    return Estimate._of(value.opened(is_open).reshape(values.shape[1:]))
 
 
 def _unexplained(

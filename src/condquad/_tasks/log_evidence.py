@@ -100,7 +100,7 @@ def _bracketed(t: Array, values: Array, value: Uncertain) -> Estimate:
     low = gaps @ (means - slack)[:-1]
     high = gaps @ (means + slack)[1:]
     std = np.hypot(value.std, unbridged / half_width(0.95))
-    return Estimate._of(value.with_std(std).within(low, high))
+    return Estimate._of(value.with_scale(std).within(low, high))
 
 
 def _reweighted(t: Array, values: Array) -> Uncertain:

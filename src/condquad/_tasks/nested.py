@@ -19,7 +19,7 @@ from .._results.posterior import Posterior
 from .._study.plan import Plan
 from .._study.stopping import Question
 from .._types import Array, Distribution
-from .._uncertainty.arithmetic import add
+from .._uncertainty.uncertain import add
 from .options import Options, finished_study
 from .outer_checks import check_blind, check_on_results
 

@@ -157,7 +157,7 @@ def chance_of(posterior: Posterior, limits: Limits) -> Any:
     diagnostics = replace(posterior.diagnostics, error_budget={})._warned([], notes)
     if view.theta.dim:
         return Response(function, posterior._theta_dists, diagnostics)
-    return Estimate._of(function.exactly_at(middle)[0, 0], diagnostics)
+    return Estimate._of(function.at(middle)[0, 0], diagnostics)
 
 
 def _importance_factors(chances: Chances, view: View, theta: Array) -> list[str]:

@@ -23,8 +23,8 @@ from .._quadrature.fitting import check_kernels
 from .._results.estimate import Estimate
 from .._threads import one_thread
 from .._types import Array, Distribution, RandomState
-from .._uncertainty.calibration import variance_inflation
-from .._uncertainty.paths import LazyPaths, PathsByKey, as_paths
+from .._uncertainty.factors import variance_inflation
+from .._uncertainty.paths import as_paths
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
 
@@ -134,13 +134,11 @@ class Rule:
         if not on_host:
             return Estimate(mean, std)
 
-        def draw(block: slice) -> PathsByKey:
+        def draw(block: slice) -> Array:
             loadings = np.moveaxis(standard @ spread, -1, 0)
-            return {self._key: size * as_paths(loadings, self._key)[block]}
+            return np.asarray(size * as_paths(loadings, self._key)[block])
 
-        shares = {(self._key, Source.MODEL): np.ones(np.shape(mean))}
-        paths = LazyPaths(draw, np.size(mean))
-        return Estimate._of(Uncertain(np.asarray(mean), np.asarray(std), shares, paths))
+        return Estimate._of(Uncertain.of_source(mean, std, self._key, Source.MODEL, draw))
 
     def __repr__(self) -> str:
         return f"<Rule of {len(self.weights)} nodes>"

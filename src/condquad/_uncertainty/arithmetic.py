@@ -13,10 +13,20 @@ import numpy as np
 from scipy import special
 
 from .._types import Array, Mask
-from .intervals import AT_95, RADII
-from .paths import PATHS, LazyPaths, PathsByKey, blocks, root_mean_square
+from .intervals import RADII
+from .paths import PATHS, LazyPaths, PathsByKey, blocks
 from .sources import Source
-from .uncertain import UNBOUNDED, Ends, Shares, Uncertain, apportion, merged_sites, variance_shares
+from .uncertain import (
+    UNBOUNDED,
+    Ends,
+    Uncertain,
+    add,
+    apportion,
+    merged_sites,
+    share_a_source,
+    sizes_of,
+    times,
+)
 
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)  # which find an extreme to within 0.2%
 _SYMMETRIC = 0.02  # the share by which an interval may differ from the mean ± a multiple of the std
@@ -65,7 +75,7 @@ def apply(function: np.ufunc, operands: Sequence[Uncertain]) -> Uncertain:
     operands = [operand.broadcast_to(shape) for operand in operands]
     if affine := _as_affine(function, operands):
         return _affine(*affine)
-    if function in (np.add, np.subtract) and all(each.reach is None for each in operands):
+    if function in (np.add, np.subtract) and all(each.quantiles is None for each in operands):
         return add(operands[0], operands[1] if function is np.add else _affine(operands[1], -1, 0))
     return _nonlinear(function, operands)
 
@@ -79,12 +89,12 @@ def _as_affine(
     if len(operands) == 1:
         return None
     left, right = operands
-    if not right.shares and np.isfinite(right.mean).all():
+    if not right.sizes and np.isfinite(right.mean).all():
         if function in (np.add, np.subtract):
             return left, 1.0, function(0.0, right.mean)
         if function is np.multiply or (function is np.divide and right.mean.all()):
             return left, function(1.0, right.mean), 0.0
-    if not left.shares and np.isfinite(left.mean).all():
+    if not left.sizes and np.isfinite(left.mean).all():
         if function in (np.add, np.subtract):
             return right, function(0.0, 1.0), left.mean
         if function is np.multiply:
@@ -93,69 +103,9 @@ def _as_affine(
 
 
 def _affine(value: Uncertain, slope: Array | float, offset: Array | float) -> Uncertain:
-    def times(values: Array | float, factor: Array | float) -> Array:
-        """Zero times an open end is zero."""
-        return np.asarray(np.where(np.equal(factor, 0), 0, values) * factor)
-
     ends = [times(end, slope) + offset for end in value.bounds]
-    reach = value.reach
-    if reach is not None:
-        reach = times(np.where(np.less(slope, 0), reach[::-1], reach), np.abs(slope))
-    return replace(
-        value,
-        mean=np.asarray(value.mean * slope + offset),
-        std=times(value.std, np.abs(slope)),
-        paths=value.paths.then(lambda paths: paths * slope, value.mean.size),
-        bounds=(np.minimum(*ends), np.maximum(*ends)),
-        reach=reach,
-    )
-
-
-def add(left: Uncertain, right: Uncertain) -> Uncertain:
-    """Of two of one shape, whose intervals are symmetric."""
-
-    def draw(block: slice) -> PathsByKey:
-        first = left.paths(block)
-        second = right.paths(block)
-        return {key: np.asarray(first.get(key, 0) + second.get(key, 0)) for key in first | second}
-
-    paths = LazyPaths(draw, left.mean.size)
-    if set(left.keys) & set(right.keys):
-        sizes = _sizes(paths, left.mean.size)
-    else:  # the paths are not needed yet
-        sizes = {key: _size_of_key(each, key) for each in (left, right) for key in each.keys}
-        if len(sizes) > 8:  # a long sum would nest too deeply
-            paths(slice(0, 1))
-    mean = np.asarray(left.mean + right.mean)
-    std, shares = apportion(sizes, _mixed([left, right], [left.std, right.std]), mean.shape)
-    rounding = np.spacing(np.maximum(np.abs(left.mean), np.abs(right.mean)))
-    std = np.where(std > 0, np.maximum(std, rounding), 0)
-    bounds = (left.bounds[0] + right.bounds[0], left.bounds[1] + right.bounds[1])
-    return Uncertain(mean, std, shares, paths, bounds, None, merged_sites([left, right]))
-
-
-def _size_of_key(value: Uncertain, key: int) -> Array:
-    share = sum(share for name, share in value.shares.items() if name[0] == key)
-    return np.asarray(np.where(np.equal(share, 0), 0, value.std) * np.sqrt(share))
-
-
-def _sizes(paths: LazyPaths, size: int) -> dict[int, Array]:
-    """Each key's root mean square."""
-    sizes: dict[int, Array] = {}
-    for block in blocks(size):
-        for key, draws in paths(block).items():
-            part = root_mean_square(draws) * np.sqrt(len(draws) / PATHS)
-            sizes[key] = np.hypot(sizes.get(key, 0), part)
-    return sizes
-
-
-def _mixed(operands: Sequence[Uncertain], effects: Sequence[Array]) -> Shares:
-    """The operands' shares, weighted by the square of what each does to the result."""
-    mix: dict[tuple[int, Source], Array] = {}
-    for operand, weight in zip(operands, variance_shares(np.array(effects)), strict=True):
-        for name, share in operand.shares.items():
-            mix[name] = mix.get(name, 0) + weight * share
-    return mix
+    bounds = (np.minimum(*ends), np.maximum(*ends))
+    return replace(value.scaled(slope), mean=np.asarray(value.mean * slope + offset), bounds=bounds)
 
 
 def _nonlinear(function: np.ufunc, operands: Sequence[Uncertain]) -> Uncertain:
@@ -180,18 +130,21 @@ def _nonlinear(function: np.ufunc, operands: Sequence[Uncertain]) -> Uncertain:
         }
 
     paths = LazyPaths(draw, mean.size)
-    effects = [
-        np.abs(deviation([x.mean + x.std if x is moved else x.mean for x in operands]))
-        for moved in operands
-    ]
-    std, shares = apportion(_sizes(paths, mean.size), _mixed(operands, effects), mean.shape)
+    mix: dict[tuple[int, Source], Array] = {}
+    for moved in operands:
+        effect = deviation([x.mean + x.scale if x is moved else x.mean for x in operands])
+        for name, size in moved.sizes.items():
+            share = size / np.where(moved.scale > 0, moved.scale, 1)
+            mix[name] = np.hypot(mix.get(name, 0), effect * share)
+    sizes = apportion(sizes_of(paths, mean.size), mix)
+    value = Uncertain(mean, sizes, paths, sites=merged_sites(operands))
     rounding = 4 * np.spacing(np.abs(np.where(np.isfinite(mean), mean, 0)))
-    std = np.where(reach.any(axis=(0, 1)), np.maximum(std, rounding / 4), 0)
-    plain = np.multiply.outer(RADII, std)
-    agrees = np.abs(reach - plain) <= _SYMMETRIC * plain + rounding
-    std = np.where(agrees[:, AT_95].all(axis=0), std, reach[:, AT_95].mean(axis=0) / RADII[AT_95])
-    table = None if agrees.all() else reach
-    return Uncertain(mean, std, shares, paths, UNBOUNDED, table, merged_sites(operands))
+    plain = np.multiply.outer(RADII, value.scale)
+    if (np.abs(reach - plain) > _SYMMETRIC * plain + rounding).any():
+        return value.with_offsets(reach)
+    return value.with_scale(
+        np.where(reach.any(axis=(0, 1)), np.maximum(value.scale, rounding / 4), 0)
+    )
 
 
 def _centre(function: np.ufunc, operands: Sequence[Uncertain]) -> Array:
@@ -223,10 +176,12 @@ def _check_domain(function: np.ufunc, operands: Sequence[Uncertain]) -> None:
 
 def _correlation(left: Uncertain, right: Uncertain) -> Array:
     products = np.zeros(left.shape)
-    if not (shared := set(left.keys) & set(right.keys)):
+    if not share_a_source(left, right):
         return products
+    shared = set(left.keys) & set(right.keys)
     units = [
-        np.hypot.reduce(list(_sizes(each.paths, each.mean.size).values())) for each in (left, right)
+        np.hypot.reduce(list(sizes_of(each.paths, each.mean.size).values()))
+        for each in (left, right)
     ]
     units = [np.where(unit > 0, unit, 1) for unit in units]
     for block in blocks(left.mean.size):

@@ -10,7 +10,7 @@ from .paths import root_mean_square
 
 # Errors are Student-t with this many degrees of freedom, since their scale is itself estimated.
 TAIL_DOF = 5
-_LEVELS = (0.3, 0.5, 0.68, 0.8, 0.9, 0.95, 0.975, 0.99, 0.999, 0.99999)
+LEVELS = np.array([0.3, 0.5, 0.68, 0.8, 0.9, 0.95, 0.975, 0.99, 0.999, 0.99999])
 
 
 def half_width(level: float) -> float:
@@ -21,8 +21,8 @@ def half_width(level: float) -> float:
 
 
 # The half-widths at which a skewed interval is tabulated. AT_95 numbers that of the 95% interval.
-RADII = np.array([half_width(level) for level in _LEVELS])
-AT_95 = _LEVELS.index(0.95)
+RADII = np.array([half_width(level) for level in LEVELS])
+AT_95 = LEVELS.tolist().index(0.95)
 
 
 def offset_at(reach: Array, z: Array) -> Array:

@@ -85,6 +85,8 @@ class LazyPaths:
             self._steps = ()
         if self._kept is None:
             return self._computed(block)
+        if block == EVERY_PATH:
+            return self._kept
         return {key: paths[block] for key, paths in self._kept.items()}
 
     def _computed(self, block: slice) -> PathsByKey:

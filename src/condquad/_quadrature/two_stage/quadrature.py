@@ -17,7 +17,7 @@ from ..._kernels.means import Integrals
 from ..._measures.target import Target
 from ..._threads import one_thread
 from ..._types import Array, Indices
-from ..._uncertainty.calibration import variance_inflation
+from ..._uncertainty.factors import variance_inflation
 from .stage_one import MIN_GROUP, GroupQuadrature, StageOne
 
 _MAX_SHARED = 4096  # nodes whose Gram matrix is factorised whole

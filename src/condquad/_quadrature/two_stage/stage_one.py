@@ -17,7 +17,7 @@ from ..._gp.optimise import Objective
 from ..._kernels.warp import Warp
 from ..._threads import one_thread
 from ..._types import Array, Indices
-from ..._uncertainty.calibration import variance_inflation
+from ..._uncertainty.factors import variance_inflation
 from ..._uncertainty.paths import PATHS
 from ..._uncertainty.prediction import Prediction
 from ..._uncertainty.sources import Source, key_of

@@ -15,7 +15,7 @@ from ..._results.diagnostics import Diagnostics
 from ..._results.over_theta import OverTheta
 from ..._results.posterior import Posterior
 from ..._types import Array
-from ..._uncertainty.intervals import AT_95, RADII
+from ..._uncertainty.intervals import RADII
 from ..._uncertainty.sources import Source, key_of
 from ..._uncertainty.uncertain import Uncertain, concatenate, stack
 from .decision import Decision, choices, with_rival, with_unseen_wins
@@ -95,11 +95,9 @@ class FromRows:
         sides = np.array([[-1.0], [1.0]])
         ranks = count * (level + sides * share * RADII) + (sides + 1) / 2
         ends = np.interp(ranks, np.arange(count) + 1, ordered, -np.inf, np.inf)
-        reach = np.maximum(sides * (ends - value), 0)
-        closed = reach[:, AT_95][np.isfinite(reach[:, AT_95])]
-        std = (closed.mean() if closed.size else np.ptp(ordered)) / RADII[AT_95]
-        found = Uncertain.independent(value, std, key_of(column, np.array(level)), Source.ROWS)
-        return replace(found, reach=reach)
+        key = key_of(column, np.array(level))
+        error = Uncertain.independent(value, np.ptp(ordered), key, Source.ROWS)
+        return error.with_offsets(np.maximum(sides * (ends - value), 0))
 
     def chances(self, prices: Array) -> Uncertain:
         return replace(self.outcomes, prices=prices).chances()

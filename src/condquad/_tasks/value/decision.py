@@ -12,9 +12,9 @@ from ..._results.estimate import Estimate, Presentation
 from ..._results.labels import Labels
 from ..._results.statistics import Sample
 from ..._types import Array
-from ..._uncertainty.arithmetic import add, apply
+from ..._uncertainty.arithmetic import apply
 from ..._uncertainty.sources import Source, key_of
-from ..._uncertainty.uncertain import Uncertain, stack
+from ..._uncertainty.uncertain import Uncertain, add, stack
 
 MOST_PRICES = 10_000
 _BLOCK = 2**16  # net benefits at a time, so that they stay in cache

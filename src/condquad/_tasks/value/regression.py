@@ -15,9 +15,8 @@ from ..._results.diagnostics import Diagnostics
 from ..._results.view import View
 from ..._threads import one_thread
 from ..._types import Array, Indices
-from ..._uncertainty.arithmetic import add
 from ..._uncertainty.sources import Source, key_of
-from ..._uncertainty.uncertain import Uncertain, concatenate
+from ..._uncertainty.uncertain import Uncertain, add, concatenate
 from .controls import Controls
 from .decision import Decision, choices, over_best, regret_of_errors, unseen_gain
 
