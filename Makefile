@@ -6,7 +6,7 @@ PEERS := .venv/peers/bin
 # The tests import few of the modules that they install, so each is compiled on first use, and kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint pytest site oldest benchmarks experiments speed
+.PHONY: demo test test-all lint pytest site oldest benchmarks experiments factors speed
 
 demo: .venv/.core
 	mkdir -p demo
@@ -45,10 +45,14 @@ REPORTS := accuracy tails pictures gallery experiments calibration questions val
 # Every table and figure but the timings. Once the hunt's seeds have shown a fault, move to new ones.
 benchmarks: .venv/.peers
 	$(REPORT).hunt --start 21000 --count 500 --publish
+	$(REPORT).hunt --questions --start 31000 --count 200 --publish
 	for name in $(REPORTS); do $(REPORT).$$name || exit; done
 
 experiments: .venv/.peers
 	$(REPORT).experiments
+
+factors: .venv/.test
+	$(BIN)/python -m benchmarks.reports.factors
 
 # On an idle machine.
 speed: .venv/.peers

@@ -5,7 +5,7 @@ A new kind of input is one row of KINDS, and a new call is one function in CALLS
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,25 @@ class Kind:
     shares: list[float] | None = None  # of the variance, for each input
     refused: dict[str, str] = field(default_factory=dict)  # call: the words of its refusal
 
+    def characteristic(self, t):
+        """E[exp(itS)] at θ = 0."""
+        name = next(name for name, kind in KINDS.items() if kind is self)
+        if name in NOT_NORMAL:
+            return NOT_NORMAL[name](t)
+        return np.exp(1j * t * self.mean - t**2 * self.variance / 2)
+
     def f(self, x, theta=0):
-        return self.total(x) ** 2 + theta * self.total(x)
+        """With a wave in S and θ, so that no polynomial fits and a process is integrated."""
+        total = self.total(x)
+        standard = (total - self.mean - self.drift * theta) / self.variance**0.5
+        return total**2 + theta * total + self.variance * np.cos(standard + theta) / 2
 
     def exact(self, theta=0):
         mean = self.mean + self.drift * theta
-        return self.variance + mean**2 + theta * mean
+        wave = self.characteristic(self.variance**-0.5) * np.exp(
+            1j * (theta - self.mean / self.variance**0.5)
+        )
+        return self.variance + mean**2 + theta * mean + self.variance * wave.real / 2
 
     def benefit(self, x):
         """Of two options, the second ahead by S - mean."""
@@ -155,8 +168,36 @@ KINDS = {
 }
 
 
+@cache
+def by_quadrature(t, dist, total=float):
+    return dist.expect(lambda x: np.cos(t * total(x))) + 1j * dist.expect(
+        lambda x: np.sin(t * total(x))
+    )
+
+
+def squared(u):
+    return 3 * u**2
+
+
+# E[exp(itS)] of each kind whose S is not normal.
+NOT_NORMAL = {
+    "continuous": lambda t: (1 - 0.25j * t) ** -4,
+    "discrete": lambda t: np.exp(6 * np.expm1(1j * t)),
+    **dict.fromkeys(
+        ["list", "dict"], lambda t: np.expm1(1j * t) / (1j * t) * np.exp(2j * t - t**2 / 8)
+    ),
+    **dict.fromkeys(
+        ["Transform", "Transform in a dict"], lambda t: by_quadrature(t, UNIT, squared)
+    ),
+    "Samples": lambda t: WEIGHTS @ np.exp(1j * t * ROWS.sum(axis=1)),
+    "Categorical": lambda t: np.exp(1j * t * np.array([1, 4, 2])) @ [0.5, 0.2, 0.3],
+    "Dirichlet": partial(by_quadrature, dist=stats.beta(3, 7, loc=1)),
+    "multivariate t": partial(by_quadrature, dist=stats.t(30, 3, 0.6**0.5)),
+}
+
+
 def random_runs(kind):
-    return cq.Study(kind.x_dist, UNIT, design="iid", rng=0).ask(BUDGET)
+    return cq.Study(kind.x_dist, UNIT, design="iid", rng=0).ask(2 * BUDGET)
 
 
 # Each call returns an estimate and its exact value.
@@ -215,7 +256,7 @@ def sobol_indices(kind):
 
 CALLS = {
     "joint": partial(parametric, method="joint", budget=BUDGET),
-    "two-stage": partial(parametric, method="two-stage", budget=144),
+    "two-stage": partial(parametric, method="two-stage", budget=256),
     "integrate": one_integral,
     "nested": nested,
     "fit": fit,

@@ -6,7 +6,6 @@ about three standard errors below 0.95.
 """
 
 import numpy as np
-import pytest
 from helpers import NORMAL, UNIT, tolerate_doubt
 
 import condquad as cq
@@ -55,7 +54,6 @@ def trial(problem, options, seed):
     return np.mean((low <= truth) & (truth <= high)), *sizes
 
 
-@pytest.mark.slow
 @tolerate_doubt
 def test_intervals_cover_the_truth_without_idle_width():
     covered, half_width, error = np.transpose(

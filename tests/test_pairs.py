@@ -20,7 +20,7 @@ import condquad as cq
 
 pytestmark = tolerate_doubt  # a warning excuses no interval
 
-MULTIPLE = 2.5  # of each side of the 95% interval, so that no case fails by luck
+MULTIPLE = 2  # of each side of the 95% interval, beyond which an answer is wrong and not unlucky
 THETAS = np.array([0.15, 0.45, 0.85])
 SHIFT = 0.3  # of S, in `under`
 EDGE = 0.32  # of S / 2 + θ, where f has its kink or its jump

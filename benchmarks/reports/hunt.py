@@ -1,22 +1,27 @@
-"""Whether intervals hold on random problems, and where they miss worst."""
+"""Whether intervals hold on random problems, and where they miss worst.
+
+By default each problem, with its awkward inputs, is asked for one mean. With --questions, plainer
+problems are asked every question. An answer is then wrong if it misses by over twice the reach of
+its interval, and useless if that is open or wider than the question's own scale. A law is broken
+if two routes differ by over a half-width, or their widths by over a factor of two.
+"""
 
 import argparse
-import multiprocessing
-import os
 import time
 import traceback
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy import special
 
+from ..harness import run_all
+from ..problems import survey
 from ..problems.generated import KINDS, Problem
 from ..publishing import publish, short, table
 
-PROCESSES = 2
 # The 95% half-width over the median error, where the error is normal and the interval is right.
 IDEAL = special.ndtri(0.975) / special.ndtri(0.75)
 COLUMNS = ["Problems", "Wrong by over twice the half-width", "Coverage", "Width over ideal"]
@@ -122,11 +127,58 @@ def show(seed):
     print(f"result: {estimate}", f"interval: {estimate.interval()}", estimate.diagnostics, sep="\n")
 
 
+def _ends(estimate):
+    return [float(np.ravel(each)[0]) for each in (estimate.mean, *estimate.interval())]
+
+
+def judged(seed):
+    """For each question and law of one problem: its name, its flags, and a line to read."""
+    problem = survey.Problem(seed)
+    scrambles = [problem.nodes(problem.x_dist, each) for each in range(4)]
+    rows = []
+    for name, call, truth_of, scale in survey.questions(problem):
+        truths = list(map(truth_of, scrambles))
+        truth, slack = np.mean(truths), 2 * np.std(truths, ddof=1) + 3e-4 * scale
+        mean, low, high = _ends(call())
+        miss, reach = abs(truth - mean) - slack, high - mean if truth > mean else mean - low
+        flags = {"Covered": miss <= reach, "Wrong": miss > 2 * reach}
+        flags["Useless"] = not high - low <= 2 * scale
+        rows.append((name, flags, f"{mean:.5g} in ({low:.5g}, {high:.5g}) against {truth:.5g}"))
+    for name, *routes in survey.laws(problem):
+        means, lows, highs = np.transpose([_ends(route()) for route in routes])
+        narrow, wide = np.sort(highs - lows) + 1e-3 * max(*np.abs(means), 1e-9)
+        broken = np.ptp(means) > wide / 2 or wide > 2 * narrow
+        rows.append((name, {"Broken": broken}, f"{means} in {lows} to {highs}"))
+    return [(name, flags, f"{line} [{problem}]") for name, flags, line in rows]
+
+
+def every_question(seeds, publishing):
+    groups = defaultdict(list)
+    for rows in run_all(judged, [(seed,) for seed in seeds], "problems"):
+        for name, flags, line in rows:
+            groups[name].append(flags)
+            groups["All laws" if "Broken" in flags else "All answers"].append(flags)
+            if bad := [flag for flag, raised in flags.items() if raised and flag != "Covered"]:
+                print(f"{bad[0]:8}{name:26}{line}")
+    columns = ["Covered", "Wrong", "Useless", "Broken"]
+    rows = [
+        [name, len(each)]
+        + [f"{np.mean([f[c] for f in each]):.1%}" if c in each[0] else "" for c in columns]
+        for name, each in sorted(groups.items(), key=lambda g: ("law" in g[0], g[0][:3] == "All"))
+    ]
+    text = table(["Question", "Asked", *columns], rows)
+    if publishing:
+        publish("every-question", text, f"{seeds[0]} to {seeds[-1]}")
+    else:
+        print(text)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many problems")
     parser.add_argument("--worst", type=int, default=25, help="how many misses to list")
+    parser.add_argument("--questions", action="store_true", help="ask every question")
     parser.add_argument("--publish", action="store_true", help="write the summary into the docs")
     parser.add_argument("--show", type=int, metavar="SEED", help="print one problem's result")
     arguments = parser.parse_args()
@@ -136,9 +188,10 @@ def main():
     if arguments.count < 1 or arguments.start < 0:
         parser.error("--count must be at least 1, and --start at least 0")
     seeds = range(arguments.start, arguments.start + arguments.count)
-    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    with ProcessPoolExecutor(PROCESSES, multiprocessing.get_context("spawn")) as pool:
-        trials = list(pool.map(attempt, seeds))
+    if arguments.questions:
+        every_question(seeds, arguments.publish)
+        return
+    trials = run_all(attempt, [(seed,) for seed in seeds], "problems")
     overall = [f"Seeds {seeds[0]} to {seeds[-1]}", *summary(trials)]
     rows = [row for name in KINDS for row in breakdown(trials, name)]
     print(table(["", *COLUMNS], [overall, *rows]))

@@ -28,7 +28,9 @@ def test_the_importance_sample_gives_exact_chances(margin, dim, truth):
     particles = tempered(margin, dim)
     assert (particles.values > 0).all()
     assert particles.log_mass[0] == pytest.approx(np.log(truth), abs=1)
-    scores, weights = tail_nodes(particles.scores[None], 2**15, np.random.default_rng(0))
+    scores, weights = tail_nodes(
+        particles.scores[None], np.exp(particles.log_mass), 2**15, np.random.default_rng(0)
+    )
     assert (weights * (margin(scores) > 0)).sum() == pytest.approx(truth, rel=0.06)
     assert weights.sum() == pytest.approx(1, rel=0.05)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import NORMAL, THETAS, UNIT, Counted, assert_right, modelled_std, wave, wave_mean
+from helpers import NORMAL, THETAS, UNIT, Counted, assert_right, wave, wave_mean
 from scipy import special, stats
 
 import condquad as cq
@@ -126,7 +126,8 @@ def test_shared_nodes_keep_their_common_error_in_the_interval():
     assert posterior.diagnostics.form == "kronecker"
     estimate, cov = posterior([0.2, 0.8]), posterior.cov([0.2, 0.8])
     assert_right(estimate, np.sqrt(2 / np.pi) + np.array([0.2, 0.8]), 0.1)
-    np.testing.assert_allclose(modelled_std(estimate) ** 2, posterior.groups.variance[0], rtol=0.05)
+    modelled = estimate.std**2 * (1 - estimate.diagnostics.error_budget.get("unseen", 0))
+    np.testing.assert_allclose(modelled, posterior.groups.variance[0], rtol=0.05)
     assert cov[0, 1] > 0.99 * cov[0, 0]
 
 

@@ -19,6 +19,7 @@ from .._measures.target import Target
 from .._quadrature.functional import Functional
 from .._threads import one_thread
 from .._types import Array
+from .._uncertainty.factors import FACTORS
 from .fixed import Proposal
 from .goal import contributions, focused
 from .greedy import VarianceReduction, pick_greedily
@@ -30,7 +31,6 @@ _POOL = 2048
 POOL_THETA = 256
 _TARGETS = 64
 MOST_EMULATORS = 4
-_UNEXPLAINED = 0.15  # a share of the variance
 # Which picks in turn serve a goal. The others go on learning all of I, so that a wrong first guess
 # is corrected.
 _FOR_GOAL = (1, 1, 1, 1, 0)
@@ -59,7 +59,7 @@ class ActiveDesign:
     def is_blind(self) -> bool:
         """Whether so much of f is unexplained that Sobol points average it out better."""
         first = list(self.emulators.values())[:MOST_EMULATORS]
-        unexplained = all(np.mean(each.residuals**2) > _UNEXPLAINED for each in first)
+        unexplained = all(np.mean(each.residuals**2) > FACTORS.unresolved_share for each in first)
         uneven = any(each.has_limit or each.base_gp.runs.noise_shape for each in first)
         # Sobol points would repeat the likeliest values of discrete inputs.
         discrete = first[0].base_gp.runs.measure.discrete.all() and not self.theta_measure.dim

@@ -245,7 +245,7 @@ class FitCache:
     """Candidates by name, as plain JSON data: those for these runs, and for earlier ones."""
 
     # Raise this with any change to Candidate, to the coordinates behind it or to the search.
-    VERSION = 10
+    VERSION = 11
 
     def __init__(self, stored: Stored | None = None, earlier: Stored | None = None) -> None:
         self.stored = stored or {}

@@ -98,8 +98,20 @@ class NoiseModel:
         return is_dominant(self.variance, self.residuals)
 
     @cached_property
+    def unresolved(self) -> Mask:
+        """Whether so much of most runs is unpredictable that it acts as noise, random or not."""
+        squares = self.residuals**2
+        return _is_widespread(squares, squares.mean(axis=0)) & (
+            squares.mean(axis=0) > FACTORS.unresolved_share
+        )
+
+    @cached_property
     def is_random(self) -> Mask:
         """Whether runs scatter by chance. A nugget that only a few runs show may be a jump."""
-        # The median residual is 0.67 stds for normal noise, and 0.44 for Student's t₃.
-        widespread = np.median(self.residuals**2, axis=0) > 0.3**2 * self.variance
+        widespread = _is_widespread(self.residuals**2, self.variance)
         return np.asarray(self.dominant & (widespread | self.declared))
+
+
+def _is_widespread(squares: Array, variance: Array) -> Mask:
+    """The median residual is 0.67 stds for normal noise, and 0.44 for Student's t₃."""
+    return np.asarray(np.median(squares, axis=0) > 0.3**2 * variance)

@@ -59,7 +59,11 @@ class Link(Protocol):
 
 @dataclass(frozen=True)
 class InverseBoxCox:
-    """f = origin + unit × (1 + λh)^(1/λ). Far beyond the runs, log |f| goes on straight in h."""
+    """f = origin + unit × (1 + λh)^(1/λ), continued so that it cannot run away beyond the runs.
+
+    A negative power has a pole above them, so there f goes on straight in h. A positive one has a
+    zero below them, so there log |f| does.
+    """
 
     power: float
     origin: float
@@ -68,7 +72,12 @@ class InverseBoxCox:
 
     @cached_property
     def _curved_between(self) -> Array:
-        return box_cox(_curved(self.power, self.logs), self.power)
+        least, most = self.logs
+        if (power := self.power) < 0:
+            logs = [least - 50, min(most + min(-0.5 / power, 2), -30 / power)]
+        else:
+            logs = [max(least - 5 / power, -30 / power), most + 50]
+        return box_cox(np.array(logs), power)
 
     def _logs(self, latent: Array) -> tuple[Array, Array | float]:
         """log |f / unit|, and one over its slope."""
@@ -77,7 +86,9 @@ class InverseBoxCox:
         if power := self.power:
             inside = np.clip(latent, *self._curved_between)
             base = 1 + power * inside
-            logs = np.log(base) / power + (latent - inside) / base
+            above, below = np.maximum(latent - inside, 0), np.minimum(latent - inside, 0)
+            logs = np.log(base) / power + np.log1p(above / base) + below / base
+            base = base + above
         return np.clip(logs, self.logs[0] - 100, self.logs[1] + 20), base
 
     def __call__(self, latent: Array) -> Array:
@@ -86,13 +97,6 @@ class InverseBoxCox:
     def slope(self, latent: Array) -> Array:
         logs, base = self._logs(latent)
         return np.asarray(self.unit * np.exp(logs) / base)
-
-
-def _curved(power: float, logs: tuple[float, float]) -> Array:
-    """The logarithms between which a power holds. A negative one has a pole above the runs."""
-    if power < 0:
-        return np.array([logs[0] - 50, min(logs[1] - 0.5 / power, -30 / power)])
-    return np.array([max(logs[0] - 5 / power, -30 / power), logs[1] + 50])
 
 
 @dataclass(frozen=True)

@@ -24,13 +24,14 @@ from .._measures.sobol import sobol_scores
 from .._measures.target import Target, Targets
 from .._types import Array, Indices, Mask
 from .._uncertainty.factors import FACTORS
-from .._uncertainty.paths import as_paths
+from .._uncertainty.paths import as_paths, root_mean_square
 from .theta_range import ThetaRange, even_scale, typical_rows
 
 _NODES = 2**12  # over all the θ at which x_dist is looked at
 _ANCHORS = 16
 _NARROW = 0.5  # a std of the runs along a slanted direction, where each input has 1
-_OTHER_CHANNELS = 3  # a slanted direction's two sides, and where runs give no result
+_OTHER_CHANNELS = 4  # a slanted direction's two sides, holes, and where runs give no result
+_HOLE_NODES = 64  # at each anchor
 
 
 def deviation(distance: Array) -> Array:
@@ -110,7 +111,9 @@ class Extrapolation:
         lost = np.zeros(len(anchors))
         if self.missing:
             lost = self.missing.chance(nodes).reshape(len(anchors), size).mean(axis=1)
-        return anchors, np.c_[amplitudes, FACTORS.no_result * lost]
+        return anchors, np.c_[
+            amplitudes, _in_holes(self.runs, nodes, len(anchors)), FACTORS.no_result * lost
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +132,40 @@ def _mean_amplitudes(runs: Data, nodes: Target, anchors: int) -> Array:
     sides = np.stack([deviation(np.maximum(s * signed, 0)).mean(axis=1) for s in (-1, 1)], axis=2)
     sides *= _plausibility(np.abs(signed), distinct)[..., None]
     of_inputs, slanted = np.split(sides, [runs.x.shape[1]], axis=1)
-    return np.c_[of_inputs.reshape(anchors, -1), slanted.max(axis=1, initial=0.0)]
+    return np.hstack([of_inputs.reshape(anchors, -1), slanted.max(axis=1, initial=0.0)])
+
+
+def _in_holes(runs: Data, nodes: Target, anchors: int) -> Array:
+    """(anchors,): the amplitude from where the runs span x_dist but leave much of it empty.
+
+    An optimiser's history does. Distances count beyond those to as many evenly spread runs.
+    """
+    assert nodes.values is not None
+    columns = _are_numbers(runs) & (np.ptp(runs.x, axis=0) > 0)
+    if columns.sum() < 2:  # the gaps along one input have their own channels
+        return np.zeros(anchors)
+    rows = runs.shuffle[:1024]
+    known = runs.x[rows][:, columns]
+    asked = nodes.values.reshape(anchors, -1, len(columns))[:, :_HOLE_NODES, columns]
+    warps = [even_scale(column) for column in np.vstack([*asked, known[:16]]).T]
+    known, asked = apply_warps(warps, known), apply_warps(warps, np.vstack(list(asked)))
+    low, spans = known.min(axis=0), np.ptp(known, axis=0) + np.finfo(float).tiny
+    asked = np.clip(asked - low, 0, spans) / spans
+    even = special.ndtr(sobol_scores(len(spans), 0, min(len(known), 128), 0))
+    gaps = cdist(asked, (known - low) / spans)
+    usual = cdist(asked, even).min(axis=1).mean()
+    distances = np.maximum(gaps.min(axis=1) - 2 * usual, 0).reshape(anchors, -1)
+    share = np.clip((distances > 0).mean(axis=1) / FACTORS.chance_mass - 1, 0, 1.5)
+    # Crowded runs understate f's std, so each counts by the mass that is nearest to it.
+    y = runs.y[rows, :: runs.y.shape[1] // 64 + 1]
+    spreads = root_mean_square(y[gaps.argmin(axis=1)] - y.mean(axis=0))
+    understated = np.max(spreads / (root_mean_square(y - y.mean(axis=0)) + 1e-300), initial=1.0)
+    return np.asarray(understated * share * deviation(distances).mean(axis=1))
+
+
+def _are_numbers(runs: Data) -> Mask:
+    """Which inputs are neither labels, nor seeds, nor hidden from the model."""
+    return np.asarray(~runs.measure.hidden & (np.array(runs.measure.levels) == 0))
 
 
 def _plausibility(distances: Array, distinct: Array) -> Array:
@@ -138,7 +174,7 @@ def _plausibility(distances: Array, distinct: Array) -> Array:
     Runs that stop short for a reason are a sign that f changes where they stop.
     """
     mass = (distances > 0).mean(axis=1)
-    axes = max(np.count_nonzero(distinct), 1)
+    axes = max(int(np.count_nonzero(distinct)), 1)
     # Random draws leave 2/n beyond their range, and each further 1/n is about e times less likely.
     surprise = distinct * mass - 4 - np.log(len(mass) * axes + 1)
     on_purpose = 1.5 * np.clip(surprise / 3, 0, 1) * np.minimum(mass / FACTORS.rare_mass, 1) ** 2
@@ -156,8 +192,7 @@ def _distances(runs: Data, theta: Array, x: Array) -> tuple[Array, Array]:
     """
     measure = runs.measure
     is_label = np.array(measure.layout.levels) > 0
-    is_seed = np.array(measure.levels) > np.array(measure.layout.levels)
-    is_number = ~(measure.hidden | is_seed | is_label)
+    is_number = _are_numbers(runs)
     known = np.hstack([runs.x[:, is_number], runs.theta])
     warps = [even_scale(column) for column in known.T]
     known = apply_warps(warps, known)

@@ -11,6 +11,7 @@ from .._types import Array
 
 REPLICATES = 8
 _CENTRES = 8
+_BULK = 0.04  # the mass of a tail from which tilting gains less than it spoils Sobol's balance
 _UNTILTED = 0.125  # of the nodes, which bounds every weight
 _PER_EFFECTIVE = 6  # particles that are worth one independent draw
 
@@ -75,12 +76,20 @@ def replicate_normals(dim: int, size: int, rng: np.random.Generator) -> Array:
     return np.stack(each, axis=1).reshape(size, -1)
 
 
-def tail_nodes(clouds: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Scores (A, size, d) and weights (A, size), from sets of particles (sets, A, N, d)."""
+def tail_nodes(
+    clouds: Array, masses: Array, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Scores (A, size, d) and weights (A, size), from sets of particles (sets, A, N, d).
+
+    `masses`, (A,), are roughly those of the tails. Plain Sobol points serve a large one better.
+    """
     normals = replicate_normals(clouds.shape[3], size, rng)
-    each = [
-        TailDensity.around(own, rng).nodes(normals * rng.choice([-1, 1], normals.shape[1]))
-        for own in clouds.swapaxes(0, 1)
-    ]
-    scores, weights = zip(*each, strict=True)
-    return np.array(scores), np.array(weights)
+    scores = np.empty((len(masses), size, clouds.shape[3]))
+    weights = np.full((len(masses), size), 1 / size)
+    for row, mass in enumerate(masses):
+        flipped = normals * rng.choice([-1, 1], normals.shape[1])
+        if mass > _BULK:
+            scores[row] = flipped[:, :-1]
+        else:
+            scores[row], weights[row] = TailDensity.around(clouds[:, row], rng).nodes(flipped)
+    return scores, weights

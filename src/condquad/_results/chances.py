@@ -77,9 +77,10 @@ def sample_tail(
     shape = (count, _per_row(int(effort * _PARTICLES), count, 64, int(effort * 1024)), model.dim)
     kinds = (False, True) if effort >= 1 else (True,)  # a rough sample only steers a design
     clouds = [temper(partial(evaluate, each), tilt, shape, rng) for each in kinds]
-    if len(model.outliers):
-        clouds[-1] = with_islands(clouds[-1], partial(evaluate, True), model.outliers, rng)
-    scores, weights = tail_nodes(np.array([cloud.scores for cloud in clouds]), size, rng)
+    masses = np.exp(np.min([cloud.log_mass for cloud in clouds], axis=0))
+    if len(landmarks := model.landmarks(target, clouds[-1].scores.mean(axis=(0, 1)))):
+        clouds[-1] = with_islands(clouds[-1], partial(evaluate, True), landmarks, rng)
+    scores, weights = tail_nodes(np.array([cloud.scores for cloud in clouds]), masses, size, rng)
     nodes = model.points(target, np.arange(count), scores)
     return TailSample(nodes, weights, model.values(nodes), False, scores)
 

@@ -13,6 +13,7 @@ from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array, Indices, Mask
 from .._uncertainty.intervals import RADII, half_width, std_of_draws
+from .._uncertainty.paths import root_mean_square
 from .._uncertainty.uncertain import stack
 from .answer import Answer, checked_at, located, opposite_pairs, presentation_of, single_outputs
 from .constraints import Constraint
@@ -153,6 +154,10 @@ def _solve(program: NonlinearProgram) -> Answer:
         picks = np.where(violation(far) <= FEASIBLE, far[..., 0], np.inf).argmin(axis=1)
         options.append((contenders[picks], far[draws, picks, 0], violation(far[draws, picks])))
         points, values, violations = (np.array(each) for each in zip(*options, strict=True))
+        if not program.constraints:
+            # A rough path's slope does not last. It falls little below its least error anywhere.
+            least = errors[..., 0].min(axis=1) - root_mean_square(errors[..., 0].T)
+            values = np.maximum(values, program.objective(optima[:1]) + least)
         winners = np.where(violations <= ACTIVE, values, np.inf).argmin(axis=0)
         drawn = np.c_[domain(points[winners, draws]), program.sign * values[winners, draws]]
         changes = np.where(labelled, drawn != best, drawn - best)

@@ -75,7 +75,7 @@ class Outcome:
         tail = shape_of(outputs)
         layout = unnamed_outputs(lead + tail) if lead else outputs
         ends = np.tile(np.broadcast_to(bounds, (2, outputs.dim)), prod(lead))
-        in_tail = tails and follows_inputs(self._view)
+        in_tail = tails and follows_inputs(self._view) & ~self._spread.unresolved
 
         def direct(theta: Array) -> Uncertain:
             answer = self._spread.ask(question, np.arange(outputs.dim), theta, in_tail)

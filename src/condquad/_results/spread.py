@@ -61,6 +61,9 @@ class Spread:
         scale = fit.terms.scale[view.columns]
         noise = fit.noise_model
         self._noise = scale * (np.sqrt(noise.variance) * noise.audible)[view.columns]
+        self.unresolved = noise.unresolved[view.columns]
+        scatter = scale * root_mean_square(noise.residuals[:, view.columns])
+        self._noise = np.where(self.unresolved & (self._noise == 0), scatter, self._noise)
         self._two_valued = is_two_valued(y)
         # A curve may well start from a set value.
         self._two_valued &= (scale > 0) | (len(scale) <= _FEW_OUTPUTS)

@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .._emulators.noise_model import NoiseQuantiles
 from .._measures.block import MAX_SCORE
 from .._measures.measure import Measure
 from .._measures.target import Target
 from .._quadrature.extrapolation import deviation
+from .._quadrature.tempering import LEAST_CHANCE
 from .._types import Array, Indices, Mask
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, add
@@ -20,6 +22,7 @@ from .view import View
 
 _WITHIN_NOISE = 2.5  # stds of the noise
 _UNDERSTATED = 2.0  # the full std over the kernel's own, beyond which the kernel misleads
+_RARE_LEVEL = 0.01  # a chance below which a sampler's first particles may all miss a level
 _PLATEAU = 3  # runs that share a result
 
 
@@ -130,10 +133,22 @@ class TailModel:
                 values[:, j] += std[:, j] * quantiles(points.noise[..., j].ravel())
         return values.reshape(points.shape)
 
-    @property
-    def outliers(self) -> Array:
-        """(R, dim): the scores of the runs that the others predict worst."""
-        return np.pad(self._local.outliers, ((0, 0), (0, self.dim - self.inputs)))
+    def landmarks(self, target: Target, centre: Array) -> Array:
+        """(R, dim): scores that may lie behind a jump, where no slope leads a sampler.
+
+        They are those of the runs that the others predict worst, and of each rare end of a discrete
+        input on the way to `centre`, where the sampler has found the tail.
+        """
+        landmarks = [np.pad(self._local.outliers, ((0, 0), (0, self.dim - self.inputs)))]
+        measure, columns = target.averaged
+        for j in np.flatnonzero(measure.discrete & (not measure.varies)).tolist():
+            masses = (_levels_of(measure, j) or (None, np.ones(1)))[1]
+            for side, mass in ((-1, masses[0]), (1, masses[-1])):
+                if LEAST_CHANCE < mass < _RARE_LEVEL:
+                    points = np.outer([0, 0.25, 0.5, 0.75], centre)
+                    points[:, columns[j]] = -side * special.ndtri(mass / 2)
+                    landmarks.append(points)
+        return np.vstack(landmarks)
 
     def _kernel_std(self, points: NodeSet) -> Array:
         """(A·N, k), in `units`, with no check against the runs."""

@@ -41,6 +41,8 @@ class Factors:
     # Shares of the mean squared left-out residual, from which a nugget is noise.
     audible_noise: float = 0.09
     dominant_noise: float = 0.45
+    # The share of f's variance from which what left-out runs cannot predict acts as noise.
+    unresolved_share: float = 0.15
 
 
 FACTORS = Factors()

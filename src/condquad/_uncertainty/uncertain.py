@@ -219,7 +219,7 @@ class Uncertain:
         )
         return replace(self.with_scale(scale), quantiles=offsets / np.where(scale > 0, scale, 1))
 
-    def opened(self, ends: Mask) -> "Uncertain":
+    def opened(self, ends: Mask | np.bool_) -> "Uncertain":
         """With these ends, which broadcast to (2, *shape), open at every level."""
         if not np.any(ends):
             return self
@@ -281,7 +281,7 @@ class Uncertain:
     def _carry_open_ends(
         self, answer: "Uncertain", changes: Callable[[Array], Array]
     ) -> "Uncertain":
-        """Push the open ends far out, and then 30 times as far.
+        """Push the open ends a million times their size, and then a million times as far.
 
         An answer that keeps moving is open on that side. One that levels off, as a chance does,
         may lie anywhere up to that level.
@@ -293,9 +293,12 @@ class Uncertain:
         pushes = np.array([4 + uneven, 4 - uneven]) * np.where(unit > 0, unit, 1)
         below, above = self.open_ends
         probes = np.concatenate([-1.0 * below * pushes, above * pushes])
-        with np.errstate(over="ignore", invalid="ignore"):
-            near, far = changes(probes), changes(30 * probes)
-        grows = ~(np.abs(far) <= 2 * np.abs(near) + answer.scale)
+        try:
+            with np.errstate(all="ignore"):
+                near, far = changes(1e6 * probes), changes(1e12 * probes)
+        except ValueError:  # a user's function of the value overflows out there
+            return answer.opened(np.True_)
+        grows = ~(np.abs(far) <= 1.2 * np.abs(near) + answer.scale)
         level = np.where(grows, 0, np.abs(far)).max(axis=0) / RADII[AT_95]
         key = key_of("open ends", *self.keys[:1])
         answer = add(answer, Uncertain.linear(0 * level, level[None], key, Source.UNSEEN))
@@ -375,7 +378,7 @@ def sizes_of(paths: LazyPaths, size: int) -> dict[int, Array]:
 
 def apportion(by_key: Mapping[int, Array], mix: BySource) -> BySource:
     """Each key's size, split among its sources as their sizes in `mix` are."""
-    sizes = {}
+    sizes: dict[tuple[int, Source], Array] = {}
     for key, size in by_key.items():
         names = [(key, source) for source in Source if (key, source) in mix]
         parts = np.array(np.broadcast_arrays(*(mix[name] for name in names)))

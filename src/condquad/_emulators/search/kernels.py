@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._kernels.kernels import Shape
+from ..._uncertainty.factors import FACTORS
 from ..candidates import Candidate, on_logarithms, ranked
 from ..coordinates import InputScale
 from ..search_space import Proposer
@@ -18,9 +19,24 @@ _ENDS = (Shape.RBF, Shape.MATERN32)  # between which the likelihood has one peak
 def first_round(tuner: Tuner, size: int) -> list[Candidate]:
     starts = [each for each in tuner.starts if each.x_shape in _ENDS] or tuner.starts
     tuned = tuner.tune(starts, size, _STEPS)
+    tuned = ranked(tuned + tuner.tune(_noisier(tuner, tuned[0], size), size, _STEPS))
     tuned = ranked(tuned + with_powers(tuner, tuned, size))
     tuned = ranked(tuned + tuner.tune(_other_shapes(tuner, tuned), size, _STEPS))
     return ranked(tuned + tuner.tune(theta_apart(tuner, tuned[0]), size, _STEPS))
+
+
+def _noisier(tuner: Tuner, best: Candidate, size: int) -> list[Candidate]:
+    """A start with as much noise as signal, if `best` interpolates runs that it cannot predict.
+
+    Short lengthscales then stand in for the noise, and the likelihood is flat in the nugget.
+    """
+    if tuner.space.noiseless or best.nugget(tuner.runs) > FACTORS.audible_noise:
+        return []
+    if np.mean(tuner.residuals(best, size) ** 2) < FACTORS.unresolved_share:
+        return []
+    axes = tuner.coordinates(best).points.shape[1]
+    parameters = (*[np.log(2 * np.sqrt(axes))] * axes, 0.0, *best.parameters[axes + 1 :])
+    return [replace(best, parameters=parameters)]
 
 
 def with_powers(tuner: Tuner, plain: list[Candidate], size: int) -> list[Candidate]:

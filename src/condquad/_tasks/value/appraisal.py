@@ -96,7 +96,7 @@ class FromRows:
         ranks = count * (level + sides * share * RADII) + (sides + 1) / 2
         ends = np.interp(ranks, np.arange(count) + 1, ordered, -np.inf, np.inf)
         key = key_of(column, np.array(level))
-        error = Uncertain.independent(value, np.ptp(ordered), key, Source.ROWS)
+        error = Uncertain.independent(value, np.ones(()), key, Source.ROWS)
         return error.with_offsets(np.maximum(sides * (ends - value), 0))
 
     def chances(self, prices: Array) -> Uncertain:
