@@ -3,12 +3,11 @@
 import pkgutil
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
 
-from condquad._design.fixed import FixedDesign
 from condquad._emulators.hidden_inputs import fullest_form
 from condquad._emulators.search_space import Proposer, obstacle
 from condquad._emulators.weighing import Weighing, weigh
@@ -67,10 +66,6 @@ def _best_alone(members, variances=None):
     return Weighing(weights, weights)
 
 
-def _unwidened(design, *arguments, propose=FixedDesign.propose):
-    return propose(replace(design, widened=False), *arguments)
-
-
 SWITCHES = {
     # Barring their proposer would also stop the search for a power of f.
     "Powers of the inputs": Switch(
@@ -86,13 +81,6 @@ SWITCHES = {
         {"_emulators.stack.weigh": _best_alone},
         "_emulators.stack.weigh",
         lambda weights, *_: np.count_nonzero(weights.for_spread) > 1,
-    ),
-    "Optimism check": Switch(
-        {
-            "_emulators.search.trends._checked": lambda _, tuned: tuned,
-            "_emulators.search.selection.with_rotation_checked": lambda _, candidate: candidate,
-        },
-        "_emulators.search.tuner.Tuner.with_optimism",
     ),
     "Noise shape": Switch(
         {"_emulators.noise.fit_shape": lambda *_: None},
@@ -118,11 +106,6 @@ SWITCHES = {
         {"_emulators.search.selection.should_bin": lambda _: False},
         "_emulators.search.selection.by_binning",
     ),
-    "A curve's own kernel": Switch(
-        {"_emulators.building.model_coefficients": lambda plain, *_: plain},
-        "_emulators.building.model_coefficients",
-        lambda kept, plain, *_: kept is not plain,
-    ),
     "Hidden inputs": Switch(
         {"_emulators.building.likeliest_form": lambda runs, _: fullest_form(runs)},
         "_emulators.building.likeliest_form",
@@ -143,21 +126,17 @@ SWITCHES = {
     "Active design": Switch(
         {"_design.schedule.Schedule.active": False}, "_design.active.ActiveDesign.propose"
     ),
-    "Emphasis on roughness": Switch(
-        {"_design.active._roughness": lambda *_: 1.0}, "_design.active._roughness"
-    ),
     "Falling back to Sobol points": Switch(
         {"_design.active.ActiveDesign.is_blind": False},
         "_design.active.ActiveDesign.is_blind",
         lambda blind, *_: blind,
     ),
-    "Widening": Switch(
+    "Candidates in the tails": Switch(
         {
-            "_design.fixed.FixedDesign.propose": _unwidened,
             "_design.active.wide_scores": lambda measure, count, seed: sobol_scores(
                 measure.dim, 0, count, seed
             ),
         },
-        "_design.fixed.FixedDesign.propose",
+        "_design.active.wide_scores",
     ),
 }

@@ -65,7 +65,8 @@ class Problem:
         )
 
     def __str__(self):
-        return f"{self.seed}: {self.shape}, noise {self.noise}, {len(self.x_dist)} inputs, {self.way} on {self.runs} runs"
+        kind = f"{self.shape}, noise {self.noise}, {len(self.x_dist)} inputs"
+        return f"{self.seed}: {kind}, {self.way} on {self.runs} runs"
 
     def nodes(self, dists, scramble, power=15):
         u = stats.qmc.Sobol(len(dists), seed=scramble).random_base2(power)

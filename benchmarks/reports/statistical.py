@@ -36,7 +36,6 @@ def uncorrected():
             stage_one, COMMON_SHARE=0, pool_with_neighbours=lambda _, amplitude, __: amplitude
         ),
         SWITCHES["Stacking"].off(),
-        SWITCHES["Optimism check"].off(),
     ):
         yield
 

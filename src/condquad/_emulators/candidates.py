@@ -41,8 +41,6 @@ class Candidate:
     parameters: tuple[float, ...] = field(default=(), compare=False)
     value: float = field(default=np.inf, compare=False)  # negative log posterior density
     price: float = field(default=0.0, compare=False)  # the part of it that pays for the powers
-    # How many times larger its errors are on runs that did not choose its terms or directions.
-    optimism: float = field(default=1.0, compare=False)
     evidence: int = field(default=0, compare=False)  # the number of runs behind `value`
     searched: int = field(default=0, compare=False)  # and behind the search that chose it
 

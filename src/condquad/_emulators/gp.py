@@ -215,7 +215,7 @@ class GP:
         picked = variance_inflation(self.candidate.evidence, picked_terms=len(self.candidate.terms))
         powers = np.count_nonzero(np.not_equal(self.candidate.powers, 1))
         few_rows *= variance_inflation(len(runs), powers=int(powers))
-        return float(few_rows * max(picked, self.candidate.optimism**2))
+        return float(few_rows * picked)
 
     def _trend_bias(self, integrals: Integrals, term_means: Array) -> Array:
         """(m, k). For an exact polynomial, it is the error of the moments, and rounding."""

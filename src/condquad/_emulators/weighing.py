@@ -36,7 +36,7 @@ def weigh(members: Sequence[Emulator], variances: Array | None = None) -> Weighi
     count as much as a large one. Without them it is f itself that is asked for.
     """
     if variances is None:
-        errors = [left_out_error(each) * each.base_gp.candidate.optimism for each in members]
+        errors = [left_out_error(each) for each in members]
         variances = np.square(errors)[:, None]
     logs = np.log(variances + 1e-300).mean(axis=1)
 

@@ -15,6 +15,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from .._emulators.data import Data
@@ -136,7 +137,7 @@ def _mean_amplitudes(runs: Data, nodes: Target, anchors: int) -> Array:
 
 
 def _in_holes(runs: Data, nodes: Target, anchors: int) -> Array:
-    """(anchors,): the amplitude from where the runs span x_dist but leave much of it empty.
+    """(anchors,): the amplitude from runs that crowd together, and leave much of x_dist empty.
 
     An optimiser's history does. Distances count beyond those to as many evenly spread runs.
     """
@@ -152,8 +153,15 @@ def _in_holes(runs: Data, nodes: Target, anchors: int) -> Array:
     low, spans = known.min(axis=0), np.ptp(known, axis=0) + np.finfo(float).tiny
     asked = np.clip(asked - low, 0, spans) / spans
     even = special.ndtr(sobol_scores(len(spans), 0, min(len(known), 128), 0))
-    gaps = cdist(asked, (known - low) / spans)
-    usual = cdist(asked, even).min(axis=1).mean()
+    known = (known - low) / spans
+    usual = cdist(asked, even, "chebyshev").min(axis=1).mean()
+    distinct = np.unique(known, axis=0)
+    spacing = KDTree(distinct).query(distinct, [2], p=np.inf)[0]
+    if np.median(spacing) > FACTORS.crowding * usual * min(128 / len(distinct), 1) ** (
+        1 / len(spans)
+    ):
+        return np.zeros(anchors)  # a design may leave the middle empty on purpose
+    gaps = cdist(asked, known, "chebyshev")
     distances = np.maximum(gaps.min(axis=1) - 2 * usual, 0).reshape(anchors, -1)
     share = np.clip((distances > 0).mean(axis=1) / FACTORS.chance_mass - 1, 0, 1.5)
     # Crowded runs understate f's std, so each counts by the mass that is nearest to it.

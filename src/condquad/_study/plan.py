@@ -121,8 +121,10 @@ class Plan:
         family = self.problem.family
         theta = self.problem.theta_measure
         grouped = theta.dim > 0 and (self.two_stage or kind == "shared" or bool(self.n_theta))
+        # An active design goes to the tails when its model calls for them.
+        widened = grouped or self.for_tails or self.design not in ("auto", "active")
         fixed = FixedDesign(
-            family, theta, kind, self.seed, grouped, self.n_theta, far=self.for_tails
+            family, theta, kind, self.seed, grouped, self.n_theta, widened, self.for_tails
         )
         return Schedule(fixed, self.design, self.two_stage)
 

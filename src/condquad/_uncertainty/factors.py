@@ -35,6 +35,7 @@ class Factors:
     bridged_gap: float = 0.15  # the distance between runs that the process itself allows for
     chance_mass: float = 0.2  # of x_dist, below which it fades if so few runs miss it by chance
     rare_mass: float = 0.02  # the same, if they do not
+    crowding: float = 0.25  # the runs' spacing, over an even one, below which holes count
     finest_level: float = 0.2  # for a change that only the last level of fidelity would show
     no_result: float = 2.0  # stds by which f may differ where runs give no result
 

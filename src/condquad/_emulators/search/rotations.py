@@ -77,13 +77,3 @@ def _on_log_theta(tuner: Tuner, rotated: Candidate, rows: Indices) -> Candidate:
             subspace = _subspace(tuner, trial, rows)
             trials.append(subspace.refine(subspace.retuned(trial, 4), 6, rotated.value))
     return ranked(trials)[0]
-
-
-def with_rotation_checked(tuner: Tuner, candidate: Candidate) -> Candidate:
-    """Its directions are found again without some of the runs, and judged on those."""
-    rows = tuner.rows(min(candidate.evidence, 256))
-    blind = []
-    for fold in (slice(4, None, 5), slice(5, None, 5)):
-        subspace = _subspace(tuner, candidate, np.delete(rows, fold))
-        blind.append((fold, subspace.refine(subspace.retuned(candidate, 2), 3)))
-    return tuner.with_optimism(candidate, len(rows), blind)

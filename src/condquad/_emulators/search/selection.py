@@ -9,7 +9,7 @@ from ..data import Data
 from ..search_space import SearchSpace
 from .binning import by_binning, should_bin
 from .kernels import first_round
-from .rotations import refined, rotations, with_rotation_checked
+from .rotations import refined, rotations
 from .trends import exact_law, exactly, polynomials, with_trend
 from .tuner import Tuner, best_of_each, in_contention
 
@@ -58,11 +58,7 @@ def _searched(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:
     # Where several inputs recur together, a few picked terms can fit all their rows by chance.
     if fits and min(runs.clusters.x_rows, runs.clusters.theta_rows) == len(runs):
         leaders = _survivors(ranked(with_trend(tuner, best, fits[0]) + leaders), 5, earlier)
-    rotated = [each for each in leaders if each.directions]
-    if tuner.space.draft or not rotated:
-        return leaders
-    optimism = with_rotation_checked(tuner, rotated[0]).optimism
-    return [replace(each, optimism=optimism) if each.directions else each for each in leaders]
+    return leaders
 
 
 def _race(tuner: Tuner, earlier: list[Candidate]) -> list[Candidate]:

@@ -89,23 +89,4 @@ def with_trend(tuner: Tuner, best: Candidate, polynomial: Polynomial) -> list[Ca
     if large := size > _PILOT * 1.5:
         trials = tuner.tune(trials, _PILOT, 8)[:1]
     tuned = tuner.tune(trials, size, 2 if large else 8)
-    tuned = [each for each in tuned[:2] if each.value < best.value - _GAIN * size]
-    return tuned if tuner.space.draft or not tuned else _checked(tuner, tuned)
-
-
-def _checked(tuner: Tuner, tuned: list[Candidate]) -> list[Candidate]:
-    """Their terms are chosen again without some of the runs, and judged on those."""
-    rows = tuner.rows(tuned[0].evidence)
-    most = max(len(each.terms) for each in tuned)
-    folds = (slice(4, None, 8), slice(5, None, 8))  # the first four runs are the extremes
-    chosen = [
-        (fold, _selected(tuner, tuned[0], np.delete(rows, fold), most).terms) for fold in folds
-    ]
-    return [
-        tuner.with_optimism(
-            each,
-            len(rows),
-            [(fold, replace(each, terms=terms[: len(each.terms)])) for fold, terms in chosen],
-        )
-        for each in tuned
-    ]
+    return [each for each in tuned[:2] if each.value < best.value - _GAIN * size]

@@ -1,6 +1,6 @@
 """Tuning candidates on some of the runs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -73,15 +73,6 @@ class Tuner:
         likelihood = candidate.objective(coordinates, self.space, [training]).likelihood
         kriging = likelihood.at(np.array(candidate.parameters))[0].kriging
         return np.asarray(CrossValidation(kriging).residuals[0] * np.exp(training.log_unit))
-
-    def with_optimism(
-        self, candidate: Candidate, size: int, blind: Sequence[tuple[slice, Candidate]]
-    ) -> Candidate:
-        """`blind` pairs some of the runs with the same model, as it was found without them."""
-        own = np.abs(self.residuals(candidate, size))
-        honest = sum(np.abs(self.residuals(each, size)[fold]).sum() for fold, each in blind)
-        flattered = sum(own[fold].sum() for fold, _ in blind)
-        return replace(candidate, optimism=max(float(honest / (flattered + 1e-300)), 1.0))
 
     def _simplest(self, candidate: Candidate) -> Candidate:
         """On normal scores, which have closed forms, if its own coordinates come to the same."""
