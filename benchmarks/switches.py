@@ -106,6 +106,11 @@ SWITCHES = {
         {"_emulators.search.selection.should_bin": lambda _: False},
         "_emulators.search.selection.by_binning",
     ),
+    "A curve's own kernel": Switch(
+        {"_emulators.building.model_coefficients": lambda plain, *_: plain},
+        "_emulators.building.model_coefficients",
+        lambda kept, plain, *_: kept is not plain,
+    ),
     "Hidden inputs": Switch(
         {"_emulators.building.likeliest_form": lambda runs, _: fullest_form(runs)},
         "_emulators.building.likeliest_form",

@@ -18,13 +18,13 @@ from ..harness import run_all
 from ..problems.survey import Problem
 
 THETAS = np.linspace(0.04, 0.96, 8)
-NAMES = ("misspecification", "per_hyperparameter", "own_design", "disagreement", "extrapolation")
+NAMES = ("misspecification", "per_hyperparameter", "disagreement", "extrapolation")
 PRESENT = np.array([getattr(FACTORS, name) for name in NAMES])
 PARTS = ((Source.MODEL, Source.NOISE), (Source.DISAGREEMENT,), (Source.UNSEEN,))
 
 
 def answers(seed):
-    """A row for each mean and difference: its error in stds, the shares of PARTS, and two facts."""
+    """A row for each mean and difference: its error in stds, the shares of PARTS, and p/n."""
     problem = Problem(seed)
     posterior = problem.posterior
     scrambles = [problem.nodes(problem.x_dist, each, 14) for each in range(4)]
@@ -40,7 +40,7 @@ def answers(seed):
     for estimate, truth in pairs:
         shares = [sum(map(estimate._value.share_of, part)) for part in PARTS]
         errors = np.abs(estimate.mean - truth.mean(axis=0)) / estimate.std
-        facts = np.broadcast_arrays(errors, *shares, tuned, fit.inflation < 1)
+        facts = np.broadcast_arrays(errors, *shares, tuned)
         is_known = truth.std(axis=0, ddof=1) / 2 < 0.3 * estimate.std  # the truth has an error too
         rows.append(np.transpose(facts)[is_known & np.isfinite(estimate.std)])
     return np.vstack(rows)
@@ -48,12 +48,11 @@ def answers(seed):
 
 def half_widths(factors, rows):
     """In units of the present std."""
-    _, model, disagreement, unseen, tuned, own_design = rows.T
+    _, model, disagreement, unseen, tuned = rows.T
     ratios = factors / PRESENT
     on_model = ratios[0] * (1 + factors[1] * tuned) / (1 + PRESENT[1] * tuned)
-    on_fit = ratios[2] ** own_design
     rest = np.maximum(1 - model - disagreement - unseen, 0)
-    variance = on_fit * (on_model * model + ratios[3] * disagreement) + ratios[4] ** 2 * unseen
+    variance = on_model * model + ratios[2] * disagreement + ratios[3] ** 2 * unseen
     return half_width(0.95) * np.sqrt(variance + rest)
 
 

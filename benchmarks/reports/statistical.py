@@ -26,7 +26,6 @@ def uncorrected():
     """The plain posterior of the same model, with every correction switched off."""
     factors = {
         "misspecification": 1,
-        "own_design": 1,
         "per_hyperparameter": 0,
         "per_picked_term": 0,
     }

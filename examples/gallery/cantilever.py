@@ -37,7 +37,8 @@ sizes = {"root": stats.uniform(155, 50), "tip": stats.uniform(40, 50)}
 def study(seed):
     p = cq.parametric(cantilever, inputs, sizes, budget=128, vectorized=False, rng=seed)
     risk = p["usage"].outcome().probability(above=1)
-    return risk, p["mass"].minimum(subject_to=[(risk, None, 1e-4), (p["sag"], None, 35)])
+    limits = [(risk, None, 1e-4), (p["sag"], None, 35)]
+    return risk, p["mass"].minimum(subject_to=limits, confidence=0.95)
 
 
 if __name__ == "__main__":

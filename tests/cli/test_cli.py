@@ -447,3 +447,14 @@ def test_a_goal_is_reported_and_drawn(cli):
     report = json.loads(cli("report g.py --format json"))
     assert len(report["estimates"]) == 9
     assert report["goal"][0]["low"] < np.pi / 4 < report["goal"][0]["high"]
+
+
+def test_apply_names_a_rule_in_the_problem_file(cli):
+    Path("p.py").write_text(PROBLEM + "def size(y, x, theta):\n    return y**2\n")
+    assert "no such function" in cli("run p.py --budget 32 --apply other", status=1)
+    assert not Path("study.db").exists()
+    cli("run p.py --budget 32 --seed 0 --apply size --at 0.5 --out run.csv")
+    cli("report p.py --apply size --at 0.5 --out report.csv")
+    for name in ("run.csv", "report.csv"):
+        exact = (1 + np.cos(2) * np.exp(-2)) / 2
+        assert pd.read_csv(name)["mean"].item() == pytest.approx(exact, abs=1e-3)

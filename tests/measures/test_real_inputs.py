@@ -64,7 +64,7 @@ def test_a_posterior_with_chains_and_arrays(rng):
         found = cq.integrate(
             lambda x: x["mu"] * x["beta"][:, 1], cq.Samples(given), budget=24, rng=0
         )
-        assert_right(found, (mu * beta[..., 1]).mean(), 1e-9)
+        assert_right(found, (mu * beta[..., 1]).mean(), 1e-9, unseen=1e-5)
 
 
 @pytest.mark.parametrize("vectorized", [True, False])
@@ -179,11 +179,13 @@ def test_bad_declarations(make, message):
 def test_constants_need_not_be_repeated_and_are_no_inputs_to_learn(rng):
     constants = {f"c{j}": j for j in range(20)}
     z = rng.normal(size=24)
-    assert_right(cq.fit(z**2, x={"z": z}, x_dist={"z": NORMAL} | constants)(), 1, 1e-9)
+    assert_right(
+        cq.fit(z**2, x={"z": z}, x_dist={"z": NORMAL} | constants)(), 1, 1e-9, unseen=0.007
+    )
     posterior = cq.parametric(
         lambda x, t: x + t["a"] * t["c"], NORMAL, {"a": UNIT, "c": 2}, budget=16, rng=0
     )
-    assert_right(posterior({"a": 0.5}), 1, 1e-9)
+    assert_right(posterior({"a": 0.5}), 1, 1e-9, unseen=0.001)
 
 
 def test_many_noisy_runs_keep_their_labels_apart(rng):

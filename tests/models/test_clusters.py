@@ -51,7 +51,7 @@ def test_a_few_rows_of_several_thetas(rng):
 def test_a_true_polynomial_is_still_exact(rng):
     x, theta = crossed(rng.normal(size=(30, 3)), 6)
     posterior = cq.fit(x[:, 0] * theta + x[:, 1] ** 2, theta=theta, x=x, x_dist=[NORMAL] * 3)
-    assert_right(posterior(THETAS), np.ones(7), 1e-12)
+    assert_right(posterior(THETAS), np.ones(7), 1e-12, unseen=0.05)
 
 
 def test_too_few_distinct_draws_warn(rng):

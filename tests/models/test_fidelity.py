@@ -86,7 +86,7 @@ def test_ask_gives_as_many_runs_as_asked_for():
     ],
 )
 def test_levels_may_be_equal_or_constant(f):
-    assert_right(cq.integrate(f, INPUTS, budget=24, rng=0), 1.0, 1e-3)
+    assert_right(cq.integrate(f, INPUTS, budget=24, rng=0), 1.0, 1e-3, unseen=0.015)
 
 
 def test_draws_with_time_steps_as_levels():

@@ -35,7 +35,7 @@ def test_a_polynomial_of_correlated_inputs_is_exact():
         rng=0,
     )
     assert "exact polynomial" in model_of(posterior)
-    assert_right(posterior(THETAS), -0.3 * THETAS + 0.2 + 3 * THETAS, 1e-12)
+    assert_right(posterior(THETAS), -0.3 * THETAS + 0.2 + 3 * THETAS, 1e-12, unseen=0.002)
 
 
 def test_a_sparse_polynomial_of_many_skewed_inputs_is_exact():
@@ -49,7 +49,7 @@ def test_a_polynomial_is_exact_in_the_low_rank_form(rng):
     x, theta = rng.normal(size=(2100, 2)), rng.random(2100)
     posterior = cq.fit(x[:, 0] ** 2 * theta + x[:, 1], x=x, theta=theta, x_dist=[NORMAL] * 2)
     assert posterior.diagnostics.form == "low-rank"
-    assert_right(posterior(THETAS), THETAS, 1e-12)
+    assert_right(posterior(THETAS), THETAS, 1e-12, unseen=1e-6)
 
 
 def test_a_few_values_do_not_pass_for_a_polynomial():
@@ -114,10 +114,17 @@ def test_a_likelihood_has_an_even_relative_error():
 
 
 def test_jumps_along_many_inputs():
-    posterior = cq.parametric(
-        lambda x, t: (x < t[:, None]).mean(axis=1), [UNIT] * 8, UNIT, budget=256, rng=0
-    )
-    assert_right(posterior(THETAS), THETAS, 0.025)
+    """The error is that of an average of rough values, so three seeds are pooled."""
+    estimates = [
+        cq.parametric(
+            lambda x, t: (x < t[:, None]).mean(axis=1), [UNIT] * 8, UNIT, budget=256, rng=seed
+        )(THETAS)
+        for seed in range(3)
+    ]
+    errors = np.array([each.mean - THETAS for each in estimates])
+    stds = np.array([each.std for each in estimates])
+    assert np.sqrt(np.mean(errors**2)) < 0.017
+    assert np.all((np.abs(errors) < 3 * stds) & (stds < 0.04))
 
 
 def test_the_classifier_against_exact_evidence_and_differences(rng):

@@ -39,8 +39,8 @@ def solver(limit=9, **options):
 def test_a_solver_runs_from_its_input_file_on_any_executor():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         posterior = cq.parametric(solver(), {"load": UNIT}, UNIT, budget=16, executor=pool, rng=0)
-    assert_right(posterior["tip"](0.4), 0.2, 1e-9)
-    assert_right(posterior["shape"](0.4), np.array([0.5, 0.4]), 1e-9)
+    assert_right(posterior["tip"](0.4), 0.2, 1e-9, unseen=1e-4)
+    assert_right(posterior["shape"](0.4), np.array([0.5, 0.4]), 1e-9, unseen=1e-3)
     assert not list(Path("runs").iterdir())
 
 

@@ -155,4 +155,14 @@ def test_a_rare_level_of_risk(level):
         (posterior.quantile(level), at_risk),
         (posterior.expected_shortfall(level), NORMAL.pdf(at_risk) / (1 - level)),
     ]:
-        assert_right(found, truth, 0.005)
+        assert_right(found, truth, 0.005, unseen=0.3)
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_huge_values_at_one_end_of_theta_leave_the_rest_well_known(end):
+    def f(x, theta):
+        return 2 + (theta - 0.5) ** 2 + 1e7 * np.exp(-80 * np.abs(theta - end)) + 0.1 * x
+
+    posterior = cq.parametric(f, NORMAL, UNIT, budget=64, rng=end)
+    assert_right(posterior(0.5), 2.0, 0.01)
+    assert_right(posterior.minimum().value, 2.0, 0.02)

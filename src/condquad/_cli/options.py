@@ -77,6 +77,11 @@ NaValues = Annotated[
     ),
 ]
 
+Apply = Annotated[
+    str | None,
+    Option(help="A function g(y, x, theta) in the problem file, to apply to the results of f."),
+]
+
 DEFAULT_STORE = Path("study.db")
 
 

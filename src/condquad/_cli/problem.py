@@ -4,6 +4,7 @@ import importlib.machinery
 import importlib.util
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from .concerns import insist
 
 if TYPE_CHECKING:
     from .._results.events import Limits
+    from .._results.posterior import Posterior
 
 
 @cache
@@ -55,6 +57,17 @@ def read_limits(path: Path) -> "Limits | None":
             "one question, or rename the limit."
         )
     return Limits.read(above, below, names.get("require", "any"))
+
+
+def read_rule(path: Path | None, name: str | None) -> "Callable[[Posterior], Posterior]":
+    """What --apply does to a posterior."""
+    if name is None:
+        return lambda posterior: posterior
+    if path is None:
+        raise ValueError(f"--apply {name} needs the problem file that defines it. Name that file.")
+    if not callable(g := load_problem(path).get(name)):
+        raise ValueError(f"--apply is {name!r}, and {path} has no such function. Define it there.")
+    return lambda posterior: posterior.apply(g)
 
 
 def _function_in(path: Path) -> Any:

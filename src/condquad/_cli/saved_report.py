@@ -1,10 +1,12 @@
 """The report of a study file, with no problem file."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .._calibration.calibration import Calibration
+from .._results.posterior import Posterior
 from .._tasks.load import reopen
 from .report import Output, report_calibration, report_posterior
 
@@ -18,6 +20,7 @@ def report_saved(
     output: Output,
     skip_failed: bool,
     na_values: Any,
+    rule: Callable[[Posterior], Posterior],
 ) -> None:
     """`names` are those of a problem file, if there is one."""
     x_dist = names.get("x_dist")
@@ -30,7 +33,7 @@ def report_saved(
         )
     output = replace(output, settings=study.settings, remarks=[_GOAL] if study.had_goal else [])
     if not isinstance(study.result, Calibration):
-        report_posterior(study.result, at, output, study.limits, None, explained=True)
+        report_posterior(rule(study.result), at, output, study.limits, None, explained=True)
     elif at:
         raise ValueError("--at names a θ, and a calibration has none. Leave it out.")
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from . import options as o
-from .problem import load_problem, read_limits
+from .problem import load_problem, read_limits, read_rule
 from .terminal import say
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .report import Output
 
 
-def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
+def _open(problem: Path, store: Path | None, apply: str | None = None, **options: Any) -> "Study":
     from .._study.study import Study
     from .._tasks.probability import chance_question, check_method
 
@@ -26,6 +26,14 @@ def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
         check_method(options.get("method"))
     given = {name: value for name, value in options.items() if value is not None}
     given |= {name: names[name] for name in ("bounds", "goal") if name in names}
+    rule = read_rule(problem, apply)
+    if apply and callable(goal := given.get("goal")):
+        given["goal"] = lambda posterior: goal(rule(posterior))
+    if apply and limits:
+        raise ValueError(
+            f"{problem} sets above or below, which are limits on f itself. With --apply, define a "
+            "goal such as lambda p: p.outcome(0.5).probability(above=3) in their place."
+        )
     study = Study(names["x_dist"], names.get("theta_dist"), store=store or False, **given)
     if limits:
         study._fits.question = chance_question(limits, study._plan)
@@ -33,13 +41,22 @@ def _open(problem: Path, store: Path | None, **options: Any) -> "Study":
 
 
 def _report(
-    study: "Study", posterior: "Posterior", at: list[str], output: "Output", explained: bool = False
+    study: "Study",
+    posterior: "Posterior",
+    problem: Path,
+    apply: str | None,
+    at: list[str],
+    output: "Output",
+    explained: bool = False,
 ) -> None:
+    from .._results.goal import checked
     from .report import report_posterior
 
-    fits = study._fits
+    goal = load_problem(problem).get("goal")
     output = replace(output, settings=study._options.settings)
-    report_posterior(posterior, at, output, fits.question.limits, fits.goal, explained)
+    posterior = read_rule(problem, apply)(posterior)
+    limits = study._fits.question.limits
+    report_posterior(posterior, at, output, limits, goal and checked(goal), explained)
 
 
 def _confirm(study: "Study", problem: Path) -> None:
@@ -69,6 +86,7 @@ def run(
     rtol: Annotated[float | None, Option(help="Stop at this half-width relative to I.")] = None,
     method: o.Method = None,
     design: o.Design = None,
+    apply: o.Apply = None,
     at: o.At = None,
     *,
     reporting: o.Reporting,
@@ -79,21 +97,23 @@ def run(
     from .running import files_in_use, find_f, supervised
 
     store = running.store
-    again = o.repeated(store=store, skip_failed=running.skip_failed, at=at, level=reporting.level)
+    again = o.repeated(
+        store=store, skip_failed=running.skip_failed, apply=apply, at=at, level=reporting.level
+    )
     in_use = [problem, *files_in_use(running)]
     output = Output(reporting, in_use, command=["report", problem, *again])
     o.check_above_zero(tol=tol, rtol=rtol)
     f = find_f(problem, running, "Define it, give --command, or use ask and tell.")
-    trial = _rehearse(problem, at or [], output, method=method, design=design)
+    trial = _rehearse(problem, at or [], output, apply=apply, method=method, design=design)
     if not store.expanduser().exists():  # an existing file's own options set its limits
         trial._plan.read_budget(running.budget)
     if isinstance(f, Program):
         trial._prepared(f, running.timeout)
-    study = _open(problem, store, method=method, design=design, rng=running.seed)
+    study = _open(problem, store, apply, method=method, design=design, rng=running.seed)
     study._from_command_line = running.command is not None
     with supervised(f, problem, running) as options:
         posterior = study.run(f, tol=tol, rtol=rtol, **options)
-    _report(study, posterior, at or [], output)
+    _report(study, posterior, problem, apply, at or [], output)
 
 
 def ask(
@@ -196,6 +216,7 @@ def report(
     skip_failed: o.SkipFailed = False,
     same_f: o.SameF = False,
     na_values: o.NaValues = None,
+    apply: o.Apply = None,
     at: o.At = None,
     *,
     reporting: o.Reporting,
@@ -211,19 +232,24 @@ def report(
         store = _one_study(file, store)
         problem = None
     files: list[str | Path] = [problem, "--store", store] if problem else [store]
-    flags = o.repeated(skip_failed=skip_failed, na_values=na_values, at=at, level=reporting.level)
+    flags = o.repeated(
+        skip_failed=skip_failed, na_values=na_values, apply=apply, at=at, level=reporting.level
+    )
     again = ["report", *files, *flags]
     output = Output(reporting, [problem, store.expanduser()], command=again)
+    rule = read_rule(problem, apply)
     if problem is None:
-        report_saved(store, {}, at or [], output, skip_failed, na_values)
+        report_saved(store, {}, at or [], output, skip_failed, na_values, rule)
         return
     with closing(Store(store, create=False)) as stored:
         is_result = stored.get("table") or "evidence" in (stored.get("question") or {})
     if is_result:  # which no problem file's question can replace
-        report_saved(store, load_problem(problem), at or [], output, skip_failed, na_values)
+        report_saved(store, load_problem(problem), at or [], output, skip_failed, na_values, rule)
         return
     _rehearse(problem, at or [], output)
-    study = _open(problem, store, na_values=na_values)
+    study = _open(problem, store, apply, na_values=na_values)
     if not same_f:
         _confirm(study, problem)
-    _report(study, study.fit(skip_failed=skip_failed), at or [], output, explained=True)
+    _report(
+        study, study.fit(skip_failed=skip_failed), problem, apply, at or [], output, explained=True
+    )

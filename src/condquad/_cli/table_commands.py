@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from . import options as o
-from .problem import load_problem
+from .problem import load_problem, read_rule
 
 if TYPE_CHECKING:
     from .._arrays.layout import Layout
@@ -57,6 +57,7 @@ def fit(
     method: o.Method = None,
     decimal: o.Decimal = None,
     na_values: o.NaValues = None,
+    apply: o.Apply = None,
     at: o.At = None,
     *,
     reporting: o.Reporting,
@@ -73,6 +74,7 @@ def fit(
 
     output = Output(reporting, [table, problem])
     names = load_problem(problem) if problem else {}
+    rule = read_rule(problem, apply)
     check_goal(goal := names.get("goal"))
     roles = {"y": y, "theta": theta, "x": x, "score": score}
     used = [name for text in roles.values() for name in o.split_names(text)]
@@ -93,7 +95,9 @@ def fit(
     with sheet.naming_rows():
         posterior = fit_runs(**tables, **given, method=method or "auto", na_values=na_values)
     again = o.repeated(**roles, problem=problem, method=method, decimal=decimal, at=at)
-    again += o.repeated(na_values=na_values, level=reporting.level)
+    again += o.repeated(na_values=na_values, apply=apply, level=reporting.level)
     described = {key: describe(given[f"{key}_dist"]) for key in ("x", "theta")}
     output = replace(output, settings={"distributions": described}, command=["fit", table, *again])
-    report_posterior(posterior, at or [], output, None, goal and checked(goal), explained=True)
+    report_posterior(
+        rule(posterior), at or [], output, None, goal and checked(goal), explained=True
+    )

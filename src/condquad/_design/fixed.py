@@ -12,6 +12,7 @@ from .._types import Array, Indices, Mask
 
 DESIGNS = ("auto", "sobol", "iid", "shared", "active")
 NO_CELL = -1
+FEW_INPUTS = 4  # with which a few runs reach the tails and still cover the bulk
 _FARTHEST = 5.5  # a normal score, beyond which simulators often make no sense
 
 # Without groups, θ comes round again after this many runs, as each new one costs an x_dist call.

@@ -6,6 +6,7 @@ from functools import partial
 from .._threads import threads_for
 from .._types import Indices
 from .candidates import FitCache
+from .coefficients import model_coefficients
 from .data import Data
 from .emulator import Emulator
 from .hidden_inputs import fullest_form, likeliest_form
@@ -25,12 +26,13 @@ def build_emulators(
     """One for each set, or for a draft of curves the leading ones. `runs` have f's own y."""
     sets = terms.sets[:_DRAFTED] if space.draft and terms.bases else terms.sets
     with threads_for(len(runs)):
-        return [_Builder(terms, space, cache, each).build() for each in sets]
+        return [_Builder(terms, runs, space, cache, each).build() for each in sets]
 
 
 @dataclass(frozen=True)
 class _Builder:
     terms: OutputTerms
+    runs: Data
     space: SearchSpace
     cache: FitCache
     chosen: Indices
@@ -50,6 +52,9 @@ class _Builder:
         label = name if seen is part else f"{name}, seeing {seen.measure.free.sum()}"
         candidates = self.cache.recall(label, partial(select_candidates, seen, space))
         plain = Stack.of(seen, candidates, space)
-        if any(self.chosen[0] in basis.terms for basis in self.terms.bases):
-            return plain  # a curve's coefficients have no floor
-        return with_limits(plain, fullest_form(part), space, self.cache, name)
+        part = fullest_form(part)
+        for basis in self.terms.bases:
+            if self.chosen[0] in basis.terms:
+                first = int(self.chosen[0] - basis.terms[0])
+                return model_coefficients(plain, part, self.runs, basis, first, space, self.cache)
+        return with_limits(plain, part, space, self.cache, name)

@@ -49,6 +49,11 @@ class Emulator(ABC):
         return target.pointwise
 
     @property
+    def may_jump(self) -> bool:
+        """Whether its mean can be discontinuous, which slows quasi-Monte Carlo."""
+        return False
+
+    @property
     def separable(self) -> bool:
         """Whether it is quick to evaluate at many nodes that are crossed with many θ."""
         return not self.base_gp.candidate.directions

@@ -218,10 +218,10 @@ class GP:
         return float(few_rows * picked)
 
     def _trend_bias(self, integrals: Integrals, term_means: Array) -> Array:
-        """(m, k). For an exact polynomial, it is the error of the moments, and rounding."""
+        """(m, k). For an exact polynomial, the error of the moments, and what it leaves out."""
         if self.candidate.exact:
             errors = self.trend.moment_errors(integrals) + 4e-16 * (1 + np.abs(term_means))
-            return np.asarray(errors.T @ np.abs(self._slopes))
+            return np.asarray(errors.T @ np.abs(self._slopes) + self.left_out_error)
         # A term whose mean far exceeds its unit size on the runs grows beyond them. So will the
         # first term left out, whose size on the runs is that of the left-out errors.
         growth = np.maximum(np.abs(term_means).max(axis=0) - 4 * np.abs(term_means[0]), 0)

@@ -81,12 +81,15 @@ class NoiseModel:
         That of the noise, learned or stated, on average over the runs.
     residuals : (n, k)
         Each run less its prediction from the others.
+    median_square : (k,)
+        That of the residuals, under the model that makes it least. No model can shrink true noise.
     declared
         Whether the user has said that f is random, by `Draws`, a `Seed` or a `std`.
     """
 
     variance: Array
     residuals: Array
+    median_square: Array
     declared: bool
 
     @cached_property
@@ -101,17 +104,16 @@ class NoiseModel:
     def unresolved(self) -> Mask:
         """Whether so much of most runs is unpredictable that it acts as noise, random or not."""
         squares = self.residuals**2
-        return _is_widespread(squares, squares.mean(axis=0)) & (
-            squares.mean(axis=0) > FACTORS.unresolved_share
-        )
+        widespread = _is_widespread(np.median(squares, axis=0), squares.mean(axis=0))
+        return np.asarray(widespread & (squares.mean(axis=0) > FACTORS.unresolved_share))
 
     @cached_property
     def is_random(self) -> Mask:
         """Whether runs scatter by chance. A nugget that only a few runs show may be a jump."""
-        widespread = _is_widespread(self.residuals**2, self.variance)
+        widespread = _is_widespread(self.median_square, self.variance)
         return np.asarray(self.dominant & (widespread | self.declared))
 
 
-def _is_widespread(squares: Array, variance: Array) -> Mask:
+def _is_widespread(median_square: Array, variance: Array) -> Mask:
     """The median residual is 0.67 stds for normal noise, and 0.44 for Student's t₃."""
-    return np.asarray(np.median(squares, axis=0) > 0.3**2 * variance)
+    return np.asarray(median_square > 0.3**2 * variance)

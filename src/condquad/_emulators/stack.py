@@ -164,7 +164,10 @@ class Stack(Emulator):
     @cached_property
     def _summary(self) -> FitSummary:
         best, weight = self._leader()
-        summary = replace(best.summary(), residuals=self.residuals)
+        medians = [np.median(each.residuals**2, axis=0) for each in (self, *self.members)]
+        summary = replace(
+            best.summary(), residuals=self.residuals, least_median=np.min(medians, axis=0)
+        )
         if weight > 0.99:
             return summary
         model = f"{summary.model}, with weight {weight:.2f} in an average of models"

@@ -17,8 +17,15 @@ class FitSummary:
     noise: Array  # variances, (k,)
     residuals: Array  # left-out errors, (runs, k)
     skipped: Mapping[str, str] = field(default_factory=dict)  # what was not tried, and why
+    least_median: Array | None = None  # squared residual, (k,), among models that were averaged
+
+    @property
+    def median_square(self) -> Array:
+        """Of the residuals of whichever model predicts most runs best, (k,)."""
+        given = self.least_median
+        return np.asarray(np.median(self.residuals**2, axis=0) if given is None else given)
 
     def refitted(self, model: str, residuals: Array) -> "FitSummary":
         """For a better model of the same runs, whose residuals bound the noise."""
         noise = np.minimum(self.noise, np.mean(residuals**2, axis=0))
-        return replace(self, model=model, noise=noise, residuals=residuals)
+        return replace(self, model=model, noise=noise, residuals=residuals, least_median=None)

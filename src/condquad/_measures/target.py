@@ -121,6 +121,23 @@ class Target:
         nodes = Target.points(theta, self.measure, values[:, np.argsort(columns)])
         return replace(self._crossed_with(nodes), weights=np.tile(mass, (len(self.theta), 1)))
 
+    def coordinates(self) -> tuple[Array, Array]:
+        """θ and x of each of its points."""
+        x = self.theta[:, :0] if self.values is None else self.values
+        if not (rows := self.crossed):
+            return self.theta, x
+        assert rows.known is not None
+        assert rows.values is not None
+        whole = np.where(rows.known, rows.values[:, None], x)
+        return rows.theta.repeat(len(x), axis=0), whole.reshape(-1, x.shape[1])
+
+    def flattened(self) -> "Target":
+        """The same points, each in a row of its own."""
+        if not self.crossed:
+            return self
+        theta, x = self.coordinates()
+        return Target.points(theta, self.measure, x)
+
     @property
     def count(self) -> int:
         """Of its points, or of its integrals if it has no weights."""

@@ -41,7 +41,9 @@ class Expectation(RandomFunction):
     targets: Targets
     terms: OutputTerms
     integrals: Mapping[int, Integral]  # by their number among `terms.sets`
-    mixing: Callable[[], Array]  # (t, t)
+    mixing: Callable[[], Array] | None  # (t, t), or None if one integral draws all terms jointly
+    # If it rests on the model of another f: from where it was read to where that one is.
+    underlying: Callable[[Site], Site] | None = None
     inflation: float = 1.0  # on the variance of the integrals
     rows: RowSampling | None = None
     extrapolation: Extrapolation | None = None
@@ -176,13 +178,15 @@ class Expectation(RandomFunction):
         paths = np.zeros((PATHS, *mean.shape))
         for j, prediction in predictions.items():
             drawn = prediction.paths()
+            if not self.mixing:
+                return with_std(drawn, np.sqrt(sum(variances.values(), 0 * mean)))
             for column, term in enumerate(self.terms.sets[j].tolist()):
                 paths[..., term] = decorrelated(drawn[..., column], term)
         for basis in self.terms.bases:
             last = basis.last_terms
             rest = paths[..., last].sum(axis=2) + as_paths(mean[:, last].T, int(basis.terms[-1]))
             paths[..., basis.terms[-1]] = decorrelated(rest, int(basis.terms[-1]))
-        if self.terms.count > 1:
+        if self.mixing and self.terms.count > 1:
             paths = with_std(paths, np.ones(1)) @ self.mixing()
         return with_std(paths, np.sqrt(sum(variances.values(), 0 * mean)))
 
@@ -193,6 +197,7 @@ class Expectation(RandomFunction):
         term_std = np.sqrt(sum(variances.values(), 0 * mean))
         std = terms.expand(term_std)
         for basis in terms.bases:
+            assert self.mixing is not None
             mixing = self.mixing()[:, basis.terms]
             for row, stds in zip(std, term_std[:, basis.terms], strict=True):
                 row[basis.columns] = np.linalg.norm(mixing * stds @ basis.loadings, axis=0)

@@ -26,7 +26,6 @@ from .._measures.target import Target, Targets
 from .._threads import one_thread
 from .._types import Array, Indices
 from .._uncertainty.chains import autocorrelation_time, is_monotone, is_serial, is_sorted
-from .._uncertainty.factors import variance_inflation
 from .expectation import Expectation, correlation_root
 from .extrapolation import ConstantExtrapolation, Extrapolation, FailedChecks
 from .importance import RowSampling, sampled_rows
@@ -102,6 +101,11 @@ class Fit(ABC):
             self.expectation, integrals=groups, range=numbers, rows=None, extrapolation=None
         )
 
+    @property
+    def known_results(self) -> Array:
+        """Values that f is known to take, (n, k)."""
+        return self.table.y
+
     @cached_property
     def bounds(self) -> Array:
         return unbroken(self.stated_bounds, self.runs.y, self.outputs)
@@ -136,7 +140,12 @@ class Fit(ABC):
                 stated.mean(axis=0) / np.where(self.terms.scale > 0, self.terms.scale, 1) ** 2
             )
         declared = bool(self.runs.measure.layout.random) or stated is not None
-        return NoiseModel(variance, self.left_out_errors(), declared)
+        residuals = self.left_out_errors()
+        medians = np.median(residuals**2, axis=0)
+        if self.summaries and not self.terms.bases:
+            each = dict(enumerate(summary.median_square[None] for summary in self.summaries))
+            medians = self.terms.expand(self.terms.gathered(each, 1), 2)[0]
+        return NoiseModel(variance, residuals, medians, declared)
 
     def noise_and_left_out_error(self) -> tuple[Array, Array]:
         """Each is a std, (k,), in units of the outputs' scale."""
@@ -196,7 +205,6 @@ class JointFit(Fit):
     """Emulators of f over (x, θ), or over θ alone."""
 
     emulators: Sequence[Emulator]
-    own_design: bool = False  # whether a study chose the runs
     _integrated: dict[Emulator, Integral] = field(default_factory=dict)
 
     @property
@@ -270,7 +278,7 @@ class JointFit(Fit):
             for j, emulator in enumerate(self.emulators)
             if wanted is None or np.isin(self.terms.sets[j], wanted).any()
         }
-        return self.terms.gathered(means, len(points.theta))
+        return self.terms.gathered(means, points.count)
 
     def rough_std(self, points: Target, wanted: Indices) -> Array:
         """Of those terms, (m, t)."""
@@ -311,12 +319,7 @@ class JointFit(Fit):
 
     @cached_property
     def inflation(self) -> float:
-        runs = self.runs
-        if not runs.x.size:
-            return self._autocorrelation_time()
-        quiet = all(each.base_gp.process.noise.mean() <= 0.01 for each in self.emulators)
-        applies = self.own_design and quiet and bool(runs.theta.size) and not runs.measure.fidelity
-        return float(variance_inflation(len(runs), own_design=applies))
+        return 1.0 if self.runs.x.size else self._autocorrelation_time()
 
     def _autocorrelation_time(self) -> float:
         """Of a regression's residuals, in the order of the table."""

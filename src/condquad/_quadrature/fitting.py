@@ -95,8 +95,7 @@ def fit_runs(
     limits = options.bounds.limits(table, outputs)
     runs = table if draws or options.own_design else without_copies(table)
     if not draws and _method_for(runs, options.method) == "joint":
-        joint = emulate(table, outputs, family, limits, options.space, choices)
-        return replace(joint, own_design=options.own_design)
+        return emulate(table, outputs, family, limits, options.space, choices)
     # Stage I reports on each output, so it takes a basis only where it must.
     seen = replace(runs, theta=np.hstack([runs.theta, draws[0].draws])) if draws else runs
     terms = arrange(seen, outputs, MOST_APART)

@@ -75,7 +75,7 @@ def integrate(
         limited = known.variances[Source.INTEGRATION].sum() > known.variance.sum() / 2
         if limited and (exact := part.in_closed_form(target)):
             ratios = (known.variance + 1e-300) / (exact.predict(target).variance + 1e-300)
-            if np.log(ratios).mean() > 0 or ratios.mean() > 10:
+            if np.log(ratios).mean() > 0 or ratios.mean() > max(10, np.mean(1 / ratios)):
                 return ClosedForm(exact, targets)
         return sampled
 

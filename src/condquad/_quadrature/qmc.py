@@ -109,7 +109,9 @@ def anchors_among(seen: Array, layout: Layout) -> Array:
         continuous = (offered % 1 != 0).any(axis=0) & (np.array(layout.levels) == 0)
         between = first + continuous * rng.random((len(first), 1)) * (second - first)
         offered = np.vstack([offered, between])
-    points = apply_warps([Warp.compressing(column) for column in offered.T], offered)
+    # On both scales, since an active design may crowd its runs at one end.
+    warps = (Warp.compressing, Warp.linear)
+    points = np.hstack([apply_warps([*map(warp, offered.T)], offered) for warp in warps])
     picks: list[int] = []
     distance = (points**2).sum(axis=1) + 1e9
     while len(picks) < wanted and distance.max() > 0:
@@ -149,7 +151,8 @@ def _on_common_nodes(emulator: Emulator, target: Target) -> tuple[Array, Array, 
         return terms.sum(axis=1), replicate_loadings(blocks.swapaxes(0, 1))
 
     totals, loadings = sampled(normals)
-    if splits and np.median((loadings**2).sum(axis=0) / (error.variance + 1e-300)) > 1:
+    excess = np.median((loadings**2).sum(axis=0) / (error.variance + 1e-300))
+    if excess > (_SETTLED if emulator.may_jump else 1 if splits else np.inf):
         totals, loadings = sampled(rule_scores(dim, 8 * size))
     return totals, loadings, error
 

@@ -39,8 +39,15 @@ class ThetaRegression:
     def predict(self, theta: Array) -> Prediction:
         return self.stack.predict(Target(theta)).affine(self.scale, self._centre)
 
+    def smoothed(self, theta: Array, errors: Array) -> Array:
+        """What errors at the anchors, (r, T, k), do to the mean at these θ: (r, m, k)."""
+        count, anchors, outputs = errors.shape
+        columns = errors.swapaxes(0, 1).reshape(anchors, -1)
+        smoothed = self.stack.base_gp.smooth(Target(theta), columns)
+        return smoothed.reshape(len(theta), count, outputs).swapaxes(0, 1)
+
     def carried(self, theta: Array, errors: Array) -> Array:
-        """What errors at the anchors, (r, T, k), become at these θ: (r, m, k).
+        """Paths of an error that is a function of θ, from the anchors (r, T, k) to (r, m, k).
 
         They are rougher than the values, whose kernel would make them ring between the anchors.
         So they are kriged by a Matérn 3/2 kernel, which acts as a cubic spline.

@@ -14,7 +14,10 @@ from .._emulators.bounds import breaches
 from .._emulators.data import Data
 from .._emulators.repeats import copied_rows
 from .._errors import NoAnswerError
+from .._kernels.kernels import Shape
 from .._measures.sobol import sobol_scores
+from .._quadrature.applied import AppliedFit
+from .._quadrature.fit import Fit, JointFit
 from .._threads import one_thread
 from .._types import Array
 from .._uncertainty.intervals import half_width
@@ -27,6 +30,10 @@ from .view import Finding, View
 _EXPLAINED = 5  # standard errors
 _ORDINARY = 0.5  # spreads of f: a left-out error that is no sign of a rare value
 _FEWEST_TRUE = 6  # a mean, a weight on a cheaper level, and four runs to check them
+_NO_MEAN = (
+    "The largest values of {} grow as fast as they become rare, so the mean may not exist, and the "
+    "interval is open. Bound f, or use lighter tails."
+)
 
 
 @one_thread()
@@ -111,6 +118,9 @@ def _of_the_outputs(view: View, options: bool) -> Iterator[Finding]:
     fit = view.answering
     terms = fit.terms.select(view.columns)
     table = view.table
+    if isinstance(fit, AppliedFit):
+        yield from _of_a_rule(view, fit)
+        return
     for column, text in _out_of_bounds(view, table.y):
         yield Finding(text, column)
     yield from _quieter_than_stated(view)
@@ -143,6 +153,47 @@ def _of_the_outputs(view: View, options: bool) -> Iterator[Finding]:
         std = _for_missed_events(abs(table.y[0, column]) or 1.0, len(table))
         # Beside outputs that vary, more runs are not owed to one that does not.
         yield Finding(text, column, std, pressing=not varies.any())
+
+
+def _of_a_rule(view: View, fit: AppliedFit) -> Iterator[Finding]:
+    """The runs need not show what g can give, so only tails are checked, of g and of f itself."""
+    source = fit.applied.source
+    inner = View(
+        source, fit.applied.columns, source.outputs.select(fit.applied.columns), view.theta
+    )
+    rare = [finding for finding in _of_the_outputs(inner, False) if finding.std]
+    shares = [
+        each.std / (source.terms.scale[inner.columns[each.column]] or np.inf) for each in rare
+    ]
+    left_out = fit.left_out_errors()[:, view.columns]
+    for column, whole in enumerate(view.columns.tolist()):
+        std = max(shares, default=0.0) * fit.terms.scale[whole]
+        if std:
+            yield Finding("", column, std)
+        if np.ptp(view.table.y[:, column]) and len(view.table) >= 16:
+            ends = heaviest_tail(view, view.table, column, left_out[:, column]).open_ends
+            if any(ends):
+                yield Finding(_NO_MEAN, column, open_ends=ends)
+
+
+def advice_on_rules(fit: Fit) -> list[str]:
+    """Where an exact f has a floor, a jump or a kink, a note that names the remedy."""
+    if not (isinstance(fit, JointFit) and fit.runs.x.size) or fit.space.draft:
+        return []
+    rough = (Shape.MATERN12, Shape.MATERN32)
+    kinked = any(
+        each.has_limit or each.base_gp.candidate.x_shape in rough for each in fit.emulators[:8]
+    )
+    if (
+        not kinked
+        or fit.space.kernels.x
+        or (fit.noise_model.is_random & fit.noise_model.declared).any()
+    ):
+        return []
+    return [
+        "f has a floor, a jump or a kink. If a known rule makes it, such as a minimum or a switch, "
+        "let f return the smooth parts and give the rule to Posterior.apply, which saves most runs."
+    ]
 
 
 def _quieter_than_stated(view: View) -> Iterator[Finding]:
@@ -259,6 +310,18 @@ def _unexplored(runs: Data, theta: Layout) -> Iterator[str]:
             )
 
 
+def _peaks_in_theta(theta: Array, sizes: Array) -> bool:
+    """Whether the runs next in size to the largest are also its neighbours in θ.
+
+    It is then no rare draw of x, which could come again at any θ.
+    """
+    if not theta.size or len(np.unique(theta, axis=0)) < len(theta) // 2:
+        return False
+    first, *others = np.argsort(-sizes)[:4]
+    distances = np.linalg.norm((theta - theta[first]) / (theta.std(axis=0) + 1e-300), axis=1)
+    return bool(np.all(distances[others] <= np.quantile(distances, 0.15)) and sizes[others].all())
+
+
 def _rare_values(view: View, table: Data, column: int, left_out: Array) -> Finding | None:
     """Where the mean rests on values of which the runs hold few."""
     y = table.y[:, column]
@@ -276,12 +339,9 @@ def _rare_values(view: View, table: Data, column: int, left_out: Array) -> Findi
         return Finding(text, column, missed)
     tail = heaviest_tail(view, table, column, left_out)
     if any(tail.open_ends):
-        text = (
-            "The largest values of {} grow as fast as they become rare, so the mean may not "
-            "exist, and the interval is open. Bound f, or use lighter tails."
-        )
-        return Finding(text, column, open_ends=tail.open_ends)
-    if ((offsets / largest) ** 2).sum() < 1.5 and np.abs(left_out).max() > 0.5 * largest:
+        return Finding(_NO_MEAN, column, open_ends=tail.open_ends)
+    outweighs = ((offsets / largest) ** 2).sum() < 1.5 and np.abs(left_out).max() > 0.5 * largest
+    if outweighs and not _peaks_in_theta(table.theta, offsets):
         # A design may have sought it out where it has far less weight than one run in n.
         missed *= min(len(y) * rarity_of_largest(table, y), 1)
         if missed > 0.01 * np.mean(np.minimum(offsets, np.quantile(offsets, 0.9))) * scale:

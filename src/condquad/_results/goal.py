@@ -129,6 +129,8 @@ def _merged(sites: Sequence[Site], fit: Fit) -> list[Site]:
     groups: dict[object, list[Site]] = {}
     for site in sites:
         if site.expectation.key == fit.key:
+            if underlying := site.expectation.underlying:
+                site = underlying(site)
             name = (id(site.expectation.targets), site.expectation.outputs.names)
             groups.setdefault(name, []).append(site)
     distinct = []

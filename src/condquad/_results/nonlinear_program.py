@@ -34,6 +34,7 @@ class NonlinearProgram:
         self.sign = sign
         self.constraints = list(constraints)
         self.axes = np.eye(len(domain.continuous))[domain.searched]  # (n, d)
+        self.margins: Array | float = 0.0  # by which the excesses are held below 0, unscaled
         self.candidates = self._candidates()
         sizes = np.abs(self._unscaled_excesses(self.candidates))
         typical = np.median(np.where(np.isfinite(sizes), sizes, 0), axis=0)
@@ -61,7 +62,7 @@ class NonlinearProgram:
         if not self.constraints:
             return unit[:, :0]
         theta = self.domain(unit)
-        return np.hstack([each.mean(theta) for each in self.constraints])
+        return np.hstack([each.mean(theta) for each in self.constraints]) + self.margins
 
     def excesses(self, unit: Array) -> Array:
         """(m, r). Where one is undefined or infinite, it is only large."""

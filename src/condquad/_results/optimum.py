@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .._arrays.outputs import shape_of
 from .._errors import NoAnswerError
+from .._quadrature.expectation import Expectation
 from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array, Indices, Mask
 from .._uncertainty.intervals import RADII, half_width, std_of_draws
 from .._uncertainty.paths import root_mean_square
-from .._uncertainty.uncertain import stack
+from .._uncertainty.uncertain import Uncertain, stack, student_mixing
 from .answer import Answer, checked_at, located, opposite_pairs, presentation_of, single_outputs
 from .constraints import Constraint
 from .derived import Shaped
@@ -27,6 +29,8 @@ from .nonlinear_program import ACTIVE, FEASIBLE, NonlinearProgram, violation
 from .poles import approach_to, approaches_to_zeros, falls_without_limit, has_divisors
 
 _MOST_PARAMETERS = 30  # a Hessian costs the square of them
+_BACK_OFFS = 8
+_CHANCE_DRAWS = 2**13  # which fix a chance of 0.95 to within 0.005
 _NAMED = 0.1  # the chance of being the best from which another optimum is named
 
 
@@ -62,7 +66,10 @@ def optimum(
     sign: int,
     diagnostics: Diagnostics,
     constraints: Sequence[Constraint],
+    confidence: float | None,
 ) -> Optimum:
+    if confidence is not None and not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
+        raise ValueError(f"confidence is {confidence!r}. Give a chance from 0.5 to below 1.")
     kind = "minimum" if sign > 0 else "maximum"
     if domain.continuous.sum() > _MOST_PARAMETERS:
         raise ValueError(f"{kind} takes up to {_MOST_PARAMETERS} continuous parameters. Fix some.")
@@ -77,6 +84,8 @@ def optimum(
     programs = [NonlinearProgram(each, domain, sign, constraints) for each in outputs_alone]
     for program in programs if has_divisors(function) else ():
         _check_bounded(program, function, kind)
+    for program in programs if confidence and constraints else ():
+        _back_off(program, confidence or 0)
     answers = [_solve(program) for program in programs]
     diagnostics = checked_at(function, answers, diagnostics)
     for operand in (each.operand for each in constraints):
@@ -132,6 +141,36 @@ def _check_bounded(program: NonlinearProgram, whole: RandomFunction, kind: str) 
     )
 
 
+def _errors_of_limits(program: NonlinearProgram, point: Array) -> tuple[Uncertain, Array]:
+    """The r unscaled excesses at one point, (1, d), and draws of their errors, (draws, r)."""
+    value = program.predict(point)[1:, 0]
+    mixing = student_mixing(_CHANCE_DRAWS, np.random.default_rng(0))
+    return value, value.draw(_CHANCE_DRAWS, mixing) - value.mean
+
+
+def _back_off(program: NonlinearProgram, confidence: float) -> None:
+    """Tighten each limit by z of its stds, so that all hold together with this chance.
+
+    The stds are those at the optimum, which moves with them, so this is iterated to a fixed point.
+    """
+    multiples = np.linspace(0, half_width(1 - (1 - confidence) / 100), 256)[:, None, None]
+    for step in range(_BACK_OFFS):
+        point = search(program)[0][:1]
+        value, errors = _errors_of_limits(program, point)
+        excesses = program.excesses(point)[0]
+        unmoved = np.where(excesses > -ACTIVE, 0, value.mean)  # those that bind will follow z
+        held = np.minimum(unmoved, -multiples * value.scale) + errors <= 0
+        enough = held.all(axis=2).mean(axis=1) >= confidence
+        margins = multiples[enough.argmax() if enough.any() else -1, 0] * value.scale
+        if np.all(np.abs(margins - program.margins) <= 0.02 * margins):
+            program.margins = np.maximum(margins, program.margins)
+            return
+        # Past the first steps they only grow, so that a cycle ends on the safe side.
+        program.margins = (
+            margins if step < _BACK_OFFS // 2 else np.maximum(margins, program.margins)
+        )
+
+
 def _solve(program: NonlinearProgram) -> Answer:
     """Each draw of the error takes the best of its local optima and of the other contenders."""
     domain = program.domain
@@ -145,9 +184,15 @@ def _solve(program: NonlinearProgram) -> Answer:
     best = np.r_[domain(optima[:1])[0], value.mean[0, 0]]
     labelled = np.r_[domain.labelled, False]
 
+    function = program.function
+    is_relative = isinstance(function, Expectation) and function.relative[0]
+
     def redrawn(errors: Array) -> tuple[Indices, Array, Array, Mask]:
         """Each draw's: which option wins, its point, its change, and whether it is feasible."""
         errors = errors.swapaxes(1, 2) / program.scales
+        if is_relative:  # over decades, an error towards zero divides the value
+            sizes = value.mean[0] / program.scales[0] + np.finfo(float).tiny
+            errors[..., 0] /= 1 - np.minimum(errors[..., 0] / sizes, 0)
         draws = np.arange(len(errors))
         options = [model(errors[:, j * size : (j + 1) * size]) for j, model in models.items()]
         far = at_contenders + errors[:, size * len(optima) :]
@@ -184,7 +229,7 @@ def _solve(program: NonlinearProgram) -> Answer:
         )
     notes = _edges(program, optima[0])
     if program.constraints:
-        notes.append(_active_limits(program, optima[0], errors[:, 1:, 0] / program.scales[1:]))
+        notes.append(_active_limits(program, optima[0]))
     return Answer(result, best[-1], concerns, notes, probability)
 
 
@@ -205,11 +250,11 @@ def _edges(program: NonlinearProgram, point: Array) -> list[str]:
     return [f"The optimum lies on the edge of the range of {listed}, and may improve beyond it."]
 
 
-def _active_limits(program: NonlinearProgram, point: Array, errors: Array) -> str:
-    """`errors` are draws of those of the excesses there."""
+def _active_limits(program: NonlinearProgram, point: Array) -> str:
+    value, errors = _errors_of_limits(program, point[None])
     excesses = program.excesses(point[None])[0]
     listed = " and ".join(each.describe(row) for each, row in program.limits(excesses > -ACTIVE))
-    chance = np.mean((excesses + errors).max(axis=1) <= FEASIBLE)
+    chance = np.mean(((value.mean + errors) / program.scales[1:]).max(axis=1) <= FEASIBLE)
     return (
         f"{f'It is held by {listed}' if listed else 'It lies on no limit'}. The chance that "
         f"this θ meets every limit is {chance:.0%}."

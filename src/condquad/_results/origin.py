@@ -27,8 +27,14 @@ class Origin(Protocol):
         """Write a study file, all or nothing. `evidence` makes it that of a calibration."""
 
 
+@dataclass(frozen=True)
 class Unsaved:
     """The origin of a posterior that no study file can hold."""
+
+    reason: str = (
+        "a study file holds neither the log_weights of reweight nor the score of fit. Keep the "
+        "table and repeat that call, which runs no f"
+    )
 
     def then(self, step: Step) -> Origin:
         return self
@@ -36,7 +42,4 @@ class Unsaved:
     def save(
         self, path: str | os.PathLike[str], diagnostics: Diagnostics, evidence: Any = None
     ) -> None:
-        raise TypeError(
-            "This posterior cannot be saved, as a study file holds neither the log_weights of "
-            "reweight nor the score of fit. Keep the table and repeat that call, which runs no f."
-        )
+        raise TypeError(f"This posterior cannot be saved, as {self.reason}.")

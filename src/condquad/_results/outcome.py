@@ -170,8 +170,8 @@ def follows_inputs(view: View, most_noise: float = _MOST_NOISE) -> Mask:
     shuffled = {j: summary.relevance.sum(axis=0)[None] for j, summary in enumerate(fit.summaries)}
     from_x = fit.terms.expand(fit.terms.gathered(shuffled, 1), 2)[0]
     noise = fit.noise_model
-    quiet = (noise.variance <= most_noise**2 * from_x) | ~noise.dominant
-    return np.asarray(quiet & ~is_two_valued(fit.runs.y))[view.columns]
+    quiet = (noise.variance <= most_noise**2 * from_x) | ~noise.is_random
+    return np.asarray(quiet & ~is_two_valued(fit.known_results))[view.columns]
 
 
 def _read_event(above: Any, below: Any) -> tuple[Event, tuple[int, ...]]:

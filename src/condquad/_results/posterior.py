@@ -1,7 +1,7 @@
 """What is known about I(θ), and about f, after the runs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +14,12 @@ from .._measures.family import read_fixed
 from .._measures.measure import Measure
 from .._measures.substituted import replacing
 from .._quadrature.fit import Fit
+from .._threads import one_thread
 from .._types import Array, Distribution, Indices
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, add
-from .checks import checked_entry, checked_view, diagnose, diagnose_entry
+from .apply import applied_view
+from .checks import advice_on_rules, checked_entry, checked_view, diagnose, diagnose_entry
 from .diagnostics import Diagnostics, as_concern
 from .estimate import Estimate
 from .failures import failure_rate
@@ -200,6 +202,44 @@ class Posterior(Response):
         other._origin = self._origin.then(Step(x_dist=x_dist, theta_dist=theta_dist))
         return other
 
+    def apply(self, g: Callable[[Any, Any, Any], Any]) -> "Posterior":
+        """The posterior of a cheap, known function of f's result, from the same runs.
+
+        Its mean is E[g(f(X, θ), X, θ)]. If a simulator ends in a minimum, a clip, a switch of
+        regime or a payoff, let f return its smooth parts and apply that rule here. The kink or the
+        jump then costs no runs.
+
+        Parameters
+        ----------
+        g : callable
+            ``g(y, x, theta)`` gets n results of f and their inputs, in the declared forms, with
+            None for an x or a θ that there is not. It returns what an f may.
+
+        Returns
+        -------
+        Posterior
+            It answers every question, and serves in a `goal`. It cannot be saved, as g is code.
+
+        Notes
+        -----
+        g is applied to each sample path of the model. If f is noisy, it is applied to the runs,
+        noise and all, and those are fitted afresh.
+
+        References
+        ----------
+        Astudillo and Frazier, "Bayesian optimization of composite functions", ICML (2019).
+        """
+        with one_thread():
+            view = checked_view(applied_view(self._view, g))
+        inherited = [
+            concern for concern in self.diagnostics.concerns if as_concern(concern).about == "runs"
+        ]
+        other = Posterior(view, self._theta_measure, diagnose(view, inherited))
+        other._origin = Unsaved(
+            "g is code. Save the posterior that it came from, and apply g again"
+        )
+        return warn_of_concerns(other)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the runs, the distributions and the model to a study file, which `load` opens.
 
@@ -217,7 +257,7 @@ def posterior_of(
 ) -> Posterior:
     """`concerns` and `notes` are those of `diagnose`, and `options` that of `checked_view`."""
     view = checked_view(View.of(fit), options)
-    return Posterior(view, theta_measure, diagnose(view, concerns, notes))
+    return Posterior(view, theta_measure, diagnose(view, concerns, [*notes, *advice_on_rules(fit)]))
 
 
 def warn_of_concerns(posterior: Posterior) -> Posterior:

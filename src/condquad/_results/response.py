@@ -311,7 +311,12 @@ class Response(Operators):
             value, pairs[:, 0], np.broadcast_shapes(lead, their_lead), diagnostics
         )
 
-    def minimum(self, *, subject_to: Sequence[tuple[Any, Any, Any]] | None = None) -> Optimum:
+    def minimum(
+        self,
+        *,
+        subject_to: Sequence[tuple[Any, Any, Any]] | None = None,
+        confidence: float | None = None,
+    ) -> Optimum:
         """The least value and its θ, over the support of `theta_dist` or else the runs' range.
 
         Parameters
@@ -319,6 +324,9 @@ class Response(Operators):
         subject_to : list of (g, low, high), optional
             Only a θ counts at which each `g` lies within its limits. `g` is a `Response`, or a
             cheap function that gets many θ in the declared form. None leaves an end open.
+        confidence : float, optional
+            Give the best θ at which every limit holds with this chance, such as 0.95. By default,
+            the estimate of the true optimum, which meets a binding limit with a chance of a half.
 
         Returns
         -------
@@ -335,13 +343,18 @@ class Response(Operators):
         ----------
         Nocedal and Wright (2006), Numerical Optimization, chapter 18.
         """
-        return self._optimum(1, subject_to)
+        return self._optimum(1, subject_to, confidence)
 
-    def maximum(self, *, subject_to: Sequence[tuple[Any, Any, Any]] | None = None) -> Optimum:
+    def maximum(
+        self,
+        *,
+        subject_to: Sequence[tuple[Any, Any, Any]] | None = None,
+        confidence: float | None = None,
+    ) -> Optimum:
         """The greatest value and its θ, as in `minimum`."""
-        return self._optimum(-1, subject_to)
+        return self._optimum(-1, subject_to, confidence)
 
-    def _optimum(self, sign: int, subject_to: Any) -> Optimum:
+    def _optimum(self, sign: int, subject_to: Any, confidence: float | None) -> Optimum:
         domain = self._domain()
         constraints = read_constraints(
             subject_to,
@@ -350,7 +363,9 @@ class Response(Operators):
         )
         limited = [g.diagnostics for g, _, _ in subject_to or () if isinstance(g, Response)]
         diagnostics = merged_diagnostics([self.diagnostics, *limited]) if limited else None
-        return optimum(self._function, domain, sign, diagnostics or self.diagnostics, constraints)
+        return optimum(
+            self._function, domain, sign, diagnostics or self.diagnostics, constraints, confidence
+        )
 
     def crossing(
         self,

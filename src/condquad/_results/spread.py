@@ -50,7 +50,7 @@ class Spread:
         has_runs = isinstance(fit.family, Family) and fit.runs.theta.size + fit.runs.x.size
         if not (self._reweighted or has_runs):
             raise TypeError("outcome needs the runs themselves, with x and x_dist or with theta.")
-        self._y = y = fit.table.y[:, view.columns]
+        self._y = y = fit.known_results[:, view.columns]
         self._regressions: dict[int, DistributionRegression] = {}
         self._f = view.expectation
         if fit.runs.x.size:
@@ -116,7 +116,7 @@ class Spread:
                 assert view.whole.rows is not None
                 yield j[None], WeightedEmpirical(view.whole.rows, self._y[:, j], theta)
             elif self._two_valued[j]:
-                runs = np.inf if self._fit.exhaustive else len(self._y)
+                runs = np.inf if self._fit.exhaustive else len(self._fit.table)
                 yield j[None], TwoValued(inputs().integral[:, [j]], self._ends[:, j], runs)
             elif self._noise[j] > 0:
                 yield j[None], Marginal(self._regression(j), inputs(), view, j)

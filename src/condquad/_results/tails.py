@@ -88,11 +88,35 @@ def _along_inputs(view: View, runs: Data, column: int, left_out: Array) -> Itera
     some = runs.shuffle[:2048]
     worst = np.abs(left_out).max() * view.fit.terms.scale[view.columns[column]]
     unlearned = min(worst / np.abs(y - np.median(y)).max(), 1)
-    for scores in runs.scores.T:
+    for axis, scores in enumerate(runs.scores.T):
         centre, typical = _usual(scores[some], y[some])
         for side in (1, -1) if np.ptp(y) > _STANDS_OUT * typical else ():
             tail = _by_input(side * scores, y - centre, typical)
+            if tail.std and _fitted_shape(view, runs, column, axis, side, centre) < _BY_INPUT / 2:
+                continue  # it was a trend in θ, or another regime
             yield tail._replace(std=unlearned * tail.std)
+
+
+def _fitted_shape(
+    view: View, runs: Data, column: int, axis: int, side: int, centre: float
+) -> float:
+    """The tail's shape in the fitted f, from the largest run along one input, all else held."""
+    largest = int(np.abs(runs.y[:, column] - centre).argmax())
+    steps = np.array([1.0, (side * runs.scores[:, axis]).max()])
+    if side * runs.scores[largest, axis] > 2:  # the model is surest at that run itself
+        steps[1] = side * runs.scores[largest, axis]
+    scores = np.tile(runs.scores[largest], (2, 1))
+    scores[:, axis] = side * steps
+    sizes = np.abs(_fitted_at(view, runs.theta[largest], column, scores) - centre) + 1e-300
+    return float(np.diff(np.log(sizes))[0] / np.ptp(special.log_ndtr(-steps)))
+
+
+def _fitted_at(view: View, theta: Array, column: int, scores: Array) -> Array:
+    target = view.targets.target(theta[None])
+    points = target.nodes(np.zeros(len(scores), np.intp), scores[:, np.argsort(target.averaged[1])])
+    joint = view.fit.emulated
+    terms = joint.terms.select(view.columns[[column]])
+    return terms.in_own_units(joint.terms_at(points, terms.used))[:, 0]
 
 
 def _by_model(view: View, runs: Data, column: int, moment: int = 1) -> tuple[bool, bool]:
@@ -104,11 +128,7 @@ def _by_model(view: View, runs: Data, column: int, moment: int = 1) -> tuple[boo
     through = runs.scores[largest] * free
     rays = np.vstack([axes, -axes, through / (np.linalg.norm(through) or 1)])
     scores = np.vstack([far * rays for far in _FAR]) + 0.1  # off the axes, where products vanish
-    target = view.targets.target(runs.theta[[largest]])
-    points = target.nodes(np.zeros(len(scores), np.intp), scores[:, np.argsort(target.averaged[1])])
-    joint = view.fit.emulated
-    terms = joint.terms.select(view.columns[[column]])
-    values = terms.in_own_units(joint.terms_at(points, terms.used))[:, 0]
+    values = _fitted_at(view, runs.theta[largest], column, scores)
     near, far = (values - np.median(y)).reshape(2, -1)
     growth = np.exp(_BY_INPUT / moment * np.ptp(special.log_ndtr(-_FAR)))
     offsets = np.abs(y - np.median(y))

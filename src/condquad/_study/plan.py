@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arguments import read_count
 from .._arrays.layout import Layout
-from .._design.fixed import DESIGNS, FixedDesign
+from .._design.fixed import DESIGNS, FEW_INPUTS, FixedDesign
 from .._design.schedule import Schedule
 from .._emulators.bounds import Bounds
 from .._emulators.search_space import Kernels
@@ -121,8 +121,9 @@ class Plan:
         family = self.problem.family
         theta = self.problem.theta_measure
         grouped = theta.dim > 0 and (self.two_stage or kind == "shared" or bool(self.n_theta))
-        # An active design goes to the tails when its model calls for them.
-        widened = grouped or self.for_tails or self.design not in ("auto", "active")
+        # With more inputs, an active design does better to wait until its model calls for tails.
+        is_fixed = grouped or self.for_tails or self.design not in ("auto", "active")
+        widened = is_fixed or family.latent.dim <= FEW_INPUTS
         fixed = FixedDesign(
             family, theta, kind, self.seed, grouped, self.n_theta, widened, self.for_tails
         )

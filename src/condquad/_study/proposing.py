@@ -77,7 +77,9 @@ class Proposer:
         chosen = min(count, MAX_ACTIVE - done)
         fixed = plan.schedule.fixed
         design = self._design([plan.seed, 3, len(used)]) if chosen > 0 else None
-        if design and not (design.is_blind and plan.design == "auto"):
+        if design and design.is_blind and plan.design == "auto":
+            fixed = replace(fixed, widened=False)
+        elif design:
             runs = Data(
                 asked.theta, asked.latent, asked.latent[:, :0], *family.at_distinct(asked.theta)
             )

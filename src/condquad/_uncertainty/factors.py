@@ -16,12 +16,11 @@ from .._types import Array
 @dataclass
 class Factors:
     # On the variance of a process.
-    misspecification: float = 1.7  # the kernel is never the true one
+    misspecification: float = 1.3  # the kernel is never the true one
     per_hyperparameter: float = 14.0  # over the number of runs
     per_picked_term: float = 2.0  # log(P/k), for the best k of P terms: about 250 of 2,000
     per_fitted_weight: float = 4.0  # on a cheaper level of fidelity
-    own_design: float = 0.8  # the checks overstate the error of a study's own, noiseless design
-    few_runs: int = 16  # below which that margin has faded, and learned powers are doubted
+    few_runs: int = 16  # below which learned powers are doubted
     disagreement: float = 1.0  # on the spread between the members of a stack
     # The weights of the checks: leaving out single runs, quarters and the outermost, and no check.
     check_weights: tuple[float, ...] = (0.42, 0.43, 0.05, 0.1)
@@ -56,7 +55,6 @@ def variance_inflation(
     picked_terms: int = 0,
     powers: int = 0,
     fitted_weights: int = 0,
-    own_design: bool = False,
     distance: Array | float = 0.0,
 ) -> Any:
     """The factor on a variance that rests on `runs` runs.
@@ -71,8 +69,6 @@ def variance_inflation(
         How many inputs have a power that was learned from them.
     fitted_weights
         How many weights on cheaper levels of fidelity were fitted to them.
-    own_design
-        Whether they are a study's own design over θ, and show no noise.
     distance
         How far θ lies outside them, in units of their range.
     """
@@ -83,8 +79,6 @@ def variance_inflation(
         factor *= FACTORS.misspecification * (
             1 + FACTORS.per_hyperparameter * hyperparameters / runs
         )
-    if own_design:
-        factor *= FACTORS.own_design + (1 - FACTORS.own_design) * min(FACTORS.few_runs / runs, 1)
     return factor * (1 + FACTORS.per_range * np.minimum(distance, 2)) ** 2
 
 

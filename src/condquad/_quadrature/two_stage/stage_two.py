@@ -55,7 +55,7 @@ class TwoStage:
         """The loadings of the common errors at these θ, (r, m, k)."""
         if self.second is None:
             return np.sqrt(self.first.variance)[None].repeat(len(theta), axis=1)
-        return self.second.carried(theta, self.first.loadings)
+        return self.second.smoothed(theta, self.first.loadings)
 
     def predict(self, theta: Array) -> Prediction:
         first = self.first
