@@ -131,6 +131,9 @@ SWITCHES = {
     "Active design": Switch(
         {"_design.schedule.Schedule.active": False}, "_design.active.ActiveDesign.propose"
     ),
+    "Emphasis on roughness": Switch(
+        {"_design.active._roughness": lambda *_: 1.0}, "_design.active._roughness"
+    ),
     "Falling back to Sobol points": Switch(
         {"_design.active.ActiveDesign.is_blind": False},
         "_design.active.ActiveDesign.is_blind",

@@ -57,7 +57,7 @@ def simulators(seeds=10):
         f"**Simulators.** On {len(PROBLEMS)} of other people's simulators at two budgets each, the "
         f"best other method has {short(stats.gmean(leads))} times condquad's error as a geometric "
         f"mean, and {short(min(leads))} times at worst.\nThe 95% intervals hold the truth in "
-        f"{np.mean(coverages):.0%}, and are {short(np.median(widths))} times as wide as ideal ones.",
+        f"{np.mean(coverages):.0%}, at {short(np.median(widths))} times the ideal width.",
     )
 
 

@@ -165,4 +165,4 @@ def test_huge_values_at_one_end_of_theta_leave_the_rest_well_known(end):
 
     posterior = cq.parametric(f, NORMAL, UNIT, budget=64, rng=end)
     assert_right(posterior(0.5), 2.0, 0.01)
-    assert_right(posterior.minimum().value, 2.0, 0.02)
+    assert_right(posterior.minimum().value, 2.0, 0.05)

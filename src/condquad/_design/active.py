@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from .._arrays.streams import seeds_from
 from .._emulators.data import Data
@@ -142,7 +143,7 @@ class ActiveDesign:
     def _emphasis(self, emulator: Emulator, pool: Data, turns: Sequence[int]) -> list[Array]:
         """Weights on the candidates, which the picks take in turn. `turns` switches some off."""
         gp = emulator.base_gp
-        weights: list[Array | float] = [1.0]
+        weights: list[Array | float] = [1.0, 1.0, 1.0 if self._seeds else _roughness(gp, pool)]
         if (worth := emulator.emphasis(pool.as_points())) is not None and worth.any():
             worth = worth / np.mean(worth) + 1e-6
             weights = [1.0, worth, worth, worth]
@@ -175,3 +176,14 @@ def wide_scores(measure: Measure, count: int, seed: list[int]) -> Array:
     reach = 1 + np.random.default_rng(seed).random((count, 1)) / max(measure.dim, 1) ** 0.25
     listed = measure.by_value & ~measure.discrete
     return np.asarray(np.where(listed, 1, reach) * sobol_scores(measure.dim, 0, count, seed))
+
+
+def _roughness(gp: GP, pool: Data) -> Array | float:
+    """How badly the runs nearest to each candidate are predicted, against the average."""
+    squares = gp.process.squared_standardised_residuals
+    if squares is None:
+        return 1.0
+    tree = KDTree(gp.points * gp.kernel.rates)
+    places = gp.coordinates.locate(pool) * gp.kernel.rates
+    _, nearest = tree.query(places, k=[1, 2, 3][: len(squares)])
+    return np.asarray(squares[nearest].mean(axis=1) / squares.mean() + 0.01)
