@@ -40,6 +40,7 @@ from ._tasks.parametric import parametric as parametric
 from ._tasks.probability import probability as probability
 from ._tasks.reweight import reweight as reweight
 from ._tasks.rule import Rule as Rule
+from ._tasks.sobol_indices import shapley_effects as shapley_effects
 from ._tasks.sobol_indices import sobol_indices as sobol_indices
 from ._tasks.value.cost_effectiveness import CostEffectiveness as CostEffectiveness
 

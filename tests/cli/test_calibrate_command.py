@@ -29,6 +29,21 @@ def test_a_curve_with_a_gap_beside_a_number(cli):  # noqa: F811
     assert Path("fit.png").exists()
 
 
+def test_a_long_table_with_replicates_in_any_order(cli):  # noqa: F811
+    Path("model.py").write_text(PROBLEM)
+    rows = ["height,2020-01-03,1.5,1.5", "total,2020-01-01,1,1", "height,2020-01-01,0.4,0.5"]
+    rows += ["height,2020-01-02,,", "height,2020-01-01,0.6,0.5"]
+    Path("seen.csv").write_text("\n".join(["what,when,value,sd", *rows]))
+    line = "calibrate model.py seen.csv --budget 10 --seed 0 --y value --noise sd --output what"
+    table = frame(cli(f"{line} --position when --format csv"))
+    precision = 1 + 4 + 4 + 4 + 4
+    assert table["mean"].item() == pytest.approx(8 / precision, abs=0.01)
+    assert table["std"].item() == pytest.approx(precision**-0.5, abs=0.01)
+    assert "row 2, column 'what': 'height' is no position" in cli(
+        f"{line} --position what", status=1
+    )
+
+
 def test_a_program_with_a_template_and_a_file_of_results(cli):  # noqa: F811
     Path("prior.py").write_text('from scipy import stats\nx_dist = {"k": stats.norm()}')
     Path("deck.txt").write_text("total = <%= 2 * k %>")

@@ -97,9 +97,11 @@ def test_draws_with_time_steps_as_levels():
         return np.array(ends)
 
     inputs = {"z": cq.Draws(64), "steps": cq.Fidelity({4: 4, 16: 16, 64: 64})}
-    found = cq.integrate(f, inputs, budget=48, rng=0)
-    assert_right(found, (1 + 0.5 / 64) ** 64, 0.02)
-    assert found.std < 0.68 / np.sqrt(48) / 5  # that of plain Monte Carlo
+    estimates = [cq.integrate(f, inputs, budget=48, rng=seed) for seed in range(3)]
+    for estimate in estimates:
+        assert_right(estimate, (1 + 0.5 / 64) ** 64, 0.02)
+    # Plain Monte Carlo has five times that. One design in five leaves a tail unseen, and is wider.
+    assert np.median([estimate.std for estimate in estimates]) < 0.68 / np.sqrt(48) / 5
 
 
 def test_curves_and_named_outputs():

@@ -146,8 +146,7 @@ def test_other_calls_take_arrays_or_refuse_them():
     assert_right(cq.nested(f, NORMAL, UNIT, lambda i: i[:, 1, 2], budget=16, rng=0), 3.0, 1e-3)
     with pytest.raises(ValueError, match="one number for each option"):
         cq.evppi(f, NORMAL, of=0, budget=16)
-    with pytest.raises(ValueError, match="sobol_indices takes"):
-        cq.sobol_indices(f, NORMAL, budget=16)
+    assert cq.sobol_indices(f, NORMAL, budget=16).total_order.mean.shape == (*GRID.shape, 1)
 
 
 def test_everything_stays_inside_bounds(rng):

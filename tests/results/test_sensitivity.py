@@ -60,8 +60,8 @@ def test_dependent_inputs_count_as_one():
         cq.sobol_indices(pytest.fail, inputs, of="row[0]", budget=16)
 
 
-def test_inputs_that_are_all_correlated_are_sent_to_one_way():
-    with pytest.raises(ValueError, match=r"only correlated .* one_way"):
+def test_inputs_that_are_all_correlated_are_sent_to_shapley_effects():
+    with pytest.raises(ValueError, match=r"only correlated .* shapley_effects"):
         cq.sobol_indices(pytest.fail, stats.multivariate_normal(cov=[[2, 1], [1, 2]]), budget=16)
 
 

@@ -68,15 +68,16 @@ def test_forms_of_observations(f, observed, noise):
     assert_posterior(fit, *exact(np.diag([0.01, 0.04]), MATRIX[::2], DATA[::2]))
 
 
-@pytest.mark.parametrize("count", [12, 150])
-def test_a_learned_noise_gives_students_posterior(count, rng):
-    times = np.linspace(0.5, 1, count)
-    data = 0.4 * times + 0.1 * rng.normal(size=count)
+@pytest.mark.parametrize("replicates", [1, 17])
+def test_a_learned_noise_gives_students_posterior(replicates, rng):
+    """Nine places are too few for any other form of the errors."""
+    times, count = np.linspace(0.5, 1, 9), 9 * replicates
+    data = 0.4 * times + 0.1 * rng.normal(size=(replicates, 9))
     fit = cq.calibrate(lambda x: np.outer(x, times), NORMAL, observed=data, budget=10, rng=0)
 
     def marginal(grid):
         """Over a noise that is log-uniform on a range of 1.5 + 5 log 10."""
-        squares = ((np.outer(grid, times) - data) ** 2).sum(axis=1)
+        squares = ((np.outer(grid, times)[:, None] - data) ** 2).sum(axis=(1, 2))
         constant = special.gammaln(count / 2) - np.log(2 * (1.5 + 5 * np.log(10)))
         return constant - count / 2 * np.log(np.pi * squares)
 

@@ -1,19 +1,18 @@
 """What the data say about x."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arguments import read_count, read_rng
+from .._arguments import check_flags, read_count, read_rng
+from .._arrays.outputs import shape_of
 from .._measures.family import Family
 from .._measures.sobol import sobol_scores
-from .._quadrature.tempering import resample
 from .._results.diagnostics import as_concern
-from .._results.estimate import Estimate
+from .._results.estimate import Estimate, by_output
 from .._results.posterior import Posterior
 from .._threads import one_thread
 from .._types import Array, Distribution, RandomState
@@ -22,14 +21,17 @@ from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, add
 from . import summary
 from .distribution import posterior_distribution
-from .inference import Evidence, Inference
+from .error_model import ErrorModel
+from .inference import Evidence, completed
+from .predictive import as_uncertain, natural_bounds, predictive_draws
+from .solution import Solution, solve
+from .surrogate import Surrogate, columns_of_draws, sampled_inputs, with_randomness_as_noise
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_ERROR_DRAWS = 192
 _SUMMARY_DRAWS = 2**14
-_BAND_DRAWS = 1000
+_PREDICTIVE_DRAWS = 2000
 _MOST_DRAWS = 10**7
 
 
@@ -47,74 +49,85 @@ class Calibration:
     """
 
     @one_thread()
-    def __init__(self, posterior: Posterior, evidence: Evidence, prior: Distribution) -> None:
-        fit = posterior._fit.emulated
+    def __init__(
+        self,
+        posterior: Posterior,
+        evidence: Evidence,
+        prior: Distribution,
+        solution: Solution | None = None,
+    ) -> None:
+        """Without a `solution`, as from a saved file, it runs the inference."""
+        self._fit = fit = posterior._fit.emulated
         assert isinstance(fit.family, Family)
         self._posterior = posterior
         self._evidence = evidence
         self._prior = prior
         self._family = fit.family
-        self._inference = inference = Inference(fit, evidence, 0)
-        self._draws = draws = inference.draws()
-        some = self._resampled(_ERROR_DRAWS, inference.rng)
-        error, self._emulator_share = inference.emulator_error(some)
-        key = key_of(fit.key, "evidence")
-        mean, std = (np.array(each) for each in (draws.log_evidence, draws.sampling_std))
-        value = add(error, Uncertain.independent(mean, std, key, Source.INTEGRATION))
-        if inference.temper_for_error(float(error.std), self._emulator_share):
-            self._draws = inference.draws()
+        self._measure = fit.runs.measure
+        if solution is None:
+            solution, surrogate = solve(fit, evidence)
+            if len(surrogate.columns) == fit.outputs.dim:
+                self._surrogate = surrogate
+        self._solution = solution
+        mean, of_emulator, of_sampling = map(np.array, solution.log_evidence)
+        value = add(
+            Uncertain.independent(mean, of_emulator, key_of(fit.key, mean), Source.MODEL),
+            Uncertain.independent(0 * mean, of_sampling, key_of(mean), Source.INTEGRATION),
+        )
         kept = [c for c in posterior.diagnostics.concerns if as_concern(c).about == "runs"]
         diagnostics = replace(posterior.diagnostics, concerns=(), error_budget=value.budget())
-        self.diagnostics = diagnostics._warned([*kept, self._misfit()], self._notes(some))
+        self.diagnostics = diagnostics._warned([*kept, *solution.concerns], solution.notes)
         self.log_evidence = Estimate._of(value.detached(), self.diagnostics)
 
-    def _resampled(self, size: int, rng: np.random.Generator) -> Array:
-        picks = resample(self._draws.weights[None], size, rng)[0]
-        return np.asarray(self._draws.scores[rng.permutation(picks)])
+    @cached_property
+    def _surrogate(self) -> Surrogate:
+        """The model of every output, observed or not."""
+        fit = with_randomness_as_noise(self._fit)
+        return Surrogate(fit, np.arange(fit.outputs.dim), self._solution.ranking)
 
-    def _misfit(self) -> str | None:
-        inference = self._inference
-        if (misfits := inference.misfits) is None:
+    @cached_property
+    def _error_model(self) -> ErrorModel | None:
+        if not (observations := self._evidence.observations):
             return None
-        names = np.array(inference.surrogate.fit.outputs.names)[inference.surrogate.columns]
-        worst = np.argsort(-np.abs(misfits))[: np.clip(np.count_nonzero(np.abs(misfits) > 3), 1, 6)]
-        missed = ", ".join(f"{names[j]} by {misfits[j]:+.1f}" for j in worst)
-        return (
-            f"No x fits the observations within their noise. The best misses {missed} stds. The "
-            f"noise is widened {inference.inflation:.2g}-fold, in the posterior and in "
-            "log_evidence. Check f, the prior and the noise."
-        )
-
-    def _notes(self, scores: Array) -> Iterator[str]:
-        share = 1 - np.sqrt(1 - self._emulator_share)
-        yield f"More runs would take up to {max(share, 0.01):.0%} off the width of the posterior."
-        inference = self._inference
-        if inference.power < 1:
-            yield f"With so few runs, the likelihood is taken to the power {inference.power:.2g}."
-        data = inference.data
-        if not data or data.noise is not None:
-            return
-        surrogate = inference.surrogate
-        points = surrogate.points(scores)
-        stds = inference.likelihood.noise_stds(surrogate.mean(points), surrogate.leverage(points))
-        for group in data.groups:
-            name = surrogate.fit.outputs.names[data.columns[group[0]]].partition("[")[0]
-            of = f" of {name}" if data.groups[1:] else ""
-            yield f"The noise{of} is learned to be about {stds[group[0]]:.2g}."
+        data = observations.matched(self._fit.outputs)
+        return ErrorModel(data, self._solution.forms, self._solution.fitted)
 
     def _rows(self, size: int, rng: np.random.Generator) -> Array:
-        """Of x as f gets it. Its own randomness is drawn afresh."""
-        surrogate = self._inference.surrogate
-        scores = surrogate.completed(self._resampled(size, rng), rng)
-        scores[:, surrogate.random] = rng.standard_normal((size, surrogate.random.sum()))
+        """Draws of x as f gets it. Its own randomness is drawn afresh."""
+        draws = self._solution.resampled(size, rng)
+        scores = completed(draws, sampled_inputs(self._measure), rng)
+        is_random = columns_of_draws(self._measure)[0]
+        scores[:, is_random] = rng.standard_normal((size, is_random.sum()))
         return self._inputs(scores)
 
     def _inputs(self, scores: Array) -> Array:
-        return self._family.inputs(self._inference.surrogate.measure.values(scores), scores[:, :0])
+        return self._family.inputs(self._measure.values(scores), scores[:, :0])
+
+    @one_thread()
+    def _predictive(self, noise: bool) -> Uncertain:
+        """Of every output, (outputs,)."""
+        count = int(np.clip(2**24 // self._fit.outputs.dim, 256, _PREDICTIVE_DRAWS))
+        scores = self._solution.resampled(count, np.random.default_rng(0))
+        draws = predictive_draws(self._surrogate, self._error_model, scores, noise)
+        bounds = natural_bounds(self._surrogate, self._error_model)
+        return as_uncertain(draws, bounds, key_of(self._fit.key, scores))
+
+    def predict(self, noise: bool = False) -> Estimate:
+        """Every output of f under the posterior, observed or not, with any misfit that was learned.
+
+        With `noise`, the interval is that of a new observation. With a `log_likelihood` it then
+        adds only f's own noise. The labels of the observations, such as dates, reach its frame
+        and its plot.
+        """
+        check_flags(noise=noise)
+        outputs = self._fit.outputs
+        value = self._predictive(noise).reshape(shape_of(outputs))
+        labels = summary.labels(outputs, self._error_model)
+        return by_output(value, outputs, self.diagnostics, labels)
 
     def _before_and_after(self) -> tuple[Array, Array]:
         """Draws of the prior and of the posterior, which are the same each time."""
-        scores = sobol_scores(self._inference.surrogate.measure.dim, 0, _SUMMARY_DRAWS, 0)
+        scores = sobol_scores(self._measure.dim, 0, _SUMMARY_DRAWS, 0)
         return self._inputs(scores), self._rows(_SUMMARY_DRAWS, np.random.default_rng(0))
 
     def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
@@ -126,18 +139,12 @@ class Calibration:
         return summary.frame(self._family.layout, *self._before_and_after(), level)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each input's prior and posterior, then the data inside their predictive band.
+        """Draw each input's prior and posterior, the data in their band, and the residuals.
 
         With a `log_likelihood`, the band is that of f's curves. It returns an array of the axes.
         """
-        inference = self._inference
-        rng = np.random.default_rng(0)
-        outputs = inference.surrogate.fit.outputs
-        columns = inference.surrogate.columns
-        drawn = inference.predictive(self._resampled(_BAND_DRAWS, rng), rng)
-        observed = inference.data.values if inference.data else None
-        predictive = summary.Predictive(outputs, columns, drawn, observed)
-        return summary.picture(ax, self._family.layout, *self._before_and_after(), predictive)
+        bands = summary.bands(self._fit.outputs, self._predictive(True), self._error_model)
+        return summary.picture(ax, self._family.layout, *self._before_and_after(), bands)
 
     def sample(self, size: int, rng: RandomState = None) -> Any:
         """`size` draws of x from the posterior, in the form that f gets.
@@ -150,15 +157,17 @@ class Calibration:
     @cached_property
     def x_dist(self) -> Distribution:
         """The posterior as a distribution, which any call takes. f gets x in the prior's form."""
-        free = self._inference.surrogate.free
-        return posterior_distribution(self._prior, free, self._draws.scores, self._draws.weights)
+        solution, free = self._solution, sampled_inputs(self._measure)
+        draws = (solution.scores, solution.weights)
+        return posterior_distribution(self._prior, free, *draws, solution.error_share)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the runs, the prior and the observations to a study file, which `load` opens.
+        """Write the runs, the prior, the observations and the draws to a file for `load`.
 
         It writes all or nothing, and does not replace a file that holds other runs.
         """
-        self._posterior._origin.save(path, self._posterior.diagnostics, self._evidence)
+        calibration = (self._evidence, self._solution)
+        self._posterior._origin.save(path, self._posterior.diagnostics, calibration)
 
     def __repr__(self) -> str:
         verdict = "" if self.diagnostics.trustworthy else "; see .diagnostics for concerns"

@@ -18,7 +18,7 @@ _SEARCHED = 4096  # draws on which the components are chosen. All of them then r
 
 @one_thread()
 def posterior_distribution(
-    prior: Distribution, free: Mask, scores: Array, weights: Array
+    prior: Distribution, free: Mask, scores: Array, weights: Array, error_share: float = 0.0
 ) -> Distribution:
     """`scores` are those of the inputs `free` of the prior, or of its base."""
     latent = as_transform(prior)
@@ -32,10 +32,10 @@ def posterior_distribution(
     inputs = side_by_side([whole.blocks[j] for j in np.flatnonzero(chosen)])
     values = inputs.values(padded[:, chosen.repeat([block.dim for block in whole.blocks])])
     if inputs.by_value.any():  # a mixture would give mass to values that the data rule out
-        return Calibrated(prior, Table.of(values, weights))
+        return Calibrated(prior, Table.of(values, weights), error_share)
     outer = untied(inputs)
     points = outer.scores(values)[:, outer.free]
     effective = min(1 / (weights**2).sum(), _SEARCHED)
     picks = resample(weights[None], _SEARCHED, np.random.default_rng(0))[0]
     mixture = GaussianMixture.fitted(points[picks], effective)
-    return Calibrated(prior, mixture.refined(points, weights, effective))
+    return Calibrated(prior, mixture.refined(points, weights, effective), error_share)

@@ -1,4 +1,8 @@
-"""Sampling the posterior of x on the emulator, and the runs that would sharpen it."""
+"""Sampling the posterior of x on the emulator, and choosing the runs that would sharpen it.
+
+The sampler is sequential Monte Carlo over powers of the likelihood (Del Moral, Doucet and Jasra,
+2006), and an importance sample then refines its particles.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,29 +12,35 @@ import numpy as np
 from scipy import special, stats
 
 from .._errors import NoAnswerError
+from .._measures.block import MAX_SCORE
 from .._measures.family import Family
 from .._measures.mixture import GaussianMixture
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
 from .._quadrature.tail_nodes import REPLICATES, replicate_normals
-from .._quadrature.tempering import Particles, Power, temper
-from .._types import Array, Indices
+from .._quadrature.tempering import Power, temper
+from .._types import Array, Indices, Mask
 from .._uncertainty.chains import autocorrelation_time
+from .._uncertainty.paths import root_mean_square
 from .._uncertainty.replicates import replicate_loadings
-from .._uncertainty.uncertain import Uncertain
+from .error_learning import Learned, Linearised, has_choices, learn_errors
+from .error_model import ErrorModel
+from .laplace import Normal, laplace
 from .likelihoods import (
     RULED_OUT,
     CheckedLikelihood,
     MarginalLikelihood,
     NormalLikelihood,
     UserLikelihood,
+    profile_log_likelihood,
 )
 from .observations import Observations
-from .surrogate import Surrogate
+from .output_models import FocusedModel
+from .surrogate import Surrogate, with_randomness_as_noise
 
-_IMPLAUSIBLE = 1e-3  # the chance of so large a misfit, below which the model does not fit
 _MOVES = 8
 _NODES = 2**14
+_MANY_INPUTS = 12  # from which tempering starts at Laplace's approximation
 _LEAST_POWER = 1 / 8
 _SETTLED = 1.5  # a std of the log evidence, above which the emulator decides the posterior
 _DESIGN_STD_FACTOR = 2.0  # on the emulator's std, so that runs also go where it may be wrong
@@ -54,30 +64,42 @@ class WeightedDraws(NamedTuple):
 class Inference:
     def __init__(self, fit: JointFit, evidence: Evidence, seed: int) -> None:
         self.rng = np.random.default_rng([seed, fit.key])
+        fit = with_randomness_as_noise(fit)
+        runs = fit.runs
         observations = evidence.observations
-        self.data = observations.matched(fit.outputs) if observations else None
-        columns = self.data.columns if self.data else np.arange(fit.outputs.dim)
-        self.surrogate = Surrogate(fit, columns)
-        self.inflation = 1.0  # of a known noise's std, where the model does not fit
-        self.misfits: Array | None = None  # then, of the best fit, in stds of the noise
+        self.data = data = observations.matched(fit.outputs) if observations else None
+        self.learned: Learned | None = None  # the form of the observations' errors
         self.power = 1.0  # of the likelihood, once it is flattened
         self._least_leverage = 0.0
+        self._mode: Array | None = None  # where the last search ended, and the next one starts
         self._beyond = RULED_OUT  # the log likelihood where f is −inf
+        # Runs that are ranked by their own noise would misrepresent it.
+        results = runs.y
+        if runs.measure.layout.random:
+            results = results - fit.left_out_errors() * fit.terms.scale
         self.likelihood: MarginalLikelihood
-        if self.data:
-            self.likelihood = NormalLikelihood(self.surrogate, self.data)
+        if data:
+            white = ErrorModel.white(data)
+            ranking = np.argsort(-profile_log_likelihood(white, results[:, data.columns]))
+            self.surrogate = Surrogate(fit, data.columns, ranking)
+            self.likelihood = NormalLikelihood(self.surrogate, white)
             return
         assert evidence.log_likelihood is not None
         assert isinstance(fit.family, Family)
         function = CheckedLikelihood(evidence.log_likelihood, fit.outputs, fit.family)
+        ranking = np.argsort(-function(results, runs.x, runs.theta, predicted=True))
+        self.surrogate = Surrogate(fit, np.arange(fit.outputs.dim), ranking)
         self.likelihood = UserLikelihood(self.surrogate, function)
-        if (runs := fit.infinite) is not None:
-            self._beyond = float(np.median(function(runs.y, runs.x, runs.theta)))
+        if (infinite := fit.infinite) is not None:
+            self._beyond = float(np.median(function(infinite.y, infinite.x, infinite.theta)))
 
-    def log_likelihood(self, scores: Array, std_factor: float = 1.0) -> Array:
+    def log_likelihood(self, scores: Array, std_factor: float = 1.0, least: float = 0.0) -> Array:
+        """Averaged over the emulator's error, whose leverage is scaled, and at least `least`."""
         surrogate = self.surrogate
         points = surrogate.points(scores)
-        leverage = np.maximum(std_factor * surrogate.leverage(points), self._least_leverage)
+        leverage = np.full(len(scores), max(least, self._least_leverage))
+        if std_factor:
+            leverage = np.maximum(std_factor * surrogate.leverage(points), leverage)
         logs = self.likelihood(points, surrogate.mean(points), leverage)
         if region := surrogate.fit.infinite_region:
             chance = np.clip(region.chance(points), 1e-300, 1 - 1e-9)
@@ -93,113 +115,147 @@ class Inference:
         power = max(_SETTLED / max(evidence_std, _SETTLED), 2 * (1 - share), _LEAST_POWER)
         if power < 1:
             self.power = power
-            self._least_leverage = self.surrogate.left_out_leverage_near(self.likelihood.at_runs)
+            self._least_leverage = self.surrogate.typical_leverage
         return power < 1
 
-    def particles(self, size: int, std_factor: float = 1.0) -> Particles:
-        """If the model cannot fit the data, the noise is widened until it can."""
+    def _reference(self, std_factor: float) -> Normal:
+        """The distribution from which tempering starts: as a rule, the prior."""
+        surrogate = self.surrogate
+        dim = int(surrogate.free.sum())
+        prior = Normal(np.zeros(dim), np.eye(dim))
+        measure = surrogate.measure
+        if dim < _MANY_INPUTS or (measure.by_value | measure.discrete)[surrogate.free].any():
+            return prior
+        # One leverage for all, or the likelihood would have a peak at every run.
+        leverage = std_factor * surrogate.typical_leverage
+        start = prior.mean if self._mode is None else self._mode
+        normal = laplace(lambda scores: self.log_likelihood(scores, 0, leverage), start)
+        self._mode = normal and normal.mean
+        return normal or prior
 
-        def evaluate(rows: Indices, scores: Array) -> Array:
-            return self.log_likelihood(scores[0], std_factor)[None]
+    def particles(
+        self, size: int, std_factor: float = 1.0, moves: int = _MOVES
+    ) -> tuple[Array, float]:
+        """Draws of the posterior, (size, d), and the log evidence."""
+        mean, root = self._reference(std_factor)
 
-        shape = (1, size, int(self.surrogate.free.sum()))
-        particles = temper(evaluate, Power(), shape, self.rng, _MOVES)
+        def evaluate(rows: Indices, normals: Array) -> Array:
+            scores = mean + normals[0] @ root
+            log_ratio = (normals[0] ** 2 - scores**2).sum(axis=1) / 2
+            return np.asarray(self.log_likelihood(scores, std_factor) + log_ratio)[None]
+
+        particles = temper(evaluate, Power(), (1, size, len(mean)), self.rng, moves)
         if particles.values.max() <= RULED_OUT / 2:
             raise NoAnswerError(
                 "log_likelihood rules out every x that was tried. Check it, and widen the prior."
             )
-        if self.misfits is None and self._widen_for_misfit(particles.scores[0]):
-            return temper(evaluate, Power(), shape, self.rng, _MOVES)
-        return particles
+        log_evidence = particles.log_mass[0] + np.linalg.slogdet(root)[1]
+        return mean + particles.scores[0] @ root, float(log_evidence)
 
-    def _widen_for_misfit(self, scores: Array) -> bool:
-        likelihood = self.likelihood
-        if not self.data or self.data.noise is None:
-            return False
-        assert isinstance(likelihood, NormalLikelihood)
-        points = self.surrogate.points(scores)
-        predicted = (self.surrogate.mean(points), self.surrogate.leverage(points))
-        deviances = likelihood.deviance(*predicted)
-        count = len(self.data.values)
-        if stats.chi2.sf(deviances.min(), count) > _IMPLAUSIBLE:
-            return False
-        self.misfits = likelihood.standardised(*predicted)[deviances.argmin()]
-        # A model errs alike at neighbouring observations, which so count as fewer.
-        correlation_length = float(autocorrelation_time(self.misfits[:, None])[0])
-        freedom = max(count - scores.shape[1], count / 2)
-        self.inflation = float(np.sqrt(deviances.min() / freedom * correlation_length))
-        self.likelihood = NormalLikelihood(self.surrogate, self.data, self.inflation)
-        return True
+    def learn_errors(self) -> None:
+        """Choose the form of the observations' errors, about the posterior under white ones."""
+        if not (self.data and has_choices(self.data)):
+            return
+        self.learned = learn_errors(
+            self.data, self._linearised(self.particles(256, moves=_MOVES // 2)[0])
+        )
+        self.likelihood = NormalLikelihood(self.surrogate, self.learned.model)
+
+    def _linearised(self, cloud: Array) -> Linearised:
+        """f at the observations, by central differences at the likeliest of these draws."""
+        assert self.data is not None
+        surrogate, take = self.surrogate, self.data.take
+        centre = cloud[np.argmax(self.log_likelihood(cloud) - (cloud**2).sum(axis=1) / 2)]
+        lengths = np.clip(0.3 * cloud.std(axis=0), 1e-4, 0.5)
+        offsets = np.vstack([0 * centre, np.diag(lengths), -np.diag(lengths)])
+        values = surrogate.mean(surrogate.points(centre + offsets))[:, take]
+        above, below = np.split(values[1:], 2)
+        leverage = root_mean_square(surrogate.leverage(surrogate.points(cloud)))
+        emulator, noise, independent = surrogate.errors
+        errors = np.vstack([leverage * emulator, noise])[:, take]
+        is_smooth = ~(surrogate.measure.by_value | surrogate.measure.discrete)[surrogate.free]
+        slopes = (above - below) * (is_smooth / (2 * lengths))[:, None]
+        return Linearised(centre, values[0], slopes, errors, independent[take])
 
     def draws(self) -> WeightedDraws:
         """An importance sample from a mixture that is fitted to the particles, if that is sound."""
-        particles = self.particles(2048)
-        cloud = particles.scores[0]
+        size = 2048 if self.surrogate.free.sum() >= _MANY_INPUTS else 1024
+        cloud, of_particles = self.particles(size)
         proposal = GaussianMixture.fitted(cloud, len(cloud) / 2).with_wider_copy(0.25, 1.7)
         scores = proposal.draws(replicate_normals(cloud.shape[1], _NODES, self.rng))
-        logs = np.concatenate([self.log_likelihood(part) for part in np.split(scores, 8)])
+        logs = np.concatenate([self.log_likelihood(part) for part in np.split(scores, 16)])
         logs += stats.norm.logpdf(scores).sum(axis=1) - proposal.log_density(scores)
         weights = special.softmax(logs)
         log_evidence = float(special.logsumexp(logs) - np.log(len(logs)))
-        gap = abs(log_evidence - particles.log_mass[0])
+        gap = abs(log_evidence - of_particles)
         if (weights**2).sum() > 1 / 400:
-            equal = np.full(len(cloud), 1 / len(cloud))
-            return WeightedDraws(cloud, equal, float(particles.log_mass[0]), max(min(gap, 1), 0.2))
+            return WeightedDraws(
+                cloud, np.full(size, 1 / size), of_particles, max(min(gap, 1), 0.2)
+            )
         replicates = REPLICATES * weights.reshape(-1, REPLICATES).sum(axis=0)
-        # The particles' own estimate is good to about 0.1, and may have seen mass that these miss.
-        std = np.hypot(np.linalg.norm(replicate_loadings(replicates)), max(gap - 0.3, 0) / 2)
+        # The particles' own estimate is good to about 0.15, and may have seen mass that these miss.
+        std = np.hypot(np.linalg.norm(replicate_loadings(replicates)), max(gap - 0.4, 0) / 2)
         return WeightedDraws(scores, weights, log_evidence, float(std))
+
+    def emulator_error(self, scores: Array) -> tuple[float, float]:
+        """The std of the log evidence, and the share of the posterior's variance, that it causes.
+
+        Each sample path of the emulator has its own posterior, as weights on the draws `scores`.
+        """
+        surrogate = self.surrogate
+        points = surrogate.points(scores)
+        values = surrogate.mean(points)
+        marginal = self.likelihood(points, values, surrogate.leverage(points))
+        paths = surrogate.error_paths(points, int(np.clip(2**22 // values.size, 12, 48)))
+        none = np.zeros(len(scores))
+        logs = np.array([self.likelihood(points, values + path, none) for path in paths]) - marginal
+        changes = special.logsumexp(logs, axis=1) - np.log(len(scores))
+        # By the law of total variance, that of the mean between paths is the emulator's share.
+        shifts = special.softmax(logs, axis=1) @ scores - scores.mean(axis=0)
+        shares = np.mean(shifts**2, axis=0) / (scores.var(axis=0) + 1e-300)
+        return float(root_mean_square(changes)), float(min(shares.max(initial=0.0), 1))
 
     def aim(self) -> Functional:
         """The emulator's variance, at points that may be in the posterior."""
         surrogate = self.surrogate
-        scores = self.particles(384, _DESIGN_STD_FACTOR).scores[0]
-        some = scores[self.rng.permutation(len(scores))[:256]]
-        rows = surrogate.measure.values(surrogate.completed(some, self.rng))
-        errors = np.abs(surrogate.fit.left_out_errors()[:, surrogate.columns]).mean(axis=0)
-        errors *= surrogate.terms.scale / self.likelihood.units
-        function = surrogate.fit.pointwise.select(surrogate.columns[[errors.argmax()]])
-        wanted = None
-        if region := surrogate.fit.infinite_region:  # whose edge only runs on it can place
+        fit = surrogate.fit
+        if data := self.data:  # whose errors are not learned yet, and may count as fewer
+            misses = (
+                surrogate.y[surrogate.ranking[0], data.take] - data.values
+            ) / self.likelihood.units[data.take]
+            curves = [misses[r.rows, None] for r in data.records if r.positions is not None]
+            self.power = 1 / max(
+                [1, *(autocorrelation_time(each)[0] for each in curves if np.ptp(each))]
+            )
+        scores = self.rng.permutation(self.particles(256, _DESIGN_STD_FACTOR, _MOVES // 2)[0])
+        rows = surrogate.measure.values(completed(scores, surrogate.free, self.rng))
+        errors = np.abs(fit.left_out_errors()[:, surrogate.columns]).mean(axis=0)
+        errors *= fit.terms.scale[surrogate.columns] / self.likelihood.units
+        function = fit.pointwise.select(surrogate.columns[[errors.argmax()]])
+        wanted = [self._at_unrun_levels(rows)]
+        if region := fit.infinite_region:  # whose edge only runs on it can place
             chance = region.chance(surrogate.points(scores))
             edge = np.argsort(-chance * (1 - chance))[:48]
-            wanted = surrogate.points(scores[self.rng.permutation(edge[chance[edge] > 0.1])]).values
-        return Functional(function, rows, np.eye(len(rows))[..., None], rows, False, wanted, True)
+            wanted.append(rows[self.rng.permutation(edge[chance[edge] > 0.1])])
+        if isinstance(surrogate.model, FocusedModel):  # which the design's own model cannot serve
+            wanted.append(rows)
+        weights = np.eye(len(rows))[..., None]
+        return Functional(function, rows, weights, rows, False, np.vstack(wanted), True)
 
-    def predictive(self, scores: Array, rng: np.random.Generator) -> Array:
-        """A new set of observations at each, or f's result if the likelihood is the user's."""
-        surrogate = self.surrogate
-        points = surrogate.points(scores)
-        values = surrogate.mean(points)
-        leverage = surrogate.leverage(points)
-        errors = self.likelihood.errors
-        emulator, noise = (rng.normal(size=(len(scores), len(each))) @ each for each in errors[:2])
-        bounds = surrogate.fit.bounds[:, surrogate.columns]
-        results = np.clip(values + leverage[:, None] * emulator + noise, *bounds)
-        return np.asarray(
-            rng.normal(results, self.likelihood.noise_stds(values[:64], leverage[:64]))
-        )
+    def _at_unrun_levels(self, rows: Array) -> Array:
+        """Some of these rows, with each label that no run has had. Data may favour any label."""
+        measure, runs = self.surrogate.measure, self.surrogate.fit.runs
+        wanted = [rows[:0]]
+        for column in np.flatnonzero(
+            np.array(measure.layout.levels) * measure.free * ~measure.hidden
+        ):
+            for level in np.setdiff1d(np.arange(measure.layout.levels[column]), runs.x[:, column]):
+                wanted.append(np.where(np.arange(measure.dim) == column, level, rows[:2]))
+        return np.vstack(wanted)
 
-    def emulator_error(self, scores: Array) -> tuple[Uncertain, float]:
-        """That of the log evidence, and the share of the posterior's variance that is due to it.
 
-        `scores` are draws of the posterior.
-        """
-        surrogate = self.surrogate
-        points = surrogate.points(scores)
-        assert points.values is not None
-        value = surrogate.fit.pointwise.select(surrogate.columns).predict(points.values)
-        marginal = self.likelihood(points, value.mean, surrogate.leverage(points))
-        variances = []
-
-        def changes(paths: Array) -> Array:
-            none = np.zeros(len(scores))
-            logs = np.array([self.likelihood(points, value.mean + path, none) for path in paths])
-            weights = special.softmax(logs - marginal, axis=1)
-            variances.append(np.mean((weights @ scores - scores.mean(axis=0)) ** 2, axis=0))
-            return np.asarray(special.logsumexp(logs - marginal, axis=1) - np.log(len(scores)))
-
-        error = value.through(np.zeros(()), changes)
-        # By the law of total variance, that of the mean between paths is the emulator's share.
-        share = np.sum(variances, axis=0) / (scores.var(axis=0) + 1e-300)
-        return error, float(min(share.max(initial=0.0), 1))
+def completed(scores: Array, free: Mask, rng: np.random.Generator) -> Array:
+    """The scores of every input, from those of the inputs `free`. The others are drawn afresh."""
+    whole = rng.standard_normal((len(scores), len(free)))
+    whole[:, free] = np.clip(scores, -MAX_SCORE, MAX_SCORE)
+    return whole

@@ -1,7 +1,7 @@
 """The likelihood of x, averaged over the emulator's error there."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,106 +12,130 @@ from .._arrays.reading import as_floats
 from .._measures.family import Family
 from .._measures.target import Target
 from .._types import Array
-from .._uncertainty.paths import with_std
-from .observations import Matched
-from .surrogate import Errors, Surrogate
+from .._uncertainty.paths import root_mean_square, with_std
+from .error_model import ErrorModel
+from .surrogate import Surrogate
 
-_DRAWS = 12  # antithetic pairs of the error, over which a user's likelihood is averaged
+_MOST_PAIRS = 12  # antithetic pairs of the error, over which a user's likelihood is averaged
 # An unknown noise's std is log-uniform between these, in units of the observations' range.
-_LOG_NOISE = (np.log(1e-5), 1.5)
+LOG_NOISE = (np.log(1e-5), 1.5)
+_MOST_DIRECTIONS = 48  # of the emulator's error
+_NEGLIGIBLE = 0.01  # the std of an error in one direction, over that of the noise
 _MANY = 32  # observations beyond the errors' directions, which pin that noise down
 _ABOVE_BEST = 2.0  # in log density: error alone lifts no point further above the best run
 RULED_OUT = -1e12  # stands for a log likelihood of −inf, which tempering cannot scale
 
 
 class MarginalLikelihood(Protocol):
-    at_runs: Array  # the log likelihood of each run's own result, up to a constant
-    errors: Errors  # of f's result about its prediction, near the likeliest runs
     units: Array  # (k,), in which errors of the outputs matter alike
-
-    def noise_stds(self, values: Array, leverage: Array) -> Array:
-        """Of what is independent in each observation, (k,), given predictions in the posterior."""
 
     def __call__(self, points: Target, values: Array, leverage: Array) -> Array:
         """The log of its mean, (n,), given predictions (n, k) and the scale of their errors."""
 
 
-class NormalLikelihood:
-    """Normal noise, known or learned. `inflation` multiplies a known one's std."""
+def profile_log_likelihood(model: ErrorModel, results: Array) -> Array:
+    """Of f's results at the observed outputs, (n, columns), with each scale at its best value."""
+    data = model.data
+    misses = ((results[:, data.take] - data.values) / model.stds).T
+    each = (len(rows) * np.log(root_mean_square(misses[rows]) + 1e-300) for rows in data.groups)
+    return -np.asarray(sum(each))
 
-    def __init__(self, surrogate: Surrogate, data: Matched, inflation: float = 1.0) -> None:
-        self._data = data
-        units = np.empty(len(data.values))
-        for group in data.groups:
-            pooled = np.ptp(data.values[group]) or np.abs(data.values[group]).max() or 1.0
-            units[group] = pooled if data.noise is None else inflation * data.noise[group]
-        misfits = ((surrogate.y - data.values) / units) ** 2
-        each = (len(g) * np.log(misfits[:, g].sum(axis=1) + 1e-300) for g in data.groups)
-        self.at_runs = -np.asarray(sum(each)) / 2
-        self.errors = errors = surrogate.errors(self.at_runs)
-        self.units = units if data.noise is None else np.hypot(units, errors.independent)
-        best = surrogate.fit.runs.take(np.argsort(-self.at_runs)[:8]).as_points()
+
+class NormalLikelihood:
+    """Normal errors of this `model`. Where no noise was given, its scale is integrated out."""
+
+    def __init__(self, surrogate: Surrogate, model: ErrorModel) -> None:
+        self._data = data = model.data
+        self._model = model
+        self._stds = model.stds.copy()
+        if data.noise is None:
+            for record, form in zip(data.records, model.forms, strict=True):
+                self._stds[record.rows] /= form.scale
+        errors = surrogate.errors
+        if data.noise is not None:
+            self._stds = np.hypot(self._stds, errors.independent[data.take])
+        self.units = np.empty(len(data.columns))
+        self.units[data.take] = self._stds
+        best = surrogate.fit.runs.take(surrogate.ranking[:8]).as_points()
         typical = float(2 * np.mean(surrogate.leverage(best)))
-        self._parts = [errors.principal_axes(typical, g, self.units[g]) for g in data.groups]
+        emulator = self._whitened(errors.emulator[:, data.take])
+        noise = self._whitened(np.vstack([errors.noise[:, data.take], model.misfit]))
+        misses = self._whitened(surrogate.y[surrogate.ranking[:1], data.take][None] - data.values)[
+            0
+        ]
+        self._parts = []
+        for rows in data.groups:
+            scale = 1.0 if data.noise is not None else root_mean_square(misses[rows])
+            both = np.vstack([typical * emulator[:, rows], noise[:, rows]])
+            _, sizes, axes = np.linalg.svd(both, full_matrices=False)
+            count = np.clip(
+                np.sum(sizes > _NEGLIGIBLE * scale), 4, _MOST_DIRECTIONS + len(model.misfit)
+            )
+            variances = (
+                ((each[:, rows] @ axes[:count].T) ** 2).sum(axis=0) for each in (emulator, noise)
+            )
+            self._parts.append((axes[:count].T, *variances))
+        self._log_variances = np.log(2 * np.pi) + 2 * np.log(
+            self._stds / model.decorrelator.diagonal()
+        )
+
+    def _whitened(self, rows: Array) -> Array:
+        if self._model.is_white:
+            return np.asarray(rows / self._stds)
+        return np.asarray((self._model.decorrelator @ (rows / self._stds).T).T)
 
     def _by_noise(self, values: Array, leverage: Array) -> Iterator[tuple[Array, Array]]:
         """For each group, variances of the noise, and terms that sum to the likelihood.
 
         Both are (n, G), and the terms are logarithms.
         """
-        residuals = (values - self._data.values) / self.units
+        residuals = self._whitened(values[:, self._data.take] - self._data.values)
         each = zip(self._data.groups, self._parts, strict=True)
         for group, (directions, emulator, noise) in each:
-            own = residuals if len(group) == len(self.units) else residuals[:, group]
+            own = residuals if len(group) == len(self._stds) else residuals[:, group]
             along = (own @ directions) ** 2
             across = np.maximum(np.einsum("nk,nk->n", own, own) - along.sum(axis=1), 0)[:, None]
             others = len(group) - directions.shape[1]
             errors = noise + leverage[:, None] ** 2 * emulator
             grid, mass = np.ones((1, 1)), 1.0
             if self._data.noise is None:
-                grid, mass = _noise_grid(along, errors, across, others)
+                grid, mass = noise_grid(along, errors, across, others, LOG_NOISE)
             totals = errors[..., None] + grid[:, None]
             deviance = (along[..., None] / totals + np.log(totals)).sum(axis=1)
             if others:
                 deviance += across / grid + others * np.log(grid)
-            constant = np.log(2 * np.pi * self.units[group] ** 2).sum()
+            constant = self._log_variances[group].sum()
             yield np.broadcast_to(grid, deviance.shape), np.log(mass) - (deviance + constant) / 2
 
     def __call__(self, points: Target, values: Array, leverage: Array) -> Array:
         each = self._by_noise(values, leverage)
         return np.asarray(sum(special.logsumexp(logs, axis=1) for _, logs in each))
 
-    def noise_stds(self, values: Array, leverage: Array) -> Array:
-        """Of each observation, (k,). A learned one is typical of these draws of the posterior."""
-        stds = self.units.copy()
-        each = zip(self._data.groups, self._by_noise(values, leverage), strict=True)
-        for group, (variances, logs) in each:
+    def with_learned_scales(self, values: Array, leverage: Array) -> ErrorModel:
+        """The error model, with the fit and any learned scale of these draws of the posterior."""
+        fitted = values.mean(axis=0)[self._data.take]
+        if self._data.noise is not None:
+            return replace(self._model, fitted=fitted)
+        forms = []
+        for form, (variances, logs) in zip(
+            self._model.forms, self._by_noise(values, leverage), strict=True
+        ):
             typical = (special.softmax(logs, axis=1) * np.log(variances)).sum(axis=1).mean()
-            stds[group] *= np.exp(typical / 2)
-        return stds
-
-    def standardised(self, values: Array, leverage: Array) -> Array:
-        """The misfits, (n, k), over the stds that they should have under a known noise."""
-        ((directions, emulator, noise),) = self._parts
-        variances = (noise + leverage[:, None] ** 2 * emulator) @ directions.T**2
-        return np.asarray((values - self._data.values) / self.units / np.sqrt(1 + variances))
-
-    def deviance(self, values: Array, leverage: Array) -> Array:
-        """Chi-squared, (n,), under a known noise."""
-        ((directions, emulator, noise),) = self._parts
-        residuals = (values - self._data.values) / self.units
-        totals = 1 + noise + leverage[:, None] ** 2 * emulator
-        excess = (residuals @ directions) ** 2 * (1 - 1 / totals)
-        return np.asarray((residuals**2).sum(axis=1) - excess.sum(axis=1))
+            scale = float(np.exp(typical / 2))
+            forms.append(form._replace(scale=scale, misfit=form.misfit * form.scale / scale))
+        return replace(self._model, forms=forms, fitted=fitted)
 
 
-def _noise_grid(along: Array, errors: Array, across: Array, others: int) -> tuple[Array, float]:
+def noise_grid(
+    along: Array, errors: Array, across: Array, others: int, ends: tuple[float, float]
+) -> tuple[Array, float]:
     """Variances, (n or 1, G), that resolve the noise's posterior, and the prior mass of each.
 
     `along` and `errors`, (n, r), are squared misfits and their other variances in r directions.
-    `across`, (n, 1), is the sum of the squared misfits in the `others`.
+    `across`, (n, 1), is the sum of the squared misfits in the `others`. The log std is uniform
+    between `ends`.
     """
-    low, high = _LOG_NOISE
+    low, high = ends
     count = along.shape[1] + others
     step = min(1 / np.sqrt(count), 0.4)
     if others < _MANY:
@@ -133,37 +157,49 @@ class UserLikelihood:
     def __init__(self, surrogate: Surrogate, function: "CheckedLikelihood") -> None:
         self._function = function
         runs = surrogate.fit.runs
-        self.at_runs = function(runs.y, runs.x, runs.theta)
-        self.errors = errors = surrogate.errors(self.at_runs)
-        self.units = surrogate.terms.scale + 1e-300
+        self._at_best_run = function(runs.y, runs.x, runs.theta).max()
+        errors = surrogate.errors
+        self.units = surrogate.fit.terms.scale + 1e-300
         rng = np.random.default_rng(0)
-        self._emulator, self._noise = (_antithetic_draws(each, rng) for each in errors[:2])
-        normals = rng.standard_normal((_DRAWS, len(errors.independent)))
+        # A long record makes each draw dear, and only the noise of f needs many.
+        pairs = _MOST_PAIRS if runs.measure.layout.random else 1000 // len(surrogate.columns)
+        pairs = int(np.clip(pairs, 2, _MOST_PAIRS))
+        self._emulator, self._noise = (_antithetic_draws(each, pairs, rng) for each in errors[:2])
+        normals = rng.standard_normal((pairs, len(errors.independent)))
         independent = with_std(normals, errors.independent)
         self._noise += np.vstack([independent, -independent])
         self._bounds = surrogate.fit.bounds.copy()
         # A count or a rate is never negative, and a likelihood may not be defined there.
         self._bounds[0, (runs.y.min(axis=0) >= 0) & (self._bounds[0] < 0)] = 0
 
-    def noise_stds(self, values: Array, leverage: Array) -> Array:
-        return self.errors.independent
+    def _by_draw(self, points: Target, values: Array, leverage: Array) -> Array:
+        """The log likelihood of the prediction itself, then with each draw of the error."""
+        assert points.values is not None
+        drawn = np.zeros((1 + len(self._noise), *values.shape))
+        np.multiply(self._emulator[:, None], leverage[:, None], out=drawn[1:])
+        drawn[1:] += self._noise[:, None]
+        drawn += values
+        results = np.clip(drawn, *self._bounds, out=drawn).reshape(-1, values.shape[1])
+        x = np.tile(points.values, (len(drawn), 1))
+        return self._function(results, x, x[:, :0], True).reshape(len(drawn), -1)
+
+    def effective_draws(self, points: Target, values: Array) -> float:
+        """How many of the draws of f's noise carry the average, at a typical point."""
+        weights = special.softmax(self._by_draw(points, values, np.zeros(len(values)))[1:], axis=0)
+        return float(np.median(1 / (weights**2).sum(axis=0)))
 
     def __call__(self, points: Target, values: Array, leverage: Array) -> Array:
-        assert points.values is not None
-        drawn = values + self._noise[:, None] + self._emulator[:, None] * leverage[:, None]
-        drawn = np.clip(np.concatenate([values[None], drawn]), *self._bounds)
-        x = np.tile(points.values, (len(drawn), 1))
-        logs = self._function(np.vstack(drawn), x, x[:, :0], True).reshape(len(drawn), -1)
-        averaged = special.logsumexp(logs[1:], axis=0) - np.log(2 * _DRAWS)
+        logs = self._by_draw(points, values, leverage)
+        averaged = special.logsumexp(logs[1:], axis=0) - np.log(len(logs) - 1)
         return np.asarray(
-            np.minimum(averaged, np.maximum(logs[0], self.at_runs.max() + _ABOVE_BEST))
+            np.minimum(averaged, np.maximum(logs[0], self._at_best_run + _ABOVE_BEST))
         )
 
 
-def _antithetic_draws(factor: Array, rng: np.random.Generator) -> Array:
-    """(2 × draws, k), with the variances of `factor`, (r, k)."""
-    draws = rng.standard_normal((_DRAWS, len(factor))) @ factor
-    draws = with_std(draws, np.linalg.norm(factor, axis=0))
+def _antithetic_draws(factor: Array, pairs: int, rng: np.random.Generator) -> Array:
+    """Draws, (2 × pairs, k), with the variances of `factor`, (r, k)."""
+    draws = rng.standard_normal((pairs, len(factor))) @ factor
+    draws = with_std(draws, np.sqrt(len(factor)) * root_mean_square(factor))
     return np.vstack([draws, -draws])
 
 

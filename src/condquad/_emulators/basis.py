@@ -58,15 +58,20 @@ def learn_basis(runs: Data, columns: Indices, scale: Array) -> tuple[Array, Arra
     return loadings, spread, coefficients / spread
 
 
-def find_curves(y: Array, scale: Array, shape: tuple[int, ...], least: int = 0) -> list[Indices]:
+def find_curves(
+    y: Array, scale: Array, shape: tuple[int, ...], least: int = 0, pooled: bool = False
+) -> list[Indices]:
     """Among the standardised columns of one array, each large set of neighbours that move together.
 
-    The rest stay apart, so that a column which is no part of a curve is not spoiled by one.
+    The rest stay apart, so that a column which is no part of a curve is not spoiled by one. If
+    `pooled`, a long array is one curve whatever its neighbours do.
     """
     varying = scale > 0
     least = max(least, _SHORTEST)
     if varying.sum() <= least:
         return []
+    if pooled:
+        return [np.flatnonzero(varying)]
     index = np.arange(len(scale)).reshape(shape)
     some = y[:: len(y) // 64 + 1]
     links = []

@@ -24,7 +24,7 @@ def build_emulators(
     terms: OutputTerms, runs: Data, space: SearchSpace, cache: FitCache
 ) -> list[Emulator]:
     """One for each set, or for a draft of curves the leading ones. `runs` have f's own y."""
-    sets = terms.sets[:_DRAFTED] if space.draft and terms.bases else terms.sets
+    sets = terms.sets[:_DRAFTED] if space.draft and terms.bases and not space.pooled else terms.sets
     with threads_for(len(runs)):
         return [_Builder(terms, runs, space, cache, each).build() for each in sets]
 
@@ -50,11 +50,16 @@ class _Builder:
         space = self.space
         seen = likeliest_form(part, space)
         label = name if seen is part else f"{name}, seeing {seen.measure.free.sum()}"
-        candidates = self.cache.recall(label, partial(select_candidates, seen, space))
-        plain = Stack.of(seen, candidates, space)
+
+        def searched() -> Stack:
+            candidates = self.cache.recall(label, partial(select_candidates, seen, space))
+            return Stack.of(seen, candidates, space)
+
         part = fullest_form(part)
         for basis in self.terms.bases:
             if self.chosen[0] in basis.terms:
                 first = int(self.chosen[0] - basis.terms[0])
-                return model_coefficients(plain, part, self.runs, basis, first, space, self.cache)
-        return with_limits(plain, part, space, self.cache, name)
+                return model_coefficients(
+                    searched, part, self.runs, basis, first, space, self.cache
+                )
+        return with_limits(searched(), part, space, self.cache, name)

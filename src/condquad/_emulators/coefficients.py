@@ -1,5 +1,6 @@
 """The model of some of a curve's coefficients. No link is tried, as they change sign."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +18,7 @@ _PROBES = 8  # values along the curve: enough to choose one kernel for all of it
 
 
 def model_coefficients(
-    plain: Stack,
+    searched: Callable[[], Stack],
     part: Data,
     runs: Data,
     basis: CurveBasis,
@@ -25,7 +26,7 @@ def model_coefficients(
     space: SearchSpace,
     cache: FitCache,
 ) -> Stack:
-    """`plain`, for the terms from `first`, unless the curve's own kernel predicts them better.
+    """The terms from `first` by their own search, unless the curve's kernel predicts them better.
 
     Late coefficients oscillate, and alone they pass for noise, which has too narrow an interval.
     """
@@ -34,10 +35,16 @@ def model_coefficients(
         squares = np.mean(model.residuals**2, axis=0)
         return float(np.average(squares, weights=basis.sizes[first : first + len(squares)] ** 2))
 
+    def by_curves_kernel() -> list[Stack]:
+        probes = runs.outputs(basis.columns[:: len(basis.columns) // _PROBES]).standardised()[0]
+        search = partial(select_candidates, replace(probes, origin=None), space)
+        candidates = cache.recall(f"curve {basis.columns[0]}", search)
+        kernels = [candidate for candidate in candidates if not candidate.terms]
+        return [Stack.of(part, kernels, space)] if kernels else []
+
+    if space.pooled:
+        return next(iter(by_curves_kernel()), None) or searched()
+    plain = searched()
     if unexplained(plain) < _UNRESOLVED:
         return plain
-    probes = runs.outputs(basis.columns[:: len(basis.columns) // _PROBES]).standardised()[0]
-    probes = replace(probes, origin=None)
-    found = cache.recall(f"curve {basis.columns[0]}", partial(select_candidates, probes, space))
-    found = [candidate for candidate in found if not candidate.terms]
-    return min(plain, Stack.of(part, found, space), key=unexplained) if found else plain
+    return min([plain, *by_curves_kernel()], key=unexplained)

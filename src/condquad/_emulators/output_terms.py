@@ -93,7 +93,9 @@ class OutputTerms:
         return values
 
 
-def arrange(runs: Data, outputs: Layout, fewest_in_curve: int = 0) -> OutputTerms:
+def arrange(
+    runs: Data, outputs: Layout, fewest_in_curve: int = 0, pooled: bool = False
+) -> OutputTerms:
     """Each array is arranged apart from the others, and from the named numbers."""
     standard, centre, scale = runs.standardised()
     columns = np.arange(outputs.dim)
@@ -113,7 +115,7 @@ def arrange(runs: Data, outputs: Layout, fewest_in_curve: int = 0) -> OutputTerm
         curves = []
         if shape or len(rest) > MOST_APART:
             y = standard.y[:, rest]
-            curves = find_curves(y, scale[rest], shape or rest.shape, fewest_in_curve)
+            curves = find_curves(y, scale[rest], shape or rest.shape, fewest_in_curve, pooled)
         for curve in [rest[each] for each in curves]:
             offset = standard.y.mean(axis=0)[curve]
             standard.y[:, curve] -= offset
@@ -121,7 +123,7 @@ def arrange(runs: Data, outputs: Layout, fewest_in_curve: int = 0) -> OutputTerm
             loadings, sizes, coefficients = learn_basis(standard, curve, scale)
             terms = new_terms(np.c_[coefficients, np.zeros(len(runs))])
             bases.append(CurveBasis(curve, terms, loadings, sizes))
-            ranked_sets += enumerate(filter(len, np.split(terms[:-1], _CUTS)))
+            ranked_sets += enumerate(filter(len, np.split(terms[:-1], () if pooled else _CUTS)))
             rest = np.setdiff1d(rest, curve)
         if (rest := rest[scale[rest] > 0]).size:
             own_term[rest] = new_terms(standard.y[:, rest])

@@ -34,6 +34,7 @@ class SearchSpace:
     latent: bool = False  # whether it will be so in any case, which allows any coordinates
     noiseless: bool = False  # whether repeats have shown that f has no noise
     signed: bool = False  # whether the question is if f changes its sign
+    pooled: bool = False  # whether one kernel serves all of a curve, which is quicker
     draft: bool = False  # whether it only steers a design
 
 

@@ -35,6 +35,7 @@ class Block(ABC):
     """
 
     discrete = False
+    error_share = 0.0  # of its variance, that is error of the calibration which made it
     is_simplex = False  # whether its inputs are shares that sum to one
     costs: tuple[float, ...] = ()  # of a run at each of its values, if those are levels of fidelity
 

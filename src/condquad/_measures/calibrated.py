@@ -26,12 +26,13 @@ class Calibrated:
     prior: Distribution
     # Over the free scores of the `untied` blocks. Where some input has no scores, a table of draws.
     posterior: GaussianMixture | Table
+    error_share: float = 0.0  # of its variance, that is error of the calibration
 
     def block(self, prior: Measure) -> Block:
         """What takes the place of these blocks, which are the `learned` ones."""
         if isinstance(self.posterior, Table):
-            return Rows((self.posterior,), False)
-        return MixtureOfScores(self.posterior, untied(prior))
+            return Rows((self.posterior,), False, self.error_share)
+        return MixtureOfScores(self.posterior, untied(prior), self.error_share)
 
     def __repr__(self) -> str:
         if isinstance(self.posterior, Table):
@@ -60,6 +61,7 @@ class MixtureOfScores(Block):
 
     mixture: GaussianMixture
     outer: Measure
+    error_share: float = 0.0
 
     @property
     def dim(self) -> int:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from .transform import Transform
 def as_transform(given: Distribution) -> Distribution:
     """`given` itself, unless some of its values do not reveal the draw behind them."""
     if isinstance(given, Calibrated) and isinstance(prior := as_transform(given.prior), Transform):
-        return Transform(prior.phi, Calibrated(prior.base, given.posterior))
+        return Transform(prior.phi, replace(given, prior=prior.base))
     if isinstance(given, Copula):
         marginals = read_measure(given._marginals, "The marginals of a Copula", "x")
         if not marginals.by_value.any() or marginals.layout.labels:

@@ -59,7 +59,8 @@ def describe(given: Distribution) -> Any:
         case Seed():
             return {"kind": "Seed"}
         case Calibrated():
-            return {"kind": "Calibrated", "prior": describe(given.prior), **_posterior(given)}
+            head = {"kind": "Calibrated", "prior": describe(given.prior)}
+            return head | {"error_share": given.error_share, **_posterior(given)}
         case Transform():
             return {"kind": "Transform", "base": describe(given.base)}
     return _scipy(given) or {"kind": "code"}

@@ -107,6 +107,16 @@ class Gaussian(Block):
     def invalid(self) -> Mask:
         return np.asarray(~np.isfinite(self.mean.sum(axis=1) + self.cov.sum(axis=(1, 2))))
 
+    def values_given(self, scores: Array, known: Indices, features: Array) -> Array:
+        """By Matheron's rule: free draws, moved by kriging to the held values."""
+        (cov,) = self.cov
+        std = np.where(self.std[0, known] > 0, self.std[0, known], 1)
+        inverse = np.linalg.pinv(cov[np.ix_(known, known)] / np.outer(std, std), _SINGULAR, True)
+        free = self.mean + scores @ self.root[0].T
+        return np.asarray(
+            free + (features - free[:, known]) / std @ (inverse @ (cov[known] / std[:, None]))
+        )
+
     def given(self, known: Indices, features: Array, as_scores: bool) -> "Gaussian":
         part = self.select(known)
         root = self.root[0]

@@ -106,6 +106,13 @@ class Measure:
         return np.hstack([np.zeros(0, bool), *(block.free.any(axis=0) for block in self.blocks)])
 
     @cached_property
+    def error_shares(self) -> Array:
+        """For each input, the share of its variance that is error of a calibration."""
+        return np.repeat(
+            [b.error_share for b in self.blocks], np.array([b.dim for b in self.blocks], int)
+        )
+
+    @cached_property
     def hidden(self) -> Mask:
         return np.hstack([np.zeros(0, bool), *(block.hidden for block in self.blocks)])
 
@@ -165,8 +172,12 @@ class Measure:
 
     def values_given(self, scores: Array, known: Mask, held: Array) -> Array:
         """Draws at one θ, in which the inputs `known` have the values in the rows of `held`."""
-        values = self.values(scores)
-        for block, columns in self.parts():
+        return self.redrawn(held, known, scores, self.values(scores))
+
+    def redrawn(self, held: Array, known: Mask, scores: Array, fresh: Array) -> Array:
+        """As `values_given`, where `fresh` are the unconditional values of those scores."""
+        values = fresh.copy()
+        for block, columns in self.parts() if self.correlated.any() else ():
             given = np.flatnonzero(known[columns])
             if block.correlated and 0 < len(given) < block.dim:
                 # A share's feature depends on the other shares, which are not held.

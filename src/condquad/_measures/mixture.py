@@ -103,15 +103,33 @@ class GaussianMixture:
         return scores
 
     def refined(self, points: Array, weights: Array, effective: float) -> "GaussianMixture":
-        """After a few more steps on weighted points, whose mean and covariance it then has."""
-        offsets = points - weights @ points
-        floor = np.diag(1e-6 * weights @ offsets**2 + 1e-24)
-        mixture = self
-        for _ in range(_REFINING_STEPS):
-            shares = special.softmax(mixture.log_densities(points), axis=1)
-            shares *= len(points) * weights[:, None]
-            mixture = self._from_shares(points, shares, floor, effective)
-        return mixture
+        """After a few more steps on weighted points, whose mean and covariance it then has.
+
+        It gains a wide component for heavy tails, if Akaike's criterion favours one.
+        """
+        mean = weights @ points
+        cov = (weights * (points - mean).T) @ (points - mean)
+        floor = np.diag(1e-6 * np.diag(cov) + 1e-24)
+
+        def converged(mixture: "GaussianMixture") -> tuple[float, "GaussianMixture"]:
+            for _ in range(_REFINING_STEPS):
+                shares = special.softmax(mixture.log_densities(points), axis=1)
+                shares *= len(points) * weights[:, None]
+                mixture = self._from_shares(points, shares, floor, effective)
+            fit = effective * float(weights @ mixture.log_density(points))
+            return fit - mixture._parameters, mixture
+
+        wide = GaussianMixture(
+            np.r_[0.99 * self.weights, 0.01],
+            np.vstack([self.means, mean]),
+            np.concatenate([self.covs, [16 * cov + floor]]),
+        )
+        return max(converged(self), converged(wide), key=lambda pair: pair[0])[1]
+
+    @property
+    def _parameters(self) -> float:
+        dim: int = self.means.shape[1]
+        return len(self.weights) * (dim + 1) * (dim + 2) / 2
 
     def with_wider_copy(self, share: float, factor: float) -> "GaussianMixture":
         """With this share of its mass in components whose stds are `factor` times as large."""
@@ -135,8 +153,7 @@ class GaussianMixture:
                 mixture = cls._from_shares(points, shares, floor, effective)
                 logs = mixture.log_densities(points)
                 shares = special.softmax(logs, axis=1)
-            parameters = len(mixture.weights) * (dim + 1) * (dim + 2) / 2
-            return mixture, effective * special.logsumexp(logs, axis=1).mean() - parameters
+            return mixture, effective * special.logsumexp(logs, axis=1).mean() - mixture._parameters
 
         best, score = converged(np.ones((len(points), 1)))
         while len(best.weights) < _MOST_COMPONENTS:

@@ -49,7 +49,8 @@ def rebuild(data: Any) -> Distribution:
         case "Seed":
             return Seed()
         case "Calibrated":
-            return Calibrated(rebuild(data["prior"]), _posterior(data))
+            share = float(data.get("error_share", 0))  # format 3 has none
+            return Calibrated(rebuild(data["prior"]), _posterior(data), share)
         case "scipy":
             parameters = {key: _numbers(value) for key, value in data["parameters"].items()}
             return _scipy(data["name"], parameters)

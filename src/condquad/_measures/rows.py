@@ -101,6 +101,7 @@ class Rows(Block):
 
     tables: tuple[Table, ...]
     discrete: bool
+    error_share: float = 0.0
 
     @property
     def dim(self) -> int:

@@ -59,7 +59,11 @@ class Band:
             ax.set_xticks(grid, list(map(plain, self.ticks)), **slant)
             ax.set_xlim(grid[0] - 0.5, grid[-1] + 0.5)
             return
-        if ax.get_xscale() == "linear":  # few ticks, as prices are long numbers
+        if grid.dtype.kind == "M":
+            from matplotlib.dates import ConciseDateFormatter
+
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+        elif ax.get_xscale() == "linear":  # few ticks, as prices are long numbers
             ax.locator_params("x", nbins=6, integer=not (grid % 1).any())
         if self.runs is not None and len(self.runs):
             runs = thinned(self.runs[(self.runs >= grid[0]) & (self.runs <= grid[-1])])

@@ -11,7 +11,7 @@ from .panels import plain
 
 _BINS = 40
 _STYLES: tuple[dict[str, Any], ...] = (
-    {"color": "0.75", "label": "prior"},
+    {"color": "0.6", "label": "prior"},
     {"color": "C0", "alpha": 0.7, "label": "posterior"},
 )
 
@@ -38,5 +38,5 @@ class Marginal:
         # Each has its own bins and height, since a posterior may be far the narrower.
         for draws, tail, style in zip(both, (0.01, 0.001), _STYLES, strict=True):
             counts, edges = np.histogram(draws, _BINS, tuple(np.quantile(draws, [tail, 1 - tail])))
-            ax.stairs(counts / counts.max(), edges, fill=True, lw=0.8, ec=style["color"], **style)
-        ax.set(yticks=[], ylim=(0, 1.3), ylabel="Density over its peak")
+            ax.stairs(counts / counts.max(), edges, fill=draws is self.posterior, lw=1.2, **style)
+        ax.set(yticks=[], ylim=(0, 1.4), ylabel="Density over its peak")

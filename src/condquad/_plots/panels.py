@@ -47,6 +47,17 @@ def axes_for(ax: Any, count: int, columns: int, size: tuple[float, float]) -> li
     return given
 
 
+def axes_with_full_rows(small: int, wide: int) -> list[Any]:
+    """A new figure with `small` panels in three columns, above `wide` ones that span them all."""
+    import matplotlib.pyplot as plt
+
+    rows = -(-small // 3)
+    figure = plt.figure(figsize=(11.4, 2.4 * rows + 2.8 * wide), layout="constrained")
+    grid = figure.add_gridspec(rows + wide, 3, height_ratios=[2.4] * rows + [2.8] * wide)
+    cells = [*(grid[divmod(i, 3)] for i in range(small)), *(grid[rows + i, :] for i in range(wide))]
+    return [figure.add_subplot(cell) for cell in cells]
+
+
 def plain(text: str) -> str:
     """Users' names stay text: $ would start mathematics, and a leading _ hide a legend entry."""
     return ("\u200b" if text.startswith("_") else "") + text.replace("$", r"\$")

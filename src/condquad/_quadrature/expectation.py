@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._emulators.output_terms import OutputTerms
-from .._measures.target import Targets
+from .._measures.target import Target, Targets
 from .._threads import one_thread
 from .._types import Array, Indices, Mask
 from .._uncertainty.factors import variance_inflation
@@ -16,6 +16,7 @@ from .._uncertainty.paths import PATHS, LazyPaths, PathsByKey, as_paths, decorre
 from .._uncertainty.prediction import Prediction
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, add, concatenate
+from . import calibration_error
 from .extrapolation import Extrapolation, FailedChecks
 from .importance import RowSampling
 from .integral import Integral
@@ -46,6 +47,7 @@ class Expectation(RandomFunction):
     underlying: Callable[[Site], Site] | None = None
     inflation: float = 1.0  # on the variance of the integrals
     rows: RowSampling | None = None
+    terms_at: Callable[[Target], Array] | None = None  # f itself, (points, t)
     extrapolation: Extrapolation | None = None
     relative: Mask  # (k,): outputs that span decades, whose spread is near their size at each θ
     failed_checks: FailedChecks
@@ -149,9 +151,14 @@ class Expectation(RandomFunction):
 
         value = self._joined(mean, variances, term_paths)
         if self.rows:
-            value = add(value, self._from_rows(*self.rows.predict(theta)))
+            value = add(value, self._linear(*self.rows.predict(theta), self.rows.key, Source.ROWS))
         if self.failed_checks.factor > 1:
             value = value.scaled(self.failed_checks.factor)
+        if self.terms_at:
+            loadings = calibration_error.mean_loadings(self.targets.target(theta), self.terms_at)
+            if loadings is not None:
+                source = (calibration_error.KEY, Source.CALIBRATION)
+                value = add(value, self._linear(0 * mean, loadings, *source))
         return reduce(add, self._unseen_errors(theta, value.mean), value)
 
     def _moments(
@@ -216,11 +223,9 @@ class Expectation(RandomFunction):
 
         return Uncertain(value, sizes, LazyPaths(draw, value.size))
 
-    def _from_rows(self, shift: Array, loadings: Array) -> Uncertain:
-        """From the terms' shift, (m, t), and its linear form, (q, m, t)."""
-        assert self.rows is not None
+    def _linear(self, shift: Array, loadings: Array, key: int, source: Source) -> Uncertain:
+        """In the outputs' units: a shift of the terms, (m, t), with its error, (q, m, t)."""
         terms = self.terms
-        key = self.rows.key
         squares = sum(terms.expand(each) ** 2 for each in loadings)
         paths = cache(lambda: as_paths(loadings, key))
 
@@ -228,7 +233,7 @@ class Expectation(RandomFunction):
             return np.asarray(terms.scale * terms.expand(paths()[block]))
 
         mean, std = terms.scale * terms.expand(shift), terms.scale * np.sqrt(squares)
-        return Uncertain.of_source(mean, std, key, Source.ROWS, draw)
+        return Uncertain.of_source(mean, std, key, source, draw)
 
 
 def correlation_root(influence: Array) -> Array:

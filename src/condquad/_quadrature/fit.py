@@ -82,6 +82,10 @@ class Fit(ABC):
     def expectation(self) -> Expectation:
         """I(θ) under the distribution that the runs were made for."""
 
+    @abstractmethod
+    def terms_at(self, points: Target) -> Array:
+        """The modelled f at these points, (m, t)."""
+
     @property
     def inflation(self) -> float:
         """On the variance of every integral."""
@@ -98,7 +102,12 @@ class Fit(ABC):
         groups = {j: stage.first for j, stage in enumerate(self.stages)}
         numbers = ThetaRange(Layout.unnamed("group", None), np.zeros((1, 1)), has_runs=False)
         return replace(
-            self.expectation, integrals=groups, range=numbers, rows=None, extrapolation=None
+            self.expectation,
+            integrals=groups,
+            range=numbers,
+            rows=None,
+            terms_at=None,
+            extrapolation=None,
         )
 
     @property
@@ -181,6 +190,7 @@ class Fit(ABC):
         has_runs = bool(self.table.theta.size + self.table.x.size)
         within = ThetaRange(targets.theta, seen, targets.varies, has_runs)
         field = Extrapolation(targets, within, self.table, self.missing)
+        is_calibrated = targets.target(seen[:1]).averaged[0].error_shares.any()
         return Expectation(
             outputs=self.outputs,
             bounds=self.bounds,
@@ -194,6 +204,7 @@ class Fit(ABC):
             mixing=self.mixing,
             inflation=self.inflation,
             rows=rows,
+            terms_at=self.terms_at if is_calibrated else None,
             extrapolation=None if self.space.draft else field,
             relative=self.runs.spans_decades,
             failed_checks=FailedChecks.none(self.outputs.dim),
@@ -348,7 +359,7 @@ def emulate(
         runs = merged(runs)
     runs = runs.take(np.lexsort(np.hstack([runs.y, runs.x, runs.theta]).T))
     space = replace(space, noiseless=is_exact(table))
-    terms = arrange(runs, outputs)
+    terms = arrange(runs, outputs, pooled=space.pooled)
     columns = runs.theta.shape[1] + runs.x.shape[1] + outputs.dim
     check_memory(len(runs), columns, len(terms.sets), False, has_theta=False)
     return JointFit(
@@ -392,14 +403,14 @@ class DirectFit(Fit):
     def emulated(self) -> JointFit:
         return self._refitted(self.table)
 
-    def _terms_at(self, points: Target) -> Array:
+    def terms_at(self, points: Target) -> Array:
         joint = self.emulated
         values = joint.terms.in_own_units(joint.terms_at(points))
         return self.terms.of_outputs(values)
 
     @cached_property
     def expectation(self) -> Expectation:
-        rows = self.rows or sampled_rows(self.family, self.table.theta, self._terms_at)
+        rows = self.rows or sampled_rows(self.family, self.table.theta, self.terms_at)
         return self._expectation(self.family, dict(enumerate(self.estimators)), rows)
 
 

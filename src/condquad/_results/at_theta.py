@@ -24,8 +24,10 @@ _FEWEST_ROWS = 256
 _USUAL_ROWS = 2048
 _MOST_VALUES = 2**16  # of f in one replicate, beyond which it is not refined
 
-# From standard normals, (rows, 2d), to several samples of x, (samples, rows, d).
-Design: TypeAlias = Callable[[Array], Array]
+# A function of f's values, (samples, rows, k).
+Statistic: TypeAlias = Callable[[Array], Array]
+# From standard normals, (rows, 2d), to samples of x, (samples, rows, d), and their statistic.
+Experiment: TypeAlias = Callable[[Array], tuple[Array, Statistic]]
 
 
 class AtTheta:
@@ -63,17 +65,17 @@ class AtTheta:
         return self._function.mean(self.points(x)).reshape(*x.shape[:-1], -1)
 
     def estimate(
-        self, design: Design, statistic: Callable[[Array], Array], enough: Array | float, name: str
+        self, experiment: Experiment, enough: Array | float, name: str, most: int = _MOST_VALUES
     ) -> Uncertain:
-        """A `statistic` of f's values, (samples, rows, k), with the errors of model and sampling.
+        """The statistic of an `experiment` on f, with the errors of model and sampling.
 
         The rows grow until sampling adds less than the model does, or than `enough`.
         """
-        samples = len(design(self.scores(1, 0)))
+        samples = len(experiment(self.scores(2, 0))[0])
         rows = max(_JOINT_POINTS // samples, 16)
         # The model's error grows fast in the tails, so no point lies further out than its weight.
         furthest = -special.ndtri(0.5 / rows)
-        few = design(np.clip(self.scores(rows, 0), -furthest, furthest))
+        few, statistic = experiment(np.clip(self.scores(rows, 0), -furthest, furthest))
         value = self._function.predict(self.points(few)).reshape((*few.shape[:2], -1))
         unshifted = statistic(value.mean)
         of_model = value.through(
@@ -84,12 +86,12 @@ class AtTheta:
         rows = max(_USUAL_ROWS >> (self._among.bit_length() // 2), _FEWEST_ROWS)
         key = key_of(self._view.fit.key, name)
         while True:
-            designs = (design(self.scores(rows, key + number)) for number in range(_REPLICATES))
-            replicates = np.array([statistic(self.mean(x)) for x in designs])
+            each = (experiment(self.scores(rows, key + number)) for number in range(_REPLICATES))
+            replicates = np.array([statistic(self.mean(x)) for x, statistic in each])
             sampled = _median_of(replicates, key)
             rows *= 4
             precise = (sampled.std <= np.maximum(of_model.std, enough)).all()
-            if precise or rows * samples * value.shape[-1] * self._among > _MOST_VALUES:
+            if precise or rows * samples * value.shape[-1] * self._among > most:
                 return add(of_model, sampled)
 
 

@@ -14,6 +14,7 @@ from scipy import special
 
 from .._errors import NoAnswerError
 from .._measures.sobol import sobol_scores
+from .._quadrature.calibration_error import probit_std
 from .._quadrature.functional import Functional
 from .._quadrature.tail_nodes import REPLICATES, tail_nodes
 from .._quadrature.tempering import LEAST_CHANCE, Threshold, resample, temper, with_islands
@@ -131,6 +132,7 @@ class Chances:
 
     def __init__(self, model: TailModel, theta: Array, event: Event, effort: float = 1.0) -> None:
         self.model = model
+        self._theta = theta
         self._key = key_of(model.function.key, theta, event.above, event.below, event.needs_all)
         self._rng = np.random.default_rng(self._key)
         self._event, self._blurred = model.strict(event)
@@ -184,6 +186,9 @@ class Chances:
         std = std_of_draws(changes(opposite_pairs(error)))
         total = add(error.through(centre, changes, std), self._sampling_error(centre))
         total = add(total, self._unseen_error(centre))
+        std = probit_std(self.model.target(self._theta), centre, self.sample.scores, self._terms)
+        if std.any():
+            total = add(total, _own_error(std, self._key + 2, Source.CALIBRATION))
         return apply(np.multiply, [total, Uncertain.exact(self._sides[:, 0])])
 
     def _reaching(self, centre: Array, chances: Array) -> Array:
@@ -197,7 +202,9 @@ class Chances:
             closest = np.argpartition(np.abs(self._margins), 8, axis=1)[:, :8]
             # With no node in the tail, it may still be as large as three of the nearest.
             missed = 3 * _picked(self.sample.weights, closest).max(axis=1) * (self._tails == 0)
-            bound += np.maximum(half_width(0.95) * std, missed)
+            # Replicates along one input may all count the same nodes, and be a node out together.
+            nearest = _picked(self.sample.weights, closest).mean(axis=1)
+            bound += np.maximum(half_width(0.95) * np.maximum(std, nearest), missed)
         return _own_error(self._reaching(centre, bound), self._key, Source.INTEGRATION)
 
     def _unseen_error(self, centre: Array) -> Uncertain:
@@ -333,6 +340,12 @@ def quantiles(model: TailModel, theta: Array, levels: Array) -> Uncertain:
         ]
         std = np.abs(np.array(ends) - found).max(axis=0) / half_width(0.95)
         value = add(value, _own_error(std, key + 1, Source.UNSEEN))
+    probits = _probit(masses)
+    std = probit_std(model.target(theta), probits, sample.scores, sample.weights * (margins >= 0))
+    if std.any():
+        shifted = (special.ndtr(probits + side * std) for side in (1, -1))
+        ends = [_from_the_top(heights, sample.weights, each, False) for each in shifted]
+        value = add(value, _own_error(np.ptp(ends, axis=0) / 2, key + 2, Source.CALIBRATION))
     return value
 
 

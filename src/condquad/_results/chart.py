@@ -36,9 +36,9 @@ def chart(columns: Labels, ax: Any, title: str) -> Any:
         return printable(", ".join(texts))
 
     others = [name for name in tables if name not in across]
-    if len(across) == 1 and tables[across[0]].dtype.kind in "if":
+    if len(across) == 1 and tables[across[0]].dtype.kind in "ifM":
         rows = np.argsort(grid := tables[across[0]][:, 0])
-        shown = np.sort(np.argsort(-mean.max(axis=0), kind="stable")[:MOST_CURVES])
+        shown = np.sort(np.argsort(-np.fmax.reduce(mean), kind="stable")[:MOST_CURVES])
         if len(shown) < mean.shape[1]:
             title += f": the highest {len(shown)}"
         labels = [label((0, j), others) for j in shown]
@@ -93,7 +93,7 @@ def indices_chart(columns: Labels, ax: Any, level: float) -> Any:
     varying = [key for key, own in labels.items() if len(set(own)) > 1 and key != "output"]
     along = varying[0] if len(varying) == 1 and labels[varying[0]].dtype.kind in "if" else ""
     as_curves = along and len(set(labels[along])) >= 4
-    order = np.argsort(-values[:, 1, 0].max(axis=0), kind="stable")
+    order = np.argsort(-np.fmax.reduce(values[:, 1, 0]), kind="stable")
     shown = order[: MOST_CURVES if as_curves else _MOST_PAIRS]
     names = [names[j] for j in shown]
     values = values[..., shown]

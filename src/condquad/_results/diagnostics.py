@@ -22,6 +22,8 @@ _SOURCES: dict[str, tuple[str, str]] = {
     Source.ROWS: ("the rows sampled", "More rows would shrink it, and more runs of f would not."),
     Source.INTEGRATION: ("integration and rounding", "More runs would not shrink it."),
     Source.UNSEEN: ("what no run has seen", "Runs where there are none yet would shrink it."),
+    Source.CALIBRATION: ("the calibration", "More runs in calibrate would shrink it."),
+    Source.POSTERIOR: ("the posterior", "More observations would shrink it."),
     Source.GIVEN: ("the std that was given", "More runs would not shrink it."),
 }
 _NEGLIGIBLE = 1e-3  # a share of the variance that would print as 0.0%
@@ -149,7 +151,8 @@ class Diagnostics:
     error_budget : mapping from str to float
         Each source's share of the variance of the error, largest first: "model", "disagreement"
         between models, "noise", the "rows" of a sample, "integration", what is "unseen" by any
-        run, and a std that was "given". A posterior's is averaged over θ.
+        run, the "calibration" behind x_dist, the spread of a calibration's "posterior", and a std
+        that was "given". A `Posterior`'s is averaged over θ.
     """
 
     method: str

@@ -71,7 +71,7 @@ class InputGroups:
 
 def most_valuable_first(values: Array) -> Indices:
     """The order of the groups on the last axis, by their greatest value at any price."""
-    return np.argsort(-values.reshape(-1, values.shape[-1]).max(axis=0), kind="stable")
+    return np.argsort(-np.nanmax(values.reshape(-1, values.shape[-1]), axis=0), kind="stable")
 
 
 def separable(joint: Measure) -> list[list[int]]:

@@ -91,7 +91,7 @@ def one_way(view: View, theta: Array, baseline: Estimate) -> OneWay:
         return np.asarray(means.reshape(2, len(inputs), -1).swapaxes(1, 2))
 
     enough = _ENOUGH * view.fit.terms.scale[view.columns, None]
-    change = place.estimate(design, changes, enough, "one way")
+    change = place.estimate(lambda scores: (design(scores), changes), enough, "one way")
     value = add(baseline._value.reshape((1, -1, 1)).broadcast_to(change.shape), change)
     value = value.within(*view.expectation.bounds[..., None])
     value = value.reshape((2, *shape_of(view.outputs), len(inputs)))

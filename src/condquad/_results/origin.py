@@ -22,9 +22,9 @@ class Origin(Protocol):
         """That of the posterior which this step leads to."""
 
     def save(
-        self, path: str | os.PathLike[str], diagnostics: Diagnostics, evidence: Any = None
+        self, path: str | os.PathLike[str], diagnostics: Diagnostics, calibration: Any = None
     ) -> None:
-        """Write a study file, all or nothing. `evidence` makes it that of a calibration."""
+        """Write a study file, all or nothing. A `calibration` is its evidence and its solution."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,6 @@ class Unsaved:
         return self
 
     def save(
-        self, path: str | os.PathLike[str], diagnostics: Diagnostics, evidence: Any = None
+        self, path: str | os.PathLike[str], diagnostics: Diagnostics, calibration: Any = None
     ) -> None:
         raise TypeError(f"This posterior cannot be saved, as {self.reason}.")

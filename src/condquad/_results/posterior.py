@@ -27,6 +27,7 @@ from .one_way import OneWay, one_way
 from .origin import Origin, Step, Unsaved
 from .outcome import Outcome
 from .response import Response
+from .shapley_effects import shapley_effects
 from .sobol_indices import SobolIndices, both_orders
 from .view import View
 
@@ -144,6 +145,14 @@ class Posterior(Response):
         """
         points, lead = self._read(theta)
         return SobolIndices._of(both_orders(self._view, points, lead, of, self._checked_at(points)))
+
+    def shapley_effects(self, theta: Any = None, *, of: Any = None) -> Estimate:
+        """Shares of the variance of f at θ that sum to one, for dependent inputs too.
+
+        The inputs lie along the last axis. `of` is as in the function `shapley_effects`.
+        """
+        points, lead = self._read(theta)
+        return shapley_effects(self._view, points, lead, of, self._checked_at(points))
 
     def one_way(self, theta: Any = None) -> OneWay:
         """I at one θ, with each input in turn held at its 2.5% and 97.5% points.

@@ -9,7 +9,7 @@ from .._arrays.layout import Layout
 from .._arrays.outputs import shape_of
 from .._emulators.basis import MOST_APART
 from .._measures.measure import Measure
-from .._types import Array, Indices
+from .._types import Array, Indices, Mask
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, add, stack
 from .at_theta import AtTheta
@@ -76,8 +76,7 @@ def read_groups(of: Any, measure: Measure) -> InputGroups:
     if len(blocks) == 1 < measure.dim:
         raise ValueError(
             "x_dist has only correlated inputs, among which the variance has no unique split. "
-            "Those of a calibrated x_dist are all correlated. Rank them with the one_way of a "
-            "Posterior, which allows for that, or write f in terms of independent inputs."
+            "Those of a calibrated x_dist are all correlated. Use shapley_effects."
         )
     if of is None:
         named = {_name_of(inputs, layout): inputs for inputs in blocks}
@@ -89,7 +88,8 @@ def read_groups(of: Any, measure: Measure) -> InputGroups:
             if 0 < np.isin(inputs, group).sum() < len(inputs):
                 raise ValueError(
                     f"of splits the correlated inputs {[layout.names[j] for j in inputs]}, among "
-                    "which the variance has no unique split. Name them all in one group."
+                    "which the variance has no unique split. Name them all in one group, or use "
+                    "shapley_effects."
                 )
     return groups
 
@@ -107,13 +107,29 @@ def both_orders(
 ) -> Estimate:
     """First-order and total indices, along a new first axis. `lead` is the shape of `theta`."""
     view.family_with_inputs("sobol_indices")
-    _check_size(view, len(theta))
+    check_size(view, len(theta))
     groups = read_groups(of, view.targets.target(theta).averaged[0])
     places = (AtTheta(view, point[None], len(theta)) for point in theta)
     value = stack([_indices(view, place, groups.columns) for place in places])
+    value = value.rearranged(lambda each: each.swapaxes(0, 1))
+    return as_shares(value, view, theta, (2,), lead, groups, diagnostics)
+
+
+def as_shares(
+    value: Uncertain,
+    view: View,
+    theta: Array,
+    kinds: tuple[int, ...],
+    lead: tuple[int, ...],
+    groups: InputGroups,
+    diagnostics: Diagnostics,
+) -> Estimate:
+    """An Estimate, (*kinds, *lead, *outputs, groups). A constant output's shares are NaN."""
+    is_constant = _is_constant(view)[:, None]
+    value = value.within(0.0, 1.0)
+    value = replace(value, mean=np.where(is_constant, np.nan, value.mean))
     tail = shape_of(view.outputs)
-    shape = (2, *lead, *tail, len(groups.columns))
-    value = value.rearranged(lambda each: each.swapaxes(0, 1).reshape(shape)).within(0.0, 1.0)
+    value = value.reshape((*kinds, *lead, *tail, len(groups.columns)))
     labels = with_theta(output_labels(view.outputs), view.theta, theta, lead + (1,) * len(tail))
     taken = {"name": "theta.name", "order": "theta.order"}
     labels = {taken.get(key, key): column[..., None] for key, column in labels.items()}
@@ -122,18 +138,20 @@ def both_orders(
     return groups.arranged(Estimate._of(value, diagnostics, groups.labels, shown))
 
 
-def _check_size(view: View, count: int) -> None:
+def _is_constant(view: View) -> Mask:
+    y = view.table.y
+    return np.asarray(np.ptp(y, axis=0) <= _ROUNDING * np.spacing(np.abs(y).max(axis=0)))
+
+
+def check_size(view: View, count: int) -> None:
     if not 0 < count <= _MOST_THETA:
         raise ValueError(f"theta has {count:,} points. Give from 1 to {_MOST_THETA}.")
     if view.outputs.dim * count > MOST_APART:
         raise ValueError(
-            f"sobol_indices takes up to {MOST_APART:,} outputs times values of θ, and there are "
+            f"The indices take up to {MOST_APART:,} outputs times values of θ, and there are "
             f"{view.outputs.dim * count:,}. Use fewer θ, or pick an output with posterior[name]."
         )
-    y = view.table.y
-    constant = np.ptp(y, axis=0) <= _ROUNDING * np.spacing(np.abs(y).max(axis=0))
-    # A curve may well start from a set value.
-    if constant.all() if view.outputs.nested else constant.any():
+    if _is_constant(view).all():
         raise ValueError(
             "f is constant on the runs, but for rounding, so it has no variance to share out. "
             "Check f, or subtract its constant part."
@@ -159,11 +177,18 @@ def _indices(view: View, place: AtTheta, groups: list[Indices]) -> Uncertain:
         parts = np.array([(standard[1] * changes).mean(axis=1), (changes**2).mean(axis=1) / 2])
         return np.asarray(parts / (standard[:2].var(axis=(0, 1)) + _TINY)).swapaxes(1, 2)
 
-    value = place.estimate(design, shares, _ENOUGH, "pick and freeze")
+    value = place.estimate(lambda scores: (design(scores), shares), _ENOUGH, "pick and freeze")
     first, total = np.clip(value.mean, 0, 1)
     value = replace(value, mean=np.array([np.minimum(first, total), total]))
+    return with_missed_effects(value, view, place)
 
-    values = place.mean(design(place.scores(256, 0))[0]) / scale
+
+def with_missed_effects(value: Uncertain, view: View, place: AtTheta) -> Uncertain:
+    """Shares, (..., k, groups), with the error of effects that the runs are too few to show."""
+    fit = view.fit.emulated
+    scale = fit.terms.scale[view.columns]
+    scale = np.where(scale > 0, scale, 1)
+    values = place.mean(place.measure.values(place.scores(256, 0)[:, : place.measure.dim])) / scale
     variance = values.var(axis=0) + _TINY
     unexplained = (fit.left_out_errors()[:, view.columns] ** 2).mean(axis=0)
     unnoticed_share = 0 if fit.exhaustive else min(_RUNS_TO_NOTICE / len(fit.runs), 1)
@@ -174,4 +199,7 @@ def _indices(view: View, place: AtTheta, groups: list[Indices]) -> Uncertain:
         key = key_of(fit.key, "missed effects", source)
         zero = np.zeros(value.shape)
         value = add(value, Uncertain.independent(zero, np.minimum(std, 1)[:, None], key, source))
-    return value.opened(np.array([[lacks_variance(view, j)] for j in range(len(scale))]))
+    varies = ~_is_constant(view)
+    return value.opened(
+        np.array([[varies[j] and lacks_variance(view, j)] for j in range(len(scale))])
+    )

@@ -71,6 +71,25 @@ def bind(problem: Problem, store: Store) -> Problem:
     return problem
 
 
+def change_prior(problem: Problem, store: Store) -> None:
+    """Let a calibration's runs serve under another prior of the same inputs.
+
+    They are facts about f, whatever chose them. A saved calibration keeps its own prior.
+    """
+    question, family = store.get("question") or {}, problem.family
+    signature = store.get("signature")
+    if "evidence" not in question or question.get("saved") or family.transformed or not signature:
+        return
+    if (store.layout("x"), store.layout("base")) != (family.layout, family.latent):
+        return
+    theta = np.array(signature["theta"])
+    if not _agree(_inputs(problem, theta, np.array(signature["scores"])), signature["x"]):
+        with store.transaction():
+            store.set("signature", None)
+            store.set("fit", None)
+            start(problem, store)
+
+
 def check_x_dist(problem: Problem, store: Store) -> None:
     """All that `bind` need ask of a table that `fit` was given."""
     signature = store.get("signature")

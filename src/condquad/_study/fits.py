@@ -81,6 +81,7 @@ class Fits:
         space = SearchSpace(
             self._plan.kernels, self.question.conditional, signed=signed, draft=draft
         )
+        space = replace(space, pooled=self.question.evidence is not None)
         options = FitOptions(method, space, self._plan.bounds, own_design=True)
         infinite = (runs.y == MINUS_INFINITY).any(axis=1)
         if infinite.any() and not self.question.keeps_infinity:
@@ -131,6 +132,8 @@ class Fits:
         facts = [self._options.record, self.question.conditional, bool(self.question.outputs)]
         if limits := self.question.limits:
             facts.append(limits_record(limits))
+        if self.question.evidence:
+            facts.append("calibration")
         setting = json.dumps(facts, sort_keys=True)
         digest = hashlib.sha256(setting.encode() + table.ids.astype("<i8").tobytes()).hexdigest()
         stored = self._store.get("fit") or {}
@@ -142,11 +145,19 @@ class Fits:
         searched = len(choices.stored)
         self._latest = self._fitted(table, choices, draft, self._plan.method)
         self._latest_state = len(table.ids), self._store.na_values
-        record = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
-        record |= {"runs": checksums(table), "draft": draft, "choices": choices.stored}
+        record: dict[str, Any] = {"version": FitCache.VERSION, "setting": setting, "digest": digest}
+        record |= {"runs": checksums(table), "count": len(table.ids), "draft": draft}
+        record["choices"] = choices.stored
         self._fitted_from = (table, record)
         if (not known or len(choices.stored) > searched) and self._store.writable:
-            self._store.set("fit", record)
+            with self._store.transaction():
+                # Another process may have stored a draft as late, from which all must then go on.
+                other = self._store.get("fit") or {}
+                is_late = other.get("setting") == setting and other.get("count", 0) >= len(
+                    table.ids
+                )
+                if not (draft and is_late and not known):
+                    self._store.set("fit", record)
         return self._latest
 
     def posterior(self) -> Posterior:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._calibration.inference import Evidence
 from .._calibration.observations import Observations
+from .._calibration.records import Axis
 from .._results.events import Limits
 from .store import layout_from, layout_record
 
@@ -34,7 +35,16 @@ def evidence_record(evidence: Evidence) -> dict[str, Any]:
         "layout": layout_record(observations.layout),
         "noise": None if noise is None else _with_nulls(noise),
         "ordered": bool(observations.ordered),
+        "covariances": {name: cov.tolist() for name, cov in observations.covariances.items()},
+        "axes": {name: _axis_record(axis) for name, axis in observations.axes.items()},
     }
+
+
+def _axis_record(axis: Axis) -> dict[str, Any]:
+    """Dates are written as in ISO 8601."""
+    is_date = axis.labels.dtype.kind == "M"
+    labels = axis.labels.astype(str) if is_date else axis.labels
+    return {"name": axis.name, "labels": labels.tolist(), "dates": is_date}
 
 
 def drops_observations(question: dict[str, Any] | None, other: dict[str, Any] | None) -> bool:
@@ -46,7 +56,13 @@ def drops_observations(question: dict[str, Any] | None, other: dict[str, Any] | 
 def observations_from(record: dict[str, Any]) -> Observations:
     values = np.array(record["values"], float)
     noise = None if record["noise"] is None else np.array(record["noise"], float)
-    observations = Observations(values, layout_from(record["layout"]), noise, record["ordered"])
+    covariances = {key: np.array(cov, float) for key, cov in record.get("covariances", {}).items()}
+    axes = {
+        key: Axis(str(axis["name"]), np.array(axis["labels"], "M8" if axis["dates"] else None))
+        for key, axis in record.get("axes", {}).items()
+    }
+    layout = layout_from(record["layout"])
+    observations = Observations(values, layout, noise, record["ordered"], covariances, axes)
     observations._check_noise()
     return observations
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._calibration.inference import Evidence
+from .._calibration.solution import Solution
 from .._errors import StoreError
 from .._measures.description import describe
 from .._measures.rebuilding import NotDataError, rebuild
@@ -51,18 +52,20 @@ class Snapshot:
         self,
         path: str | os.PathLike[str],
         diagnostics: Diagnostics,
-        evidence: Evidence | None = None,
+        calibration: tuple[Evidence, Solution] | None = None,
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"path is {path!r}. Give the path of a study file.")
-        result = {
+        result: dict[str, Any] = {
             "steps": list(map(_step_record, self.steps)),
             "concerns": list(diagnostics.concerns),
             "notes": list(diagnostics.notes),
             "tol_reached": diagnostics.tol_reached,
         }
         settings = {**self.settings, "fit": self.settings["fit"] | {"result": result}}
-        if evidence:
+        if calibration:
+            evidence, solution = calibration
+            result["calibration"] = solution.record()
             settings["question"] = {"evidence": evidence_record(evidence), "saved": True}
         # The paths of f's files, and what failed runs said, stay on this machine.
         if (f := settings.get("f")) and f.get("files"):

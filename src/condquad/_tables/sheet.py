@@ -32,12 +32,15 @@ class Sheet:
         decimal: str | None = None,
         expected: Sequence[str] = (),
         keep_blank_rows: bool = False,
+        free_text: str = "category",
     ) -> None:
         """`expected` holds names that mark the header, if it has them.
 
         With `keep_blank_rows`, a row of bare separators is a row whose values are all missing.
+        In the column `free_text`, a word such as "total" is a label and marks no summary.
         """
         self.path = path
+        self._free_text = name_key(free_text)
         self._given_decimal = decimal
         self.draw_column: str | None = None  # if it was made from a long table
         if decimal not in (None, ".", ","):
@@ -83,7 +86,10 @@ class Sheet:
                 "headings. If commas are decimal marks, save with semicolons between the cells."
             )
         label = next(filter(None, row), "")
-        if _SUMMARY.fullmatch(label) and name_key(self._header[row.index(label)]) != "category":
+        if (
+            _SUMMARY.fullmatch(label)
+            and name_key(self._header[row.index(label)]) != self._free_text
+        ):
             raise ValueError(
                 f"{self.path}, row {number}: {label!r} marks a summary and no run. Delete the row."
             )

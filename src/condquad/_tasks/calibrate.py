@@ -1,6 +1,8 @@
 """Fitting a simulator to data."""
 
+import os
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any, Unpack
 
@@ -17,8 +19,10 @@ from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
-from .._study.plan import Plan
+from .._study import binding
+from .._study.plan import Plan, Problem
 from .._study.stopping import Question
+from .._study.store import Store
 from .._types import Array, Distribution
 from .options import Options, finished_study
 
@@ -44,8 +48,10 @@ def calibrate(
         The prior.
     observed : float, array, Series or dict
         With the shape, or the names, of one run's result, and NaN where nothing was measured.
-    noise : float, array or dict by output, optional
-        The standard deviation of an observation. By default, that of each output is learned.
+        Replicates go along a further first axis.
+    noise : float, array, multivariate normal or dict by output, optional
+        The standard deviation of an observation, or ``stats.multivariate_normal(cov=C)`` for a
+        known covariance. By default, that of each output is learned.
     log_likelihood : callable, optional
         In place of `observed`: ``log_likelihood(y, x)``, a cheap function of n results and their
         inputs. If f is itself a log likelihood, give ``lambda y, x: y``. A result of −inf is
@@ -59,6 +65,9 @@ def calibrate(
 
     Notes
     -----
+    Along a curve of ten observations or more, the errors may be serial, may grow with the value,
+    and may hold a smooth misfit of the model. All three are learned, unless a covariance is given.
+
     The likelihood is averaged over the emulator's error, and over any noise of f's own, so with
     too few runs the posterior is wider. Runs go where that widened posterior is least sure of f.
 
@@ -79,6 +88,9 @@ def calibrate(
     )
     if options.get("method") == "two-stage":
         raise ValueError('method="two-stage" does not apply to a calibration. Leave it out.')
+    if isinstance(path := options.get("store"), str | os.PathLike) and os.path.isfile(path):  # noqa: PTH113
+        with closing(Store(path, create=False)) as store:
+            binding.change_prior(Problem.read(x_dist, None), store)
     question = partial(_question, evidence)
     with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
         return Calibration(posterior, evidence, x_dist)

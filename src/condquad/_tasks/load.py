@@ -11,6 +11,7 @@ import numpy as np
 from .._arrays.na_values import GivenNaValues
 from .._calibration.calibration import Calibration
 from .._calibration.inference import Evidence
+from .._calibration.solution import Solution
 from .._emulators.data import MIN_RUNS
 from .._errors import MUTED, NoAnswerError, StoreError, is_refusal
 from .._measures.description import describe
@@ -52,7 +53,7 @@ def load(
         The original ones. They are needed only where they held a function or a large table, or
         the file is of format 1 or 2.
     log_likelihood : callable, optional
-        That of a calibration which had one.
+        For a calibration's `store`, or to infer again. What `save` wrote needs none.
     na_values : float or list of floats, optional
         As in `parametric`. By default, the file's own.
 
@@ -119,20 +120,25 @@ def reopen(
         theta_dist = _distribution(store, "theta") if theta_dist is None else theta_dist
         question = store.get("question") or {}
         limits = Limits.read(**question["limits"]) if "limits" in question else None
-        evidence = _evidence(store, question.get("evidence"), log_likelihood)
+        solution = None
+        if saved and "calibration" in saved and log_likelihood is None:
+            solution = Solution.from_record(saved["calibration"])
+        evidence = _evidence(store, question.get("evidence"), log_likelihood, bool(solution))
         is_table = bool(store.get("table"))
     with _reading(store, is_given):
         if is_table:
             posterior = refit(store, x_dist, theta_dist)
         else:
-            asked = Question(limits=limits, keeps_infinity=log_likelihood is not None)
-            asked = replace(asked, about_mean=not (limits and as_asked))
+            asked = Question(
+                limits=limits, keeps_infinity=bool(evidence and not evidence.observations)
+            )
+            asked = replace(asked, evidence=evidence, about_mean=not (limits and as_asked))
             posterior = _fitted(store, Problem.read(x_dist, theta_dist), asked)
         posterior = _as_saved(posterior, saved) if saved else posterior
         result: Posterior | Calibration = posterior
-        if evidence and evidence.observations:
-            result = Calibration(posterior, evidence, x_dist)
-    if evidence and not evidence.observations:  # whose errors are the function's own
+        if evidence and not log_likelihood:
+            result = Calibration(posterior, evidence, x_dist, solution)
+    if evidence and log_likelihood:  # whose errors are the function's own
         result = Calibration(posterior, evidence, x_dist)
     described = {"x": describe(x_dist), "theta": describe(theta_dist)}
     for step in saved["steps"] if saved else ():
@@ -193,13 +199,15 @@ def _distribution(store: Store, key: str) -> Distribution:
     raise StoreError(f"Cannot use {store.name} without its {key}_dist, as {cause}. {remedy}")
 
 
-def _evidence(store: Store, record: Any, log_likelihood: Any) -> Evidence | None:
+def _evidence(store: Store, record: Any, log_likelihood: Any, is_solved: bool) -> Evidence | None:
     if log_likelihood is not None:
         return Evidence(None, log_likelihood)
     if record is None:
         return None
     if record["kind"] == "observations":
         return Evidence(observations_from(record), None)
+    if is_solved:
+        return Evidence(None, None)
     remedy = wording(
         "Pass it, as in cq.load(path, log_likelihood=...).",
         "Repeat the calibrate command, which makes no run twice.",

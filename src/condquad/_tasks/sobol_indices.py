@@ -11,6 +11,7 @@ from .._emulators.basis import MOST_APART
 from .._progress import shows_progress
 from .._results.estimate import Estimate
 from .._results.posterior import Posterior
+from .._results.shapley_effects import read_players
 from .._results.sobol_indices import SobolIndices, both_orders, read_groups
 from .._study.stopping import Question
 from .._types import Array, Distribution
@@ -73,9 +74,55 @@ def sobol_indices(
         return SobolIndices._of(answer(posterior)._detached())
 
 
+@shows_progress
+def shapley_effects(
+    f: Callable[..., Any],
+    x_dist: Distribution,
+    *,
+    budget: int,
+    of: Any = None,
+    **options: Unpack[Options],
+) -> Estimate:
+    """Estimate each input's share of the variance of f, also where inputs depend on each other.
+
+    Parameters
+    ----------
+    f, x_dist, budget, **options
+        As in `sobol_indices`. A calibration's `x_dist` will do.
+    of : list or dict of groups of inputs, optional
+        Groups that do not overlap. The inputs that they leave out make one more group.
+
+    Returns
+    -------
+    Estimate
+        With the inputs on its last axis, along which the shares sum to one.
+
+    References
+    ----------
+    Song, Nelson and Staum, "Shapley effects for global sensitivity analysis", SIAM/ASA Journal
+    on Uncertainty Quantification 4 (2016).
+
+    Examples
+    --------
+    >>> import condquad as cq
+    >>> from scipy import stats
+    >>> x_dist = stats.multivariate_normal(cov=[[1, 0.6], [0.6, 1]])
+    >>> cq.shapley_effects(lambda x: x[:, 0], x_dist, budget=16, rng=0).mean.round(2)
+    array([0.82, 0.18])
+    """
+    read_players(of, over_all_inputs(x_dist, options))  # which refuses before any run is spent
+
+    def answer(posterior: Posterior) -> Estimate:
+        return posterior.shapley_effects(of=of)
+
+    question = Question(answer, conditional=True, check=_check)
+    with finished_study(f, x_dist, None, budget, options, question) as (posterior, _):
+        return answer(posterior)._detached()
+
+
 def _check(_: Array, outputs: Layout) -> None:
-    if outputs.nested or outputs.dim > MOST_APART:
+    if outputs.dim > MOST_APART:
         raise ValueError(
-            f"f returns {describe_outputs(outputs)}, but sobol_indices takes up to {MOST_APART:,} "
-            "numbers a run. Return those that matter, as (n, k) or a dict of (n,)."
+            f"f returns {describe_outputs(outputs)}, but the indices take up to {MOST_APART:,} "
+            "numbers a run. Return those that matter."
         )

@@ -15,6 +15,8 @@ class Source(StrEnum):
     ROWS = "rows"  # of a table that is a sample
     INTEGRATION = "integration"  # quasi-Monte Carlo, finite differences and rounding
     UNSEEN = "unseen"  # what no run has come near
+    CALIBRATION = "calibration"  # the error of a calibrated x_dist
+    POSTERIOR = "posterior"  # what the observations of a calibration leave open
     GIVEN = "given"  # a std that the user stated
 
 
