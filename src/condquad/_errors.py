@@ -16,7 +16,7 @@ class StoreError(Exception):
 
 
 class _Attributes(dict[str, Any]):
-    """Those of an exception. A study holds a connection, so it stays behind in its own process."""
+    """An exception's attributes. A study holds a connection, so it stays in its own process."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (self | {"study": None},)

@@ -17,7 +17,10 @@ _POLL = 0.02
 
 
 def new_name() -> str:
-    """For a piece of work in this process. It tells any other whether that work may be alive."""
+    """A name for a piece of work in this process.
+
+    It tells any other whether that work may be alive.
+    """
     pid = os.getpid()
     return json.dumps([socket.gethostname(), pid, start_mark(pid), uuid.uuid4().hex])
 

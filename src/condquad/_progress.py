@@ -111,7 +111,7 @@ def doing(activity: str) -> None:
 
 
 def shows_progress(call: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """For a public call, whose `progress` argument it heeds if there is one."""
+    """Decorate a public call to show progress, as any `progress` argument of it says."""
 
     @wraps(call)
     def shown(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:

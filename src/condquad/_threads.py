@@ -72,31 +72,40 @@ def _limited(*apis: str) -> Iterator[None]:
     from threadpoolctl import get_cached_controller
 
     pools = get_cached_controller().select(user_api=list(apis))
-    own = [library.filepath for library in pools.lib_controllers if _is_per_thread(library)]
-    shared = [library.filepath for library in pools.lib_controllers if library.filepath not in own]
+    per_thread = [library.filepath for library in pools.lib_controllers if _is_per_thread(library)]
+    shared = [
+        library.filepath for library in pools.lib_controllers if library.filepath not in per_thread
+    ]
     with (
         _PROCESS_LIMIT.held(pools.select(filepath=shared)),
-        pools.select(filepath=own).limit(limits=1),
+        pools.select(filepath=per_thread).limit(limits=1),
     ):
         yield
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For BLAS. It also serves as a decorator."""
+    """Hold BLAS to one thread. It also serves as a decorator."""
     with _limited("blas"):
         yield
 
 
 def _cores() -> int:
-    """Those that this process may use, within any limit that is set for BLAS or OpenMP."""
-    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, within any limit that is set for BLAS or OpenMP."""
+    available = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     settings = (os.environ.get(name, "") for name in THREAD_SETTINGS)
-    return max(min(own, _MOST_THREADS, *(int(each) for each in settings if each.isdigit())), 1)
+    return max(
+        min(available, _MOST_THREADS, *(int(each) for each in settings if each.isdigit())), 1
+    )
 
 
 def in_parallel(job: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """For jobs that release the GIL. These threads sleep when idle, unlike those of BLAS."""
+    """Map a job that releases the GIL over threads.
+
+    These threads sleep when idle, unlike those of BLAS.
+    """
     if len(items) < 2 or (cores := _cores()) < 2:
         return [job(item) for item in items]
     with one_thread(), ThreadPoolExecutor(cores) as pool:

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import condquad as cq
 from condquad._arrays.layout import NO_THETA
-from condquad._calibration.distribution import posterior_distribution
+from condquad._inverse.distribution import posterior_distribution
 from condquad._kernels.kernels import Shape
 from condquad._kernels.means import Mixed, SharedCubature
 from condquad._kernels.product import ProductKernel

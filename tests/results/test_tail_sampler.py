@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from condquad._quadrature.tail_nodes import tail_nodes
-from condquad._quadrature.tempering import LEAST_CHANCE, Power, Threshold, resample, temper
+from condquad._sampling.tail_nodes import tail_nodes
+from condquad._sampling.tempering import LEAST_CHANCE, Power, Threshold, resample, temper
 
 sf = stats.norm.sf
 

@@ -22,17 +22,21 @@ class Columns:
         return Columns(self.argument, self.values[:, columns], layout)
 
     def matched(self, declared: Layout, source: str) -> "Columns":
-        """In the order and form of a distribution: by name if both have names, else by position."""
-        if (own := self.layout) is declared:
+        """These columns in a distribution's order and form: by name if both have names."""
+        if (present := self.layout) is declared:
             return self
-        if own.named and (order := declared.positions(own.names, self.argument)):
+        if present.named and (order := declared.positions(present.names, self.argument)):
             return Columns(self.argument, self.values[:, order], declared)
-        if own.dim != declared.dim:
+        if present.dim != declared.dim:
             raise ValueError(
-                f"{self.argument} has {own.dim} column(s), but {source} has {declared.dim} "
+                f"{self.argument} has {present.dim} column(s), but {source} has {declared.dim} "
                 "input(s). Give one row a run, and one column an input."
             )
-        layout = Layout.of_names(declared.form, own.names, titled=True) if own.named else declared
+        layout = (
+            Layout.of_names(declared.form, present.names, titled=True)
+            if present.named
+            else declared
+        )
         return Columns(self.argument, self.values, layout)
 
     def row_numbers(self) -> Mask:

@@ -81,7 +81,7 @@ def _with_gaps(column: Any) -> Any:
 
 
 def unwrapped(given: Any) -> Any:
-    """With any chains end to end in rows, and an ArviZ object as its posterior."""
+    """The draws with any chains end to end, and an ArviZ object as its posterior."""
     if isinstance(given, dict):
         first = next((item for item in given.values() if draw_labels(item) is not None), None)
         if first is None:
@@ -131,12 +131,12 @@ def in_order_of(reference: Any, given: Any, argument: str) -> Any:
     """`given`, with its draws in the order of those of `reference`, if both have labels."""
     if isinstance(given, dict):
         return {key: in_order_of(reference, item, argument) for key, item in given.items()}
-    own = draw_labels(given)
-    if isinstance(reference, Mapping) and own is not None:
+    labels = draw_labels(given)
+    if isinstance(reference, Mapping) and labels is not None:
         reference = next(iter(reference.values())) if isinstance(reference, dict) else reference
-    if own is None or (wanted := draw_labels(reference)) is None or own.equals(wanted):
+    if labels is None or (wanted := draw_labels(reference)) is None or labels.equals(wanted):
         return given
-    rows = own.get_indexer(wanted) if own.is_unique else np.array([-1])
+    rows = labels.get_indexer(wanted) if labels.is_unique else np.array([-1])
     if (rows < 0).any():
         raise ValueError(
             f"{argument} lacks chain {wanted[rows.argmin()][0]}, draw {wanted[rows.argmin()][1]}, "

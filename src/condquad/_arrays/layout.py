@@ -97,7 +97,7 @@ class Layout:
         return replace(Layout.of_names("vector", (self.names[j] for j in chosen)), labels=kept)
 
     def __add__(self, other: "Layout") -> "Layout":
-        labels = self.labels + tuple((self.dim + column, own) for column, own in other.labels)
+        labels = self.labels + tuple((self.dim + column, names) for column, names in other.labels)
         return replace(Layout.of_names("vector", self.names + other.names), labels=labels)
 
     def renumbered(self, rows: Array, source: "Layout") -> Array:
@@ -117,7 +117,7 @@ class Layout:
         return list(cells)
 
     def present(self, rows: Array) -> Any:
-        """(n, d), or one row (d,), in the declared form. A copy, as f may write into it."""
+        """Rows (n, d), or one row (d,), in the declared form. A copy, as f may write into it."""
         labels = dict(self.labels)
         random = dict(self.random)
 
@@ -125,13 +125,13 @@ class Layout:
             values = rows[..., columns].copy()
             if (wanted := random.get(columns.start)) is not None:
                 return expand(values, wanted) if wanted else values[..., 0].astype(np.int64)[()]
-            if own := [j for j in labels if columns.start <= j < columns.stop]:
-                arrays = [_as_array(labels[j]) for j in own]
+            if labelled := [j for j in labels if columns.start <= j < columns.stop]:
+                arrays = [_as_array(labels[j]) for j in labelled]
                 numbers = all(array.dtype.kind in "bif" for array in arrays)
                 values = values.astype(
                     arrays[0].dtype if not shape else float if numbers else object
                 )
-                for j, array in zip(own, arrays, strict=True):
+                for j, array in zip(labelled, arrays, strict=True):
                     values[..., j - columns.start] = array[rows[..., j].astype(int)]
             elif self.integers.issuperset(range(columns.start, columns.stop)):
                 values = _as_integers(values)
@@ -156,12 +156,14 @@ class Layout:
 
     def positions(self, labels: Sequence[str], argument: str) -> list[int] | None:
         """Where each name stands among `labels`. None leaves unnamed inputs to their order."""
-        found = [find_label(name, labels, argument) for name in self.names]
-        if None not in found and len(set(found)) == self.dim:
-            return [labels.index(label) for label in found]
-        if not self.named and not (self.dim > 1 and any(found)):
+        matches = [find_label(name, labels, argument) for name in self.names]
+        if None not in matches and len(set(matches)) == self.dim:
+            return [labels.index(label) for label in matches]
+        if not self.named and not (self.dim > 1 and any(matches)):
             return None
-        missing = [n for n, at in zip(self.names, found, strict=True) if not at or n not in labels]
+        missing = [
+            n for n, at in zip(self.names, matches, strict=True) if not at or n not in labels
+        ]
         raise ValueError(
             f"{argument} lacks {missing}. It has {list(labels[:40])}, and needs {list(self.names)}."
         )
@@ -178,7 +180,9 @@ def _as_integers(values: Array) -> Any:
 
 def _as_array(labels: tuple[Label, ...]) -> Any:
     """NumPy would turn numbers among text into text."""
-    return np.array(labels, object if len({isinstance(own, str) for own in labels}) > 1 else None)
+    return np.array(
+        labels, object if len({isinstance(label, str) for label in labels}) > 1 else None
+    )
 
 
 def in_order(labels: Iterable[Label]) -> tuple[Label, ...]:
@@ -242,7 +246,7 @@ def _keys(labels: Sequence[str]) -> list[str]:
 
 
 def _cores(labels: Sequence[str]) -> list[str]:
-    """Without the start and the end that all share."""
+    """The labels without the start and the end that all share."""
     keys = _keys(labels)
     for _ in range(2):
         keys = [key[len(commonprefix(keys)) :][::-1] for key in keys]  # noqa: RUF071

@@ -40,7 +40,7 @@ class LongTable:
 
     @classmethod
     def find(cls, columns: Mapping[str, Sequence[Any]], argument: str) -> "LongTable | None":
-        """None for a table with a row for each draw."""
+        """The table in long form, or None if it has a row for each draw."""
         if not (strategy := _strategy_column(columns)):
             _check_one_row_a_draw(columns, argument)
             return None
@@ -80,21 +80,21 @@ class LongTable:
         pattern = _QUANTITIES[quantity]
         exact = [name for name in names if re.fullmatch(pattern, name_key(name))]
         partly = [name for name in names if re.search(rf"\b({pattern})\b", name_key(name))]
-        others = "|".join(own for key, own in _QUANTITIES.items() if key != quantity)
+        others = "|".join(words for key, words in _QUANTITIES.items() if key != quantity)
         varying = [name for name in names if len(set(self.columns[name])) > 1]
         lone = (
             varying if varying[1:] or not re.fullmatch(others, name_key("".join(varying))) else []
         )
-        for found in ([name for name in exact if name.startswith(".")], exact, partly, lone):
-            if len(found) == 1:
-                return found[0]
+        for matches in ([name for name in exact if name.startswith(".")], exact, partly, lone):
+            if len(matches) == 1:
+                return matches[0]
         raise ValueError(
             f"{self.argument} has a row for each draw and strategy, but it is unclear which of "
             f"{names[:40]} holds the {quantity}. Keep only that one, or call it {quantity!r}."
         )
 
     def shared_columns(self) -> list[str]:
-        """Those that are the same for all the strategies of a draw: its inputs."""
+        """The inputs: columns that are the same for all the strategies of a draw."""
         tables = {name: np.asarray(cells)[self.rows] for name, cells in self.columns.items()}
         return [n for n, t in tables.items() if n not in self.keys and (t == t[:, :1]).all()]
 
@@ -130,7 +130,10 @@ def _levels(cells: Sequence[Any], by_value: bool) -> tuple[list[str], Indices]:
 
 
 def _draw_column(columns: Mapping[str, Sequence[Any]], strategy: str) -> str | None:
-    """Its labels recur. Under an unknown heading they must be the numbers from 0 or 1."""
+    """The column that numbers the draws, whose labels recur.
+
+    Under an unknown heading they must be the numbers from 0 or 1.
+    """
     count = len(columns[strategy])
     arms = len(set(columns[strategy]))
     numbered = []
@@ -147,7 +150,7 @@ def _draw_column(columns: Mapping[str, Sequence[Any]], strategy: str) -> str | N
 
 def _strategy_column(columns: Mapping[str, Sequence[Any]]) -> str | None:
     """A few labels that recur. An option may be called "treatment", so a heading is not enough."""
-    found = []
+    candidates = []
     for name, cells in columns.items():
         distinct = set(cells)
         key = name_key(name)
@@ -164,7 +167,7 @@ def _strategy_column(columns: Mapping[str, Sequence[Any]]) -> str | None:
         crossed = draw and len(set(zip(cells, columns[draw], strict=True))) == len(cells)
         crossed = crossed and len(distinct) * len(set(columns[str(draw)])) == len(cells)
         if titled and (is_text or draw or re.search(r"strateg|id$", key)):
-            found.append((0, not is_text, name))
+            candidates.append((0, not is_text, name))
         elif crossed and (is_text or len(columns) == 3):
-            found.append((1, not is_text, name))
-    return min(found, key=lambda each: each[:2])[2] if found else None
+            candidates.append((1, not is_text, name))
+    return min(candidates, key=lambda each: each[:2])[2] if candidates else None

@@ -91,9 +91,9 @@ def _array_entries(given: Any, single: bool, argument: str) -> dict[str, Array]:
         return {}
     check_same_order({f"{argument}[{key!r}]": value for key, value in given.items()})
     if set(arrays) == {"costs", "effects"}:  # the columns of both are a decision's options
-        options, own = (read(given[key], argument)[1] for key in ("effects", "costs"))
-        if options and own and len(options) == len(own):
-            order = pair_options(list(map(str, options)), list(map(str, own)))
+        options, layout = (read(given[key], argument)[1] for key in ("effects", "costs"))
+        if options and layout and len(options) == len(layout):
+            order = pair_options(list(map(str, options)), list(map(str, layout)))
             arrays["costs"] = arrays["costs"][..., order]
     return arrays
 
@@ -107,7 +107,7 @@ def _with_inner_names(layout: Layout, given: Any, argument: str) -> Layout:
     }
     if set(map(str, given)) == {"costs", "effects"}:  # which are now in one order
         shared = inner.get("effects") or inner.get("costs", ())
-        if all(len(own) in (0, len(shared)) for own in inner.values()):
+        if all(len(inner_labels) in (0, len(shared)) for inner_labels in inner.values()):
             inner = dict.fromkeys(("costs", "effects"), shared)
     names = list(layout.names)
     for name, shape, columns in arrays_of(layout):
@@ -122,7 +122,7 @@ def _with_inner_names(layout: Layout, given: Any, argument: str) -> Layout:
 def inner_names(entry: Layout) -> tuple[str, ...] | None:
     """The labels within a single array, if it has any but its indices."""
     (((name, *_), shape),) = entry.entries
-    labels = tuple(own.removeprefix(name)[1:-1] for own in entry.names)
+    labels = tuple(label.removeprefix(name)[1:-1] for label in entry.names)
     return labels if len(shape) == 1 and labels != tuple(map(str, range(entry.dim))) else None
 
 
@@ -162,7 +162,7 @@ def unnamed_outputs(shape: tuple[int, ...]) -> Layout:
 
 
 def shape_of(outputs: Layout) -> tuple[int, ...]:
-    """Of the result at one θ. A dict has all its values along one axis."""
+    """The shape of the result at one θ. A dict has all its values along one axis."""
     if outputs.form == "vector" and outputs.nested:
         return outputs.entries[0][1]
     return () if outputs.form == "scalar" else (outputs.dim,)
@@ -178,8 +178,8 @@ def arrays_of(outputs: Layout) -> list[tuple[str, tuple[int, ...], slice]]:
 
 def find_entry(outputs: Layout, name: str) -> tuple[slice, Layout] | None:
     """The columns of an entry, or of one value such as "curve[3]", and their layout alone."""
-    for own, shape, columns in arrays_of(outputs):
-        if own == name and shape:
+    for array_name, shape, columns in arrays_of(outputs):
+        if array_name == name and shape:
             return columns, Layout("vector", outputs.names[columns], (((name,), shape),))
     if name not in outputs.names:
         return None
@@ -188,8 +188,8 @@ def find_entry(outputs: Layout, name: str) -> tuple[slice, Layout] | None:
 
 
 def require_entry(outputs: Layout, name: str, argument: str) -> slice:
-    if found := find_entry(outputs, name):
-        return found[0]
+    if entry := find_entry(outputs, name):
+        return entry[0]
     raise ValueError(
         f"{argument} names {name!r}, but the outputs are {describe_outputs(outputs)}. "
         "Use one of their names."

@@ -39,8 +39,12 @@ def read(given: Any, argument: str, like: Layout | None = None) -> tuple[Array, 
     if not entries:
         raise ValueError(f"{argument} has no columns. Give at least one.")
     if like and like.constants:
-        own = [label for label in entries if isinstance(label, str)]
-        entries |= {n: v for n, v in like.constants if own and not find_label(n, own, argument)}
+        text_labels = [label for label in entries if isinstance(label, str)]
+        entries |= {
+            n: v
+            for n, v in like.constants
+            if text_labels and not find_label(n, text_labels, argument)
+        }
     labels = list(entries)
     if like and (isinstance(given, Mapping) or any(isinstance(label, str) for label in labels)):
         strict = isinstance(given, Mapping) or like.form == "dict" or (like.named and like.dim > 1)
@@ -154,22 +158,22 @@ def read_points(given: Any, argument: str, like: Layout) -> tuple[Array, bool]:
 def read_table(given: Any, argument: str) -> tuple[Array, list[Entry], dict[int, Any], set[int]]:
     """Rows that may hold arrays or text; their entries; and the columns of labels and integers."""
     given = unwrapped(given)
-    found = _entries(given, argument, None)
-    named = found and all(isinstance(key, str) for key in found)
-    check_same_order(found or {})
+    columns_by_name = _entries(given, argument, None)
+    named = columns_by_name and all(isinstance(key, str) for key in columns_by_name)
+    check_same_order(columns_by_name or {})
     columns = list[Array]()
     entries = list[Entry]()
     labels = dict[int, Any]()
     integers = set[int]()
     start = 0
-    for key, column in found.items() if found and named else [(None, given)]:
+    for key, column in columns_by_name.items() if columns_by_name and named else [(None, given)]:
         column = unwrapped(column)
-        cells = np.asarray(column) if key or not found else read(given, argument)[0]
+        cells = np.asarray(column) if key or not columns_by_name else read(given, argument)[0]
         if cells.ndim == 1 and cells.dtype.kind in "OUST" and (words := _words(cells)):
             labels[start] = words
             values = _codes(cells, words, f"{argument}[{key!r}]" if key else argument)
         else:
-            values = _numbers(column if key or not found else cells, argument, key)
+            values = _numbers(column if key or not columns_by_name else cells, argument, key)
         if not values.ndim or not values.size or (columns and len(values) != len(columns[0])):
             raise ValueError(
                 f"{argument} must have equally many rows, at least one, in each column."
@@ -193,16 +197,16 @@ def _codes(given: Any, labels: tuple[Any, ...], argument: str) -> Array:
     check_no_hidden_na(given, argument)
     cells = np.asarray(given, dtype=object)
     codes = {label: i for i, label in enumerate(labels)}
-    found = [codes.get(c, -1) if isinstance(c, Hashable) else -1 for c in cells.ravel().tolist()]
-    if -1 in found:
-        row = found.index(-1)
+    numbers = [codes.get(c, -1) if isinstance(c, Hashable) else -1 for c in cells.ravel().tolist()]
+    if -1 in numbers:
+        row = numbers.index(-1)
         if str(cells.flat[row]) in ("None", "nan", "<NA>"):
             raise ValueError(f"{argument} is missing in row {row}. Give a label, or drop the row.")
         raise ValueError(
             f"{argument} is {cells.flat[row]!r} in row {row}, which is none of its labels. Use "
             f"one of {list(labels[:40])}."
         )
-    return np.array(found, float).reshape(cells.shape)
+    return np.array(numbers, float).reshape(cells.shape)
 
 
 def _unlabelled(given: Any, argument: str, like: Layout | None) -> Array:
@@ -243,19 +247,19 @@ def _flattened(entries: dict[Any, Any], like: Layout, argument: str) -> dict[Any
     """Arrays and nested tables as one column for each name. Flat names pass as they are."""
     flat = dict(entries)
     for (keys, shape), columns in like.parts():
-        found: Any = entries
+        node: Any = entries
         for key in keys:
-            found = found if isinstance(found, dict) else _entries(found, argument, like)
-            label = find_label(key, [k for k in found or () if isinstance(k, str)], argument)
-            if (found := None if label is None else found[label]) is None:
+            node = node if isinstance(node, dict) else _entries(node, argument, like)
+            label = find_label(key, [k for k in node or () if isinstance(k, str)], argument)
+            if (node := None if label is None else node[label]) is None:
                 break
-        if found is None:
+        if node is None:
             continue
         if not shape:
-            flat[like.names[columns.start]] = found
+            flat[like.names[columns.start]] = node
             continue
-        check_no_hidden_na(found, f"{argument}[{keys[-1]!r}]")
-        cells = np.asarray(unwrapped(found))
+        check_no_hidden_na(node, f"{argument}[{keys[-1]!r}]")
+        cells = np.asarray(unwrapped(node))
         if draws := dict(like.random).get(columns.start):
             cells = _compressed(as_floats(cells, argument), draws, f"{argument}[{keys[-1]!r}]")
         if cells.shape[-len(shape) :] != shape:

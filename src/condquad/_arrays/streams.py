@@ -43,7 +43,7 @@ def _axes(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def expand(rows: Array, shape: tuple[int, ...]) -> Array:
-    """(..., coefficients and seed) to (..., *shape)."""
+    """The draws, (..., *shape), from rows of their coefficients and seed."""
     from scipy import fft, special
 
     (streams, each) = kept(shape)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from .._results.events import Limits
+from .._questions.outcomes.events import Limits
 from .._study.options import StudyOptions
 from .._study.records import limits_record
 
@@ -24,8 +24,10 @@ def mean(theta: Sequence[str]) -> str:
 def chance(limits: Limits) -> str:
     record = limits_record(limits)
     require = record.pop("require")
-    asked = "; ".join(f"{side} {_value(own)}" for side, own in record.items() if own is not None)
-    several = any(isinstance(own, dict) for own in record.values())
+    asked = "; ".join(
+        f"{side} {_value(limit)}" for side, limit in record.items() if limit is not None
+    )
+    several = any(isinstance(limit, dict) for limit in record.values())
     which = f"{require} of these limits" if several else "this limit"
     return f"What is the chance that one run of f passes {which}: {asked}?"
 
@@ -43,8 +45,8 @@ def distributions(settings: Mapping[str, Any]) -> dict[str, list[list[str]]]:
 def _entries(name: str, data: Any, top: bool = False) -> Iterator[list[str]]:
     if data["kind"] == "dict":
         for key, item in zip(data["keys"], data["items"], strict=True):
-            own = key if isinstance(key, str) else ", ".join(key)
-            yield from _entries(own if top else f"{name}.{own}", item)
+            label = key if isinstance(key, str) else ", ".join(key)
+            yield from _entries(label if top else f"{name}.{label}", item)
     elif data["kind"] == "list":
         for j, item in enumerate(data["items"]):
             yield from _entries(f"{name}{j}" if top else f"{name}[{j}]", item)
@@ -83,7 +85,7 @@ def _inner(data: Any) -> str:
 
 def _value(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{_value(own)} for {name}" for name, own in value.items())
+        return ", ".join(f"{_value(item)} for {name}" for name, item in value.items())
     if isinstance(value, list):
         more = ["…"] if len(value) > _MOST_SHOWN else []
         return f"[{', '.join([*map(_value, value[:_MOST_SHOWN]), *more])}]"

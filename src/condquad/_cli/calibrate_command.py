@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 def _column(sheet: "Sheet", name: str) -> Any:
-    """With NaN in its gaps. If it has nothing below its first cell, it is one number."""
+    """A column's numbers, with NaN in its gaps.
+
+    If it has nothing below its first cell, it is one number.
+    """
     import numpy as np
 
     cells = sheet.text(name, gaps=True)
@@ -63,7 +66,10 @@ def _long_observations(
     output: str | None,
     position: str | None,
 ) -> dict[str, Any]:
-    """From a table with a row for each observation. Repeated rows are replicates."""
+    """`observed` and `noise`, from a table with a row for each observation.
+
+    Repeated rows are replicates.
+    """
     import numpy as np
     import pandas as pd
 

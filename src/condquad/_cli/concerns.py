@@ -33,7 +33,7 @@ def _show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -
 
 
 def all_concerns(more: Iterable[str]) -> tuple[str, ...]:
-    """Those heard so far and these. Each is shown once."""
+    """The concerns that were warned of so far, and these. Each is shown once."""
     for concern in more:
         if concern not in _heard:
             _heard.append(concern)

@@ -46,7 +46,7 @@ def evppi(
     reporting: o.Reporting,
 ) -> None:
     """Report the value of learning groups of inputs (EVPPI), and all of them (EVPI)."""
-    from .._results.input_groups import EVERYTHING, most_valuable_first
+    from .._questions.input_groups import EVERYTHING, most_valuable_first
     from .._tables.row_labels import check_same_rows, row_labels
     from .._tables.sheet import Sheet
     from .._tasks.evppi_from_runs import evppi_from_runs
@@ -104,7 +104,7 @@ def evppi(
 
 def _groups(sheet: "Sheet", asked: dict[str, list[str]]) -> tuple[dict[str, list[str]], bool]:
     """Columns by group, and whether to rank them, as for a pattern that stands alone."""
-    from .._results.input_groups import EACH
+    from .._questions.input_groups import EACH
     from .._tables.row_labels import row_labels
 
     def is_pattern(name: str) -> bool:
@@ -116,11 +116,11 @@ def _groups(sheet: "Sheet", asked: dict[str, list[str]]) -> tuple[dict[str, list
         pattern = "*" if name == EACH else name.replace("[", "[[]").casefold()
         skipped = row_labels(sheet, [], strict=False)
         named = [n for n in sheet.names if fnmatch.fnmatchcase(n.casefold(), pattern)]
-        found = [n for n in named if n not in skipped and not sheet.is_prose(n)]
-        if found := [
-            n for n, values in sheet.columns(found).items() if values.min() < values.max()
+        inputs = [n for n in named if n not in skipped and not sheet.is_prose(n)]
+        if inputs := [
+            n for n, values in sheet.columns(inputs).items() if values.min() < values.max()
         ]:
-            return found
+            return inputs
         raise ValueError(
             f"--of {name!r} matches no column that varies. They are {sheet.names[:40]}."
         )
@@ -149,11 +149,11 @@ def summary(
     reporting: o.Reporting,
 ) -> None:
     """Report each option's cost, effect, ICER, net benefit and chance of being best."""
-    from .._results.estimate import Estimate
+    from .._estimates.estimate import Estimate
     from .._tables.row_labels import check_same_rows, row_labels
     from .._tables.sheet import Sheet
     from .._tasks.cost_effectiveness import cost_effectiveness_from_runs
-    from .._tasks.value.cost_effectiveness import Table
+    from .._tasks.value.cost_effectiveness import LabelledValue
     from .report import Output, Section
 
     output = Output(reporting, [costs, effects])
@@ -168,7 +168,7 @@ def summary(
     )
     tables = result._tables()
     if output.form == "csv":
-        tables = [Table.joined(tables)]
+        tables = [LabelledValue.joined(tables)]
     output.write(*(Section(t.header, t.keys, Estimate._of(t.value), t.name) for t in tables))
     output.save(lambda: result.plot(level=reporting.level))
 

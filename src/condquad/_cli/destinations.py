@@ -69,7 +69,7 @@ def _is_same(first: Path, second: Path) -> bool:
 
 
 def is_study(path: Path) -> bool:
-    """By its name too, so that a damaged one is never run as a problem file."""
+    """Whether this is a study file, by its name too, so that a damaged one is never run."""
     return path.suffix.lower() in (".db", ".sqlite", ".sqlite3") or _is_database(path)
 
 

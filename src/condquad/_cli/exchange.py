@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays.layout import Layout, name_key
 from .._arrays.numerals import is_number, last_place
 from .._study import results
-from .._study.store import Store, Table
+from .._study.store import RunTable, Store
 from .._tables.row_labels import counts_rows, is_renamed, is_unnamed, is_whole
 from .._tables.sheet import Sheet
 from .._tables.writing import as_csv
@@ -16,13 +16,13 @@ from .labels import label_numbers, layout_of, with_arrays, written
 
 
 def input_names(store: Store) -> list[str]:
-    """Those of θ, then those of x, made distinct from each other and from "id"."""
+    """The names of θ and then of x, made distinct from each other and from "id"."""
     owned = [(owner, name) for owner in ("theta", "x") for name in store.layout(owner).names]
     counts = Counter(["id", *(name for _, name in owned)])
     return [name if counts[name] == 1 else f"{owner}.{name}" for owner, name in owned]
 
 
-def runs_as_csv(store: Store, table: Table) -> str:
+def runs_as_csv(store: Store, table: RunTable) -> str:
     inputs = map(store.inputs.cells, np.hstack([table.theta, table.x]))
     rows = ([id_, *map(written, row)] for id_, row in zip(table.ids.tolist(), inputs, strict=True))
     return as_csv(["id", *input_names(store)], rows)
@@ -75,13 +75,13 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]
     for j, (name, column) in enumerate(
         zip(names, np.hstack([table.theta, table.x]).T, strict=True)
     ):
-        found = sheet.find(printable(name))
-        if found is None or (found != name and found in exact + outputs):
+        heading = sheet.find(printable(name))
+        if heading is None or (heading != name and heading in exact + outputs):
             continue
         asked = column[ids]
-        text = sheet.cells(found) if j in labels else sheet.text(found)
+        text = sheet.cells(heading) if j in labels else sheet.text(heading)
         if j in labels:
-            changed = label_numbers(sheet, found, labels[j]) != asked
+            changed = label_numbers(sheet, heading, labels[j]) != asked
         else:
             # A value may be rounded to the digits shown, but not so far that it is another run.
             shown = [0.51 * last_place(cell) for cell in text]
@@ -92,10 +92,10 @@ def _check_inputs(store: Store, sheet: Sheet, ids: list[int], outputs: list[str]
             row = int(changed.argmax())
             value = labels[j][int(asked[row])] if j in labels else f"{asked[row]:.15g}"
             raise ValueError(
-                f"{sheet.place(row, found)}: run {ids[row]} was asked for at {value}, "
+                f"{sheet.place(row, heading)}: run {ids[row]} was asked for at {value}, "
                 f"not {text[row]}. Check that rows were not edited or sorted apart from their ids."
             )
-        present.append(found)
+        present.append(heading)
     return present
 
 
@@ -104,8 +104,8 @@ def _result_columns(
 ) -> tuple[list[str], Layout]:
     known = store.outputs
     if known and known.form != "scalar" and not wanted:  # a lone output has no name to go by
-        found = [sheet.find(name) for name in known.names]
-        if all(name and name not in taken for name in found):
+        headings = [sheet.find(name) for name in known.names]
+        if all(name and name not in taken for name in headings):
             return [sheet.require(name) for name in known.names], known
     names = [sheet.require(name) for name in wanted]
     if not wanted:

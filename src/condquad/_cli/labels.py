@@ -13,7 +13,7 @@ _INDEXED = re.compile(r"(.+)\[(\d{1,6}(?:,\d{1,6})*)\]")
 
 
 def written(cell: Label) -> float | str:
-    """As a table holds it."""
+    """A cell as a table holds it."""
     return str(cell) if isinstance(cell, str | bool) else without_point(cell)
 
 
@@ -29,12 +29,12 @@ def label_number(text: str, labels: Sequence[Label], place: str, decimal: str = 
         return number is not None and abs(float(number) - label) <= 1e-14 * abs(label)
 
     exact = [j for j, label in enumerate(labels) if label == text]
-    found = exact or [j for j, label in enumerate(labels) if resembles(label)]
-    if len(found) != 1:
+    matches = exact or [j for j, label in enumerate(labels) if resembles(label)]
+    if len(matches) != 1:
         raise ValueError(
             f"{place}: {text!r} is not one of the labels. Use one of {list(labels)[:40]}."
         )
-    return found[0]
+    return matches[0]
 
 
 def label_numbers(sheet: Sheet, name: str, labels: Sequence[Label]) -> list[int]:
@@ -50,17 +50,24 @@ def with_arrays(sheet: Sheet, names: list[str]) -> list[str]:
     """A name such as "curve" stands for all of the columns "curve[0]", "curve[1]" and so on."""
     columns = []
     for name in names:
-        parts = [own for own in sheet.names if (m := _INDEXED.fullmatch(own)) and m[1] == name]
+        parts = [
+            heading
+            for heading in sheet.names
+            if (m := _INDEXED.fullmatch(heading)) and m[1] == name
+        ]
         columns += parts if parts and name not in sheet.names else [name]
     return columns
 
 
 def layout_of(names: Sequence[str]) -> Layout:
-    """Of result columns. Those that count from 0 through a whole array, in order, are one."""
+    """The layout of result columns.
+
+    Those that count from 0 through a whole array, in order, are one.
+    """
     shapes: dict[str, tuple[int, ...]] = {}
     for name in names:
-        found = _INDEXED.fullmatch(name)
-        stem, last = (found[1], found[2].split(",")) if found else (name, [])
+        match = _INDEXED.fullmatch(name)
+        stem, last = (match[1], match[2].split(",")) if match else (name, [])
         shapes[stem] = tuple(int(index) + 1 for index in last)
     entries: list[Entry] = [((stem,), shape) for stem, shape in shapes.items()]
     if sum(map(prod, shapes.values())) == len(names) and (1,) not in shapes.values():

@@ -186,6 +186,6 @@ def repeated(**options: Any) -> list[str | Path]:
 
 
 def split_names(text: str | None) -> list[str]:
-    """At commas, but not those in brackets, as in rr[2,1]."""
+    """The names between commas, but not between those in brackets, as in rr[2,1]."""
     names = re.findall(r"(?:\[[^][]*\]|\([^()]*\)|[^,])+", text or "")
     return [name.strip() for name in names if name.strip()]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._results.diagnostics import _SOURCES, Diagnostics
+from .._estimates.diagnostics import _SOURCES, Diagnostics
 from .._text import printable
 from . import background
 from .figures import drawn
@@ -51,7 +51,7 @@ def _text(value: Any) -> Any:
 
 
 def _png(draw: Callable[[], Any]) -> str:
-    """In base 64. A PNG can hold neither a script nor a link."""
+    """The figure as a PNG, in base 64. A PNG can hold neither a script nor a link."""
     png = io.BytesIO()
     with drawn(draw) as figure:
         figure.savefig(png, format="png", dpi=150, metadata={"Software": None})

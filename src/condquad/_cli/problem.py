@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from .concerns import insist
 
 if TYPE_CHECKING:
-    from .._results.events import Limits
+    from .._questions.outcomes.events import Limits
     from .._results.posterior import Posterior
 
 
@@ -43,12 +43,12 @@ def load_problem(path: Path) -> dict[str, Any]:
 
 
 def read_limits(path: Path) -> "Limits | None":
-    """If the file asks for a probability."""
-    from .._results.events import Limits
+    """The limits, if the problem file asks for a probability."""
+    from .._questions.outcomes.events import Limits
 
     names = load_problem(path)
     # A function of one of these names is the file's own, and no limit.
-    above, below = (None if callable(own := names.get(n)) else own for n in ("above", "below"))
+    above, below = (None if callable(limit := names.get(n)) else limit for n in ("above", "below"))
     if above is None and below is None:
         return None
     if names.get("goal") is not None:

@@ -23,14 +23,14 @@ class Terminated(KeyboardInterrupt):
 
 @contextmanager
 def ending_processes(executor: Executor | None) -> Iterator[None]:
-    own = psutil.Process()
-    earlier = set(own.children(recursive=True))
+    process = psutil.Process()
+    earlier = set(process.children(recursive=True))
     doomed: set[psutil.Process] = set()
     taken = threading.Event()
 
     def condemn() -> None:
         # Listed at once, as a process cannot be traced to this one after its parent has died.
-        doomed.update(filter(_is_a_run, set(own.children(recursive=True)) - earlier))
+        doomed.update(filter(_is_a_run, set(process.children(recursive=True)) - earlier))
 
     def interrupt(number: int, _: object) -> None:
         if not taken.is_set():  # a second signal would cut the tidying short

@@ -14,16 +14,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._arrays.layout import Label, Layout, find_label
-from .._calibration.calibration import Calibration
 from .._errors import NoAnswerError
+from .._estimates.diagnostics import Diagnostics
+from .._estimates.estimate import Estimate
+from .._estimates.labels import SUMMARIES
+from .._estimates.printing import rounded
 from .._files import replacing
-from .._results.diagnostics import Diagnostics
-from .._results.estimate import Estimate
-from .._results.events import Limits
+from .._inverse.calibration import Calibration
+from .._questions.outcomes.events import Limits
 from .._results.goal import Goal
-from .._results.labels import SUMMARIES
 from .._results.posterior import Posterior
-from .._results.printing import rounded
 from .._tables.writing import as_csv
 from .._tasks.probability import chance_of
 from .._types import Array
@@ -168,14 +168,14 @@ def report_posterior(
     theta = np.array(read_request(layout, at, output) or _default_points(posterior))
     response = chance_of(posterior, limits) if limits else posterior
     where = layout.present(theta) if layout.dim else None
-    found = response if isinstance(response, Estimate) else response(where)
+    estimate = response if isinstance(response, Estimate) else response(where)
     header = list(layout.names)
     keys = list(map(layout.cells, theta))
     if limits or outputs.dim > 1:
         header.append("output")
         names = ["probability"] if limits else outputs.names
         keys = [[*key, name] for key in keys for name in names]
-    sections = [Section(header, keys, found)]
+    sections = [Section(header, keys, estimate)]
     try:
         if goal:
             posterior._goal = answer = goal(posterior)
@@ -208,11 +208,13 @@ def report_calibration(fit: Calibration, output: Output) -> None:
 
 def _goal_section(answer: Estimate) -> Section:
     labels = {
-        k: own.ravel().tolist() for k, own in answer._columns(0.95).items() if k not in SUMMARIES
+        k: column.ravel().tolist()
+        for k, column in answer._columns(0.95).items()
+        if k not in SUMMARIES
     }
     kind = answer._shown.mark.kind if answer._shown.mark else "result"
     keys = [
-        [kind, *("" if own[j] is None else own[j] for own in labels.values())]
+        [kind, *("" if column[j] is None else column[j] for column in labels.values())]
         for j in range(np.size(answer.std))
     ]
     return Section(["goal", *labels], keys, answer, "goal")
@@ -229,7 +231,9 @@ def _read_point(text: str, theta: Layout) -> list[float]:
     names = theta.names
     labels = dict(theta.labels)
     # Labels go first, since they may hold commas and signs of equality.
-    words = sorted({w for own in labels.values() for w in own if isinstance(w, str)}, key=len)[::-1]
+    words = sorted(
+        {w for choices in labels.values() for w in choices if isinstance(w, str)}, key=len
+    )[::-1]
     held = [word for word in words if re.search(r"[,=()\[\]]", word)]
     masked = text
     for number, word in enumerate(held):

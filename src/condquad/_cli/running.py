@@ -21,7 +21,7 @@ _PASSED_ON = ("budget", "timeout", "overlap", "retry", "skip_failed", "same_f", 
 
 
 def files_in_use(running: Running) -> list[Path]:
-    """Those that no report may overwrite."""
+    """The files that no report may overwrite."""
     words = split_command(running.command or "")
     scripts = [Path(word) for word in words if os.path.isfile(word)]  # noqa: PTH113
     return [running.store.expanduser(), *scripts, *(running.template or [])]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._calibration.calibration import Calibration
+from .._inverse.calibration import Calibration
 from .._results.posterior import Posterior
 from .._tasks.load import reopen
 from .report import Output, report_calibration, report_posterior

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._results.estimate import Estimate
+from .._estimates.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,10 @@ class Section:
     def rows(self, level: float) -> list[tuple[list[Any], list[Any]]]:
         if self.numbers is not None:
             return list(zip(self.keys, self.numbers, strict=True))
-        found = self.estimate
+        estimate = self.estimate
         columns = (
-            np.ravel(own).tolist() for own in (found.mean, found.std, *found.interval(level))
+            np.ravel(summary).tolist()
+            for summary in (estimate.mean, estimate.std, *estimate.interval(level))
         )
         return list(zip(self.keys, map(list, zip(*columns, strict=True)), strict=True))
 

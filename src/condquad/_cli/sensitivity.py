@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from .._errors import is_refusal
-from .._results.labels import SUMMARIES
+from .._estimates.labels import SUMMARIES
 from .._results.posterior import Posterior
 from .._types import Array
 from .sections import Section
@@ -20,7 +20,10 @@ def _short(label: Any) -> Any:
 def sensitivity(
     posterior: Posterior, point: Array, level: float
 ) -> tuple[list[Section], list[str]]:
-    """At one θ, with a remark for each that cannot be given. One input has nothing to rank."""
+    """The sensitivity tables at one θ, with a remark for each that cannot be given.
+
+    One input has nothing to rank.
+    """
     if posterior._fit.table.x.shape[1] < 2:
         return [], []
     if posterior._function.outputs.dim > _MOST_OUTPUTS:
@@ -46,7 +49,7 @@ def sensitivity(
         if estimate.diagnostics:
             known = posterior.diagnostics.notes
             remarks += (note for note in estimate.diagnostics.notes if note not in known)
-        columns = {name: own.ravel().tolist() for name, own in result._columns(level).items()}
+        columns = {name: column.ravel().tolist() for name, column in result._columns(level).items()}
         numbers = list(map(list, zip(*(columns.pop(name) for name in SUMMARIES), strict=True)))
         kept = [name for name in columns if name not in layout.names or name in _LABELS]
         columns = {name: columns[name] for name in kept}  # θ is in the title

@@ -34,7 +34,7 @@ def _columns(sheet: "Sheet", names: list[str], declared: "Layout | None") -> dic
     labels = {}
     if declared and declared.labels:
         order = declared.positions(names, str(sheet.path)) or range(len(names))
-        labels = {names[order[j]]: own for j, own in declared.labels if j < len(order)}
+        labels = {names[order[j]]: choices for j, choices in declared.labels if j < len(order)}
     return {
         name: [labels[name][number] for number in label_numbers(sheet, name, labels[name])]
         if name in labels

@@ -19,7 +19,7 @@ def say(text: str) -> None:
 
 
 def remark(text: str) -> None:
-    """For what is no part of a command's result."""
+    """Print a line that is no part of a command's result."""
     print(printable(text), file=sys.stderr)
 
 

@@ -82,23 +82,29 @@ class ActiveDesign:
         reductions = []
         for emulator, aim, weights in aimed:
             target = aim.target
-            emphasis = [finishes * each for each in self._emphasis(emulator, pool, _FOR_GOAL)]
+            acquisition_weights = [
+                finishes * each for each in self._acquisition_weights(emulator, pool, _FOR_GOAL)
+            ]
             if aim.is_pointwise:  # the link's slope is then known at each of the points
-                emulator = emulator.for_events(np.empty(0))
-                slopes = None if emulator.has_limit else emulator.emphasis(target)
+                emulator = emulator.uncensored_at(np.empty(0))
+                slopes = None if emulator.has_limit else emulator.acquisition_weights(target)
                 weights = weights if slopes is None else weights * slopes
-                emphasis = [finishes * np.full(len(pool), turn) for turn in _FOR_GOAL]
+                acquisition_weights = [finishes * np.full(len(pool), turn) for turn in _FOR_GOAL]
             if self._seeds and len(aim.theta) == 2:
                 # Pairs at the two points themselves do not rest on how f bends between them.
                 on_them = (pool.theta[:, None] == target.theta).all(axis=2).any(axis=1)
-                emphasis = [each * (on_them + 1e-6) for each in emphasis]
-            view = (emulator.base_gp, asked, pool, count, target, emphasis)
+                acquisition_weights = [each * (on_them + 1e-6) for each in acquisition_weights]
+            view = (emulator.base_gp, asked, pool, count, target, acquisition_weights)
             reductions.append(_reduction(*view, weights / largest))
         turns = [1 - turn for turn in _FOR_GOAL] if aimed else [1]
         target = self.family.target(target_theta(self.theta_measure, self.seed))
         for emulator in list(self.emulators.values())[:MOST_EMULATORS]:
-            emphasis = [finishes * each for each in self._emphasis(emulator, pool, turns)]
-            reductions.append(_reduction(emulator.base_gp, asked, pool, count, target, emphasis))
+            acquisition_weights = [
+                finishes * each for each in self._acquisition_weights(emulator, pool, turns)
+            ]
+            reductions.append(
+                _reduction(emulator.base_gp, asked, pool, count, target, acquisition_weights)
+            )
         picks = pick_greedily(reductions, count)
         latent = pool.x[picks]
         for j in self._seeds:
@@ -140,11 +146,13 @@ class ActiveDesign:
         wanted = self.aims and self.theta_measure.dim and all(aim.contrast for aim in self.aims)
         return [column for column, shape in self.family.latent.random if wanted and not shape]
 
-    def _emphasis(self, emulator: Emulator, pool: Data, turns: Sequence[int]) -> list[Array]:
+    def _acquisition_weights(
+        self, emulator: Emulator, pool: Data, turns: Sequence[int]
+    ) -> list[Array]:
         """Weights on the candidates, which the picks take in turn. `turns` switches some off."""
         gp = emulator.base_gp
         weights: list[Array | float] = [1.0, 1.0, 1.0 if self._seeds else _roughness(gp, pool)]
-        if (worth := emulator.emphasis(pool.as_points())) is not None and worth.any():
+        if (worth := emulator.acquisition_weights(pool.as_points())) is not None and worth.any():
             worth = worth / np.mean(worth) + 1e-6
             weights = [1.0, worth, worth, worth]
         # Runs then fall in proportion to the noise's std, without trusting the kernel to carry
@@ -160,14 +168,14 @@ def _reduction(
     pool: Data,
     count: int,
     target: Target,
-    emphasis: Sequence[Array],
+    acquisition_weights: Sequence[Array],
     weights: Array | None = None,
 ) -> VarianceReduction:
     nugget = max(gp.candidate.nugget(asked), NUGGET_FLOOR * (len(asked) + count))
     known, offered = ((gp.coordinates.locate(r), np.full(len(r), nugget)) for r in (asked, pool))
     integrals = gp.integrals(target)
     return VarianceReduction(
-        gp.kernel, known, offered, integrals, gp.amplitude, emphasis, gp.trend, weights
+        gp.kernel, known, offered, integrals, gp.amplitude, acquisition_weights, gp.trend, weights
     )
 
 

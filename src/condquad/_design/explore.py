@@ -15,7 +15,7 @@ from .._types import Array, Indices, Mask
 from .active import offered_theta, wide_scores
 from .fixed import Proposal
 
-_TAIL = 3.9  # a normal score, beyond which lies one draw in 20,000
+_TAIL_SCORE = 3.9  # a normal score, beyond which lies one draw in 20,000
 _POOL = 2048
 
 
@@ -41,7 +41,7 @@ class Exploration:
                 wide_scores(asked.measure, size, [*self.seed, 2]),
             ]
         )
-        scores = np.clip(np.vstack([tails, pool]), -_TAIL, _TAIL)
+        scores = np.clip(np.vstack([tails, pool]), -_TAIL_SCORE, _TAIL_SCORE)
         theta = measure.values(scores[:, : measure.dim])
         at_theta, at = self.family.at_distinct(theta)
         latent = at_theta.values(scores[:, measure.dim :], at)
@@ -55,15 +55,15 @@ class Exploration:
         """Scores for up to half of the runs. With many inputs, a run goes far in several."""
         dim = reached.shape[1]
         ends = np.r_[reached.max(axis=0), -reached.min(axis=0)]
-        wanted = np.flatnonzero(ends < _TAIL - 0.3)
+        wanted = np.flatnonzero(ends < _TAIL_SCORE - 0.3)
         scores = sobol_scores(dim, 0, min(len(wanted), count // 2), [*self.seed, 3])
         for turn, end in enumerate(wanted[: 4 * len(scores)]):
-            scores[turn % len(scores), end % dim] = _TAIL if end < dim else -_TAIL
+            scores[turn % len(scores), end % dim] = _TAIL_SCORE if end < dim else -_TAIL_SCORE
         return scores
 
 
 def _farthest(rows: Array, labelled: Mask, known: int, count: int) -> Indices:
-    """Of the rows after the first `known`, each the farthest from those and from the picks.
+    """Maximin picks among the rows after the first `known`.
 
     Every other pick looks at one input alone, where a value that is far from all others stands out.
     """

@@ -41,7 +41,7 @@ class Proposal:
 
 
 def grid_shape(runs: int, n_theta: int | None, used: Indices) -> tuple[int, int]:
-    """(groups, runs in each): as large a full grid as `runs` allows, around the cells `used`."""
+    """The groups, and the runs in each, of the largest full grid around the cells `used`."""
     least_groups, least_size = (int(end) + 1 for end in used.max(axis=0, initial=-1))
     if used.size and len(used) < least_groups * least_size // 2:  # an ungrouped design came first
         least_groups = least_size = 1

@@ -22,20 +22,20 @@ class VarianceReduction:
         pool: tuple[Array, Array],
         targets: Integrals,
         worth: float,
-        emphasis: Sequence[Array | float] = (1.0,),
+        acquisition_weights: Sequence[Array | float] = (1.0,),
         trend: Trend = CONSTANT,
         weights: Array | None = None,
     ) -> None:
         """`known` and `pool` are (points, noise variances); `worth` scales the gains.
 
-        Picks take the entries of `emphasis` in turn, as weights on the candidates. So some
+        Picks take the entries of `acquisition_weights` in turn, as weights on the pool. So some
         trust the kernel, and others heed where f has proved rough. With `weights`, (r, m),
         it is those sums of the targets that count.
         """
         points, noise = known
         self._kernel = kernel
         self._worth = worth
-        self._emphasis = emphasis
+        self._acquisition_weights = acquisition_weights
         self._pool, self._noise = pool
         ones = np.ones((1, len(points), 1))
         kriging = Kriging(kernel.gram(points[None]), noise[None], ones, trend(points).T[None])
@@ -58,7 +58,7 @@ class VarianceReduction:
         return np.asarray(np.maximum(self._variance, 0) + self._noise)
 
     def gains(self, turn: int) -> Array:
-        worth = self._worth * self._emphasis[turn % len(self._emphasis)]
+        worth = self._worth * self._acquisition_weights[turn % len(self._acquisition_weights)]
         return worth * squared_norms(self._cross) / self._total_variance()
 
     def accept(self, pick: int) -> None:

@@ -92,7 +92,7 @@ def _reduction_by_lots(
     amplitude = gp.amplitude * float(np.mean(stage.second.scale**2))
 
     def variance_at_one_run(points: Array) -> Array:
-        """That of the nearest group, taking variance to fall as the square of the runs."""
+        """The variance of the nearest group at one run, if it falls as the square of the runs."""
         nearest = ((points[:, None] - gp.points) ** 2).sum(axis=2).argmin(axis=1)
         scaled = stage.first.variance.mean(axis=1) * stage.first.sizes**2 / amplitude
         return np.asarray(scaled[nearest])

@@ -12,18 +12,18 @@ from .._quadrature.functional import Functional
 from .._types import Array, Indices
 from .active import MAX_ACTIVE
 
-_CHEAPER = 0.6  # than the level above it, for a level to be worth a trial
+_MOST_COST_RATIO = 0.6  # than the level above it, for a level to be worth a trial
 _SMOOTH_RATE = 3.0  # the power of the runs at which the variance of a smooth f falls
 _GROWTH = 4  # of a level's runs in one batch, beyond which that rate says little
 _UNPROVEN = 3  # cheap runs for each true one, before any has shown its worth
 _MOST_NOISY = 50_000  # runs at a cheap level; a smooth one stops at MAX_ACTIVE
 # Few true runs can miss how the levels differ, so they get this share of the cost regardless.
-_TRUE_SHARE = 0.4
+_FINEST_LEVELS_SHARE = 0.4
 
 
 @dataclass(frozen=True)
 class Needs:
-    """By level: the variance that it adds, the rate at which that falls, and its companions."""
+    """Each level's added variance, the rate at which that falls, and its companions."""
 
     variance: Array
     rates: Array
@@ -31,11 +31,11 @@ class Needs:
 
 
 def first_needs(fidelity: FidelityLevels, counts: Indices, room: float) -> Needs:
-    """Before any result: levels far enough apart in cost, each run repeated at the cheaper ones."""
+    """The needs before any result: levels far apart in cost, each run repeated at cheaper ones."""
     tried = [fidelity.top]
     for level in range(fidelity.top - 1, -1, -1):
         affordable = FEWEST_AT_LEVEL * fidelity.shares[[*tried, level]].sum() <= room
-        if fidelity.costs[level] <= _CHEAPER * fidelity.costs[tried[-1]] and affordable:
+        if fidelity.costs[level] <= _MOST_COST_RATIO * fidelity.costs[tried[-1]] and affordable:
             tried.append(level)
     used = np.isin(np.arange(len(counts)), tried)
     return Needs(
@@ -48,7 +48,7 @@ def first_needs(fidelity: FidelityLevels, counts: Indices, room: float) -> Needs
 def measured_needs(
     fit: JointFit, aims: Sequence[Functional], theta: Array, fidelity: FidelityLevels
 ) -> Needs:
-    """For the goal if there is one, and otherwise for I at these θ."""
+    """The levels' needs, for the goal if there is one, and otherwise for I at these θ."""
     count = len(fidelity.costs)
     variance = np.zeros(count)
     rates = np.full(count, _SMOOTH_RATE)
@@ -103,7 +103,7 @@ def allocate(
         gains = needs.variance * needs.rates * (base / at) ** needs.rates / at
         level = int(np.where(fits, needs.bundles @ gains / prices, -1).argmax())
         if fits[-1] and (
-            now[-1] < FEWEST_AT_LEVEL or now[-1] < _TRUE_SHARE * (now @ fidelity.shares)
+            now[-1] < FEWEST_AT_LEVEL or now[-1] < _FINEST_LEVELS_SHARE * (now @ fidelity.shares)
         ):
             level = fidelity.top
         added[level] += step

@@ -45,7 +45,7 @@ class Schedule:
         return max(_FIRST_BATCH, self.fewest_runs, prudent)
 
     def next_cost(self, spent: float, budget: int, stepwise: bool) -> float:
-        """With levels of fidelity: the cost after the next batch, in runs of the last level."""
+        """The cost after the next batch, in runs of the last level of fidelity."""
         first = max(_FIRST_COST, self.inputs + 5)
         if stepwise:
             target = max(first, 1.4 * spent)

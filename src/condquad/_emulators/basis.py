@@ -12,16 +12,16 @@ from scipy.sparse.csgraph import connected_components
 from .._types import Array, Indices
 from .data import Data
 
-_SHORTEST = 24  # fewer values cost little more when they are modelled as they are
+_FEWEST_IN_CURVE = 24  # fewer values cost little more when they are modelled as they are
 MOST_APART = 1000  # sorting outputs into sets is quadratic in their number
 _MOST_CURVES = 4  # in one array, since each costs several searches
 # The least correlation, and the largest ratio of spreads.
-_NEIGHBOURLY = 0.9
-_STEP = 10.0
+_LEAST_CORRELATION = 0.9
+_MOST_SPREAD_RATIO = 10.0
 # An interval costs the square of the terms for each value, so a long curve gets fewer.
 _MOST_TERMS = 256
 _MOST_IF_LONG = 64
-_ROWS = 1024  # the runs that choose a basis
+_BASIS_RUNS = 1024  # the runs that choose a basis
 _LAST_TERMS = 8  # the last terms, whose integrals show how large those left out may be
 
 
@@ -38,12 +38,12 @@ class CurveBasis:
 
 
 def learn_basis(runs: Data, columns: Indices, scale: Array) -> tuple[Array, Array, Array]:
-    """For these centred, standardised outputs: loadings, sizes and coefficients at unit spread."""
+    """Principal components of centred outputs: loadings, sizes, and coefficients at unit spread."""
     # One unit for the whole curve, so that its faint ends do not choose the basis.
     weights = np.maximum(scale[columns] / scale[columns].max(), 1e-100)
     y = runs.y[:, columns]
     y *= weights
-    some = y if len(y) <= _ROWS else y[runs.shuffle[:_ROWS]]
+    some = y if len(y) <= _BASIS_RUNS else y[runs.shuffle[:_BASIS_RUNS]]
     values, vectors = np.linalg.eigh(some @ some.T)
     most = _MOST_TERMS if len(columns) <= MOST_APART else _MOST_IF_LONG
     terms = min(int((values > 1e-14 * values[-1]).sum()), most, len(columns) - 1)
@@ -61,13 +61,13 @@ def learn_basis(runs: Data, columns: Indices, scale: Array) -> tuple[Array, Arra
 def find_curves(
     y: Array, scale: Array, shape: tuple[int, ...], least: int = 0, pooled: bool = False
 ) -> list[Indices]:
-    """Among the standardised columns of one array, each large set of neighbours that move together.
+    """Each large set of neighbouring columns that move together, within one array.
 
     The rest stay apart, so that a column which is no part of a curve is not spoiled by one. If
     `pooled`, a long array is one curve whatever its neighbours do.
     """
     varying = scale > 0
-    least = max(least, _SHORTEST)
+    least = max(least, _FEWEST_IN_CURVE)
     if varying.sum() <= least:
         return []
     if pooled:
@@ -79,8 +79,10 @@ def find_curves(
     some /= np.linalg.norm(some, axis=0) + np.finfo(float).tiny
     for axis in range(len(shape)):
         a, b = (np.delete(index, end, axis).ravel() for end in (0, -1))
-        alike = np.einsum("nk,nk->k", some[:, a], some[:, b]) > _NEIGHBOURLY
-        alike &= np.maximum(scale[a], scale[b]) / _STEP < np.minimum(scale[a], scale[b])
+        alike = np.einsum("nk,nk->k", some[:, a], some[:, b]) > _LEAST_CORRELATION
+        alike &= np.maximum(scale[a], scale[b]) / _MOST_SPREAD_RATIO < np.minimum(
+            scale[a], scale[b]
+        )
         links.append([a[alike], b[alike]])
     a, b = np.hstack(links)
     graph = sparse.coo_matrix((np.ones(len(a)), (a, b)), shape=(len(scale),) * 2)

@@ -32,7 +32,7 @@ class Bounds:
         return [(slice(None), self.stated)] if self.stated else []
 
     def limits(self, runs: Data, outputs: Layout) -> Array:
-        """(2, k)."""
+        """The lower and upper bound of each output, (2, k)."""
         least = runs.y.min(axis=0)
         most = runs.y.max(axis=0)
         binary = ((runs.y == 0) | (runs.y == 1)).all(axis=0) & (most > least)
@@ -46,7 +46,7 @@ class Bounds:
 
 
 def _excess(limits: Array, y: Array, columns: slice) -> Array:
-    """(2, columns): how far results pass each end, beyond what a solver errs by."""
+    """How far results pass each bound, (2, columns), beyond what a solver errs by."""
     least = y[:, columns].min(axis=0)
     most = y[:, columns].max(axis=0)
     passed = np.array([limits[0, columns] - least, most - limits[1, columns]])

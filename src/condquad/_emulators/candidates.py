@@ -40,7 +40,7 @@ class Candidate:
     binned: bool = False  # whether the hyperparameters come from averages of noisy runs
     parameters: tuple[float, ...] = field(default=(), compare=False)
     value: float = field(default=np.inf, compare=False)  # negative log posterior density
-    price: float = field(default=0.0, compare=False)  # the part of it that pays for the powers
+    penalty: float = field(default=0.0, compare=False)  # the part of it that pays for the powers
     evidence: int = field(default=0, compare=False)  # the number of runs behind `value`
     searched: int = field(default=0, compare=False)  # and behind the search that chose it
 
@@ -112,7 +112,7 @@ class Candidate:
         )
 
     def tuned(self, objective: Objective, steps: int) -> "Candidate":
-        """At its own powers."""
+        """The candidate with its hyperparameters tuned, and its powers held."""
         start = np.array(self.parameters) if self.parameters else None
         return self._scored(objective, _minimum(objective, start, steps))
 
@@ -130,15 +130,18 @@ class Candidate:
         entries = objective.likelihood.power_entries
         powers = np.array(self.powers or np.ones(entries.start))
         start = np.array(self.parameters or np.delete(objective.centre, entries))
-        own = [*powers[learned.axes], *([] if self.output_power is None else [self.output_power])]
-        best = _minimum(objective, np.insert(start, entries.start, own), steps)
-        best, price = objective.with_round_powers(best)
+        start_powers = [
+            *powers[learned.axes],
+            *([] if self.output_power is None else [self.output_power]),
+        ]
+        best = _minimum(objective, np.insert(start, entries.start, start_powers), steps)
+        best, penalty = objective.with_round_powers(best)
         powers[learned.axes] = best.parameters[entries][: len(learned.axes)]
         tuned = replace(
             self,
             powers=tuple(powers.tolist()) if (powers != 1).any() else (),
             output_power=None if logs is None else float(best.parameters[entries][-1]),
-            price=price,
+            penalty=penalty,
         )
         return tuned._scored(
             objective, replace(best, parameters=np.delete(best.parameters, entries))
@@ -147,7 +150,7 @@ class Candidate:
     def _scored(self, objective: Objective, best: Minimum) -> "Candidate":
         sets = objective.likelihood.training_sets
         runs = sum(training.y[..., 0].size for training in sets)
-        value = best.value + self.price + (runs - 1) * sets[0].log_unit
+        value = best.value + self.penalty + (runs - 1) * sets[0].log_unit
         # Directions are tuned too, and each term costs its name and its coefficient's digits.
         value += sum(len(each) - 1 for each in self.directions) * np.log(runs)
         if self.terms:
@@ -224,7 +227,7 @@ def first_candidates(runs: Data, space: SearchSpace) -> Iterator[tuple[Candidate
 
 
 def on_logarithms(candidate: Candidate, coordinates: Coordinates, wide: bool = False) -> Candidate:
-    """Untuned, with a power of 0 for each input that takes one, or for the `wide` ones alone."""
+    """The candidate, untuned, on the logarithm of each input that allows it, or is `wide`."""
     columns = coordinates.runs.by_value.T
     axes = [j for j in coordinates.power_warps if not wide or Warp.compressing(columns[j]).bent]
     powers = tuple(float(j not in axes) for j in range(len(columns))) if axes else ()
@@ -251,8 +254,8 @@ class FitCache:
 
     def recall(self, name: str, search: Search) -> list[Candidate]:
         if name not in self.stored:
-            found = search([_restored(entry) for entry in self._earlier.get(name, [])])
-            self.stored[name] = [asdict(candidate) for candidate in found]
+            winners = search([_restored(entry) for entry in self._earlier.get(name, [])])
+            self.stored[name] = [asdict(candidate) for candidate in winners]
         return [_restored(entry) for entry in self.stored[name]]
 
 

@@ -12,9 +12,11 @@ from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
 from .._types import Array, Indices
 
-_LONE = 0.25  # the share of values seen only once, from which single runs are check enough
+_MOST_SINGLETON_SHARE = (
+    0.25  # the share of values seen only once, from which single runs are check enough
+)
 _FRESH = 256  # draws of x; if the runs hold them all, no other value matters
-_FEW = 12  # values of one θ; more lie so close that leaving one out shows nothing new
+_FEW_GROUPS = 12  # values of one θ; more lie so close that leaving one out shows nothing new
 _CHECKED = 2  # groupings by x, and by θ, since each costs a pass over the runs
 
 Found: TypeAlias = list[tuple[Indices, Indices]]  # columns, and the runs' clusters by them
@@ -38,7 +40,11 @@ class Clusters:
         if in_x := _recurring(x):
             rows = at[np.random.default_rng(0).integers(len(at), size=_FRESH)]
             fresh = measure.values(sobol_scores(measure.dim, 0, _FRESH, 0), rows)
-            in_x = [(own, labels) for own, labels in in_x if not _holds(x[:, own], fresh[:, own])]
+            in_x = [
+                (columns, labels)
+                for columns, labels in in_x
+                if not _holds(x[:, columns], fresh[:, columns])
+            ]
         in_scores = _recurring(scores.round(8))
         in_theta = _recurring(theta)
         return cls(
@@ -51,7 +57,9 @@ class Clusters:
     @property
     def checked(self) -> list[Indices]:
         sparse = [
-            own for own in self.by_theta if own.max() < _FEW or own.max() + 1 == self.theta_rows
+            labels
+            for labels in self.by_theta
+            if labels.max() < _FEW_GROUPS or labels.max() + 1 == self.theta_rows
         ]
         return self.by_x[:_CHECKED] + sparse[:_CHECKED]
 
@@ -62,7 +70,7 @@ class Clusters:
         basis = np.linalg.qr(regressors)[0]
         for labels in (grouping[rows] for grouping in groupings):
             suspects = np.flatnonzero(np.bincount(labels, (basis**2).sum(axis=1)) > 0.99)
-            if any(np.linalg.norm(basis[labels == own], 2) > 1 - 1e-5 for own in suspects):
+            if any(np.linalg.norm(basis[labels == members], 2) > 1 - 1e-5 for members in suspects):
                 return False
         return True
 
@@ -75,21 +83,21 @@ def _keys(table: Array) -> Array:
 
 def _recurring(table: Array) -> Found:
     """Each column of which most values recur, and those columns together."""
-    found = []
+    recurring = []
     for j, column in enumerate(table.T):
         counts = np.unique(column, return_counts=True)[1]
-        if len(counts) > 1 and np.mean(counts == 1) < _LONE:
-            found.append((np.array([j]), _numbered(column)))
-    if len(found) > 1:
-        columns = np.concatenate([own for own, _ in found])
+        if len(counts) > 1 and np.mean(counts == 1) < _MOST_SINGLETON_SHARE:
+            recurring.append((np.array([j]), _numbered(column)))
+    if len(recurring) > 1:
+        columns = np.concatenate([group_columns for group_columns, _ in recurring])
         labels = _numbered(_keys(table[:, columns]))
-        if np.mean(np.bincount(labels) == 1) < _LONE:
-            found.append((columns, labels))
-    return found
+        if np.mean(np.bincount(labels) == 1) < _MOST_SINGLETON_SHARE:
+            recurring.append((columns, labels))
+    return recurring
 
 
 def _numbered(keys: Array) -> Indices:
-    """In order of appearance, so that equal groupings get equal numbers."""
+    """A number for each key, in order of appearance, so that equal groupings get equal numbers."""
     _, first, labels = np.unique(keys, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[labels]
 
@@ -98,12 +106,12 @@ def _holds(table: Array, rows: Array) -> bool:
     return set(_keys(rows).tolist()) <= set(np.unique(_keys(table)).tolist())
 
 
-def _groupings(found: Found) -> list[Indices]:
-    return sorted({labels.tobytes(): labels for _, labels in found}.values(), key=np.max)
+def _groupings(recurring: Found) -> list[Indices]:
+    return sorted({labels.tobytes(): labels for _, labels in recurring}.values(), key=np.max)
 
 
-def _fewest_rows(found: Found, runs: int) -> int:
-    for labels in _groupings(found):
-        if sum(len(own) for own, other in found if np.array_equal(labels, other)) > 1:
+def _fewest_rows(recurring: Found, runs: int) -> int:
+    for labels in _groupings(recurring):
+        if sum(len(columns) for columns, other in recurring if np.array_equal(labels, other)) > 1:
             return int(labels.max()) + 1
     return runs

@@ -57,7 +57,7 @@ class Coordinates:
 
     @cached_property
     def power_warps(self) -> dict[int, PowerWarp]:
-        """For each axis that may be raised to a power."""
+        """The Box–Cox warp of each axis that may be raised to a power."""
         by_value = np.r_[self.by_value, np.ones(self.runs.theta.shape[1], bool)]
         return {j: warp for j, warp in enumerate(self.runs.power_warps) if warp and by_value[j]}
 
@@ -117,7 +117,7 @@ class Coordinates:
         return self.rotate(self.unrotated(runs))
 
     def of_points(self, target: Target) -> Array:
-        """(count, d)."""
+        """The kernel's coordinates of these points, (count, d)."""
         if not (product := self._unrotated_product(target)):
             return self.locate(Data.of_points(target))
         points = np.empty((len(product.rows), len(product.nodes), len(self.warps)))
@@ -126,7 +126,7 @@ class Coordinates:
         return self.rotate(points.reshape(target.count, -1))
 
     def as_product(self, target: Target) -> Product | None:
-        """If a product kernel at these points splits into two small matrices."""
+        """The points as rows × nodes, if a product kernel there splits into two small matrices."""
         return None if self.directions else self._unrotated_product(target)
 
     def _unrotated_product(self, target: Target) -> Product | None:

@@ -75,7 +75,10 @@ class Data:
         return self.measure.features(self.x, self.at)
 
     def controls(self, draws: Mapping[int, Array] | None = None) -> Array:
-        """(n, c). `draws` holds, by their first column, any that x only summarises."""
+        """The control variates of each run, (n, c).
+
+        `draws` holds, by their first column, any that x only summarises.
+        """
         each = (
             block.controls(self.x[:, columns], (draws or {}).get(columns.start))
             for block, columns in self.measure.parts()
@@ -154,17 +157,17 @@ class Data:
 
     @cached_property
     def linear_warps(self) -> list[Warp]:
-        """To unit spread, for what a kernel sees of x by value, and then for θ."""
+        """The warps to unit spread of the columns of `by_value`."""
         return Warp.each_linear(self.by_value)
 
     @cached_property
     def by_value(self) -> Array:
-        """Those values, (n, dx + dθ)."""
+        """What a kernel sees of x by value, beside θ: (n, dx + dθ)."""
         return np.hstack([np.where(self.measure.hidden, 0, self.features), self.theta])
 
     @cached_property
     def power_warps(self) -> list[PowerWarp | None]:
-        """For each of those columns that may be raised to a power."""
+        """The Box–Cox warp of each column of `by_value` that may be raised to a power."""
         measure = self.measure
         takes = [block.takes_powers for block in measure.blocks for _ in range(block.dim)]
         rows = self.at[:: len(self) // 16 + 1]

@@ -30,11 +30,11 @@ class Emulator(ABC):
 
     @abstractmethod
     def mean(self, target: Target) -> Array:
-        """(m, k). The target is points, or one that `integrates` accepts."""
+        """The posterior mean, (m, k). The target is points, or one that `integrates` accepts."""
 
     @abstractmethod
     def predict(self, target: Target) -> Prediction:
-        """That mean, with its calibrated variance and its sample paths."""
+        """The posterior mean, with its calibrated variance and its sample paths."""
 
     @abstractmethod
     def summary(self) -> FitSummary:
@@ -82,14 +82,14 @@ class Emulator(ABC):
         return self if self.integrates(target) else None
 
     def rough_std(self, points: Target) -> Array:
-        """(m, k): quick, and near enough to say where f may pass a limit."""
+        """A quick std of the error, (m, k), near enough to say where f may pass a limit."""
         return FACTORS.rough_std * self.base_gp.pointwise_std(points)
 
     def spans(self, limits: Array) -> bool:
         """Whether it allows f to pass all these limits."""
         return True
 
-    def for_events(self, limits: Array) -> "Emulator":
+    def uncensored_at(self, limits: Array) -> "Emulator":
         """The form of it that tells whether f passes these limits, and goes on through a floor."""
         return self
 
@@ -103,7 +103,7 @@ class Emulator(ABC):
         return [Component(self)]
 
     def influence(self, target: Target) -> Array:
-        """(runs, k): the runs' signed pulls on these integrals, which correlate as errors do."""
+        """The runs' signed pulls on these integrals, (runs, k), which correlate as errors do."""
         return np.asarray(self.base_gp.leverage(target)[:, None] * self.residuals)
 
     def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
@@ -113,8 +113,8 @@ class Emulator(ABC):
         """
         return np.zeros((1, 1))
 
-    def emphasis(self, points: Target) -> Array | None:
-        """(m,): how much more a run is worth at each of these than `base_gp` alone would say."""
+    def acquisition_weights(self, points: Target) -> Array | None:
+        """Weights on the acquisition function at `points`, (m,). None means equal weights."""
         return None
 
     def at_level(self, level: int) -> "Emulator | None":

@@ -97,11 +97,11 @@ class GP:
         return shape(theta) if shape else np.ones(len(theta))
 
     def noise(self, theta: Array) -> Array:
-        """That variance itself, (m, k)."""
+        """The variance of the noise at each θ, (m, k)."""
         return np.outer(self.noise_shape(theta), self.process.noise)
 
     def control_effect(self, points: Target, draws: Mapping[int, Array]) -> Array:
-        """As in `Emulator`."""
+        """The part of f at these points that control variates explain."""
         if (slopes := self.runs.control_slopes) is None:
             return np.zeros((1, 1))
         controls = replace(Data.of_points(points), measure=self.runs.measure).controls(draws)
@@ -112,7 +112,7 @@ class GP:
 
     @cached_property
     def _centres(self) -> Array:
-        """Those that the mean needs. Beside an exact polynomial, their part is rounding error."""
+        """The kernels' centres. Beside an exact polynomial, their part is rounding error."""
         return self.process.centres[: 0 if self.candidate.exact and self.dense else None]
 
     @property
@@ -130,7 +130,10 @@ class GP:
         return values
 
     def _on_product(self, product: Product) -> Array:
-        """(rows × nodes, k). The kernel and the trend's terms both split into two factors."""
+        """The posterior mean on rows × nodes, (rows × nodes, k).
+
+        The kernel and the trend's terms both split into two factors.
+        """
 
         def factor(axes: Indices, values: Array) -> Array:
             kernels = self.kernel[axes](self._centres[:, axes], values)
@@ -218,7 +221,10 @@ class GP:
         return float(few_rows * picked)
 
     def _trend_bias(self, integrals: Integrals, term_means: Array) -> Array:
-        """(m, k). For an exact polynomial, the error of the moments, and what it leaves out."""
+        """The std of the trend's bias, (m, k).
+
+        For an exact polynomial, the error of the moments, and what it leaves out.
+        """
         if self.candidate.exact:
             errors = self.trend.moment_errors(integrals) + 4e-16 * (1 + np.abs(term_means))
             return np.asarray(errors.T @ np.abs(self._slopes) + self.left_out_error)
@@ -228,7 +234,7 @@ class GP:
         return np.outer(growth, self.left_out_error)
 
     def pointwise_std(self, points: Target) -> Array:
-        """(m, k), from the likelihood's amplitude alone, which is quick."""
+        """The posterior std at points, (m, k), from the likelihood's amplitude alone."""
         if self.candidate.exact:
             return np.zeros((points.count, 1))
         at = self.coordinates.of_points(points)
@@ -243,7 +249,7 @@ class GP:
         return self.process.smooth(self._means(self.kernel_means(target).exact()), columns)
 
     def integrals(self, target: Target) -> Integrals:
-        """In closed form, or else as sums over a few nodes, which is enough to steer by."""
+        """The kernel means: in closed form, or else as sums over a few nodes, to steer by."""
         if not self.kernel_means.exist(target):
             target = _with_nodes(target)
         return self.kernel_means(target)

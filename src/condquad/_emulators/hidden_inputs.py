@@ -10,12 +10,12 @@ from .coordinates import Coordinates, InputScale
 from .data import Data
 from .search_space import SearchSpace
 
-_PER_INPUT = 2.0  # what an idle input gains in log density by chance, and a margin
+_PENALTY_PER_INPUT = 2.0  # what an idle input gains in log density by chance, and a margin
 
 
 def likeliest_form(runs: Data, space: SearchSpace) -> Data:
     """The runs, with each block in the form under which a quick fit finds them likeliest."""
-    forms = [block.simplified(runs.x[:, own]) for block, own in runs.measure.parts()]
+    forms = [block.simplified(runs.x[:, columns]) for block, columns in runs.measure.parts()]
     steps = range(max(map(len, forms), default=1))
     options = [tuple(each[min(step, len(each) - 1)] for each in forms) for step in steps]
     if len(options) == 1 and all(map(operator.is_, options[0], runs.measure.blocks)):
@@ -30,12 +30,14 @@ def likeliest_form(runs: Data, space: SearchSpace) -> Data:
         training = pilot.training(coordinates, runs.shuffle[:256])
         with one_thread():
             tuned = pilot.tuned(pilot.objective(coordinates, space, [training]), 12)
-        return tuned.value + _PER_INPUT * float(alternative.measure.free.sum())
+        return tuned.value + _PENALTY_PER_INPUT * float(alternative.measure.free.sum())
 
     return min(alternatives, key=value) if len(alternatives) > 1 else alternatives[0]
 
 
 def fullest_form(runs: Data) -> Data:
-    """With each block in its most detailed form, which a latent model without noise can use."""
-    blocks = tuple(block.simplified(runs.x[:, own])[-1] for block, own in runs.measure.parts())
+    """The runs with each block in its most detailed form, for a latent model without noise."""
+    blocks = tuple(
+        block.simplified(runs.x[:, columns])[-1] for block, columns in runs.measure.parts()
+    )
     return replace(runs, measure=replace(runs.measure, blocks=blocks))

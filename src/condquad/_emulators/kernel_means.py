@@ -89,7 +89,7 @@ class KernelMeans:
         return Integrals([Cubatures(self._kernel, rules)], len(weights))
 
     def _rotated(self, theta: Array) -> list[Factor]:
-        """Given θ, the rotated scores are still independent normals."""
+        """The kernel means of rotated scores, which given θ are still independent normals."""
         rotation = self._coordinates.rotation
         free = self._coordinates.runs.measure.free
         centres = theta @ rotation[len(free) :, : len(free)]
@@ -100,7 +100,7 @@ class KernelMeans:
         ]
 
     def _conditional(self, target: Target) -> list[Factor]:
-        """Over the target's own measure, given any inputs that it holds."""
+        """The kernel means over the target's own measure, given any inputs that it holds."""
         inputs = target.measure.dim
         known = np.zeros(inputs, bool) if target.known is None else target.known
         features = held = np.zeros((1, inputs))
@@ -115,8 +115,8 @@ class KernelMeans:
             if len(given) == block.dim:
                 factors.append(Points(axes.kernel, held[:, columns]))
             elif len(given) and (by_value or block.correlated):
-                own = features[:, columns][:, given]
-                factors += block.means_given(axes, given, own, as_scores=not by_value)
+                held_features = features[:, columns][:, given]
+                factors += block.means_given(axes, given, held_features, as_scores=not by_value)
             elif len(given) or (by_value and not (block is axes.at_runs and len(block) == 1)):
                 factors += self._whole(block, axes, known[columns], held[:, columns], by_value)
             else:
@@ -154,11 +154,11 @@ class KernelMeans:
         }
         factors: list[Factor] = []
         pairs = zip(substitute.measure.parts(), substitute.at_runs.blocks, strict=True)
-        for (block, own), at_runs in pairs:
-            columns = substitute.columns[own]
+        for (block, block_columns), at_runs in pairs:
+            columns = substitute.columns[block_columns]
             old, old_axes = old_blocks.get(tuple(columns.tolist()), (None, None))
             warps = [warp for column in columns if (warp := coordinates.axis_warps[column])]
-            cache = substitute.cache.setdefault((self, own.start), {})
+            cache = substitute.cache.setdefault((self, block_columns.start), {})
             axes = Axes(self._kernel[columns], warps, at_runs, self._centres[:, columns], cache)
             if old is not None and old_axes and old.equals(block):
                 by_value = coordinates.by_value[columns[0]]

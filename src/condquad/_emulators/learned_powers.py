@@ -12,7 +12,7 @@ from .coordinates import Coordinates
 
 
 class LearnedPowers:
-    """Those of `coordinates.power_warps`, and then that of f if `logs` are given."""
+    """The Box–Cox powers of the inputs, and then that of f if `logs` are given."""
 
     def __init__(
         self, coordinates: Coordinates, rows: Indices, training: TrainingSet, logs: Array | None
@@ -43,7 +43,7 @@ class LearnedPowers:
         return replace(self._training, points=points, y=y)
 
     def slopes(self, powers: Array) -> tuple[Moves, Array | None]:
-        """By central differences, which are good to 1e-10."""
+        """The derivatives in the powers, by central differences, which are good to 1e-10."""
         above = powers + 1e-5
         below = powers - 1e-5
         moves = Moves(self.axes, (self._points(above) - self._points(below)) / 2e-5)

@@ -22,7 +22,7 @@ from .stack import Stack
 from .transforms import CensoredGP, Censoring, LatentGP, latent_rows, with_censored
 from .weighing import left_out_error
 
-_CONTENDING = 2.5  # times the plain model's left-out error, up to which the stack decides
+_MOST_ERROR_RATIO = 2.5  # times the plain model's left-out error, up to which the stack decides
 _FEWEST = 8  # runs that a latent process needs
 
 
@@ -41,14 +41,14 @@ def with_limits(
     # is worth having where they are random, or for the runs that the other does not see.
     if isinstance(best, ProbitGP) and len(np.unique(runs.y)) == 2:
         return Stack([best] if best.is_sharp and len(seen) == len(runs) else [best, plain])
-    if best is None or left_out_error(best) > _CONTENDING * left_out_error(plain):
+    if best is None or left_out_error(best) > _MOST_ERROR_RATIO * left_out_error(plain):
         return plain
     return Stack([best, plain])
 
 
 @dataclass(frozen=True)
 class _Limits:
-    """For the runs of one standardised output."""
+    """The models with a floor or a jump, for the runs of one standardised output."""
 
     plain: Emulator
     runs: Data

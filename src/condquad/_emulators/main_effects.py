@@ -15,7 +15,7 @@ from .search_space import Proposer, SearchSpace, obstacle
 from .trend import Term
 
 _MOST_DEGREES = 12
-_PER_TERM = 2.0  # in χ², as in Akaike's criterion
+_PENALTY_PER_TERM = 2.0  # in χ², as in Akaike's criterion
 _LEAST_GAIN = 1.0  # beyond that price, which noise alone gives about one time in five
 _RUNS_A_SLOPE = 24
 _CHUNK = 4096  # runs at a time, which bounds the memory
@@ -37,9 +37,9 @@ def with_main_effects(gp: GP, space: SearchSpace) -> GP:
 
 
 def _drifting(gp: GP) -> list[Term]:
-    """By Neyman's smooth test, with its degree chosen by the data (Ledwina, 1994)."""
+    """The trend terms in θ that Neyman's smooth test calls for (Ledwina, 1994)."""
     inputs = gp.runs.x.shape[1]
-    gains = np.cumsum(_squared_scores(gp)[:, inputs:] - _PER_TERM, axis=0)
+    gains = np.cumsum(_squared_scores(gp)[:, inputs:] - _PENALTY_PER_TERM, axis=0)
     least = _LEAST_GAIN + 2 * np.log(gains[0].size)  # there is a test for each θ and output
     gains = gains.max(axis=2)
     axes = np.eye(gp.points.shape[1], dtype=int)[inputs:]
@@ -55,7 +55,7 @@ def _drifting(gp: GP) -> list[Term]:
 
 
 def _squared_scores(gp: GP) -> Array:
-    """(degrees, d, k): each is χ² if the errors are unrelated to that polynomial."""
+    """Neyman's statistics, (degrees, d, k), which are χ² if no polynomial explains the errors."""
     errors = gp.process.residuals
     if gp.runs.weights is not None:
         errors = errors * gp.runs.weights[:, None]

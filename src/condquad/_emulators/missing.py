@@ -23,7 +23,10 @@ class MissingRegion:
     @classmethod
     @one_thread()
     def find(cls, runs: Data) -> "MissingRegion | None":
-        """None if they are missing at random. `runs` have a y of 1 where they are, and else −1."""
+        """The region, or None if runs are missing at random.
+
+        `runs` have a y of 1 where they are, and else −1.
+        """
         lost = runs.y[runs.shuffle[:_MOST_RUNS], 0] > 0  # in the classifier's order
         if min(lost.sum(), (~lost).sum()) < _FEWEST:
             return None
@@ -40,7 +43,7 @@ class MissingRegion:
         return cls(Boundary(runs, select_boundary(runs, [])[0]))
 
     def chance(self, points: Target) -> Array:
-        """That a run at each of these gives no result, (m,)."""
+        """The chance that a run at each of these points gives no result, (m,)."""
         return np.asarray(self.sample_paths(points).mean(axis=1))
 
     def sample_paths(self, points: Target) -> Array:

@@ -30,7 +30,7 @@ from .summary import FitSummary
 
 FEWEST_AT_LEVEL = 4
 _PILOT_RUNS = 192
-_PER_WEIGHT = 3.0  # what a weight must gain in log density, to be more than chance
+_PENALTY_PER_WEIGHT = 3.0  # what a weight must gain in log density, to be more than chance
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ def _autoregression(runs: Data, lower: dict[int, Array]) -> dict[int, Array]:
         objective = pilot.objective(coordinates, SearchSpace(), [training])
         best = objective.minimise(None, steps=15)
         kriging = objective.likelihood.at(best.parameters)[0].kriging
-        return best.value + _PER_WEIGHT * len(parents), kriging.coefficients[0, 1:, 0].astype(float)
+        return best.value + _PENALTY_PER_WEIGHT * len(parents), kriging.coefficients[
+            0, 1:, 0
+        ].astype(float)
 
     with one_thread():
         fits = {parents: fitted(parents, 0) for parents in sorted(options)}
@@ -100,7 +102,7 @@ class AutoregressiveGP(Emulator):
             self._weights[level, level] = 1
 
     def _results(self, at: Data, level: int) -> Array:
-        """Of a cheaper level at the same inputs: as run, or else as predicted."""
+        """The results of a cheaper level at the same inputs: as run, or else as predicted."""
         runs = self._runs.take(self._discrepancies[level].rows)
         moved = replace(at, x=self._fidelity.moved(at.x, level))
         made = {row.tobytes(): y for row, y in zip(np.c_[runs.theta, runs.x], runs.y, strict=True)}
@@ -156,8 +158,8 @@ class AutoregressiveGP(Emulator):
     def base_gp(self) -> GP:
         return self.components()[-1].emulator.base_gp
 
-    def emphasis(self, points: Target) -> Array | None:
-        return self.components()[-1].emulator.emphasis(points)
+    def acquisition_weights(self, points: Target) -> Array | None:
+        return self.components()[-1].emulator.acquisition_weights(points)
 
     @property
     def residuals(self) -> Array:

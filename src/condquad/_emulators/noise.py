@@ -48,8 +48,8 @@ def is_mostly_noise(gp: GP) -> bool:
     return len(gp.runs) >= _FEWEST and is_noisy(gp) and bool(dominant[0])
 
 
-def quietened(best: GP) -> Data | None:
-    """Its runs, less control variates and each weighed by its precision, if either can help."""
+def denoised_runs(best: GP) -> Data | None:
+    """The runs less their control variates, and weighted by precision, if either can help."""
     runs = best.runs
     told = runs.known_noise is not None or runs.weights is not None
     if told or len(runs) < _FEWEST or runs.y.shape[1] > 1 or best.candidate.exact:
@@ -73,7 +73,7 @@ def quietened(best: GP) -> Data | None:
 
 @one_thread()
 def retuned(candidate: Candidate, runs: Data, space: SearchSpace) -> Candidate:
-    """For runs whose results or weights have changed since it was tuned."""
+    """The candidate tuned again, for runs whose results or weights have changed."""
     if candidate.binned:
         return candidate
     coordinates = candidate.coordinates(runs)

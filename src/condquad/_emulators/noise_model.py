@@ -11,7 +11,7 @@ from .._uncertainty.factors import FACTORS
 
 _MOST_RESIDUALS = 8192  # from which a shape is learned
 _RESAMPLES = 32
-_FAR = 2.0  # the normal score at which a tail is compared with a normal one
+_TAIL_SCORE = 2.0  # the normal score at which a tail is compared with a normal one
 
 
 def is_audible(variance: Array, residuals: Array) -> Mask:
@@ -50,12 +50,12 @@ class NoiseQuantiles:
         loadings = (replicates - replicates.mean(axis=0)) / np.sqrt(_RESAMPLES - 1)
         normal = np.array([0.0, 1, 0, 1, 0])
         change = solver @ np.sort(residuals) - normal
-        probes = _terms(np.array([-_FAR, 0, _FAR]))
+        probes = _terms(np.array([-_TAIL_SCORE, 0, _TAIL_SCORE]))
         signal, error = np.sum((probes @ change) ** 2), np.sum((loadings @ probes.T) ** 2)
         coefficients = normal + change * max(1 - 2 * error / (signal + 1e-300), 0)
         for slope in (1, 3):  # a tail that is lighter than normal goes on straight
             if (curvature := coefficients[slope + 1]) < 0:
-                coefficients[slope : slope + 2] += np.array([_FAR, -1]) * curvature
+                coefficients[slope : slope + 2] += np.array([_TAIL_SCORE, -1]) * curvature
         return cls(np.maximum(coefficients, [-np.inf, 0.05, 0, 0.05, 0]), loadings)
 
     def __call__(self, scores: Array) -> Array:
@@ -73,7 +73,7 @@ def _terms(scores: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
-    """For k outputs, each in units of its own spread.
+    """The noise of k outputs, each in units of its own spread.
 
     Attributes
     ----------

@@ -26,10 +26,10 @@ class NoiseShape:
 
     def terms(self, theta: Array) -> Array:
         columns = [np.ones((len(theta), 1))]
-        for own, seen, count in zip(theta.T, self.ordered.T, self.levels, strict=True):
-            ranks = np.interp(own, seen, np.linspace(-1, 1, len(seen)))
+        for column, seen, count in zip(theta.T, self.ordered.T, self.levels, strict=True):
+            ranks = np.interp(column, seen, np.linspace(-1, 1, len(seen)))
             curves = np.polynomial.legendre.legvander(ranks, self.degree)[:, 1:]
-            columns.append(1.0 * (own[:, None] == np.arange(count)) if count else curves)
+            columns.append(1.0 * (column[:, None] == np.arange(count)) if count else curves)
         return np.hstack(columns)
 
     def __call__(self, theta: Array) -> Array:
@@ -37,7 +37,7 @@ class NoiseShape:
 
 
 def fit_shape(theta: Array, levels: tuple[int, ...], errors: Array) -> NoiseShape | None:
-    """None unless the variance changes by more than chance explains."""
+    """The noise's variance over θ, or None if it changes by no more than chance explains."""
     rows = slice(None, None, len(theta) // _ROWS + 1)
     theta = theta[rows]
     squares = errors[rows] ** 2 / np.mean(errors[rows] ** 2) + 1e-9

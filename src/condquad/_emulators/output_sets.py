@@ -44,7 +44,7 @@ def output_sets(runs: Data) -> list[Indices]:
 
 
 def _log_energies(points: Array, y: Array) -> Array:
-    """(k, kernels): from rough to very smooth, and without each input in turn."""
+    """log yᵀK⁻¹y, (k, kernels), from rough to very smooth, and without each input in turn."""
     n, dim = points.shape
     unit = np.full(dim, np.sqrt(dim))
     trials = [(Shape.MATERN12, 0.01 * unit, 1.0), (Shape.MATERN12, unit, 1e-8)]

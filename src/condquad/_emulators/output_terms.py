@@ -52,8 +52,8 @@ class OutputTerms:
         bases = []
         for basis in self.bases:
             if (kept := position[basis.columns] >= 0).any():
-                own = position[basis.columns[kept]]
-                bases.append(replace(basis, columns=own, loadings=basis.loadings[:, kept]))
+                selected = position[basis.columns[kept]]
+                bases.append(replace(basis, columns=selected, loadings=basis.loadings[:, kept]))
         return OutputTerms(
             self.runs,
             self.sets,
@@ -86,7 +86,7 @@ class OutputTerms:
         return terms
 
     def gathered(self, parts: Mapping[int, Array], rows: int) -> Array:
-        """(rows, t), from (rows, terms) for some of the sets, by their number."""
+        """All the terms, (rows, t), from (rows, terms) for some of the sets, by their number."""
         values = np.zeros((rows, self.count))
         for j, part in parts.items():
             values[:, self.sets[j]] = part

@@ -124,9 +124,9 @@ class ProbitGP(Emulator):
         return error.with_mean(mean)
 
     def rough_std(self, points: Target) -> Array:
-        return np.sqrt(self.emphasis(points))[:, None]
+        return np.sqrt(self.acquisition_weights(points))[:, None]
 
-    def emphasis(self, points: Target) -> Array:
+    def acquisition_weights(self, points: Target) -> Array:
         """The variance of f."""
         chances, values = self._sample_paths(points)
         if not self._beyond:

@@ -17,7 +17,7 @@ from .data import Data
 from .emulator import Emulator, PlainGP
 from .gp import GP, MAX_DENSE
 from .main_effects import with_main_effects
-from .noise import is_noisy, quietened, retuned
+from .noise import denoised_runs, is_noisy, retuned
 from .search_space import SearchSpace
 from .summary import FitSummary
 from .transforms import PowerGP
@@ -51,7 +51,7 @@ class Stack(Emulator):
                 break
         plain = [each for each in candidates if each.output_power is None]
         gps = [GP(runs, each, space, dense) for each in plain[:1]]
-        if not (gps and (quieter := quietened(gps[0]))):
+        if not (gps and (quieter := denoised_runs(gps[0]))):
             gps += [GP(runs, each, space, dense) for each in plain[1:]]
         elif quieter.noise_shape and len(runs) > _MANY_RUNS:
             # Where f varies most just where it is noisy, weights shrink that variation. With so
@@ -104,20 +104,22 @@ class Stack(Emulator):
     def rough_std(self, points: Target) -> Array:
         return self._best.rough_std(points)
 
-    def for_events(self, limits: Array) -> Emulator:
+    def uncensored_at(self, limits: Array) -> Emulator:
         """A model of a power of f takes its sign for granted, so it cannot say if that holds."""
         if self.is_censored:
-            return next(each for each in self._in_mean if each.is_censored).for_events(limits)
-        members = [each.for_events(limits) for each in self.members if each.spans(limits)]
+            return next(each for each in self._in_mean if each.is_censored).uncensored_at(limits)
+        members = [each.uncensored_at(limits) for each in self.members if each.spans(limits)]
         return Stack(members) if members and members != list(self.members) else self
 
     @property
     def is_censored(self) -> bool:
         return any(each.is_censored for each in self._in_mean)
 
-    def emphasis(self, points: Target) -> Array | None:
+    def acquisition_weights(self, points: Target) -> Array | None:
         """Every member's errors lie along a limit, if one has been found."""
-        return next((each for each in self.members if each.has_limit), self._best).emphasis(points)
+        return next(
+            (each for each in self.members if each.has_limit), self._best
+        ).acquisition_weights(points)
 
     def influence(self, target: Target) -> Array:
         return self._best.influence(target)

@@ -10,7 +10,7 @@ from .._types import Array
 
 @dataclass(frozen=True)
 class FitSummary:
-    """In standardised units, with one column for each output."""
+    """The description, noise and residuals of a fit, standardised, with a column an output."""
 
     model: str
     relevance: Array  # (inputs of x, k): the variance that shuffling each would add
@@ -21,11 +21,11 @@ class FitSummary:
 
     @property
     def median_square(self) -> Array:
-        """Of the residuals of whichever model predicts most runs best, (k,)."""
+        """The median squared residual, (k,), under whichever model makes it least."""
         given = self.least_median
         return np.asarray(np.median(self.residuals**2, axis=0) if given is None else given)
 
     def refitted(self, model: str, residuals: Array) -> "FitSummary":
-        """For a better model of the same runs, whose residuals bound the noise."""
+        """The summary of a better model of the same runs, whose residuals bound the noise."""
         noise = np.minimum(self.noise, np.mean(residuals**2, axis=0))
         return replace(self, model=model, noise=noise, residuals=residuals, least_median=None)

@@ -20,7 +20,7 @@ from .data import Data
 from .emulator import Emulator
 from .gp import GP, summed
 from .main_effects import with_main_effects
-from .noise import is_noisy, quietened, retuned
+from .noise import denoised_runs, is_noisy, retuned
 from .search_space import SearchSpace
 from .summary import FitSummary
 
@@ -180,7 +180,7 @@ class PowerGP(WarpedGP):
             working = fitted + (runs.y - link(fitted)) / slopes
             standard = replace(standard, y=(working - centre) / scale)
             gp = GP(standard, retuned(gp.candidate, standard, space), space, dense)
-        if quieter := quietened(gp):
+        if quieter := denoised_runs(gp):
             gp = GP(quieter, retuned(gp.candidate, quieter, space), space, dense)
         gp = with_main_effects(gp, space)
         latent = LatentGP(gp, centre[0], scale[0])
@@ -193,7 +193,7 @@ class PowerGP(WarpedGP):
         super().__init__(latent, link, residuals[:, 0])
 
     def _slopes(self, points: Target) -> Array:
-        """Of f, in the standardised latent process."""
+        """The derivative of f in the standardised latent process."""
         return self._latent.scale * self._slope(self._latent.mean(points))
 
     def noise(self, points: Target) -> Array:
@@ -228,7 +228,7 @@ class PowerGP(WarpedGP):
     def _latent_std(self, points: Target) -> float:
         return float(np.median(np.abs(self._latent.residuals)))
 
-    def emphasis(self, points: Target) -> Array:
+    def acquisition_weights(self, points: Target) -> Array:
         """The link's slope, so that errors in f count and not those in its power."""
         return np.abs(self._slopes(points)[:, 0])
 
@@ -255,7 +255,7 @@ class CensoredGP(WarpedGP):
     def is_censored(self) -> bool:
         return True
 
-    def for_events(self, limits: Array) -> Emulator:
+    def uncensored_at(self, limits: Array) -> Emulator:
         return _Uncensored(self._latent, self)
 
     def summary(self) -> FitSummary:
@@ -266,7 +266,7 @@ class CensoredGP(WarpedGP):
     def _latent_std(self, points: Target) -> Array:
         return self._latent.scale * self._latent.gp.pointwise_std(points)
 
-    def emphasis(self, points: Target) -> Array:
+    def acquisition_weights(self, points: Target) -> Array:
         """The variance of f."""
         std = self._latent_std(points)
         return np.asarray(
@@ -301,7 +301,7 @@ def latent_rows(runs: Data) -> Indices:
 
 
 def with_other_rows(plain: Emulator, residuals: Array) -> Array:
-    """From residuals at `latent_rows` to all runs, whose others are those of `plain` to scale."""
+    """Residuals for all runs: those given at `latent_rows`, and elsewhere `plain`'s, to scale."""
     rows = latent_rows(plain.base_gp.runs)
     whole = plain.residuals[:, 0] * (residuals.std() / (plain.residuals[rows].std() + 1e-300))
     whole[rows] = residuals
@@ -309,7 +309,7 @@ def with_other_rows(plain: Emulator, residuals: Array) -> Array:
 
 
 def weighted_error(latent: LatentGP, target: Target, slopes: Array) -> Prediction:
-    """That of the target's sums, with each of their weights multiplied by a slope."""
+    """The error of the target's sums, with each of their weights multiplied by a slope."""
     assert target.weights is not None
     weights = target.weights * slopes
     size = np.abs(weights).sum(axis=1, keepdims=True)

@@ -30,7 +30,10 @@ class Basis:
     """For each axis, polynomials that are orthonormal over the runs."""
 
     def __init__(self, points: Array, complete: Mask, bounded: Mask) -> None:
-        """By Stieltjes' recurrence. Along `complete` axes every possible value has been run."""
+        """Build the polynomials by Stieltjes' recurrence.
+
+        Along `complete` axes every possible value has been run.
+        """
         dim = points.shape[1]
         self._shifts, self._norms = np.zeros((2, _MAX_DEGREE + 1, dim))
         self.highest = np.zeros(dim, np.intp)
@@ -52,7 +55,7 @@ class Basis:
         )
 
     def table(self, points: Array, degree: int = _MAX_DEGREE) -> Array:
-        """(degree + 1, d, n)."""
+        """Every polynomial up to `degree`, on each axis, at n points: (degree + 1, d, n)."""
         rows = [0 * points, 0 * points + 1]
         for k in range(degree):
             following = (points - self._shifts[k]) * rows[-1] - self._norms[k] * rows[-2]
@@ -61,7 +64,7 @@ class Basis:
 
     @cached_property
     def coefficients(self) -> Array:
-        """(degree, power, d)."""
+        """The polynomials' coefficients, (degree, power, d)."""
         rows = np.zeros((_MAX_DEGREE + 2, _MAX_DEGREE + 1, len(self.highest)))
         rows[1, 0] = 1
         for k in range(_MAX_DEGREE):
@@ -71,7 +74,7 @@ class Basis:
 
 
 def _evaluate(table: Array, terms: Indices) -> Array:
-    """(q, n) for terms (q, d)."""
+    """The terms (q, d) at n points, (q, n)."""
     values = np.ones((len(terms), table.shape[2]))
     rows = np.arange(len(terms))
     # A term has few factors, so each pass takes the next factor of every term.
@@ -89,14 +92,14 @@ class Trend:
     terms: tuple[Term, ...] = ()
 
     def __call__(self, points: Array) -> Array:
-        """(q, n)."""
+        """The q regressors at n points, (q, n)."""
         if not self.basis:
             return np.ones((1, len(points)))
         terms = np.array([[0] * points.shape[1], *self.terms])
         return _evaluate(self.basis.table(points, terms.max()), terms)
 
     def factor(self, axes: Indices, values: Array) -> Array:
-        """(q, n): each term's factors along these axes alone."""
+        """Each term's factors along these axes alone, (q, n)."""
         if not self.basis:
             return np.ones((1, len(values)))
         terms = np.array([[0] * len(self.terms[0]), *self.terms])
@@ -116,14 +119,14 @@ class Trend:
         return list(shares), np.transpose(list(shares.values()))
 
     def means(self, integrals: Integrals) -> Array:
-        """(q, m)."""
+        """The m integrals of the q regressors, (q, m)."""
         if not self.basis:
             return np.ones((1, integrals.count)) * integrals.mass
         monomials, shares = self._as_monomials
         return shares @ integrals.moments(monomials)
 
     def moment_errors(self, integrals: Integrals) -> Array:
-        """(q, m): about how far `means` may be out, where a quadrature rule gave a moment."""
+        """About how far `means` may be out, (q, m), where a quadrature rule gave a moment."""
         monomials, shares = self._as_monomials
         return np.asarray(np.abs(shares) @ integrals.moment_errors(monomials))
 

@@ -14,7 +14,7 @@ _SIGNIFICANT = 2.0  # standard errors
 
 
 def variance_along_theta(theta: Array, errors: Array) -> Array:
-    """(k,): the covariance between left-out errors, (n, k), of neighbours in θ, or else 0.
+    """The covariance, (k,), between left-out errors, (n, k), of neighbours in θ, or else 0.
 
     A Ricker wavelet sets near pairs against farther ones, which a fit leaves anticorrelated.
     """
@@ -26,7 +26,7 @@ def variance_along_theta(theta: Array, errors: Array) -> Array:
     reach = min(_NEIGHBOURS, count)
     distances, nearest = (np.asarray(each).ravel() for each in KDTree(points).query(points, reach))
     rows = np.arange(count).repeat(reach)
-    found = np.zeros(errors.shape[1])
+    covariance = np.zeros(errors.shape[1])
     for width, ring in _WAVELETS:
         squares = (distances / width ** (1 / dim)) ** 2
         wavelet = (1 - ring * squares / dim) * np.exp(-squares / 2) * (nearest != rows)
@@ -34,5 +34,5 @@ def variance_along_theta(theta: Array, errors: Array) -> Array:
         total = np.sum(errors * (pairs @ errors), axis=0)
         by_chance = 2 * np.sum(errors**2 * (pairs.power(2) @ errors**2), axis=0)  # each pair twice
         if (significant := total > _SIGNIFICANT * np.sqrt(by_chance)).any():
-            found = np.maximum(found, significant * total / (wavelet @ wavelet))
-    return found
+            covariance = np.maximum(covariance, significant * total / (wavelet @ wavelet))
+    return covariance

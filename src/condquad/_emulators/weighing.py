@@ -11,9 +11,9 @@ from .emulator import Emulator
 
 # Powers of the precision. It would be 1 if the members' errors were independent, but they share
 # their runs. Anything from 2 to 4 does as well on the development problems.
-_FOR_MEAN = 2.5
-_FOR_SPREAD = 1.0
-_TRUSTED = 32  # runs. With fewer, a member that is tuned on them seems surer than it is
+_MEAN_EXPONENT = 2.5
+_SPREAD_EXPONENT = 1.0
+_FULL_WEIGHT_RUNS = 32  # runs. With fewer, a member that is tuned on them seems surer than it is
 
 
 class Weighing(NamedTuple):
@@ -30,7 +30,7 @@ def left_out_error(emulator: Emulator) -> float:
 
 
 def weigh(members: Sequence[Emulator], variances: Array | None = None) -> Weighing:
-    """By the variance that each has earned for what is asked of it, on runs that were left out.
+    """Stacking weights, from each member's cross-validated variance for what is asked of it.
 
     `variances`, (members, m), are those of some integrals. Their geometric mean lets a small I
     count as much as a large one. Without them it is f itself that is asked for.
@@ -40,18 +40,18 @@ def weigh(members: Sequence[Emulator], variances: Array | None = None) -> Weighi
         variances = np.square(errors)[:, None]
     logs = np.log(variances + 1e-300).mean(axis=1)
 
-    trust = min(len(members[0].residuals) / _TRUSTED, 1) ** 2
+    trust = min(len(members[0].residuals) / _FULL_WEIGHT_RUNS, 1) ** 2
 
     def weights(sharpness: float, least: float) -> Array:
         relative = np.exp(-sharpness * trust * (logs - logs.min()))
         relative *= relative > least
         return np.asarray(relative / relative.sum())
 
-    return Weighing(weights(_FOR_MEAN, 0.03), weights(_FOR_SPREAD, 0.1))
+    return Weighing(weights(_MEAN_EXPONENT, 0.03), weights(_SPREAD_EXPONENT, 0.1))
 
 
 def squared_errors(predictions: Sequence[Prediction]) -> Array:
-    """(members, m): each one's variance, and more where it strays from what all the others allow.
+    """Each member's variance, (members, m), raised where it strays from all the others.
 
     A transform or a trend may run away far out, where it is sure of itself and no run can object.
     """

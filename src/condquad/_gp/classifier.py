@@ -85,7 +85,7 @@ class Classifier:
         return np.append(traces[0] / 2, self._noise_slope)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
-        """(n, count): coefficients of the kernel plus one, for opposite pairs of draws."""
+        """Coefficients of the kernel plus one, (n, count), for antithetic pairs of draws."""
         n = len(self.alpha)
         prior = Cholesky((self._gram + 1e-10 * np.eye(n))[None])
         free = prior.solve_upper(rng.standard_normal((1, n, count // 2)))[0]
@@ -109,7 +109,7 @@ def tune_classifier(
         return fitted.value + offset @ offset / 2, fitted.gradient() + offset / _PRIOR_STD
 
     bounds = [(-3.0, 7.0)] * dim + [(np.log(_LEAST_NOISE), 2.0)]
-    found = optimize.minimize(
+    optimum = optimize.minimize(
         objective,
         centre if start is None else start,
         method="L-BFGS-B",
@@ -117,4 +117,4 @@ def tune_classifier(
         bounds=bounds,
         options={"maxfun": steps, "maxls": 3, "gtol": 0.3},
     )
-    return found.x, float(found.fun)
+    return optimum.x, float(optimum.fun)

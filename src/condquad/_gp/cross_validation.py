@@ -70,9 +70,13 @@ class CrossValidation:
         return blend_checks(single, quarters, outer, stated[:, None], clustered)
 
     def terms(self, weights: Array) -> Array:
-        """For B = m = 1: (terms, k), linear in y, whose squares sum to `amplitude`."""
-        own = weights[0]
-        single = own * self.residuals[0] / np.sqrt((own[:, 0] ** 2 / self._diagonal[0]).sum())
+        """Terms, (terms, k), linear in y, whose squares sum to `amplitude`, for B = m = 1."""
+        first_weights = weights[0]
+        single = (
+            first_weights
+            * self.residuals[0]
+            / np.sqrt((first_weights[:, 0] ** 2 / self._diagonal[0]).sum())
+        )
         shifts = (check.shifts(weights) for check in self._checks)
         quarters, outermost = (seen[:, 0, 0] / np.sqrt(expected[0, 0]) for seen, expected in shifts)
         stated = self._kriging.residual[0] / np.sqrt(self._kriging.dof)
@@ -102,10 +106,10 @@ class _LeftOut:
         self._runs: Any = (groups, sets[0]) if len(sets) == 1 else np.s_[:, :]
         errors = np.zeros((len(sets), *alpha.shape))
         covariance = np.zeros(precision.shape)
-        for own, rows in zip(errors, sets, strict=True):
+        for set_errors, rows in zip(errors, sets, strict=True):
             block = groups[..., None], rows[:, :, None], rows[:, None, :]
             factor = Cholesky(precision[block])
-            own[groups, rows] = factor.solve_upper(factor.solve_lower(alpha[groups, rows]))
+            set_errors[groups, rows] = factor.solve_upper(factor.solve_lower(alpha[groups, rows]))
             root = factor.inverse_lower()
             covariance[block] += root.swapaxes(1, 2) @ root
         if len(sets) == 1:
@@ -115,7 +119,7 @@ class _LeftOut:
         self._covariance = Cholesky(covariance)
 
     def shifts(self, weights: Array) -> tuple[Array, Array]:
-        """Of the integrals, (sets, B, m, k), and the sum of squares to expect, (B, m, 1)."""
+        """The integrals' left-out shifts, (sets, B, m, k), and expected squares, (B, m, 1)."""
         weights = weights[self._runs]
         expected = squared_norms(self._covariance.times_upper(weights)) + np.finfo(float).tiny
         return weights.swapaxes(1, 2) @ self._errors, expected[..., None]

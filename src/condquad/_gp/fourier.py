@@ -47,11 +47,11 @@ class PriorPaths:
         self._coefficients = amplitudes.repeat(2)[:, None] * normals
 
     def at(self, points: Array) -> Array:
-        """(n, PATHS)."""
+        """The prior's sample paths at n points, (n, PATHS)."""
         return np.asarray(waves(points, self.frequencies).view(float) @ self._coefficients)
 
     def integrated(self, integrals: Integrals) -> Array:
-        """(m, PATHS)."""
+        """The m integrals of the prior's sample paths, (m, PATHS)."""
         features = integrals.characteristic(self.frequencies)
         return np.asarray(features.view(float) @ self._coefficients)
 
@@ -108,7 +108,7 @@ def _between_labels(
 
 
 def _probes(centres: Array, kernel: ProductKernel, rng: np.random.Generator) -> Array:
-    """Between pairs of runs, and a little beyond them."""
+    """Points between pairs of runs, and a little beyond them."""
     first, second = centres[rng.integers(len(centres), size=(2, _PROBES))]
     points = first + rng.uniform(-0.4, 0.6, (_PROBES, 1)) * (second - first)
     return np.asarray(np.where(kernel.unordered or False, second, points))

@@ -66,13 +66,13 @@ class Kriging:
         return whitened, gap - self._basis.swapaxes(1, 2) @ whitened
 
     def coefficients_of(self, y: Array) -> Array:
-        """(B, n + q, r): those of the kernels, then of the regressors, for other results."""
+        """The coefficients, (B, n + q, r), of the kernels and then the regressors, for other y."""
         whitened = self.cholesky.solve_lower(y)
         slopes = np.linalg.solve(self._triangle, self._basis.swapaxes(1, 2) @ whitened)
         return np.concatenate([self.cholesky.solve_upper(self.project(whitened)), slopes], axis=1)
 
     def weights(self, means: Array, trend_means: Array) -> Array:
-        """(B, n, m), for integrals with kernel means (B, n, m) and regressor means (B, q, m)."""
+        """Quadrature weights, (B, n, m), from kernel means (B, n, m) and regressors' (B, q, m)."""
         whitened, gap = self.reduce(means, trend_means)
         return self.cholesky.solve_upper(whitened + self._basis @ gap)
 

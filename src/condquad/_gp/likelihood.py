@@ -44,7 +44,10 @@ class TrainingSet:
 
     @cached_property
     def shares(self) -> Array:
-        """(B, k). Outputs on the same runs count as one, and constant ones say nothing."""
+        """Each output's weight in the likelihood, (B, k).
+
+        Outputs on the same runs count as one, and constant ones say nothing.
+        """
         varies = np.ptp(self.y, axis=1) > 0
         shares: Array = varies / np.maximum(varies.sum(axis=1, keepdims=True), 1)
         return shares
@@ -55,13 +58,13 @@ class Powers(Protocol):
 
     @property
     def reach(self) -> Array:
-        """For each, the largest logarithm that it multiplies."""
+        """The largest logarithm that each power multiplies."""
 
     def training(self, powers: Array) -> TrainingSet:
         """The set at these powers."""
 
     def slopes(self, powers: Array) -> tuple[Moves, Array | None]:
-        """Of its points in the first of them, and of its y, (n,), in the last if that is y's."""
+        """The derivatives of the points in the inputs' powers, and of y, (n,), in its own."""
 
 
 class Evaluation:

@@ -48,7 +48,7 @@ class _Regression:
 
 
 def _inducing_rows(gram: Array, noise: Array) -> Indices:
-    """By greedy pivoting, until what is left out is small beside what noise leaves unknown.
+    """The inducing points, by pivoted Cholesky, until the rest is small beside the noise.
 
     A fit of r coefficients to n runs has a variance of about r / n times their noise.
     """
@@ -141,7 +141,7 @@ class LowRankProcess:
         return information, pull
 
     def _as_kernels(self, fit: _Regression) -> Array:
-        """Its coefficients on each centre's kernel, and then on the regressors, (r + q, k)."""
+        """The fit's coefficients on each centre's kernel and then the regressors, (r + q, k)."""
         rank = len(self.centres)
         of_kernels = self._prior.solve_upper(fit.coefficients[None, :rank])[0]
         return np.vstack([of_kernels, of_kernels.sum(axis=0), fit.coefficients[rank:]])
@@ -161,9 +161,9 @@ class LowRankProcess:
         errors = y.copy()
         for number, others in enumerate(self._quarters):
             of_kernels, slopes = np.split(self._as_kernels(others), [len(self.centres)])
-            own = np.flatnonzero(quarter == number)
-            errors[own] -= self._kernel.times(self._points[own], self.centres, of_kernels)
-            for rows in np.array_split(own, len(own) // _CHUNK + 1):
+            left_out = np.flatnonzero(quarter == number)
+            errors[left_out] -= self._kernel.times(self._points[left_out], self.centres, of_kernels)
+            for rows in np.array_split(left_out, len(left_out) // _CHUNK + 1):
                 errors[rows] -= self._trend(self._points[rows]).T @ slopes
         return errors
 

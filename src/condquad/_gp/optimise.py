@@ -11,21 +11,21 @@ from .likelihood import Evaluation, Likelihood
 
 # Rounding perturbs a Gram matrix by about n·2e-16, which the nugget must exceed.
 NUGGET_FLOOR = 1e-14
-_SHORTEST = 2e-3  # a shorter lengthscale cannot be told from noise
+_LEAST_LENGTHSCALE = 2e-3  # a shorter lengthscale cannot be told from noise
 # Prior standard deviations: of the log lengthscales about their mean, of that mean, and of
 # the log nugget and log amplitude.
-_BETWEEN_INPUTS = 2.0
-_COMMON = 2.0
-_VAGUE = 15.0
+_LENGTHSCALE_STD = 2.0
+_MEAN_LENGTHSCALE_STD = 2.0
+_VARIANCE_PRIOR_STD = 15.0
 _LONGEST_STEP = 2.5  # in log lengthscale, beyond which the quadratic model misleads
 
 
 # Powers lie about a common one, between the logarithm and the plain value.
 _POWER_CENTRE = 0.6
-_BETWEEN_POWERS = 0.7
-_COMMON_POWER = 0.7
+_POWER_STD = 0.7
+_MEAN_POWER_STD = 0.7
 _LARGEST_POWER = 3.0
-_DEAREST_POWER = 4.0  # in log density: one that is pinned down more sharply is a round number
+_MOST_OCCAM_PENALTY = 4.0  # in log density: one that is pinned down more sharply is a round number
 _LARGEST_EXPONENT = 12.0  # of a power times a logarithm, beyond which one run outweighs all
 
 
@@ -55,7 +55,7 @@ class Objective:
             return np.concatenate([*parts, [nugget] + [precision] * extra])
 
         learned = np.isnan(fixed)
-        low, high = (np.log(np.where(learned, end, fixed)) for end in (_SHORTEST, longest))
+        low, high = (np.log(np.where(learned, end, fixed)) for end in (_LEAST_LENGTHSCALE, longest))
         power = np.minimum(_LARGEST_POWER, _LARGEST_EXPONENT / reach)
         floor = np.log(NUGGET_FLOOR * max(runs, 16))
         self.low = joined(low, -power, floor, -40.0)
@@ -63,9 +63,11 @@ class Objective:
         self.centre = joined(np.log(2 * np.sqrt(axes)), _POWER_CENTRE, np.log(1e-4), 0.0)
         # Variances go as lengths squared.
         self._longest = joined(1.0, np.minimum(1 / reach, 0.5), 2.0, 2.0) * _LONGEST_STEP
-        covariance = np.diag(joined(_BETWEEN_INPUTS, _BETWEEN_POWERS, _VAGUE, _VAGUE) ** 2)
-        covariance[:axes, :axes] += _COMMON**2
-        covariance[likelihood.power_entries, likelihood.power_entries] += _COMMON_POWER**2
+        covariance = np.diag(
+            joined(_LENGTHSCALE_STD, _POWER_STD, _VARIANCE_PRIOR_STD, _VARIANCE_PRIOR_STD) ** 2
+        )
+        covariance[:axes, :axes] += _MEAN_LENGTHSCALE_STD**2
+        covariance[likelihood.power_entries, likelihood.power_entries] += _MEAN_POWER_STD**2
         free = np.ix_(self.low < self.high, self.low < self.high)
         self.prior_precision = np.zeros_like(covariance)
         self.prior_precision[free] = np.linalg.inv(covariance[free])
@@ -84,7 +86,7 @@ class Objective:
     def with_round_powers(self, best: Minimum) -> tuple[Minimum, float]:
         """Powers are rounded, to 1 if possible, where the likelihood does not mind.
 
-        Their prior is then taken out of the value, and returned as their price, with the Occam
+        Their prior is then taken out of the value, and returned as their penalty, with the Occam
         factor of Laplace's approximation.
         """
         entries = self.likelihood.power_entries
@@ -101,13 +103,13 @@ class Objective:
             near = (information * gaps**2 < 1) | (gaps < 0.003)
             rounded[entries] = np.where(near, target, rounded[entries])
         rounded = np.clip(rounded, self.low, self.high)
-        price = np.minimum(np.log1p(information * _BETWEEN_POWERS**2) / 2, _DEAREST_POWER)
+        penalty = np.minimum(np.log1p(information * _POWER_STD**2) / 2, _MOST_OCCAM_PENALTY)
         best = replace(best, value=best.value - prior(best.parameters))
         if changed := np.count_nonzero(rounded != best.parameters):
             with suppress(np.linalg.LinAlgError):
                 if (value := self.evaluate(rounded)[0] - prior(rounded)) < best.value + changed:
                     best = replace(best, parameters=rounded, value=value)
-        return best, float(price @ (best.parameters[entries] != 1))
+        return best, float(penalty @ (best.parameters[entries] != 1))
 
     def effective_parameters(self, parameters: Array) -> float:
         """How many hyperparameters the runs, and not the prior, decide."""

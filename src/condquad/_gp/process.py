@@ -19,7 +19,7 @@ from .optimise import Objective
 
 
 class Variance(NamedTuple):
-    """Of m integrals. Their variance is unit × amplitude."""
+    """The variance of m integrals, as unit × amplitude. Their variance is unit × amplitude."""
 
     unit: Array  # (m,), of the posterior at unit amplitude
     amplitude: Array  # (m, k), as cross-validation finds it for each integral
@@ -31,7 +31,7 @@ class Process(Protocol):
 
     @property
     def centres(self) -> Array:
-        """(n, d): the points at which the posterior mean has its kernels."""
+        """The points, (n, d), at which the posterior mean has its kernels."""
 
     @property
     def noise(self) -> Array:
@@ -43,20 +43,20 @@ class Process(Protocol):
 
     @property
     def squared_standardised_residuals(self) -> Array | None:
-        """Those squared, over the variance expected of them, (runs,), if that is known."""
+        """The squared residuals over their expected variance, (runs,), if that is known."""
 
     @property
     def coefficients(self) -> Array:
-        """In the posterior mean, of each centre's kernel and then each regressor, (n + q, k)."""
+        """The posterior mean's coefficients on each kernel and then each regressor, (n + q, k)."""
 
     def variance(self, means: Array, prior: Array) -> Variance:
         """`prior`, (m,), is their variance before any run, at unit amplitude."""
 
     def unit_variance(self, means: Array) -> Array:
-        """(m,), of f at points and at unit amplitude, with no check against the runs."""
+        """The variance of f at points, (m,), at unit amplitude and with no cross-validation."""
 
     def sample_paths(self, means: Array, integrals: Integrals) -> Array:
-        """(PATHS, m): draws of their errors at unit amplitude, the same draws in every call."""
+        """Draws of the integrals' errors at unit amplitude, (PATHS, m), the same in every call."""
 
     def smooth(self, means: Array, columns: Array) -> Array:
         """The integrals, (m, r), had the runs returned `columns`, (runs, r)."""

@@ -127,7 +127,7 @@ def contract_slopes(
         weight = weights[i, i + 1 :]
         tail = probe[i + 1 :]
         decline = scratch[i + 1 :]  # minus the slope of K in the gap between two points
-        own = probe[i]
+        probe_value = probe[i]
         for axis in range(dim):
             here = points[axis, i]
             others = points[axis, i + 1 :]
@@ -163,7 +163,7 @@ def contract_slopes(
                     slope = sign * decline[k] * (rest[k] - first)
                     trace += slope * weight[k]
                     inner += slope * tail[k]
-                    target[k] += slope * own
+                    target[k] += slope * probe_value
                 traces[at] += 2.0 * trace
                 pushed[at, i] += inner
     return traces

@@ -204,7 +204,7 @@ class Mixed(Factor):
 
 
 def _gaussian_moments(mean: Array, cov: Array) -> Moments:
-    """By Stein's identity, E[xᵢ·g] = μᵢ·E[g] + Σⱼ Cᵢⱼ·E[∂ⱼg]."""
+    """The moments of a normal, by Stein's identity: E[xᵢ·g] = μᵢ·E[g] + Σⱼ Cᵢⱼ·E[∂ⱼg]."""
 
     def lowered(powers: tuple[int, ...], axis: int) -> tuple[int, ...]:
         return (*powers[:axis], powers[axis] - 1, *powers[axis + 1 :])
@@ -268,7 +268,7 @@ class Weighted(Factor):
 
 
 def weighted_waves(weights: Array, nodes: Array, frequencies: Array) -> Complex:
-    """(m, F), for weights (m, N) on nodes (N, d)."""
+    """Weighted sums of Fourier features, (m, F), for weights (m, N) on nodes (N, d)."""
     total = np.zeros((len(weights), 2 * len(frequencies)))
     for start in range(0, len(nodes), _BLOCK):
         block = slice(start, start + _BLOCK)
@@ -448,7 +448,7 @@ class Integrals:
         return self if same else replace(self, factors=factors)
 
     def moments(self, monomials: Sequence[tuple[int, ...]]) -> Array:
-        """(q, m): the mean of each product of the axes' powers."""
+        """The mean of each product of the axes' powers, (q, m)."""
         result = np.ones((len(monomials), self.count))
         powers = np.array(monomials)
         for factor, axes in self._parts():
@@ -461,7 +461,7 @@ class Integrals:
         return result
 
     def moment_errors(self, monomials: Sequence[tuple[int, ...]]) -> Array:
-        """(q, m), taking the other axes' moments to be about one."""
+        """The errors of the moments, (q, m), taking the other axes' moments to be about one."""
         result = np.zeros((len(monomials), self.count))
         for factor, axes in self._parts():
             error = cache(factor.moment_error)

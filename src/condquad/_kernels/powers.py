@@ -33,7 +33,10 @@ class PowerWarp(Warp):
 
     @classmethod
     def fitted(cls, sample: Array, stays_positive: bool) -> "PowerWarp | None":
-        """None if no power suits this sample. `stays_positive` is said of its distribution."""
+        """The warp, or None if no power suits this sample.
+
+        `stays_positive` is said of its distribution.
+        """
         low, middle, high = np.quantile(sample, [0.16, 0.5, 0.84])
         if len(distinct := np.unique(sample[:256])) < _FEWEST_VALUES:
             return None

@@ -45,7 +45,7 @@ class ProductKernel:
         return np.ascontiguousarray((points * self.rates).swapaxes(-1, -2))
 
     def __call__(self, left: Array, right: Array) -> Array:
-        """(m, d) and (n, d) to (m, n)."""
+        """The kernel matrix, (m, n), between points (m, d) and (n, d)."""
         from .loops import fill_kernel
 
         out = np.empty((len(left), len(right)))
@@ -72,7 +72,7 @@ class ProductKernel:
         return result
 
     def gram(self, points: Array) -> Array:
-        """(B, n, d) to the upper triangles of (B, n, n), with zeros below."""
+        """The Gram matrices of points (B, n, d), as upper triangles (B, n, n) with zeros below."""
         from .loops import fill_kernel
 
         out = np.zeros((*points.shape[:2], points.shape[1]))

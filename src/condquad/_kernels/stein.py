@@ -48,7 +48,10 @@ class SteinKernel:
     def slopes(
         self, points: Array, gram: Array, weights: Array, probe: Array, moves: object = None
     ) -> tuple[Array, Array]:
-        """As for ProductKernel. With a single lengthscale, a difference costs no more."""
+        """The derivatives that `ProductKernel.slopes` gives.
+
+        With a single lengthscale, a difference costs no more.
+        """
         lengths = self.lengthscale * np.exp([_STEP, -_STEP])
         longer, shorter = (SteinKernel(self.shape, length).gram(points) for length in lengths)
         slope = (longer - shorter) / (2 * _STEP)

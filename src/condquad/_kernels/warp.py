@@ -27,7 +27,9 @@ class Warp:
         """One for each column."""
         low, middle, high = np.quantile(table, [0.16, 0.5, 0.84], axis=0)
         each = zip(table.T, middle.tolist(), ((high - low) / 2).tolist(), strict=True)
-        return [cls(centre, width) if width else cls.linear(own) for own, centre, width in each]
+        return [
+            cls(centre, width) if width else cls.linear(column) for column, centre, width in each
+        ]
 
     @classmethod
     def compressing(cls, sample: Array) -> "Warp":

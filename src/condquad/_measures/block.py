@@ -116,18 +116,18 @@ class Block(ABC):
         return np.zeros(self.dim, bool)
 
     def controls(self, values: Array, draws: Array | None = None) -> Array:
-        """(n, c): functions of what is hidden, with mean 0 and variance 1 given what is seen.
+        """Control variates, (n, c): functions of what is hidden, standardised given what is seen.
 
         `draws` are those that f got, if the values only summarise them.
         """
         return values[:, :0]
 
     def reweighted_rows(self) -> Array | None:
-        """Its rows as they were drawn, if θ moves only their weights."""
+        """The rows as they were drawn, if θ moves only their weights."""
         return None
 
     def row_weights(self, count: int) -> Array:
-        """At one θ, those of the `count` rows of `reweighted_rows`."""
+        """The weights, at one θ, of the `count` rows of `reweighted_rows`."""
         raise NotImplementedError
 
     def simplified(self, values: Array) -> Sequence["Block"]:
@@ -135,7 +135,7 @@ class Block(ABC):
         return [self]
 
     def gaps(self) -> Array:
-        """(g, 2): the ends of each stretch that a continuous scalar skips, at one θ."""
+        """The ends, (g, 2), of each stretch that a continuous scalar skips, at one θ."""
         return np.empty((0, 2))
 
     @property
@@ -146,7 +146,7 @@ class Block(ABC):
     @property
     @abstractmethod
     def kind(self) -> str:
-        """In words, what must stay the same from one θ to the next."""
+        """What must stay the same from one θ to the next, in words."""
 
     def __len__(self) -> int:
         """m, or 1 if it is the same at every θ."""
@@ -158,7 +158,7 @@ class Block(ABC):
         return rows[0]
 
     def take(self, rows: Indices) -> Self:
-        """At the θ with these numbers."""
+        """The block at the θ with these numbers."""
         return self
 
     @abstractmethod
@@ -174,7 +174,7 @@ class Block(ABC):
         return np.zeros(values.shape, bool)
 
     def invalid(self) -> Mask:
-        """At which θ the parameters make no distribution."""
+        """Whether the parameters make no distribution, at each θ."""
         return np.zeros(1, bool)
 
     @abstractmethod
@@ -216,7 +216,7 @@ class Block(ABC):
         return self
 
     def constants(self) -> dict[int, float]:
-        """By column, the inputs that are one plain number."""
+        """The inputs that are one plain number, by column."""
         if self.dim > 1 or (self.free | self.hidden).any():
             return {}
         return {0: self.values(np.zeros((1, 1))).item()}
@@ -226,13 +226,13 @@ class Block(ABC):
         return [self]
 
     def values_given(self, scores: Array, known: Indices, features: Array) -> Array:
-        """Its `values`, with some inputs held at `features`."""
+        """Conditional draws from these scores, with the inputs `known` held at `features`."""
         return self.values(self.given(known, features, True).values(scores))
 
     def means_given(
         self, axes: Axes, known: Indices, features: Array, as_scores: bool
     ) -> list[Factor]:
-        """Its `kernel_means`, or those on its scores, with some inputs held at `features`."""
+        """Conditional kernel means, on values or scores, with some inputs held at `features`."""
         axes = replace(axes, warps=[Warp(0.0, 1.0)] * self.dim) if as_scores else axes
         return self.given(known, features, as_scores).kernel_means(axes)
 

@@ -16,7 +16,7 @@ from .mapped import side_by_side
 from .measure import Measure
 from .mixture import GaussianMixture
 from .randomness import Unseen
-from .rows import Rows, Table
+from .rows import Rows, WeightedRows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,17 +25,17 @@ class Calibrated:
 
     prior: Distribution
     # Over the free scores of the `untied` blocks. Where some input has no scores, a table of draws.
-    posterior: GaussianMixture | Table
+    posterior: GaussianMixture | WeightedRows
     error_share: float = 0.0  # of its variance, that is error of the calibration
 
     def block(self, prior: Measure) -> Block:
         """What takes the place of these blocks, which are the `learned` ones."""
-        if isinstance(self.posterior, Table):
+        if isinstance(self.posterior, WeightedRows):
             return Rows((self.posterior,), False, self.error_share)
         return MixtureOfScores(self.posterior, untied(prior), self.error_share)
 
     def __repr__(self) -> str:
-        if isinstance(self.posterior, Table):
+        if isinstance(self.posterior, WeightedRows):
             return f"<Calibrated distribution: {len(self.posterior.rows):,} distinct draws>"
         return f"<Calibrated distribution of {self.posterior.means.shape[1]} input(s)>"
 
@@ -48,7 +48,7 @@ def learned(blocks: Sequence[Block]) -> Mask:
 
 
 def untied(prior: Measure) -> Measure:
-    """With one block for each input where it can be, so that a score stands for that alone."""
+    """The prior with a block for each input where it can be, so that each has its own score."""
     return side_by_side([each for block in prior.blocks for each in block.untied()])
 
 
@@ -106,7 +106,7 @@ class MixtureOfScores(Block):
         return rows[0]
 
     def _spread(self, points: Array) -> Array:
-        """With a zero for each score that does not vary."""
+        """The points with a zero for each score that does not vary."""
         whole = np.zeros((*points.shape[:-1], self.dim))
         whole[..., self._varying] = points
         return whole
@@ -131,13 +131,15 @@ class MixtureOfScores(Block):
 
     def constants(self) -> dict[int, float]:
         parts = self.outer.parts()
-        return {own.start + j: v for block, own in parts for j, v in block.constants().items()}
+        return {
+            columns.start + j: v for block, columns in parts for j, v in block.constants().items()
+        }
 
     def untied(self) -> Sequence[Block]:
         return self.outer.blocks
 
     def _places(self, columns: Indices) -> Indices:
-        """In the mixture, of those of these inputs that vary."""
+        """The mixture's axis for each of these inputs that varies."""
         return np.searchsorted(self._varying, columns[self.outer.free[columns]])
 
     def select(self, columns: Indices) -> Block:

@@ -38,13 +38,13 @@ def as_transform(given: Distribution) -> Distribution:
         x: dict[str, Any] = {}
         for key, item in items.items():
             if not isinstance(item, Transform):
-                x |= {own: u[own] for own in (key if isinstance(key, tuple) else [key])}
+                x |= {part: u[part] for part in (key if isinstance(key, tuple) else [key])}
                 continue
             value = apply_phi(item.phi, u[name(key)], theta)
             if isinstance(key, str):
                 x[key] = value
             elif isinstance(value, Mapping):
-                x |= {own: value[own] for own in key}
+                x |= {part: value[part] for part in key}
             else:
                 x |= dict(zip(key, np.transpose(value), strict=True))
         return x

@@ -13,7 +13,7 @@ from .._arrays.from_r import is_integer_na
 from .._arrays.layout import Layout, in_order
 from .._arrays.reading import as_floats, read_labelled, read_table
 from .._types import Array
-from .rows import Table
+from .rows import WeightedRows
 
 MAX_ROWS = 2_000_000
 MAX_LABELS = 1000
@@ -66,7 +66,7 @@ class Samples:
             raise ValueError(
                 f"table has a column of text with over {MAX_LABELS:,} labels. Leave it out."
             )
-        self._table = Table.of(rows, _read_weights(weights, len(rows), "weights", "rows"))
+        self._table = WeightedRows.of(rows, _read_weights(weights, len(rows), "weights", "rows"))
 
     def to_frame(self) -> Any:
         """A pandas table of the distinct rows, with a last column for their `weight`."""
@@ -106,11 +106,13 @@ class Categorical:
     def __init__(self, labels: Iterable[Any], p: Any = None) -> None:
         if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
             raise TypeError(f"labels is {labels!r}. Give a list of labels, and their chances as p.")
-        given = [own.item() if isinstance(own, np.generic) else own for own in labels]
-        given = [np.nan if is_integer_na(own) else own for own in given]
-        if bad := [own for own in given if not isinstance(own, str | int | float) or own != own]:
+        given = [item.item() if isinstance(item, np.generic) else item for item in labels]
+        given = [np.nan if is_integer_na(item) else item for item in given]
+        if bad := [
+            item for item in given if not isinstance(item, str | int | float) or item != item
+        ]:
             raise TypeError(f"labels holds {bad[0]!r}. Use text or numbers, and look it up in f.")
-        if twice := [own for own, count in Counter(given).items() if count > 1]:
+        if twice := [item for item, count in Counter(given).items() if count > 1]:
             raise ValueError(f"labels holds {twice[0]!r} twice. Give each label once.")
         if not 0 < len(given) <= MAX_LABELS:
             raise ValueError(f"labels has {len(given):,} entries. Give from 1 to {MAX_LABELS:,}.")
@@ -127,7 +129,7 @@ class Categorical:
         order = list(map(given.index, self._labels))
         possible = np.flatnonzero(chances[order])
         codes = possible[:, None].astype(float)
-        self._table = Table(codes, chances[order][possible] / chances.sum())
+        self._table = WeightedRows(codes, chances[order][possible] / chances.sum())
 
     def __repr__(self) -> str:
         return f"Categorical({list(self._labels)})"

@@ -13,7 +13,7 @@ from .calibrated import Calibrated
 from .declared import Categorical, Copula, Samples
 from .fidelity import Fidelity
 from .randomness import Draws, Seed
-from .rows import Table
+from .rows import WeightedRows
 from .scipy_families import is_built_in, is_classic, parameters_of
 from .transform import Transform
 
@@ -82,12 +82,12 @@ def _digest(rows: Array, weights: Array) -> dict[str, Any]:
 
 
 def _posterior(given: Calibrated) -> dict[str, Any]:
-    own = given.posterior
-    if not isinstance(own, Table):
-        return {name: getattr(own, name).tolist() for name in ("weights", "means", "covs")}
-    if own.private:
-        return _digest(own.rows, own.weights)
-    return {"rows": own.rows.tolist(), "weights": own.weights.tolist()}
+    posterior = given.posterior
+    if not isinstance(posterior, WeightedRows):
+        return {name: getattr(posterior, name).tolist() for name in ("weights", "means", "covs")}
+    if posterior.private:
+        return _digest(posterior.rows, posterior.weights)
+    return {"rows": posterior.rows.tolist(), "weights": posterior.weights.tolist()}
 
 
 def _samples(given: Samples) -> dict[str, Any]:
@@ -110,16 +110,16 @@ def _scipy(given: Any) -> dict[str, Any] | None:
     family = getattr(given, "dist", given)
     if is_classic(family):
         parameters = parameters_of(given)
-        own: Any = family
+        dist: Any = family
         if type(family) is scipy.stats.rv_histogram:
-            edges = np.asarray(own._histogram[1])
+            edges = np.asarray(dist._histogram[1])
             # Its density is read back, as SciPy does not say which the counts were.
-            heights = own.pdf((edges[1:] + edges[:-1]) / 2)
+            heights = dist.pdf((edges[1:] + edges[:-1]) / 2)
             name = "rv_histogram"
             parameters = {"density": heights, "edges": edges} | parameters
         elif type(family).__name__ == "rv_sample":
             name = "rv_discrete"
-            parameters = {"xk": own.xk, "pk": own.pk} | parameters
+            parameters = {"xk": dist.xk, "pk": dist.pk} | parameters
         elif is_built_in(family):
             name = family.name
         else:

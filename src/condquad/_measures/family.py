@@ -229,7 +229,7 @@ def _form(measure: Measure) -> str:
 
 
 def _layout_of(values: Any, base: Layout) -> Layout:
-    """Of what phi returned for one draw. Labels and integers that it passes on stay so."""
+    """The layout of what phi returned for one draw. Labels and integers passed on stay so."""
 
     def leaves(holder: Any, keys: tuple[str, ...]) -> Iterator[tuple[Entry, bool]]:
         if isinstance(holder, Mapping):
@@ -247,7 +247,9 @@ def _layout_of(values: Any, base: Layout) -> Layout:
         return replace(layout, entries=entries) if len(shape) > 1 else layout
     layout = replace(Layout.of_entries(entries), integers=integers)
     passed = [(base.names[column], labels) for column, labels in base.labels]
-    labels = tuple((layout.names.index(name), own) for name, own in passed if name in layout.names)
+    labels = tuple(
+        (layout.names.index(name), choices) for name, choices in passed if name in layout.names
+    )
     if any(base.names[column] in layout.names for column, shape in base.random if shape):
         raise TypeError("x_dist holds Draws beside a Transform. Give its base, and apply phi in f.")
     seeds = (base.names[column] for column, _ in base.random)

@@ -38,7 +38,9 @@ class Fidelity:
             raise TypeError(f"costs is {costs!r}. Give a dict from each level to its cost a run.")
         if not 2 <= len(costs) <= _MOST_LEVELS:
             raise ValueError(f"costs has {len(costs)} level(s). Give from 2 to {_MOST_LEVELS}.")
-        self._levels = tuple(own.item() if isinstance(own, np.generic) else own for own in costs)
+        self._levels = tuple(
+            item.item() if isinstance(item, np.generic) else item for item in costs
+        )
         for level, cost in zip(self._levels, costs.values(), strict=True):
             if not isinstance(level, str | int | float) or level != level:
                 raise TypeError(f"costs has the level {level!r}. Use text or numbers.")

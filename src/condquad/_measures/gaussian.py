@@ -108,7 +108,7 @@ class Gaussian(Block):
         return np.asarray(~np.isfinite(self.mean.sum(axis=1) + self.cov.sum(axis=(1, 2))))
 
     def values_given(self, scores: Array, known: Indices, features: Array) -> Array:
-        """By Matheron's rule: free draws, moved by kriging to the held values."""
+        """Conditional draws by Matheron's rule: free ones, moved by kriging to the held values."""
         (cov,) = self.cov
         std = np.where(self.std[0, known] > 0, self.std[0, known], 1)
         inverse = np.linalg.pinv(cov[np.ix_(known, known)] / np.outer(std, std), _SINGULAR, True)

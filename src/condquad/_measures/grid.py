@@ -51,7 +51,7 @@ class Scalars(Protocol):
         """m."""
 
     def take(self, rows: Indices) -> Self:
-        """Some of them."""
+        """The grids with these numbers."""
 
     def values(self, scores: Array) -> Array:
         """The quantiles at these normal scores."""
@@ -88,7 +88,10 @@ class Grid:
         self._rate = rate
 
     def weights(self, marginal: Scalars) -> Array:
-        """(m, nodes). The density gives them where the grid resolves it, quantiles elsewhere."""
+        """The quadrature weights, (m, nodes).
+
+        The density gives them where the grid resolves it, quantiles elsewhere.
+        """
         weights = np.zeros((len(marginal), len(self.nodes)))
         if not marginal.discrete:
             values, stretch = self._warp.invert(self.nodes)
@@ -156,7 +159,7 @@ class Grid:
 
     @cached_property
     def kink_correction(self) -> Array:
-        """(panels, order, order): what a panel's own block of the kernel matrix lacks.
+        """What a panel's own block of the kernel matrix lacks, (panels, order, order).
 
         A Matérn kernel has a kink on the diagonal. Integrating its smooth branch over each
         triangle restores the order of the Gauss rule.

@@ -152,7 +152,10 @@ class Importance:
 
     @cached_property
     def _safe(self) -> str:
-        """In words. Along one θ it is the longest safe stretch, and otherwise a box around them."""
+        """Where the weights are sound, in words.
+
+        Along one θ it is the longest safe stretch, and otherwise a box around them.
+        """
         span = self.span[np.argsort(self.span[:, 0])]
         safe = np.array([not self(point).doubtful for point in span])
         if not safe.any():
@@ -171,7 +174,7 @@ class Importance:
         return f"They are safe for {printable(ranges)}."
 
     def concern(self, theta: Array, tolerated: float = 0.0) -> str | None:
-        """If the weights degenerate at more than the share `tolerated` of these θ."""
+        """A concern, if the weights degenerate at more than the share `tolerated` of these θ."""
         points = theta[:256] if tolerated else theta
         doubtful = np.array([self(point).doubtful for point in points])
         if not doubtful.any() or doubtful.mean() <= tolerated:

@@ -72,9 +72,11 @@ class Mapped(Block):
     def kernel_means(self, axes: Axes) -> list[Factor]:
         factors = []
         at_runs = axes.at_runs.inner.blocks
-        for (block, own), typical in zip(self.inner.parts(), at_runs, strict=True):
-            cache = axes.cache.setdefault(own.start, {})
-            part = Axes(axes.kernel[own], axes.warps[own], typical, axes.centres[:, own], cache)
+        for (block, columns), typical in zip(self.inner.parts(), at_runs, strict=True):
+            cache = axes.cache.setdefault(columns.start, {})
+            part = Axes(
+                axes.kernel[columns], axes.warps[columns], typical, axes.centres[:, columns], cache
+            )
             factors += block.kernel_means(part)
         return factors
 
@@ -130,13 +132,13 @@ class Dirichlet(Mapped):
 
     @property
     def _alpha(self) -> Array:
-        """At one θ."""
+        """The concentrations at one θ."""
         fractions: Any = self.inner.blocks[:-1]
-        firsts = [own.parameters[0, 0] for own in fractions]
+        firsts = [fraction.parameters[0, 0] for fraction in fractions]
         return np.array([*firsts, fractions[-1].parameters[0, 1]])
 
     def select(self, columns: Indices) -> Block:
-        """With the others merged into one, the shares are again Dirichlet."""
+        """The marginal of these shares: with the others merged into one, it is again Dirichlet."""
         alpha = self._alpha
         merged = Dirichlet.of(np.r_[alpha[columns], np.delete(alpha, columns).sum()])
         return SomeShares(side_by_side(merged.inner.blocks[:-1]), side_by_side([merged]))
@@ -160,9 +162,11 @@ class Dirichlet(Mapped):
         left = np.ones((len(scores), 1))
         shares = []
         for axis, fraction in enumerate(self.inner.blocks[:-1]):
-            own = scores[:, [axis]]
-            flipped = own > fraction.scores(np.full((1, 1), 0.5))
-            smaller = self._smaller(axis, flipped).values(np.where(flipped, -own, own))
+            axis_scores = scores[:, [axis]]
+            flipped = axis_scores > fraction.scores(np.full((1, 1), 0.5))
+            smaller = self._smaller(axis, flipped).values(
+                np.where(flipped, -axis_scores, axis_scores)
+            )
             shares.append(left * np.where(flipped, 1 - smaller, smaller))
             left = left * np.where(flipped, smaller, 1 - smaller)
         return np.asarray(np.maximum(np.hstack([*shares, left]), _TINY))
@@ -175,8 +179,8 @@ class Dirichlet(Mapped):
             rest = left[:, [axis + 1]]
             flipped = share > rest
             smaller = np.minimum(share, rest) / np.maximum(share + rest, _TINY)
-            own = self._smaller(axis, flipped).scores(smaller)
-            scores[:, [axis]] = np.where(flipped, -own, own)
+            axis_scores = self._smaller(axis, flipped).scores(smaller)
+            scores[:, [axis]] = np.where(flipped, -axis_scores, axis_scores)
         return scores
 
     def features(self, values: Array) -> Array:
@@ -204,7 +208,7 @@ class SomeShares(Mapped):
 
 
 class StudentT(Mapped):
-    """Given the earlier whitened inputs, each is a scaled t with one more degree of freedom."""
+    """A multivariate t: given the earlier inputs, each is a t with one more degree of freedom."""
 
     @classmethod
     def of(cls, centre: Array, shape: Array, df: float) -> Self:

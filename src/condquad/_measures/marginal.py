@@ -234,14 +234,14 @@ class Marginal(Block):
         if len(values) > most:
             return None
         table = np.zeros((len(rows), len(values)))
-        for target, (own, mass) in zip(table, rows, strict=True):
-            target[np.searchsorted(values, own)] = mass
+        for target, (atoms, mass) in zip(table, rows, strict=True):
+            target[np.searchsorted(values, atoms)] = mass
         return values, table
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreWarp(Warp):
-    """To one distribution's normal scores, or to its quantiles at unit variance."""
+    """The warp to one distribution's normal scores, or to its quantiles at unit variance."""
 
     marginal: Marginal
     as_quantiles: bool

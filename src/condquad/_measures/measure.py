@@ -70,7 +70,7 @@ class Measure:
     def with_labels(self, other: Layout) -> "Measure":
         """The same distribution, whose layout also lists these labels, with no probability."""
         theirs = dict(other.labels)
-        labels = tuple((j, in_order({*own, *theirs[j]})) for j, own in self.layout.labels)
+        labels = tuple((j, in_order({*choices, *theirs[j]})) for j, choices in self.layout.labels)
         layout = replace(self.layout, labels=labels)
         if layout == self.layout:
             return self
@@ -81,7 +81,7 @@ class Measure:
         return Measure(tuple(blocks), layout)
 
     def _flags(self, flags: Iterable[bool]) -> Mask:
-        """From one for each block to one for each input."""
+        """A flag for each input, from one for each block."""
         return np.repeat(np.fromiter(flags, bool), np.array([b.dim for b in self.blocks], int))
 
     @cached_property
@@ -119,13 +119,17 @@ class Measure:
     @cached_property
     def levels(self) -> tuple[int, ...]:
         """How many unordered values each input has: 0 for a number."""
-        own = [block.levels for block in self.blocks for _ in range(block.dim)]
-        return tuple(map(max, own, (self.layout.levels * ~self.hidden).tolist()))
+        of_blocks = [block.levels for block in self.blocks for _ in range(block.dim)]
+        return tuple(map(max, of_blocks, (self.layout.levels * ~self.hidden).tolist()))
 
     @cached_property
     def fidelity(self) -> FidelityLevels | None:
-        found = (FidelityLevels(own.start, np.array(b.costs)) for b, own in self.parts() if b.costs)
-        return next(found, None)
+        fidelities = (
+            FidelityLevels(columns.start, np.array(b.costs))
+            for b, columns in self.parts()
+            if b.costs
+        )
+        return next(fidelities, None)
 
     def parts(self) -> Iterator[tuple[Block, slice]]:
         start = 0
@@ -136,14 +140,14 @@ class Measure:
     def select(self, chosen: Mask) -> "Measure":
         blocks = []
         for block, columns in self.parts():
-            own = np.flatnonzero(chosen[columns])
-            if 0 < len(own) < block.dim and not (block.divisible or block.is_simplex):
+            kept = np.flatnonzero(chosen[columns])
+            if 0 < len(kept) < block.dim and not (block.divisible or block.is_simplex):
                 raise ValueError(
                     f"The inputs {list(self.layout.names[columns])} depend on each other, and can "
                     "only be learned together. Name them all, or use a table without x_dist."
                 )
-            if len(own):
-                blocks.append(block if len(own) == block.dim else block.select(own))
+            if len(kept):
+                blocks.append(block if len(kept) == block.dim else block.select(kept))
         return Measure(tuple(blocks), self.layout.select(np.flatnonzero(chosen)))
 
     def first_invalid(self) -> tuple[int, str] | None:
@@ -175,14 +179,18 @@ class Measure:
         return self.redrawn(held, known, scores, self.values(scores))
 
     def redrawn(self, held: Array, known: Mask, scores: Array, fresh: Array) -> Array:
-        """As `values_given`, where `fresh` are the unconditional values of those scores."""
+        """The draws of `values_given`, where `fresh` are the unconditional values of the scores."""
         values = fresh.copy()
         for block, columns in self.parts() if self.correlated.any() else ():
             given = np.flatnonzero(known[columns])
             if block.correlated and 0 < len(given) < block.dim:
                 # A share's feature depends on the other shares, which are not held.
-                own = held[:, columns] if block.is_simplex else block.features(held[:, columns])
-                values[:, columns] = block.values_given(scores[:, columns], given, own[:, given])
+                features = (
+                    held[:, columns] if block.is_simplex else block.features(held[:, columns])
+                )
+                values[:, columns] = block.values_given(
+                    scores[:, columns], given, features[:, given]
+                )
         return np.where(known, held, values)
 
     def scores(self, values: Array, at: Indices | None = None) -> Array:
@@ -202,11 +210,11 @@ class Measure:
         values = np.empty((1, 0))
         mass = np.ones(1)
         for block in self.blocks:
-            if not (own := block.all_values(most // len(mass))):
+            if not (listed := block.all_values(most // len(mass))):
                 return None
-            old, new = np.indices((len(mass), len(own[1]))).reshape(2, -1)
-            values = np.hstack([values[old], own[0][new]])
-            mass = mass[old] * own[1][new]
+            old, new = np.indices((len(mass), len(listed[1]))).reshape(2, -1)
+            values = np.hstack([values[old], listed[0][new]])
+            mass = mass[old] * listed[1][new]
         return values, mass
 
 

@@ -27,7 +27,7 @@ class GaussianMixture:
         return np.asarray(np.linalg.cholesky(self.covs))
 
     def log_densities(self, points: Array) -> Array:
-        """Of each component, times its weight: (n, K)."""
+        """The log of each component's density times its weight, (n, K)."""
         return self._leading(points)[1].T
 
     def _leading(self, points: Array) -> tuple[Array, Array]:
@@ -43,7 +43,7 @@ class GaussianMixture:
         return np.asarray(special.logsumexp(self.log_densities(points), axis=1))
 
     def draws(self, normals: Array) -> Array:
-        """(n, d), from (n, 1 + d) standard normals, of which the first picks a component."""
+        """Draws, (n, d), from (n, 1 + d) standard normals, of which the first picks a component."""
         labels = np.searchsorted(np.cumsum(self.weights[:-1]), special.ndtr(normals[:, 0]))
         points = self.means[labels]
         for label, root in enumerate(self.roots):
@@ -81,9 +81,9 @@ class GaussianMixture:
         first = held.shape[1]
 
         def place(axis: int, logs: Array, centres: Array, stds: Array) -> Array:
-            own = scores[:, axis - first]
-            side = np.where(own > 0, -1.0, 1.0)  # a lower tail keeps its precision
-            lower = np.maximum(side * own, -_FARTHEST)
+            axis_scores = scores[:, axis - first]
+            side = np.where(axis_scores > 0, -1.0, 1.0)  # a lower tail keeps its precision
+            lower = np.maximum(side * axis_scores, -_FARTHEST)
             return np.asarray(side * _quantiles(np.exp(logs), side * centres, stds, lower))
 
         return self._in_turn(np.broadcast_to(held, (len(scores), first)), place)
@@ -103,7 +103,7 @@ class GaussianMixture:
         return scores
 
     def refined(self, points: Array, weights: Array, effective: float) -> "GaussianMixture":
-        """After a few more steps on weighted points, whose mean and covariance it then has.
+        """The mixture after a few EM steps on weighted points, whose moments it then has.
 
         It gains a wide component for heavy tails, if Akaike's criterion favours one.
         """
@@ -132,7 +132,7 @@ class GaussianMixture:
         return len(self.weights) * (dim + 1) * (dim + 2) / 2
 
     def with_wider_copy(self, share: float, factor: float) -> "GaussianMixture":
-        """With this share of its mass in components whose stds are `factor` times as large."""
+        """The mixture with this share of its mass in components `factor` times as wide."""
         return GaussianMixture(
             np.r_[(1 - share) * self.weights, share * self.weights],
             np.tile(self.means, (2, 1)),
@@ -141,7 +141,7 @@ class GaussianMixture:
 
     @classmethod
     def fitted(cls, points: Array, effective: float) -> "GaussianMixture":
-        """By expectation–maximisation, splitting components while Akaike's criterion gains.
+        """A mixture by expectation–maximisation, with components split while AIC improves.
 
         `effective` is how many independent draws the points are worth.
         """
@@ -188,7 +188,7 @@ class GaussianMixture:
 
 
 def _quantiles(weights: Array, centres: Array, stds: Array, scores: Array) -> Array:
-    """Of n scalar mixtures, (K, n), by Newton's method on the score, inside a bracket."""
+    """Quantiles of n scalar mixtures, (K, n), by Newton's method on the score, in a bracket."""
     each = centres + stds * scores
     low, high = each.min(axis=0), each.max(axis=0)
     points = (weights * each).sum(axis=0)
@@ -197,12 +197,12 @@ def _quantiles(weights: Array, centres: Array, stds: Array, scores: Array) -> Ar
     for _ in range(_MOST_NEWTON_STEPS):
         if not len(rows):
             break
-        at, own = points[rows], weights[:, rows]
+        at, shares = points[rows], weights[:, rows]
         white = (at - centres[:, rows]) / stds
-        score = special.ndtri(np.minimum((own * special.ndtr(white)).sum(axis=0), 1))
+        score = special.ndtri(np.minimum((shares * special.ndtr(white)).sum(axis=0), 1))
         miss = score - scores[rows]
         with np.errstate(all="ignore"):  # between far modes there is no slope, and it bisects
-            newton = at - miss / (own / stds * np.exp((score**2 - white**2) / 2)).sum(axis=0)
+            newton = at - miss / (shares / stds * np.exp((score**2 - white**2) / 2)).sum(axis=0)
         low[rows] = left = np.where(miss < 0, at, low[rows])
         high[rows] = right = np.where(miss < 0, high[rows], at)
         miss = np.abs(miss)

@@ -68,7 +68,7 @@ class Draws:
 
 
 class Unseen(Block):
-    """It is the same for every θ, and the kernel does not see its last column."""
+    """A block that is the same for every θ, and whose last column the kernel does not see."""
 
     def values(self, scores: Array) -> Array:
         return np.hstack([scores[:, :-1], seeds_from(scores[:, -1:])])
@@ -181,6 +181,6 @@ class Streams(Unseen):
         return np.hstack([values[:, self.hidden][:, :-1], np.vstack(squares)[:, slowest] / 2**0.5])
 
     def simplified(self, values: Array) -> Sequence[Block]:
-        """Under noise, faint coefficients cost more to learn than they explain."""
+        """Forms of the block with fewer coefficients, as under noise faint ones do not pay."""
         counts = sorted({min(count, kept(self.shape)[1]) for count in (_ALWAYS_SEEN, 4, 8)})
         return [replace(self, seen=count) for count in counts]

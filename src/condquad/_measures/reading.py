@@ -42,8 +42,8 @@ class _Part:
     def joined(cls, parts: list["_Part"], entries: list[Entry]) -> "_Part":
         whole = cls([], entries)
         for part in parts:
-            whole.labels |= {whole.dim + column: own for column, own in part.labels.items()}
-            whole.random |= {whole.dim + column: own for column, own in part.random.items()}
+            whole.labels |= {whole.dim + column: entry for column, entry in part.labels.items()}
+            whole.random |= {whole.dim + column: entry for column, entry in part.random.items()}
             whole.integers |= {whole.dim + column for column in part.integers}
             whole.blocks += part.blocks
         return whole
@@ -178,8 +178,8 @@ def _read_calibrated(given: Calibrated, argument: str) -> _Part:
     return _Part(
         [*before, given.block(side_by_side(inside)), *after],
         [part.entries[j] for j in np.argsort([columns[0] for columns in moved])],
-        dict(sorted((int(places[j]), own) for j, own in part.labels.items())),
-        dict(sorted((int(places[j]), own) for j, own in part.random.items())),
+        dict(sorted((int(places[j]), entry) for j, entry in part.labels.items())),
+        dict(sorted((int(places[j]), entry) for j, entry in part.random.items())),
         {int(places[j]) for j in part.integers},
     )
 
@@ -208,13 +208,13 @@ def _read_entry(key: Any, item: Any, argument: str) -> _Part:
         raise ValueError(f"{place} must have a string as its key, or a tuple of them, and a value.")
     if not isinstance(key, tuple):
         return replace(part, entries=[((key, *keys), shape) for keys, shape in part.entries])
-    own = [keys[0] for keys, _ in part.entries if keys]
-    if own and set(own) == set(names):
+    inner_names = [keys[0] for keys, _ in part.entries if keys]
+    if inner_names and set(inner_names) == set(names):
         return part
-    if len(names) != part.dim or any(part.random.values()) or set(own) & set(names):
+    if len(names) != part.dim or any(part.random.values()) or set(inner_names) & set(names):
         raise ValueError(
-            f"{place} has {own or part.dim} as its inputs, which the key does not match. Name "
-            "each of them, or give the whole one name."
+            f"{place} has {inner_names or part.dim} as its inputs, which the key does not match. "
+            "Name each of them, or give the whole one name."
         )
     return replace(part, entries=[((name,), ()) for name in names])
 

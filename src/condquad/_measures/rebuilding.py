@@ -12,7 +12,7 @@ from .description import PARAMETERS
 from .fidelity import Fidelity
 from .mixture import GaussianMixture
 from .randomness import Draws, Seed
-from .rows import Table
+from .rows import WeightedRows
 from .scipy_families import is_classic
 
 
@@ -71,13 +71,13 @@ def _samples(data: dict[str, Any]) -> Samples:
     return samples
 
 
-def _posterior(data: dict[str, Any]) -> GaussianMixture | Table:
+def _posterior(data: dict[str, Any]) -> GaussianMixture | WeightedRows:
     weights = np.array(data["weights"], float)
     if "rows" not in data:
         means = np.array(data["means"], float)
         return GaussianMixture(weights, means, np.array(data["covs"], float))
     rows = np.array(data["rows"], float)
-    return Table(rows, weights, (rows, weights))
+    return WeightedRows(rows, weights, (rows, weights))
 
 
 def _scipy(name: str, parameters: dict[str, Any]) -> Distribution:

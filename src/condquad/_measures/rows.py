@@ -40,7 +40,7 @@ def _arranged(numbers: bytes, dim: int) -> tuple[Array, Array, Indices]:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class WeightedRows:
     """Distinct rows, in the order of a k-d tree, and weights that sum to one."""
 
     rows: Array
@@ -48,7 +48,7 @@ class Table:
     given: tuple[Array, Array] | None = None  # both, as the user gave them
 
     @classmethod
-    def of(cls, rows: Array, weights: Array) -> "Table":
+    def of(cls, rows: Array, weights: Array) -> "WeightedRows":
         # x_dist may give the same rows at thousands of θ.
         arrange = _arranged if rows.size <= _KEPT_NUMBERS else _arranged.__wrapped__
         rows, distinct, labels = arrange((rows + 0.0).tobytes(), rows.shape[1])
@@ -75,7 +75,7 @@ class Table:
             position = 2 * position + (digits[:, bit % axes] >> (_BITS - 1 - bit // axes) & 1)
         return np.asarray(self.rows[np.searchsorted(self._below, (position + 0.5) / 2.0**_BITS)])
 
-    def thinned(self, size: int) -> "Table":
+    def thinned(self, size: int) -> "WeightedRows":
         """A stratified subset that favours outlying rows, where errors are largest."""
         if len(self.rows) <= size:
             return self
@@ -84,7 +84,7 @@ class Table:
         picks = np.searchsorted(edges, np.arange(0.5, size) / size)
         kept, counts = np.unique(picks, return_counts=True)
         weights = counts / self._outlying[kept]
-        return Table(self.rows[kept], weights / weights.sum())
+        return WeightedRows(self.rows[kept], weights / weights.sum())
 
     @cached_property
     def _outlying(self) -> Array:
@@ -99,7 +99,7 @@ class Rows(Block):
     No value is impossible, since a run need not be at a row to inform the model.
     """
 
-    tables: tuple[Table, ...]
+    tables: tuple[WeightedRows, ...]
     discrete: bool
     error_share: float = 0.0
 
@@ -124,7 +124,7 @@ class Rows(Block):
         return True
 
     def select(self, columns: Indices) -> "Rows":
-        tables = (Table.of(table.rows[:, columns], table.weights) for table in self.tables)
+        tables = (WeightedRows.of(table.rows[:, columns], table.weights) for table in self.tables)
         return replace(self, tables=tuple(tables))
 
     @property
@@ -196,9 +196,9 @@ class Rows(Block):
 
 @dataclass(frozen=True)
 class Sums(Factor):
-    """Over each table, or over `size` rows that stand in for it."""
+    """Kernel means as sums over each table, or over `size` rows that stand in for it."""
 
-    tables: tuple[Table, ...]
+    tables: tuple[WeightedRows, ...]
     axes: Axes
     size: int | None
 

@@ -26,7 +26,7 @@ def is_classic(family: Any) -> bool:
 
 
 def parameters_of(frozen: Any) -> dict[str, Any]:
-    """Those that a classic distribution was given, by name."""
+    """The parameters that a classic distribution was given, by name."""
     names = _parameter_names(getattr(frozen, "dist", frozen))
     return dict(zip(names, getattr(frozen, "args", ()), strict=False)) | getattr(frozen, "kwds", {})
 

@@ -77,12 +77,12 @@ def with_labels_of(measure: Measure, old: Layout, columns: Indices, argument: st
     theirs = dict(target.labels)
     ours = dict(measure.layout.labels)
     blocks: list[Block] = []
-    for block, own in measure.parts():
-        axes = range(own.start, own.stop)
-        if block.dim == 1 and own.start in theirs.keys() - ours.keys() and not block.free.any():
+    for block, span in measure.parts():
+        axes = range(span.start, span.stop)
+        if block.dim == 1 and span.start in theirs.keys() - ours.keys() and not block.free.any():
             value = block.values(np.zeros((1, 1))).item()  # a constant that names a label
-            _check_labels([value], theirs[own.start], target.names[own.start], argument)
-            blocks.append(Gaussian.constant(theirs[own.start].index(value)))
+            _check_labels([value], theirs[span.start], target.names[span.start], argument)
+            blocks.append(Gaussian.constant(theirs[span.start].index(value)))
             continue
         for axis in axes:
             if axis in ours or axis in theirs:
@@ -115,10 +115,10 @@ def replacing(measure: Measure, old: Layout) -> Measure:
     columns = matching_columns(measure.layout, old, "The θ of the runs")
     renumbered = with_labels_of(measure, old, columns, "theta_dist")
     blocks = []
-    for block, own in sorted(renumbered.parts(), key=lambda part: columns[part[1]].min()):
-        order = np.argsort(columns[own])
+    for block, span in sorted(renumbered.parts(), key=lambda part: columns[part[1]].min()):
+        order = np.argsort(columns[span])
         in_order = (order == np.arange(block.dim)).all()
-        if np.ptp(columns[own]) >= block.dim or not (in_order or block.reorderable):
+        if np.ptp(columns[span]) >= block.dim or not (in_order or block.reorderable):
             raise ValueError(f"theta_dist must list its parameters in the order {list(old.names)}.")
         blocks.append(block if in_order else block.select(order))
     names = dict(zip(measure.layout.names, (old.names[j] for j in columns), strict=True))

@@ -140,12 +140,12 @@ class Target:
 
     @property
     def count(self) -> int:
-        """Of its points, or of its integrals if it has no weights."""
+        """The number of points, or of integrals if there are no weights."""
         return len(self.theta) * (len(self.crossed.theta) if self.crossed else 1)
 
 
 def on_few_nodes(target: Target) -> Target:
-    """Its first few integrals as sums that reach into the tails: enough to compare models on."""
+    """The first few integrals as sums that reach into the tails, to compare models on."""
     target = target.take(np.arange(min(len(target.theta), 8)))
     dim = target.measure.dim
     normals = sobol_scores(dim, 0, 512 if target.is_product else 256, 0)

@@ -17,7 +17,7 @@ _STYLES: tuple[dict[str, Any], ...] = (
 
 
 @dataclass(frozen=True)
-class Marginal:
+class PriorAndPosterior:
     name: str
     prior: Array  # draws
     posterior: Array

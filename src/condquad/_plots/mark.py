@@ -22,7 +22,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class RiskMark(Mark):
-    """Its points lie along the values of I, of which it holds a weighted sample."""
+    """A risk measure's mark, along the values of I, of which it holds a weighted sample."""
 
     values: Array
     weights: Array
@@ -50,8 +50,11 @@ class RiskMark(Mark):
         ax.legend(frameon=False, fontsize="small", loc="lower left")
 
 
-def draw_mark(axes: Any, mark: Mark, names: Sequence[str], own: bool) -> None:
-    """On each panel with θ along an axis. `own` says that they show the mark's output alone."""
+def draw_mark(axes: Any, mark: Mark, names: Sequence[str], is_alone: bool) -> None:
+    """Draw the mark on each panel that has θ along an axis.
+
+    `is_alone` says that they show the mark's output alone.
+    """
     label = f"{mark.kind}, with 95% interval"
     style = {"color": "tab:red", "zorder": 3}
     for panel in np.ravel(axes):
@@ -69,7 +72,7 @@ def draw_mark(axes: Any, mark: Mark, names: Sequence[str], own: bool) -> None:
         else:
             panel.axvspan(mark.low[across], mark.high[across], alpha=0.15, lw=0, **style)
             panel.axvline(mark.point[across], ls=":", lw=1, label=label, **style)
-            if own:
+            if is_alone:
                 panel.plot(mark.point[across], mark.height, "o", ms=4, **style)
         if panel.get_legend() or (up is not None and panel is np.ravel(axes)[0]):
             panel.legend(frameon=up is not None, fontsize="small")

@@ -14,11 +14,14 @@ _SIZES = {1: (6.4, 4.2), 2: (5.0, 3.6), 3: (3.8, 3.2), 4: (3.2, 2.8)}  # of a pa
 
 class Panel(Protocol):
     def draw(self, ax: Any) -> None:
-        """On these Matplotlib axes."""
+        """Draw the panel on these Matplotlib axes."""
 
 
 def draw(ax: Any, panels: Sequence[Panel], columns: int = 2, height: float | None = None) -> Any:
-    """On the user's `ax`, or in a new figure. It returns the axes, in an array if several."""
+    """Draw the panels on the user's `ax`, or in a new figure.
+
+    It returns the axes, in an array if several.
+    """
     columns = min(len(panels), columns)
     width, usual = _SIZES[columns]
     axes = axes_for(ax, len(panels), columns, (width, height or usual))

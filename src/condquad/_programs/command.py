@@ -17,7 +17,7 @@ _NAME_LIKE = re.compile(r"[^\W\d](?:[^\s,;=$()\[\]]|\[[\d, -]*\])*")
 
 
 def split_command(command: str) -> list[str]:
-    """As a POSIX shell splits it, except that on Windows a backslash is part of a path."""
+    """The words as a POSIX shell splits them, but on Windows a backslash is part of a path."""
     lexer = shlex.shlex(command, posix=True)  # posix=False would leave the quotes in the words
     lexer.whitespace_split = True
     lexer.commenters = ""

@@ -27,15 +27,17 @@ def tail(path: Path) -> list[str]:
 
 
 def complaints(folder: Path, crashed: bool) -> str:
-    """Its first lines about errors and its last, from its output or its own logs."""
+    """A program's first and last lines about errors, from its output or its own logs."""
     own_logs = [path for ending in ("log", "err", "msg") for path in folder.glob(f"*.{ending}")]
     logs = list(map(tail, [folder / STDERR, folder / STDOUT, *sorted(own_logs)[:_MOST_LOGS]]))
-    found: list[str] = []
+    reported: list[str] = []
     for lines in logs:
         for number, line in enumerate(lines):
             if _ERROR.search(line) and not _HARMLESS.search(line):
-                found += lines[number : number + 2]  # the cause often runs on
-    found += logs[0][-1:] or (logs[1][-1:] if crashed and not found else [])
-    found = list(dict.fromkeys(found))
-    shown = found if len(found) <= _MOST_LINES else [*found[: _MOST_LINES - 2], *found[-2:]]
+                reported += lines[number : number + 2]  # the cause often runs on
+    reported += logs[0][-1:] or (logs[1][-1:] if crashed and not reported else [])
+    reported = list(dict.fromkeys(reported))
+    shown = (
+        reported if len(reported) <= _MOST_LINES else [*reported[: _MOST_LINES - 2], *reported[-2:]]
+    )
     return " | ".join(line[:_LONGEST_LINE] for line in shown)

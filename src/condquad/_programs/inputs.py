@@ -9,7 +9,10 @@ from .._arrays.numerals import without_point
 
 
 def by_name(arguments: Sequence[Any], stems: Sequence[str]) -> dict[str, Any]:
-    """From x and any θ. A name that they share, or "id", goes under "x" or "theta"."""
+    """The inputs of x and any θ, by name.
+
+    A name that they share, or "id", goes under "x" or "theta".
+    """
     tables = [_named(given, stem) for given, stem in zip(arguments, stems, strict=False)]
     taken = {"id"} | (set(tables[0]) & set(tables[1]) if len(tables) > 1 else set())
     inputs: dict[str, Any] = {}
@@ -30,26 +33,26 @@ def _named(given: Any, stem: str) -> dict[str, Any]:
 
 def dotted(inputs: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Each number, label or array by its whole name, such as patient.age."""
-    found: dict[str, Any] = {}
+    cells: dict[str, Any] = {}
     for key, value in inputs.items():
-        found |= (
+        cells |= (
             dotted(value, f"{prefix}{key}.")
             if isinstance(value, Mapping)
             else {prefix + key: value}
         )
-    return found
+    return cells
 
 
 def flattened(inputs: Mapping[str, Any], whole: frozenset[str]) -> dict[str, Any]:
     """Each number or label by its flat name, such as p[0]. Those in `whole` stay arrays."""
-    found: dict[str, Any] = {}
+    by_name: dict[str, Any] = {}
     for name, value in dotted(inputs).items():
         if name in whole or not np.ndim(value):
-            found[name] = value
+            by_name[name] = value
         else:
             cells = np.ndenumerate(np.asarray(value))
-            found |= {f"{name}[{','.join(map(str, at))}]": cell for at, cell in cells}
-    return found
+            by_name |= {f"{name}[{','.join(map(str, at))}]": cell for at, cell in cells}
+    return by_name
 
 
 def as_text(value: Any) -> str:

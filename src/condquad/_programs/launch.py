@@ -85,16 +85,16 @@ def _has_members(group: int) -> bool:
 
 
 def _processes_of(folders: Iterable[Path], leaders: Iterable[int]) -> list[psutil.Process]:
-    """Those in the sessions of these leaders, and those that these runs' environments mark."""
+    """The processes in the sessions of these leaders, or that these runs' environments mark."""
     marks = set(map(str, folders))
     sessions = set(leaders)
-    found = []
+    processes = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             session = process.pid if sys.platform == "win32" else os.getsid(process.pid)
             if session in sessions or process.environ().get(_VARIABLE) in marks:
-                found.append(process)
-    return found
+                processes.append(process)
+    return processes
 
 
 def call_folder(parent: Path, owner: str) -> Path:

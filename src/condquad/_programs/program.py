@@ -130,7 +130,7 @@ class Program:
         shapes = dict(x.random)
         program._owner = new_name()
         program._timeout = min(self._timeout, timeout or np.inf)
-        labels = (label for _, own in x.labels + theta.labels for label in own)
+        labels = (label for _, choices in x.labels + theta.labels for label in choices)
         program._labels = [label for label in labels if isinstance(label, str)]
         if x.form == "dict":
             named = (keys for (keys, _), columns in x.parts() if shapes.get(columns.start))
@@ -189,9 +189,9 @@ class Program:
             self._check_not_stopped()  # a solver may answer SIGTERM with partial results
             if status:
                 raise RuntimeError(f"the command ended with {_ending(status)}")
-            found = self._read(folder)
+            result = self._read(folder)
             keep = self._keep
-            return found
+            return result
         except Exception as error:
             keep = True
             said = complaints(folder, crashed=bool(status))
@@ -232,20 +232,20 @@ class Program:
 
     def _read(self, folder: Path) -> Any:
         if self._results is None:
-            found = read_last_line("".join(tail(folder / launch.STDOUT)[-1:]))
+            result = read_last_line("".join(tail(folder / launch.STDOUT)[-1:]))
         elif isinstance(self._results, Path):
-            found = read_results(folder / self._results)
+            result = read_results(folder / self._results)
         else:
             try:
-                found = self._results(folder)
+                result = self._results(folder)
             except Exception as error:
                 raise ValueError(f"results failed with {type(error).__name__}: {error}") from error
-        (values,), layout = read_outputs(found, None, "The result")
+        (values,), layout = read_outputs(result, None, "The result")
         if not np.isfinite(values).all():
             first = int(np.isfinite(values).argmin())
             name = layout.names[first] if layout.form == "dict" else "the result"
             raise ValueError(f"{name} is {values[first]}")
-        return found
+        return result
 
     def __repr__(self) -> str:
         return f"<Program {self._given[0]!r}>"

@@ -31,8 +31,8 @@ def _compiled(text: str, names: tuple[str, ...]) -> tuple[Any, set[str], set[str
     class Environment(SandboxedEnvironment):
         def getattr(self, obj: Any, attribute: str) -> Any:
             """An input called "items" or "values" is not a method of its dict."""
-            own = isinstance(obj, dict) and attribute in obj
-            return obj[attribute] if own else super().getattr(obj, attribute)
+            is_key = isinstance(obj, dict) and attribute in obj
+            return obj[attribute] if is_key else super().getattr(obj, attribute)
 
     # A name such as heat:chi is no expression of Jinja's, so it is looked up as text.
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))

@@ -30,7 +30,7 @@ def is_code(path: Path) -> bool:
 
 @dataclass
 class Contents:
-    """By their places in a run's folder."""
+    """The files to copy, by their places in a run's folder."""
 
     copies: dict[Path, Path] = field(default_factory=dict)  # files and empty folders
     links: dict[Path, Path] = field(default_factory=dict)  # to code, which runs in place
@@ -83,17 +83,17 @@ class Sources:
         """The word as a run should get it, and what its folder then needs."""
         option, equals, value = word.partition("=")
         for prefix, name in (("", word), (option + equals, value)):
-            if found := self._locate(name):
-                return prefix + found[0], found[1]
+            if located := self._locate(name):
+                return prefix + located[0], located[1]
         # Files in a longer text, as for sh -c, are found if they keep their relative paths.
         contents = Contents()
         pieces = re.split(r"""[\s'"`=,;:|<>@()]+""", word)
         for name in dict.fromkeys([*pieces, *re.findall(r"^-\w(.+)", word)]):
-            found = None if Path(name).is_absolute() or ".." in name else self._locate(name)
-            if found and found[0] == name:
-                contents |= found[1]
-            elif found and found[1].code:
-                contents |= Contents({}, {Path(name): found[1].code[0]}, found[1].code)
+            located = None if Path(name).is_absolute() or ".." in name else self._locate(name)
+            if located and located[0] == name:
+                contents |= located[1]
+            elif located and located[1].code:
+                contents |= Contents({}, {Path(name): located[1].code[0]}, located[1].code)
         return word, contents
 
     def _locate(self, name: str) -> tuple[str, Contents] | None:
@@ -126,7 +126,7 @@ class Sources:
 
 
 def _here(place: Path) -> str:
-    """With a leading ./, so that it can also be run."""
+    """The path with a leading ./, so that it can also be run."""
     return os.path.join(os.curdir, place)  # noqa: PTH118
 
 
@@ -136,10 +136,10 @@ def _digest(*facts: object) -> str:
 
 def with_neighbours(scripts: Iterable[Path]) -> list[Path]:
     """These, and the code beside them that they mention, as by an import."""
-    found = list(dict.fromkeys(scripts))
-    for script in found:
+    paths = list(dict.fromkeys(scripts))
+    for script in paths:
         with suppress(OSError):
-            if script.stat().st_size > _LARGE or len(found) > _MOST_SCRIPTS:
+            if script.stat().st_size > _LARGE or len(paths) > _MOST_SCRIPTS:
                 continue
             if b"\0" in (data := script.read_bytes()):
                 continue
@@ -150,8 +150,8 @@ def with_neighbours(scripts: Iterable[Path]) -> list[Path]:
                     mentioned = (
                         each for each in (path, *inner) if each.is_file() and is_code(each)
                     )
-                    found += [each for each in mentioned if each not in found]
-    return found
+                    paths += [each for each in mentioned if each not in paths]
+    return paths
 
 
 class Workspace:
@@ -206,6 +206,6 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """With its time, which make and the check for changes rely on, and writable."""
+    """Copy a file as writable, with its time, which make and the check for changes rely on."""
     shutil.copy2(source, target)
     target.chmod(source.stat().st_mode & 0o777 | 0o600)

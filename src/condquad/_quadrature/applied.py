@@ -31,7 +31,7 @@ _ERROR_NODES = 2**12  # over all integrals, on which paths are drawn
 _PILOT = 2**11  # nodes that show the range of g
 # Errors are magnified to this share of f's std, and their effect is shrunk again. Otherwise no
 # node might lie near enough to a jump of g to be moved across it.
-_VISIBLE = 0.02
+_LEAST_PERTURBATION = 0.02
 
 
 class UndefinedError(ValueError):
@@ -47,7 +47,7 @@ class KnownRule:
 
 
 class AppliedEmulator(Emulator):
-    """Of all the outputs of g together, so that their paths keep their correlation."""
+    """The emulator of all outputs of g together, so that their paths keep their correlation."""
 
     def __init__(self, source: JointFit, columns: Indices, rule: KnownRule) -> None:
         """`columns` are the outputs of `source` that g gets."""
@@ -111,7 +111,7 @@ class AppliedEmulator(Emulator):
         return np.asarray((values.reshape(count, *centre.shape) - centre) / self.scale)
 
     def _paths(self, value: Uncertain, points: Target, weights: Array | None, gain: float) -> Array:
-        """(PATHS, sums, r), with f's errors magnified by `gain`."""
+        """Sample paths of the sums of g, (PATHS, sums, r), with f's errors magnified by `gain`."""
         theta, x = points.coordinates()
         parts = []
         for block in blocks(4 * len(x) * max(len(self.columns), self.rule.outputs.dim, x.shape[1])):
@@ -128,7 +128,10 @@ class AppliedEmulator(Emulator):
         gain = 1.0
         if weights is not None:
             sizes = np.minimum(self._terms.scale, np.abs(value.mean)) + np.finfo(float).tiny
-            gain = max(_VISIBLE / (np.quantile(value.scale / sizes, 0.9, axis=0).max() + 1e-15), 1)
+            gain = max(
+                _LEAST_PERTURBATION / (np.quantile(value.scale / sizes, 0.9, axis=0).max() + 1e-15),
+                1,
+            )
         try:
             paths = self._paths(value, points, weights, gain)
         except UndefinedError:
@@ -140,7 +143,7 @@ class AppliedEmulator(Emulator):
         )
 
     def rough_std(self, points: Target) -> Array:
-        """From secants over two stds of each term of f."""
+        """A quick std of g, from secants over two stds of each term of f."""
         points = points.flattened()
         theta, x = points.coordinates()
         value = Uncertain.exact(self._results_of_f(points))
@@ -206,7 +209,7 @@ class AppliedEmulator(Emulator):
 
 
 def _thinned(target: Target) -> tuple[Target, Array | None]:
-    """Its points, or for sums the few nodes on which paths are drawn, and their weights."""
+    """The points on which paths are drawn: all, or for sums a few nodes and their weights."""
     points = replace(target, weights=None).flattened()
     if (weights := target.weights) is None:
         return points, None
@@ -269,7 +272,7 @@ class AppliedFit(JointFit):
     def with_seeds_as_noise(self) -> JointFit:
         return self
 
-    def for_events(self, columns: Indices, limits: Array) -> JointFit:
+    def uncensored_at(self, columns: Indices, limits: Array) -> JointFit:
         return self
 
     def _over(self, targets: Targets, emulators: Mapping[int, Emulator]) -> Expectation:

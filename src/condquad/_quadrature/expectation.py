@@ -22,7 +22,7 @@ from .importance import RowSampling
 from .integral import Integral
 from .random_function import RandomFunction, in_chunks
 
-_INSIDE = 0.05  # stds from a bound, for a mean that the model puts on it or past it
+_MARGIN_FROM_BOUND = 0.05  # stds from a bound, for a mean that the model puts on it or past it
 _HELD_CHUNKS = 8  # whose predictions are kept for their paths; any more are made again
 
 
@@ -62,7 +62,7 @@ class Expectation(RandomFunction):
         )
 
     def alone(self) -> "Expectation":
-        """Without the terms that only other outputs need, which makes its paths quicker."""
+        """The expectation without the terms that only other outputs need, for quicker paths."""
         return replace(self, integrals=self._needed)
 
     def concerns(self, theta: Array, tolerated: float = 0.0) -> list[str]:
@@ -95,7 +95,7 @@ class Expectation(RandomFunction):
         value = concatenate([self._at(chunk, len(chunks) <= _HELD_CHUNKS) for chunk in chunks])
         # f leaves its bound in some runs, so its mean is not on it.
         low, high = self.bounds
-        margin = _INSIDE * np.minimum(value.scale, self.terms.scale)
+        margin = _MARGIN_FROM_BOUND * np.minimum(value.scale, self.terms.scale)
         mean = np.where(value.mean <= low, low + margin, value.mean)
         mean = np.where(value.mean >= high, high - margin, mean)
         value = replace(value, mean=mean, sites=(Site(self, theta),)).within(*self.bounds)
@@ -164,7 +164,7 @@ class Expectation(RandomFunction):
     def _moments(
         self, predictions: Mapping[int, Prediction], count: int
     ) -> tuple[Array, dict[Source, Array]]:
-        """Of the terms, each (m, t)."""
+        """The terms' means, and their variances by source, each (m, t)."""
         mean = np.zeros((count, self.terms.count))
         variances: dict[Source, Array] = {Source.MODEL: np.zeros(mean.shape)}
         for j, prediction in predictions.items():
@@ -179,7 +179,10 @@ class Expectation(RandomFunction):
         return mean, {source: self.inflation * v for source, v in variances.items()}
 
     def _paths(self, theta: Array, known: Mapping[int, Prediction]) -> Array:
-        """Of the terms, (PATHS, m, t). Every term's are mixed into those that it moves with."""
+        """The terms' sample paths, (PATHS, m, t).
+
+        Every term's are mixed into those that it moves with.
+        """
         predictions = {j: known.get(j) or each.predict(theta) for j, each in self.integrals.items()}
         mean, variances = self._moments(predictions, len(theta))
         paths = np.zeros((PATHS, *mean.shape))

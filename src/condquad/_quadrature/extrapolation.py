@@ -30,7 +30,7 @@ from .theta_range import ThetaRange, even_scale, typical_rows
 
 _NODES = 2**12  # over all the θ at which x_dist is looked at
 _ANCHORS = 16
-_NARROW = 0.5  # a std of the runs along a slanted direction, where each input has 1
+_NEGLECTED_STD = 0.5  # a std of the runs along a slanted direction, where each input has 1
 _OTHER_CHANNELS = 4  # a slanted direction's two sides, holes, and where runs give no result
 _HOLE_NODES = 64  # at each anchor
 
@@ -49,7 +49,7 @@ def deviation(distance: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Extrapolation:
-    """That field, averaged over `targets`, which are asked for at points `within` some range."""
+    """The extrapolation error of `targets`, which are asked for at points `within` some range."""
 
     targets: Targets
     within: ThetaRange
@@ -72,7 +72,7 @@ class Extrapolation:
         return np.asarray(np.linalg.norm(self.amplitudes(theta), axis=1))
 
     def paths(self, theta: Array, amplitudes: Array, key: int) -> Array:
-        """(PATHS, m): draws of Σ_c amplitudes[:, c] · g_c(θ).
+        """Draws of Σ_c amplitudes[:, c] · g_c(θ), (PATHS, m).
 
         Each g_c is a random level plus a random slope of one std over the runs' range of θ,
         scaled to unit variance.
@@ -90,7 +90,7 @@ class Extrapolation:
         return np.asarray(np.hstack(frames) @ loadings.T)
 
     def _over_x(self, theta: Array) -> Array:
-        """For the channels of x. It changes smoothly between a few θ."""
+        """The amplitudes of the channels of x. It changes smoothly between a few θ."""
         anchors, amplitudes = self._at_anchors
         if len(anchors) == 1 or not amplitudes.any():
             return amplitudes[:1]
@@ -119,14 +119,14 @@ class Extrapolation:
 
 @dataclass(frozen=True, eq=False)
 class ConstantExtrapolation(Extrapolation):
-    """For an expectation given some inputs, which are averaged over in the end, as in I itself."""
+    """The extrapolation error given some inputs, which are averaged over in the end."""
 
     def amplitudes(self, theta: Array) -> Array:
         return super().amplitudes(theta[:1, :0]).repeat(len(theta), axis=0)
 
 
 def _mean_amplitudes(runs: Data, nodes: Target, anchors: int) -> Array:
-    """(anchors, 2 inputs + 2): for each side of each input, and of the worst slanted direction."""
+    """Mean amplitudes, (anchors, 2 inputs + 2), by side of each input and of the worst slant."""
     assert nodes.values is not None
     signed, distinct = _distances(runs, nodes.theta, nodes.values)
     signed = signed.reshape(anchors, nodes.count // anchors, -1)
@@ -137,7 +137,7 @@ def _mean_amplitudes(runs: Data, nodes: Target, anchors: int) -> Array:
 
 
 def _in_holes(runs: Data, nodes: Target, anchors: int) -> Array:
-    """(anchors,): the amplitude from runs that crowd together, and leave much of x_dist empty.
+    """The amplitude, (anchors,), due to runs that crowd together and leave much of x_dist empty.
 
     An optimiser's history does. Distances count beyond those to as many evenly spread runs.
     """
@@ -218,19 +218,22 @@ def _distances(runs: Data, theta: Array, x: Array) -> tuple[Array, Array]:
 
 
 def _neglected_directions(known: Array, inputs: int) -> Array:
-    """(d, r): those with a part in x along which the runs hardly vary, beyond chance."""
+    """The directions, (d, r), with a part in x along which the runs hardly vary."""
     count, dim = known.shape
     spread = known.std(axis=0)
     if dim < 2 or count < 12 * dim or not spread.all():
         return np.empty((dim, 0))
     variances, directions = np.linalg.eigh(np.corrcoef(known.T))
-    narrow = (variances < _NARROW**2) & (variances > 1e-12)
+    narrow = (variances < _NEGLECTED_STD**2) & (variances > 1e-12)
     in_x = np.linalg.norm(directions[:inputs], axis=0) > 0.3
     return np.asarray(directions[:, narrow & in_x] / spread[:, None])
 
 
 def _along(known: Array, asked: Array) -> Array:
-    """In units of the range of `known`, and negative below its middle. With no range, it is ±1."""
+    """Distances to `known` in units of its range, negative below its middle.
+
+    With no range, it is ±1.
+    """
     known = np.unique(known)
     sides = np.where(asked < (known[0] + known[-1]) / 2, -1, 1)
     if len(known) == 1:

@@ -43,7 +43,7 @@ class Estimator(Integral, Protocol):
         """What was fitted, its noise and its left-out residuals."""
 
     def influence(self, target: Target) -> Array:
-        """(pulls, k): signed pulls on these integrals, which correlate as their errors do."""
+        """Signed pulls on these integrals, (pulls, k), which correlate as their errors do."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -88,7 +88,7 @@ class Fit(ABC):
 
     @property
     def inflation(self) -> float:
-        """On the variance of every integral."""
+        """The factor on the variance of every integral."""
         return 1.0
 
     @property
@@ -98,7 +98,7 @@ class Fit(ABC):
 
     @cached_property
     def stage_one(self) -> Expectation:
-        """Those groups' own integrals. Its θ is the number of a group."""
+        """The integrals of stage I. Its θ is the number of a group."""
         groups = {j: stage.first for j, stage in enumerate(self.stages)}
         numbers = ThetaRange(Layout.unnamed("group", None), np.zeros((1, 1)), has_runs=False)
         return replace(
@@ -141,7 +141,7 @@ class Fit(ABC):
 
     @cached_property
     def noise_model(self) -> NoiseModel:
-        """In units of the outputs' scale."""
+        """The noise, in units of the outputs' scale."""
         learned = dict(enumerate(summary.noise[None] for summary in self.summaries))
         variance = self.terms.expand(self.terms.gathered(learned, 1), 2)[0]
         if (stated := self.runs.known_noise) is not None:
@@ -239,7 +239,10 @@ class JointFit(Fit):
         return self._over(targets, dict(enumerate(self.emulators)))
 
     def given_inputs(self, targets: Targets) -> Expectation:
-        """With some inputs in the place of θ. They are averaged over in the end, as in I itself."""
+        """The conditional expectation given some inputs.
+
+        They are averaged over in the end, as in I itself.
+        """
         field = self.expectation.extrapolation
         constant = field and ConstantExtrapolation(
             field.targets, field.within, self.table, self.missing
@@ -259,7 +262,7 @@ class JointFit(Fit):
 
     @cached_property
     def with_seeds_as_noise(self) -> "JointFit":
-        """If runs share their seeds, the same runs as if none did."""
+        """The fit of the same runs as if none shared its seed."""
         x = self.table.x.copy()
         for column, shape in self.table.measure.layout.random:
             if not shape and len(np.unique(x[:, column])) < len(x):
@@ -272,7 +275,7 @@ class JointFit(Fit):
         return {j: part for j, part in parts.items() if part}
 
     def at_level(self, targets: Targets, level: int) -> Expectation:
-        """Of those parts. Only its error has a meaning."""
+        """The expectation of the parts that one level informs. Only its error has a meaning."""
         return self._over(targets, self.emulators_at(level))
 
     def _over(self, targets: Targets, emulators: Mapping[int, Emulator]) -> Expectation:
@@ -283,7 +286,10 @@ class JointFit(Fit):
         return self._expectation(targets, integrals, sampled_rows(targets, seen, self.terms_at))
 
     def terms_at(self, points: Target, wanted: Indices | None = None) -> Array:
-        """(m, t). Terms that are not `wanted` may be left at zero."""
+        """The modelled terms at these points, (m, t).
+
+        Terms that are not `wanted` may be left at zero.
+        """
         means = {
             j: emulator.mean(points)
             for j, emulator in enumerate(self.emulators)
@@ -292,7 +298,7 @@ class JointFit(Fit):
         return self.terms.gathered(means, points.count)
 
     def rough_std(self, points: Target, wanted: Indices) -> Array:
-        """Of those terms, (m, t)."""
+        """A quick std of the `wanted` terms, (m, t)."""
         stds = {
             j: emulator.rough_std(points)
             for j, emulator in enumerate(self.emulators)
@@ -309,15 +315,15 @@ class JointFit(Fit):
         number = self._emulator_of(column)
         return number is not None and self.emulators[number].is_censored
 
-    def for_events(self, columns: Indices, limits: Array) -> "JointFit":
-        """With no bounds, and the emulators that suit `limits`, (n, columns), less any NaN."""
+    def uncensored_at(self, columns: Indices, limits: Array) -> "JointFit":
+        """The fit with no bounds, and the emulators that suit `limits`, (n, columns)."""
         emulators = list(self.emulators)
-        for column, own in zip(columns.tolist(), limits.T, strict=True):
+        for column, column_limits in zip(columns.tolist(), limits.T, strict=True):
             if (number := self._emulator_of(column)) is not None:
-                standard = (own[np.isfinite(own)] - self.terms.centre[column]) / self.terms.scale[
-                    column
-                ]
-                emulators[number] = emulators[number].for_events(standard)
+                standard = (
+                    column_limits[np.isfinite(column_limits)] - self.terms.centre[column]
+                ) / self.terms.scale[column]
+                emulators[number] = emulators[number].uncensored_at(standard)
         unbounded = np.outer([-np.inf, np.inf], np.ones(self.outputs.dim))
         return replace(self, emulators=emulators, stated_bounds=unbounded, _integrated={})
 
@@ -333,7 +339,7 @@ class JointFit(Fit):
         return 1.0 if self.runs.x.size else self._autocorrelation_time()
 
     def _autocorrelation_time(self) -> float:
-        """Of a regression's residuals, in the order of the table."""
+        """The autocorrelation time of a regression's residuals, in the order of the table."""
         table = self.table
         rows = np.hstack([table.theta, table.y])[:20_000]
         moved = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
@@ -385,11 +391,11 @@ class DirectFit(Fit):
     rows: RowSampling | None = None
 
     @classmethod
-    def of_table(cls, table: Data, outputs: Layout, **own: Any) -> "DirectFit":
-        """Of rows that are taken as they are, with no option set."""
+    def of_table(cls, table: Data, outputs: Layout, **fields: Any) -> "DirectFit":
+        """A fit of rows that are taken as they are, with no option set."""
         bounds = Bounds().limits(table, outputs)
         common: Any = {"space": SearchSpace(), "stated_bounds": bounds, "key": table.key}
-        return cls(table=table, runs=table, outputs=outputs, **common, **own)
+        return cls(table=table, runs=table, outputs=outputs, **common, **fields)
 
     @property
     def fitted(self) -> Sequence[Estimator]:

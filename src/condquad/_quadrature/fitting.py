@@ -125,11 +125,11 @@ def fit_means(
     table: Data, outputs: Layout, family: Targets, options: FitOptions
 ) -> tuple[Fit, FitCache, bool]:
     """Fit rows with known noise, and say if some had to be weighed by their neighbours' noise."""
-    own = table.known_noise
-    assert own is not None
+    stated = table.known_noise
+    assert stated is not None
     pooled = neighbours_variances(table)
     choices = FitCache()
-    if np.allclose(own, pooled, rtol=1e-9, atol=0):
+    if np.allclose(stated, pooled, rtol=1e-9, atol=0):
         return fit_runs(table, outputs, family, options, choices), choices, False
     fit = fit_runs(replace(table, known_noise=pooled), outputs, family, options, choices)
     rows = np.arange(0, len(table), len(table) // _MOST_TESTED + 1)
@@ -138,9 +138,9 @@ def fit_means(
             fitted = fit.terms.in_own_units(fit.terms_at(table.take(rows).as_points()))
     else:
         fitted = table.y.mean(axis=0)
-    biased = errs_with_its_mean(table.y[rows] - fitted, own[rows], pooled[rows])
+    biased = errs_with_its_mean(table.y[rows] - fitted, stated[rows], pooled[rows])
     if not biased.all():
-        table = replace(table, known_noise=np.where(biased, pooled, own))
+        table = replace(table, known_noise=np.where(biased, pooled, stated))
         choices = FitCache()
         fit = fit_runs(table, outputs, family, options, choices)
     return fit, choices, bool(biased.any())

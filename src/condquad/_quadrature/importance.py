@@ -53,7 +53,7 @@ class RowSampling:
         span = self.importance.span
         some = span[:: len(span) // 4 + 1]
         ratios = map(self.importance.ratios, some)
-        logs = np.transpose([np.log(own / own.sum() + 1e-300) for own in ratios])
+        logs = np.transpose([np.log(ratio / ratio.sum() + 1e-300) for ratio in ratios])
         values = self._values(some[0])
         chain = np.hstack([values[:, :: values.shape[1] // _WATCHED + 1], logs])
         if is_sorted(chain[:_LONGEST]):
@@ -107,7 +107,7 @@ class RowSampling:
         return np.asarray((self._weights(weights) - counted) @ self._values(theta))
 
     def _loadings(self, theta: Array) -> Array:
-        """(batches + 1, t): the effect of each batch, then a guess at what no draw shows."""
+        """The error's linear form, (batches + 1, t): each batch, then what no draw shows."""
         tail = self.importance(theta)
         weights = self._weights(tail)
         values = self._values(theta)
@@ -126,11 +126,11 @@ class RowSampling:
         return np.vstack([pulls, heavy + degenerate])
 
     def shift(self, theta: Array) -> Array:
-        """(m, t)."""
+        """What Pareto smoothing adds to the terms' means, (m, t)."""
         return np.array([self._shift(point) for point in theta])
 
     def predict(self, theta: Array) -> tuple[Array, Array]:
-        """That shift, and its error as a linear form, (q, m, t)."""
+        """The `shift`, and its error as a linear form, (q, m, t)."""
         both = [(self._shift(point), self._loadings(point)) for point in theta]
         return np.array([shift for shift, _ in both]), np.stack([e for _, e in both], axis=1)
 
@@ -141,7 +141,7 @@ class RowSampling:
 
 
 def _error_of_a_short_chain(each: Array, pulls: Array) -> Array:
-    """Of the sum of `each`, (n, t), whose batches, `pulls`, are too short to be independent."""
+    """The error of the sum of `each`, (n, t), whose batches, `pulls`, are too short."""
     count = min(len(each), _FINE_BATCHES)
     fine = np.add.reduceat(each, np.arange(count) * len(each) // count)
     time = autocorrelation_time(fine)
@@ -153,7 +153,7 @@ def _error_of_a_short_chain(each: Array, pulls: Array) -> Array:
 def sampled_rows(
     targets: Targets, seen: Array, evaluate: Callable[[Target], Array]
 ) -> RowSampling | None:
-    """If x_dist gives the same rows with weights that depend on θ, those rows are a sample.
+    """The rows as a sample, if x_dist gives the same ones with weights that depend on θ.
 
     `evaluate` gives the terms at points.
     """

@@ -28,7 +28,7 @@ class Integral(Protocol):
 
 @dataclass(frozen=True)
 class ClosedForm:
-    """By kernel means, which include sums over a table's rows, and values at points."""
+    """An integral by kernel means, which include sums over a table's rows, and points."""
 
     emulator: Emulator
     targets: Targets
@@ -55,7 +55,7 @@ class LinearCombination:
 def integrate(
     emulator: Emulator, targets: Targets, seen: Array, done: dict[Emulator, Integral]
 ) -> Integral:
-    """In closed form if there is one, and otherwise by randomised QMC.
+    """The emulator's integral: in closed form if there is one, or else by randomised QMC.
 
     `seen` holds the values of θ that the runs tell about. `done` keeps the components' integrals
     over these targets.

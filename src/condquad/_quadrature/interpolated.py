@@ -88,7 +88,7 @@ class Interpolated(RandomFunction):
         return self._restored(self.smooth(theta))
 
     def at(self, theta: Array) -> Uncertain:
-        """With no regression, unless these θ are more than the anchors would be."""
+        """The function at these θ, computed directly unless they outnumber the anchors."""
         if not 0 < len(theta) <= anchors_wanted(theta.shape[1]):
             return self.predict(theta)
         return self._restored(self.direct(theta))

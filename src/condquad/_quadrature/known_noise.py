@@ -37,11 +37,11 @@ def neighbours_variances(runs: Data) -> Array:
     return np.asarray(np.where(pooled > 0, pooled, runs.known_noise.mean(axis=0)))
 
 
-def errs_with_its_mean(errors: Array, own: Array, pooled: Array) -> Mask:
-    """Which outputs have variances, `own`, that stray from the `pooled` ones with their errors."""
+def errs_with_its_mean(errors: Array, stated: Array, pooled: Array) -> Mask:
+    """Which outputs have `stated` variances that stray from the `pooled` ones with their errors."""
     count = len(errors)
     pooled = pooled + np.finfo(float).tiny
-    ratios = own / pooled
+    ratios = stated / pooled
     first, second = (
         stats.rankdata(each, axis=0) - (count + 1) / 2
         for each in (errors / np.sqrt(pooled), ratios.round(9))
@@ -58,7 +58,9 @@ def errs_with_its_mean(errors: Array, own: Array, pooled: Array) -> Mask:
 
 
 def weighted_mean(y: Array, variances: Array) -> StageOne:
-    """Of standardised rows that estimate one number. Scatter beyond their variances is counted.
+    """The weighted mean of standardised rows that estimate one number.
+
+    Scatter beyond their variances is counted.
 
     That is the random-effects mean of DerSimonian and Laird (1986), with the variance of Knapp and
     Hartung (2003).

@@ -27,7 +27,7 @@ def _room() -> int:
 
 
 def _cgroup_limits() -> list[int]:
-    """Those of this process's groups and all above them: SLURM limits the job, not the task."""
+    """The memory limits of this process's cgroups and all above: SLURM limits the whole job."""
     files = [_CGROUP_ROOT / "memory.max"]  # a container's own, even where /proc is hidden
     for line in _text(_OWN_CGROUPS).splitlines():
         _, controllers, path = line.split(":", 2)  # version 2 lists no controllers

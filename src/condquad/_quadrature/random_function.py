@@ -44,7 +44,7 @@ class RandomFunction(ABC):
         return [concern] if (concern := self.range.concern(theta, tolerated)) else []
 
     def select(self, columns: Indices, outputs: Layout | None = None) -> "RandomFunction":
-        """Some of its outputs."""
+        """The function of some of its outputs."""
         return Selected(whole=self, columns=columns, **self._selected(columns, outputs))
 
     def _selected(self, columns: Indices, outputs: Layout | None) -> dict[str, Any]:

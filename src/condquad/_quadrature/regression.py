@@ -59,14 +59,14 @@ class ThetaRegression:
 
     @cached_property
     def _kriging(self) -> Array:
-        """(T + 1, T): from the anchors' values to the weights of the kernels and a constant."""
+        """The map, (T + 1, T), from the anchors' values to the kernels' weights and a constant."""
         gram = _matern(self._squared_distances(self._anchors))
         bordered = np.pad(gram + _NUGGET * np.eye(len(gram)), (0, 1), constant_values=1)
         bordered[-1, -1] = 0
         return np.asarray(np.linalg.inv(bordered)[:, :-1])
 
     def _squared_distances(self, theta: Array) -> Array:
-        """To each anchor, in the anchors' stds."""
+        """The squared distance to each anchor, in the anchors' stds."""
         points, anchors = (apply_warps(self._scales, each) for each in (theta, self._anchors))
         return np.asarray(cdist(points, anchors, "sqeuclidean"))
 
@@ -75,6 +75,6 @@ class ThetaRegression:
         return np.asarray(self.scale * np.abs(self.stack.residuals))
 
     def nearness(self, theta: Array) -> Array:
-        """(m, T): weights on the anchors that are nearest to each θ, which sum to one."""
+        """Weights, (m, T), on the anchors that are nearest to each θ, which sum to one."""
         weights = (self._squared_distances(theta) + 1e-6) ** -(1.0 + theta.shape[1])
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))

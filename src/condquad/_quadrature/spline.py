@@ -46,21 +46,28 @@ class Spline:
         self._residuals = errors / np.maximum(1 - free / count, 1 / count)
         self._key = key_of(runs.theta[:256])
         self._roots = []
-        for fit, own in zip(fits, self._residuals.T, strict=True):
+        for fit, residuals in zip(fits, self._residuals.T, strict=True):
             # A sandwich, since the noise of a product grows with its factors.
-            scaled = sparse.diags_array(own) @ design
-            shift = np.outer(scaled.T @ own - own @ own / 2 * self._centre, self._centre)
+            scaled = sparse.diags_array(residuals) @ design
+            shift = np.outer(
+                scaled.T @ residuals - residuals @ residuals / 2 * self._centre, self._centre
+            )
             meat = (scaled.T @ scaled).toarray() - shift - shift.T
             bread = fit.directions * fit.kept
             noise = bread @ (fit.directions.T @ _root(meat))
-            self._roots.append(np.hstack([noise, bread * np.sqrt(np.mean(own**2) / fit.strength)]))
+            self._roots.append(
+                np.hstack([noise, bread * np.sqrt(np.mean(residuals**2) / fit.strength)])
+            )
 
     def _design(self, theta: Array) -> "sparse.csr_array":
         inside = np.clip(theta[:, 0], self._knots[0], self._knots[-1])
         return BSpline.design_matrix(inside, self._knots, _DEGREE)
 
     def _priors(self, ordered: Array) -> list[Array]:
-        """Of the coefficients. Curves are in the normal scores of x, so skew does no harm."""
+        """The priors of the coefficients.
+
+        Curves are in the normal scores of x, so skew does no harm.
+        """
         places = np.convolve(self._knots[1:-1], np.ones(_DEGREE) / _DEGREE, "valid")
         line = (places - ordered.mean()) / np.ptp(ordered)
         line /= (ordered / np.ptp(ordered)).std()

@@ -26,7 +26,7 @@ class ThetaRange:
 
     @cached_property
     def ends(self) -> Array:
-        """(2, d)."""
+        """The least and the greatest θ, (2, d)."""
         return np.array([self.seen.min(axis=0), self.seen.max(axis=0)])
 
     def beyond(self, theta: Array) -> Array:
@@ -39,7 +39,7 @@ class ThetaRange:
         return np.asarray(np.minimum(distance, 1e9))
 
     def concern(self, theta: Array, tolerated: float = 0.0) -> str | None:
-        """If more than the share `tolerated` of these θ lie far outside the runs."""
+        """A concern, if more than the share `tolerated` of these θ lie far outside the runs."""
         low, high = self.ends
         outside = np.maximum(low - theta, theta - high)
         far = (self.beyond(theta) > _FAR) | (outside > 3 * (high - low))
@@ -57,7 +57,7 @@ class ThetaRange:
 
 
 def typical_rows(seen: Array, count: int) -> Array:
-    """Some of these θ, which do not depend on the order of a table."""
+    """A spread of these θ, which does not depend on the order of a table."""
     seen = seen[:: len(seen) // 4096 + 1]
     if not seen.size:
         return seen[:1]

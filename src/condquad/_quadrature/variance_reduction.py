@@ -90,7 +90,7 @@ def with_product_control(
 
 
 def _curves(scores: Array) -> Array:
-    """(..., q): polynomials in the quantile, and powers of the score that end straight."""
+    """Regressors, (..., q): polynomials in the quantile, and powers of the score."""
     inner = np.clip(scores, -4.5, 4.5)
     powers = [inner**p + p * inner ** (p - 1) * (scores - inner) for p in (1, 2, 3)]
     polynomials = legendre.legvander(special.erf(scores / np.sqrt(2)), _DEGREE)[..., 1:]

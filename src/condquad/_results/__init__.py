@@ -1,1 +1,1 @@
-"""What users hold: Estimate, Posterior, Diagnostics, and the questions that they answer."""
+"""What users ask questions of: `Response`, `Posterior` and `Outcome`."""

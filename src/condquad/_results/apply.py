@@ -9,13 +9,13 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs, read_outputs
 from .._arrays.rowwise import mixes_rows
+from .._checks.fit_view import View
 from .._emulators.basis import MOST_APART
 from .._measures.family import Family
 from .._quadrature.applied import AppliedFit, KnownRule, UndefinedError
 from .._quadrature.fit import Fit, JointFit
 from .._quadrature.fitting import FitOptions, fit_runs
 from .._types import Array
-from .view import View
 
 _MOST_NUMBERS = 2**22  # in the arguments of one call, since `Draws` can be long
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._arrays.outputs import unnamed_outputs
+from .._checks.fit_view import View
 from .._errors import NoAnswerError
 from .._measures.sobol import sobol_scores
 from .._quadrature.random_function import RandomFunction
@@ -11,7 +12,6 @@ from .._types import Array
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain
 from .outcome import statistic_of
-from .view import View
 
 _NODES = 1024  # of x, at each θ
 

@@ -7,12 +7,12 @@ from typing import TypeAlias
 import numpy as np
 
 from .._errors import MUTED, NoAnswerError
+from .._estimates.estimate import Estimate
 from .._quadrature.expectation import Site
 from .._quadrature.fit import Fit
 from .._quadrature.functional import Functional
 from .._types import Array, Indices
 from .._uncertainty.paths import PATHS, root_mean_square, with_std
-from .estimate import Estimate
 from .posterior import Posterior
 
 Goal: TypeAlias = Callable[[Posterior], Estimate]
@@ -61,7 +61,7 @@ def checked(goal: Goal) -> Goal:
 
 
 def ask_quietly(goal: Goal, posterior: Posterior) -> Estimate | None:
-    """None if the runs so far give it no answer."""
+    """The goal's answer, or None if the runs so far give it none."""
     token = MUTED.set(True)
     try:
         return goal(posterior)
@@ -111,7 +111,10 @@ def _ridge_regression(regressors: Array, responses: Array) -> tuple[Array, float
 
 
 def _paths_of(answer: Estimate, key: int) -> Array:
-    """(PATHS, r), at about unit size. Entries with different names may have different units."""
+    """The answer's sample paths, (PATHS, r), at about unit size.
+
+    Entries with different names may have different units.
+    """
     value = answer._value
     entries = np.random.default_rng(0).permutation(value.mean.size)[:_MOST_ENTRIES]
     chosen = value.rearranged(lambda values: values.ravel()[entries])
@@ -146,7 +149,7 @@ def _merged(sites: Sequence[Site], fit: Fit) -> list[Site]:
 
 
 def _standard_paths(site: Site, key: int) -> Array:
-    """(PATHS, m, k), in units of each output's spread."""
+    """The site's sample paths, (PATHS, m, k), in units of each output's spread."""
     scale = site.expectation.terms.scale
     paths = site.expectation.predict(site.theta).paths()[key]
     return np.asarray(paths / np.where(scale > 0, scale, 1))
@@ -165,7 +168,7 @@ def _thinned(site: Site, responses: Array, key: int) -> Site:
 
 
 def _affinity(paths: Array, responses: Array) -> Array:
-    """(m,): how much each point's error moves with the goal's, beyond chance.
+    """How much each point's error moves with the goal's, (m,), beyond chance.
 
     A point that only might be in a tail counts when its error is large, so squares are tried too.
     """

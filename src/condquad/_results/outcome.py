@@ -13,22 +13,22 @@ from scipy import special
 from .._arrays.layout import Layout
 from .._arrays.outputs import shape_of, unnamed_outputs
 from .._arrays.reading import as_floats
+from .._checks.fit_view import View
+from .._estimates.diagnostics import Diagnostics
+from .._estimates.estimate import by_output
+from .._estimates.labels import index_labels, output_labels, with_theta
 from .._measures.declared import Samples
 from .._measures.measure import Measure
 from .._quadrature.interpolated import Interpolated
 from .._quadrature.random_function import PROBABILITY, RandomFunction
+from .._questions.outcomes.events import Event, Limits
+from .._questions.outcomes.models import Question, Spread, is_two_valued
+from .._questions.outcomes.tail_model import TailModel
+from .._questions.outcomes.tail_probability import Chances, as_chance
 from .._threads import one_thread
 from .._types import Array, Mask
 from .._uncertainty.uncertain import Uncertain
-from .chances import Chances, as_chance
-from .diagnostics import Diagnostics
-from .estimate import by_output
-from .events import Event, Limits
-from .labels import index_labels, output_labels, with_theta
 from .response import Response
-from .spread import Question, Spread, is_two_valued
-from .tail_model import TailModel
-from .view import View
 
 _MOST_OUTPUTS = 8  # that each get a sample of their own tail
 _MOST_NOISE = 0.15  # the noise's std over that due to x, up to which its shape hardly matters

@@ -9,27 +9,33 @@ import numpy as np
 
 from .._arrays.outputs import shape_of
 from .._arrays.reading import read_draws, read_points
+from .._checks.fit_checks import (
+    advice_on_rules,
+    checked_entry,
+    checked_view,
+    diagnose,
+    diagnose_entry,
+)
+from .._checks.fit_view import View
 from .._errors import warn
+from .._estimates.diagnostics import Diagnostics, as_concern
+from .._estimates.estimate import Estimate
 from .._measures.family import read_fixed
 from .._measures.measure import Measure
 from .._measures.substituted import replacing
 from .._quadrature.fit import Fit
+from .._questions.one_way import OneWay, one_way
+from .._questions.shapley_effects import shapley_effects
+from .._questions.sobol_indices import SobolIndices, both_orders
 from .._threads import one_thread
 from .._types import Array, Distribution, Indices
 from .._uncertainty.sources import Source, key_of
 from .._uncertainty.uncertain import Uncertain, add
 from .apply import applied_view
-from .checks import advice_on_rules, checked_entry, checked_view, diagnose, diagnose_entry
-from .diagnostics import Diagnostics, as_concern
-from .estimate import Estimate
 from .failures import failure_rate
-from .one_way import OneWay, one_way
-from .origin import Origin, Step, Unsaved
 from .outcome import Outcome
 from .response import Response
-from .shapley_effects import shapley_effects
-from .sobol_indices import SobolIndices, both_orders
-from .view import View
+from .saving import Origin, Step, Unsaved
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,29 +12,29 @@ from .._arguments import read_count, read_rng
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of, describe_outputs, find_entry, last_axis_names, shape_of
 from .._arrays.reading import read_points
+from .._estimates.diagnostics import Diagnostics, merged_diagnostics
+from .._estimates.estimate import Estimate, Presentation, by_output
+from .._estimates.labels import index_labels, output_labels, with_theta
+from .._estimates.operators import Operators, check_names, operand_names, read_constant
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
 from .._plots.mark import RiskMark
 from .._plots.panels import draw
 from .._quadrature.random_function import RandomFunction
+from .._questions.arithmetic import Constant, Deterministic, Operand, Shaped, derive
+from .._questions.constraints import read_constraints
+from .._questions.crossing import crossing
+from .._questions.domain import Domain
+from .._questions.gradient import contrasts, slopes
+from .._questions.optimum import Optimum, optimum
+from .._questions.outer import checked_outer
+from .._questions.response_figure import Figure
+from .._questions.risk import Kind, Risk
+from .._questions.shrinkage_correction import recalibrated
+from .._questions.statistics import Statistic, average, exceedance, quantile, shortfall
 from .._text import printable
 from .._types import Array, Indices, RandomState
 from .._uncertainty.uncertain import Uncertain, student_mixing
-from .constraints import read_constraints
-from .crossing import crossing
-from .derived import Constant, Deterministic, Operand, Shaped, derive
-from .diagnostics import Diagnostics, merged_diagnostics
-from .domain import Domain
-from .estimate import Estimate, Presentation, by_output
-from .figure import Figure
-from .gradient import contrasts, slopes
-from .labels import index_labels, output_labels, with_theta
-from .operators import Operators, check_names, operand_names, read_constant
-from .optimum import Optimum, optimum
-from .outer import checked_outer
-from .recalibrated import recalibrated
-from .risk import Kind, Risk
-from .statistics import Statistic, average, exceedance, quantile, shortfall
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -148,7 +148,7 @@ class Response(Operators):
     def _estimate(
         self, value: Uncertain, points: Array, lead: tuple[int, ...], diagnostics: Diagnostics
     ) -> Estimate:
-        """From a value, (m, k), at these θ."""
+        """An Estimate from a value, (m, k), at these θ."""
         outputs = self._function.outputs
         tail = shape_of(outputs)
         labels = with_theta(output_labels(outputs), self._theta, points, lead + (1,) * len(tail))

@@ -9,7 +9,7 @@ from .._arrays.containers import frame_columns
 
 
 def is_blank(value: Any) -> bool:
-    """None, pd.NA, or text that is no number."""
+    """Whether the value is None, pd.NA, or text that is no number."""
     if not isinstance(value, str | bytes):
         return value is None or type(value).__name__ == "NAType"
     try:

@@ -166,7 +166,7 @@ def _parts(item: Any) -> Iterable[Any]:
 
 
 def _array_parts(array: Any) -> list[Any]:
-    """Of a large array, its first values and evenly spaced others."""
+    """What identifies an array: if it is large, its first values and evenly spaced others."""
     if (step := array.nbytes // _MOST_BYTES) > 0:
         count = array.size // (64 * step)
         array = np.r_[array.flat[:count], array.flat[:: 64 * step], array.flat[-count:]]
@@ -176,7 +176,7 @@ def _array_parts(array: Any) -> list[Any]:
 
 
 def _members(scope: object) -> list[tuple[str, Any]]:
-    """Of a module or a class, without Python's own records."""
+    """The members of a module or a class, without Python's own records."""
     return [
         (name, value)
         for name, value in list(_attributes(scope).items())

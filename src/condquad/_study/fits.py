@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from .._checks.fit_checks import with_advice_on_noise
 from .._emulators.candidates import FitCache
 from .._emulators.data import MIN_RUNS, Data
 from .._emulators.missing import MissingRegion
 from .._emulators.search_space import SearchSpace
 from .._errors import NoAnswerError
+from .._estimates.diagnostics import Concern, as_concern
 from .._quadrature.fit import Fit
 from .._quadrature.fitting import FitOptions, check_size, fit_runs
 from .._quadrature.functional import Functional
-from .._results.checks import with_advice_on_noise
-from .._results.diagnostics import Concern, as_concern
 from .._results.goal import Goal, ask_quietly, checked, linearise
 from .._results.posterior import Posterior, posterior_of
 from .._threads import one_thread
@@ -27,7 +27,7 @@ from .results import check_for_marks
 from .saved_options import SavedOptions
 from .snapshot import Snapshot, checksums
 from .stopping import Question
-from .store import Store, Table
+from .store import RunTable, Store
 
 
 class Fits:
@@ -39,7 +39,7 @@ class Fits:
         self._theta_measure = self._plan.problem.theta_measure
         self._latest: Fit | None = None
         self._latest_state: object = None
-        self._fitted_from: tuple[Table, dict[str, Any]] | None = None  # its runs, and its cache
+        self._fitted_from: tuple[RunTable, dict[str, Any]] | None = None  # its runs, and its cache
         self.notes: list[str] = []  # on how the runs were made
         self.goal = goal and checked(goal)
         self.question = Question(self.goal, aimed=goal is not None)
@@ -60,7 +60,7 @@ class Fits:
 
     @property
     def plan(self) -> Plan:
-        """With the design that "auto" means for this question."""
+        """The plan, with the design that "auto" means for this question."""
         question = self.question
         if question.limits:
             return replace(self._plan, for_tails=True)
@@ -70,7 +70,7 @@ class Fits:
             return replace(self._plan, design="active")
         return self._plan
 
-    def _fitted(self, table: Table, choices: FitCache, draft: bool, method: str) -> Fit:
+    def _fitted(self, table: RunTable, choices: FitCache, draft: bool, method: str) -> Fit:
         check_size(len(table.ids), 1)
         y = table.y
         outputs = self._store.layout("y")
@@ -103,8 +103,8 @@ class Fits:
         signs = replace(runs, y=np.where(infinite, 1.0, -1.0)[:, None])
         return replace(fit, infinite=others, infinite_region=MissingRegion.around(signs))
 
-    def _missing(self, finished: Table, draft: bool) -> MissingRegion | None:
-        """Of failed runs, and of pending ones that later runs have overtaken."""
+    def _missing(self, finished: RunTable, draft: bool) -> MissingRegion | None:
+        """The region of failed runs, and of pending ones that later runs have overtaken."""
         failed, pending = (self._store.read(status) for status in ("failed", "pending"))
         slow = (pending.ids < finished.ids.max()) & (not draft)
         if not (len(failed.ids) or slow.any()):
@@ -122,7 +122,10 @@ class Fits:
         return self._store.count("finished"), self._store.na_values
 
     def fit(self, draft: bool = False) -> Fit:
-        """Of the finished runs. A `draft` only steers the design, and updates the last winners."""
+        """The fit of the finished runs.
+
+        A `draft` only steers the design, and updates the last winners.
+        """
         latest = self._latest
         serves = latest and (draft or not latest.space.draft)
         if latest and serves and self._latest_state == self._state():
@@ -181,7 +184,7 @@ class Fits:
         return posterior
 
     def _snapshot(self) -> Snapshot:
-        """As of the latest fit, since the study may go on, or close, before it is saved."""
+        """The study as of the latest fit, since it may go on, or close, before it is saved."""
         assert self._fitted_from is not None
         finished, cache = self._fitted_from
         store = self._store
@@ -225,7 +228,7 @@ class Fits:
         return fit, linearise(question.answer, posterior_of(fit, self._theta_measure))
 
     def try_goal(self) -> None:
-        """On a fit that is thrown away, since its runs depend on which ended first."""
+        """Ask the goal of a fit that is thrown away, as its runs depend on which ended first."""
         assert self.goal is not None
         fit = self._fitted(self._store.read("finished"), FitCache(), False, "joint")
         ask_quietly(self.goal, posterior_of(fit, self._theta_measure))

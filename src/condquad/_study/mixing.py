@@ -14,7 +14,7 @@ from .._types import Array, Mask
 from .results import conform
 from .runner import Runner
 from .simulator import Chunk, vectorized_hint
-from .store import Store, Table
+from .store import RunTable, Store
 
 # Differences, as shares of the spread of a chunk's results. A solver that adapts its step to a
 # whole chunk errs by about its tolerance, by default 0.001 in SciPy, and at worst by far more.
@@ -37,7 +37,7 @@ _NEW: dict[str, Any] = {"spent": 0, "prepaid": False, "verdict": None, "trial": 
 
 
 class ChunkCheck:
-    """Its state is the setting "chunk_check", so that a study that is resumed goes on with it."""
+    """The check that f keeps rows apart. A resumed study reads its state from "chunk_check"."""
 
     def __init__(self, store: Store, runner: Runner, budget: int, needed: int) -> None:
         """The design cannot do with fewer than `needed` runs, as for a grid or a whole table."""
@@ -123,7 +123,7 @@ class ChunkCheck:
         report(0 if again else len(chunks[0].ids))
         return not again
 
-    def _judge(self, trial: Table) -> None:
+    def _judge(self, trial: RunTable) -> None:
         ids = trial.ids.tolist()
         finished = np.asarray(np.isfinite(trial.y).all(axis=1))
         if not finished.any():
@@ -259,7 +259,7 @@ class ChunkCheck:
         raise ValueError(f"{message} {vectorized_hint()}") from None
 
 
-def _telling_row(trial: Table, finished: Mask) -> int:
+def _telling_row(trial: RunTable, finished: Mask) -> int:
     """A run that a wrong f is unlikely to get right, as by taking a first, last or greatest row."""
     y = trial.y[:, :1]
     blocks = [each for each in (trial.x, trial.theta) if each.size]

@@ -10,18 +10,18 @@ from .._emulators.search_space import Kernels
 from .._kernels.kernels import RBF, Kernel, Matern
 
 
-class _LeftOut:
+class _Omitted:
     def __repr__(self) -> str:
         return "<the study's own>"
 
 
-LEFT_OUT: Any = _LeftOut()
+LEFT_OUT: Any = _Omitted()
 _KERNELS = ("kernel", "theta_kernel")
 
 
 @dataclass(frozen=True)
 class StudyOptions:
-    """As `parametric` describes them. Any may be LEFT_OUT, until `over` fills it in."""
+    """The options that `parametric` describes. Any may be LEFT_OUT, until `over` fills it in."""
 
     method: str = "auto"
     design: str = "auto"
@@ -40,7 +40,7 @@ class StudyOptions:
 
     @property
     def record(self) -> dict[str, Any]:
-        """As JSON data."""
+        """The options as JSON data."""
         record = asdict(self) | {"bounds": Bounds.read(self.bounds).stated}
         return dict(json.loads(json.dumps(record, default=int)))
 

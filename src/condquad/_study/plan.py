@@ -77,7 +77,7 @@ class Plan:
 
     @classmethod
     def of(cls, problem: Problem, options: StudyOptions, seed: int) -> "Plan":
-        """From options as users give them, which it checks."""
+        """The plan for options as users give them, which it checks."""
         model = options.kernels, Bounds.read(options.bounds)
         return cls(problem, options.method, options.design, options.n_theta, *model, seed)
 

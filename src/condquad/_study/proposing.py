@@ -18,10 +18,10 @@ from .._quadrature.fit import Fit
 from .._quadrature.functional import Functional
 from .._types import Indices
 from .plan import Plan
-from .store import Table
+from .store import RunTable
 
 
-def wants_model(plan: Plan, asked: Table) -> bool:
+def wants_model(plan: Plan, asked: RunTable) -> bool:
     """Whether there are results enough to choose runs by, and still a use in choosing."""
     finished = np.isfinite(asked.y).any(axis=1)
     schedule = plan.schedule
@@ -32,7 +32,7 @@ def wants_model(plan: Plan, asked: Table) -> bool:
 
 
 @dataclass(frozen=True)
-class Proposer:
+class BatchPlanner:
     plan: Plan
     asked: Proposal  # every run so far, finished or not
     fit: Fit | None
@@ -48,7 +48,7 @@ class Proposer:
         )
 
     def _design(self, seed: list[int]) -> ActiveDesign | GroupDesign | Exploration | None:
-        """None while there is nothing to choose by."""
+        """The adaptive design, or None while there is nothing to choose by."""
         if not self.fit:
             return None
         problem = self.plan.problem
@@ -90,7 +90,7 @@ class Proposer:
         return without_repeats(proposal, earlier, family, measure, [plan.seed, 4, len(used)])
 
     def _by_level(self, count: float, cost: float) -> Proposal:
-        """From the last level down, with each run repeated at the levels that predict its own."""
+        """Runs from the last level down, each repeated at the levels that predict its own."""
         fidelity = self.plan.fidelity
         problem = self.plan.problem
         every = self.asked
@@ -107,11 +107,11 @@ class Proposer:
                 count - (added @ needs.bundles).sum()
             )
         for level in np.flatnonzero(added)[::-1].tolist():
-            own = every.take(fidelity.levels(every.latent) == level)
-            own = replace(
-                own, latent=fidelity.moved(own.latent, fidelity.top)
+            at_level = every.take(fidelity.levels(every.latent) == level)
+            at_level = replace(
+                at_level, latent=fidelity.moved(at_level.latent, fidelity.top)
             )  # as designs give them
-            new = replace(self, asked=own, level=level)._singly(int(added[level]), every.cells)
+            new = replace(self, asked=at_level, level=level)._singly(int(added[level]), every.cells)
             for other in np.flatnonzero(needs.bundles[level])[::-1].tolist():
                 every += replace(new, latent=fidelity.moved(new.latent, other))
         return every.take(slice(len(self.asked.theta), None))

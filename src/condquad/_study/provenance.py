@@ -12,7 +12,7 @@ _MOST_FILES = 200  # which, with the limit on the bytes of each, keeps their che
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredFingerprint:
     """The setting "f" of a study file."""
 
     code: list[str]  # digests of f, which may change its own state, as by counting its calls
@@ -28,7 +28,7 @@ class Provenance:
         self._store = store
         self._f = f
         self.fingerprint = Fingerprint.of(f)
-        self._record = Record([self.fingerprint.digest], from_command_line)
+        self._record = StoredFingerprint([self.fingerprint.digest], from_command_line)
         self._confirmed = False
         self.edited = False  # whether f's code or files differ from the record
 
@@ -37,7 +37,7 @@ class Provenance:
         store = self._store
         # In this order, since another process records its f before its first run.
         has_runs = store.count("finished")
-        stored = Record(**fields) if (fields := store.get("f")) else None
+        stored = StoredFingerprint(**fields) if (fields := store.get("f")) else None
         files = {path: file_digest(path) for path in stored.files} if stored else {}
         notes = list[str]()
         if stored and self.fingerprint.digest in stored.code and files == stored.files:
@@ -72,7 +72,7 @@ class Provenance:
         if self._confirmed and (digest := Fingerprint.of(self._f).digest) not in self._record.code:
             self._write(replace(self._record, code=[first, *later[2 - _MOST_DIGESTS :], digest]))
 
-    def _write(self, record: Record, always: bool = False) -> None:
+    def _write(self, record: StoredFingerprint, always: bool = False) -> None:
         if (always or record != self._record) and self._store.writable:
             self._store.set("f", asdict(record))
         self._record = record

@@ -9,7 +9,7 @@ from .._arrays.outputs import describe_outputs
 from .._emulators.data import MIN_RUNS
 from .._types import Array
 from .results import conform, record
-from .simulator import Chunk, Outcome, vectorized_hint
+from .simulator import Chunk, RunOutcome, vectorized_hint
 from .store import Store
 
 _PARTS = 16  # of a chunk that fails, so that a million runs are down to one in five steps
@@ -32,13 +32,16 @@ class Recorder:
         self._failed: set[int] = set()
         self._misshapen = 0
         self._minorities: dict[Layout, dict[int, Array]] = defaultdict(dict)
-        self.first_failure: Outcome | None = None
+        self.first_failure: RunOutcome | None = None
 
     def note_start(self, ids: list[int]) -> None:
-        """Of runs that were never tried. On an executor, failures may well be the first to end."""
+        """Note the start of runs that were never tried.
+
+        On an executor, failures may well be the first to end.
+        """
         self._first += ids[: _FIRST_RUNS - len(self._first)]
 
-    def accept(self, chunk: Chunk, outcome: Outcome) -> list[Chunk]:
+    def accept(self, chunk: Chunk, outcome: RunOutcome) -> list[Chunk]:
         """Commit the outcome, or return the smaller chunks in which to make its runs again."""
         store = self._store
         ids = chunk.ids

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._calibration.inference import Evidence
-from .._calibration.observations import Observations
-from .._calibration.records import Axis
-from .._results.events import Limits
+from .._inverse.inference import Evidence
+from .._inverse.observations import Observations
+from .._inverse.records import Axis
+from .._questions.outcomes.events import Limits
 from .store import layout_from, layout_record
 
 

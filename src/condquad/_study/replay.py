@@ -13,13 +13,13 @@ from .._types import Array, Indices, Mask
 from .mixing import SOLVER_ERROR
 from .results import conform
 from .runner import Runner
-from .simulator import Chunk, Outcome
-from .store import Store, Table
+from .simulator import Chunk, RunOutcome
+from .store import RunTable, Store
 
 _EXTREMES = 6
 # Each of these is made twice more. The least p-value is then 3⁻⁸, well below the level.
 _UNDER_NOISE = 8
-_LEVEL = 0.005
+_SIGNIFICANCE = 0.005
 _PERMUTATIONS = 4000
 # Outputs and runs, which bound the time.
 _MOST_TESTED = 256
@@ -91,22 +91,25 @@ class Replay:
         gaps = np.abs(triples[1] - triples[2])
         if _is_gross(table, rows, change, gaps.max(axis=0)):
             raise self._refusal(table, rows, triples[1], change)
-        if _p_value(triples[:, np.isin(rows, blind)][..., change.any(axis=0)]) < _LEVEL:
+        if _p_value(triples[:, np.isin(rows, blind)][..., change.any(axis=0)]) < _SIGNIFICANCE:
             raise self._refusal(table, rows, triples[1], change)
         return (
             f"{len(rows)} of them were repeated and agree within the noise, so they are kept. A "
             "change no larger than the noise of one run would not show."
         )
 
-    def _may_be_by_company(self, table: Table, rows: Indices, repeats: Array) -> bool:
+    def _may_be_by_company(self, table: RunTable, rows: Indices, repeats: Array) -> bool:
         """A solver that steps all the runs of a chunk together errs slightly by their company."""
         slight = np.abs(repeats - table.y[rows]) <= SOLVER_ERROR * np.ptp(table.y, axis=0)
         return self.runner.vectorized and bool(slight.all())
 
     def _repeat(
-        self, table: Table, rows: Indices, together: bool = False, may_fail: bool = False
+        self, table: RunTable, rows: Indices, together: bool = False, may_fail: bool = False
     ) -> Array:
-        """(rows, k), with NaN for a run that fails now. Most must finish, unless `may_fail`."""
+        """The results of repeating these rows, (rows, k), with NaN for a run that fails now.
+
+        Most must finish, unless `may_fail`.
+        """
         if not len(rows):
             return table.y[rows]
         chunk = Chunk(table.ids[rows].tolist(), table.x[rows], table.theta[rows])
@@ -120,7 +123,7 @@ class Replay:
             raise self._error(f"f now fails on runs that it finished before ({why})")
         return y
 
-    def _values(self, chunk: Chunk, outcome: Outcome) -> Array:
+    def _values(self, chunk: Chunk, outcome: RunOutcome) -> Array:
         known = self.store.layout("y")
         if outcome.results is None or not np.isfinite(outcome.results[0]).any():
             return np.full((len(chunk.ids), known.dim), np.nan)
@@ -129,7 +132,7 @@ class Replay:
         except ValueError as error:
             raise self._error(str(error).partition(". Every")[0]) from None
 
-    def _refusal(self, table: Table, rows: Indices, new: Array, change: Array) -> StoreError:
+    def _refusal(self, table: RunTable, rows: Indices, new: Array, change: Array) -> StoreError:
         relative = change / np.maximum(np.ptp(table.y, axis=0), np.finfo(float).eps * change.max())
         row, column = np.unravel_index(relative.argmax(), change.shape)
         outputs = self.store.layout("y")
@@ -149,12 +152,12 @@ class Replay:
         )
 
 
-def _busiest(table: Table) -> Indices:
+def _busiest(table: RunTable) -> Indices:
     """The two outputs that vary in the most runs."""
     return np.argsort(-(table.y != table.y[0]).sum(axis=0), kind="stable")[:2]
 
 
-def _extremes(table: Table) -> Indices:
+def _extremes(table: RunTable) -> Indices:
     """A middling run, and those with the least and greatest results and inputs."""
     columns = np.hstack([table.y[:, _busiest(table)], table.theta, table.x])
     ends = np.c_[columns.argmin(axis=0), columns.argmax(axis=0)].ravel()
@@ -162,8 +165,8 @@ def _extremes(table: Table) -> Indices:
     return np.unique([*rows, np.argsort(columns[:, 0])[len(columns) // 2]])
 
 
-def _are_equal(stored: Array, new: Array, table: Table) -> Mask:
-    """But for rounding, in the arithmetic or in a file that the results passed through."""
+def _are_equal(stored: Array, new: Array, table: RunTable) -> Mask:
+    """Whether results agree but for rounding, in arithmetic or in a file that held them."""
     typical = np.median(np.abs(table.y[:_MOST_FITTED]), axis=0)
     equal = np.abs(stored - new) <= _ROUNDING * np.maximum(np.abs(stored), typical)
     close = np.abs(stored - new) <= 10.0 ** (1 - _FEWEST_DIGITS) * np.abs(stored)
@@ -173,7 +176,7 @@ def _are_equal(stored: Array, new: Array, table: Table) -> Mask:
     return np.asarray(equal)
 
 
-def _is_gross(table: Table, rows: Indices, change: Array, widest_gap: Array) -> bool:
+def _is_gross(table: RunTable, rows: Indices, change: Array, widest_gap: Array) -> bool:
     """Whether one run moved by far more than noise, and is no outlier among the stored runs."""
     excess = change.max(axis=0) - _GROSS * widest_gap
     fitted = np.union1d(rows, np.arange(min(len(table.ids), _MOST_FITTED)))

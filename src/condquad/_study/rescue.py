@@ -30,7 +30,7 @@ def delete_expired() -> None:
 
 
 class Rescue:
-    """It follows the study in memory, so that no trouble with it can fail a call."""
+    """A copy of a study in memory, on disk. No trouble with it can fail a call."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -84,7 +84,7 @@ class Rescue:
 
 
 def _new_file() -> Path:
-    """Only its owner can read it, or list the folder."""
+    """A file that only its owner can read, in a folder that only they can list."""
     folder = _folder()
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(0o700, exist_ok=True)

@@ -11,9 +11,9 @@ from .._arrays.containers import row_labels
 from .._arrays.layout import Layout
 from .._arrays.na_values import GivenNaValues, NaValues
 from .._arrays.outputs import describe_outputs, shape_of
-from .._results.html import html_table
+from .._estimates.html import html_table
 from .._types import Array, Indices
-from .store import Store, Table
+from .store import RunTable, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ class Runs:
     """
 
     def __init__(
-        self, table: Table, x: Layout, theta: Layout, outputs: Layout | None, status: str
+        self, table: RunTable, x: Layout, theta: Layout, outputs: Layout | None, status: str
     ) -> None:
         self._table = table
         self._x = x
@@ -177,7 +177,7 @@ def declare_na_values(store: Store, given: GivenNaValues) -> None:
         store.withdraw({int(table.ids[row]): reason for row, reason in marked.items()})
 
 
-def check_for_marks(store: Store, finished: Table) -> None:
+def check_for_marks(store: Store, finished: RunTable) -> None:
     """Refuse results that may be marks of failure, unless `na_values` has settled that."""
     if len(finished.ids) > 1:
         store.na_values.check(finished.y, store.layout("y"), "The result of f")

@@ -5,11 +5,13 @@ from concurrent.futures import CancelledError
 from .._errors import RunError
 from .._text import wording
 from .results import describe_failures
-from .simulator import Outcome, vectorized_hint
+from .simulator import RunOutcome, vectorized_hint
 from .store import Store
 
 
-def runs_failed(study: object, store: Store, first: Outcome | None, vectorized: bool) -> RunError:
+def runs_failed(
+    study: object, store: Store, first: RunOutcome | None, vectorized: bool
+) -> RunError:
     failed, finished, pending = map(store.count, ("failed", "finished", "pending"))
     listing = "".join(f"\n  {line}" for line in describe_failures(store))
     if first and first.trace:

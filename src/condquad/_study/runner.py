@@ -13,7 +13,7 @@ from .._errors import StoreError
 from .._processes import is_gone, new_name
 from .._quadrature.fitting import prepare_to_fit
 from .recorder import Recorder
-from .simulator import Chunk, Outcome, Simulator
+from .simulator import Chunk, RunOutcome, Simulator
 from .store import Store
 from .workers import Accept, More, Workers
 
@@ -50,7 +50,7 @@ class Runner:
         self.widths = {simulator.x.dim, simulator.theta.dim}
         self.most_in_memory = max(_MOST_NUMBERS // simulator.x.numbers_per_run, 1)
         self.may_chunk = False
-        self.listeners: list[Callable[[Outcome], None]] = []  # each hears of every commit
+        self.listeners: list[Callable[[RunOutcome], None]] = []  # each hears of every commit
 
     @property
     def size(self) -> int | None:
@@ -88,11 +88,11 @@ class Runner:
         while chunks := self.claim(size, below):
             yield chunks
 
-    def evaluate(self, chunks: list[Chunk]) -> list[Outcome]:
+    def evaluate(self, chunks: list[Chunk]) -> list[RunOutcome]:
         """Call f on each chunk, and commit nothing."""
-        outcomes: dict[int, Outcome] = {}
+        outcomes: dict[int, RunOutcome] = {}
 
-        def collect(chunk: Chunk, outcome: Outcome) -> list[Chunk]:
+        def collect(chunk: Chunk, outcome: RunOutcome) -> list[Chunk]:
             outcomes[chunk.ids[0]] = outcome
             return []
 
@@ -100,7 +100,7 @@ class Runner:
         self._dispatch([self._prepared(chunk, turn) for chunk in chunks], collect)
         return [outcomes[chunk.ids[0]] for chunk in chunks]
 
-    def accept(self, chunk: Chunk, outcome: Outcome) -> list[Chunk]:
+    def accept(self, chunk: Chunk, outcome: RunOutcome) -> list[Chunk]:
         """Commit an outcome, or return the parts of a chunk that must be made again."""
         again = self._recorder.accept(chunk, outcome)
         for listener in self.listeners:
@@ -108,7 +108,7 @@ class Runner:
         return again
 
     def make(self, chunks: list[Chunk], report: Report, more: More | None = None) -> None:
-        def accept(chunk: Chunk, outcome: Outcome) -> list[Chunk]:
+        def accept(chunk: Chunk, outcome: RunOutcome) -> list[Chunk]:
             if not (again := self.accept(chunk, outcome)):
                 report(len(chunk.ids))
                 self._recorder.check_alive()

@@ -11,13 +11,13 @@ from .._emulators.bounds import Bounds
 from .._emulators.candidates import FitCache
 from .._emulators.data import Data
 from .._emulators.search_space import SearchSpace
+from .._estimates.diagnostics import Diagnostics
 from .._measures.family import Family, read_fixed
 from .._measures.measure import EMPTY
 from .._measures.substituted import replacing
 from .._quadrature.fitting import METHODS, FitOptions, check_option, fit_runs
-from .._results.diagnostics import Diagnostics
-from .._results.origin import Step
 from .._results.posterior import Posterior, posterior_of
+from .._results.saving import Step
 from .._types import Distribution
 from . import binding
 from .options import StudyOptions

@@ -55,7 +55,7 @@ class Chunk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     """Either results, or why there are none."""
 
     results: tuple[Array, Layout] | None = None
@@ -101,7 +101,7 @@ class Simulator:
             )
         check_positive(self.timeout, "timeout", "number of seconds a run")
 
-    def __call__(self, chunk: Chunk) -> Outcome:
+    def __call__(self, chunk: Chunk) -> RunOutcome:
         pairs = [(self.x, chunk.x), (self.theta, chunk.theta)][: 1 + bool(self.theta.dim)]
         arguments = [layout.present(rows if self.vectorized else rows[0]) for layout, rows in pairs]
         if self.parallel:
@@ -131,7 +131,7 @@ class Simulator:
             copies = [*GLOBAL_GENERATORS, *copies]
         reseed(copies, [*chunk.key, chunk.ids[0], len(chunk.ids)])
 
-    def _failure(self, error: BaseException) -> Outcome:
+    def _failure(self, error: BaseException) -> RunOutcome:
         # An exception may not survive pickling, so only its text leaves a worker.
         cause = error if isinstance(error, Exception) and not self.parallel else None
         frames = traceback.extract_tb(error.__traceback__)
@@ -139,20 +139,20 @@ class Simulator:
         users = [frame for frame in frames if not frame.filename.startswith(package)]
         trace = "".join(traceback.format_list(users[-4:])).rstrip()
         message = f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE]
-        return Outcome(failure=message, cause=cause, trace=trace)
+        return RunOutcome(failure=message, cause=cause, trace=trace)
 
-    def _outcome(self, returned: Any, chunk: Chunk) -> Outcome:
+    def _outcome(self, returned: Any, chunk: Chunk) -> RunOutcome:
         count = len(chunk.ids)
         try:
             return _read(returned, count if self.vectorized else None)
         except OverflowError:  # a Python int
-            return Outcome(failure="the result is too large for a float")
+            return RunOutcome(failure="the result is too large for a float")
         except ValueError as error:
             message = str(error)
         if not self.vectorized:
-            return Outcome(failure=message, misshapen=True)
+            return RunOutcome(failure=message, misshapen=True)
         if count > 1:
-            return Outcome(failure=message, misshapen=not _is_ragged(returned, count))
+            return RunOutcome(failure=message, misshapen=not _is_ragged(returned, count))
         with suppress(ValueError):  # SciPy's functions, for one, drop an axis of length 1
             outcome = _read(returned, None)
             assert outcome.results is not None
@@ -162,7 +162,7 @@ class Simulator:
             has_unit_axis = any(1 in shape for _, shape in layout.entries)
             if layout.dim == chunk.outputs or not (like_inputs or has_unit_axis):
                 return outcome
-        return Outcome(failure=message, misshapen=True)
+        return RunOutcome(failure=message, misshapen=True)
 
     def _call(self, arguments: list[Any], seconds: float | None = None) -> Any:
         if is_r_function(self.f):
@@ -223,13 +223,13 @@ def _is_ragged(returned: Any, count: int) -> bool:
     return has_objects and sized and all(len(column) == count for column in listed)
 
 
-def _read(returned: Any, count: int | None) -> Outcome:
+def _read(returned: Any, count: int | None) -> RunOutcome:
     with suppress(ValueError):
         results = read_outputs(returned, count, "The result of f")
         if np.isfinite(results[0]).all():
-            return Outcome(results)
+            return RunOutcome(results)
     filled, blanks = without_blanks(returned, count)
     if set(blanks) == set(range(count or 1)):  # so there is no shape to check
-        return Outcome(failure=blanks[0])
+        return RunOutcome(failure=blanks[0])
     results = read_outputs(filled if blanks else returned, count, "The result of f")
-    return Outcome(results, blanks=blanks)
+    return RunOutcome(results, blanks=blanks)

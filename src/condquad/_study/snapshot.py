@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from .._calibration.inference import Evidence
-from .._calibration.solution import Solution
 from .._errors import StoreError
+from .._estimates.diagnostics import Diagnostics
+from .._inverse.inference import Evidence
+from .._inverse.solution import Solution
 from .._measures.description import describe
 from .._measures.rebuilding import NotDataError, rebuild
-from .._results.diagnostics import Diagnostics
-from .._results.origin import Step
+from .._results.saving import Step
 from .records import drops_observations, evidence_record
-from .store import STATUSES, Store, Table
+from .store import STATUSES, RunTable, Store
 
 
-def checksums(table: Table) -> dict[str, str]:
-    """Of which runs these are, and of their numbers."""
+def checksums(table: RunTable) -> dict[str, str]:
+    """Digests of which runs these are, and of their numbers."""
     values = hashlib.sha256()
     for array in (table.theta, table.x, table.latent, table.y):
         values.update(array.astype("<f8").tobytes())
@@ -32,7 +32,7 @@ def checksums(table: Table) -> dict[str, str]:
 @dataclass(frozen=True)
 class Snapshot:
     settings: Mapping[str, Any]
-    tables: Mapping[str, Table]  # by status
+    tables: Mapping[str, RunTable]  # by status
     steps: tuple[Step, ...] = ()
 
     @classmethod
@@ -105,11 +105,11 @@ class Snapshot:
                 )
 
 
-def _without_messages(table: Table) -> Table:
+def _without_messages(table: RunTable) -> RunTable:
     return replace(table, messages=[text and "it failed" for text in table.messages])
 
 
-def _keys(table: Table, with_results: bool) -> set[bytes]:
+def _keys(table: RunTable, with_results: bool) -> set[bytes]:
     columns = [table.ids[:, None], table.theta, table.x]
     rows = np.hstack([*columns, table.y] if with_results else columns)
     return {row.tobytes() for row in rows}

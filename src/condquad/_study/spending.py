@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._design.fixed import Proposal
+from .._estimates.diagnostics import as_concern
 from .._progress import Bar, showing
-from .._results.diagnostics import as_concern
 from . import binding
 from .fits import Fits
 from .mixing import ChunkCheck
-from .proposing import Proposer, wants_model
+from .proposing import BatchPlanner, wants_model
 from .results import check_for_marks
 from .runner import Runner
 from .saved_options import SavedOptions
@@ -34,7 +34,7 @@ def add_runs(
     family = plan.problem.family
     fit, aims = fits.steering() if wants_model(plan, asked) else (None, [])
     so_far = Proposal(asked.theta, asked.latent, asked.cells)
-    proposal = Proposer(plan, so_far, fit, aims).propose(count, cost)
+    proposal = BatchPlanner(plan, so_far, fit, aims).propose(count, cost)
     if not len(proposal.theta):
         return range(0)
     if not np.isfinite(proposal.latent).all():
@@ -139,7 +139,7 @@ class Spending:
         return cost >= 1 and add_runs(store, self._fits, asked, count, cost, True) != range(0)
 
     def _add_early(self) -> int:
-        """While runs are under way. It returns how many the budget then covers."""
+        """Add a batch while runs are under way. It returns how many the budget then covers."""
         count = self._store.count
         if (count("finished") or not count("failed")) and not self._is_met():
             self._add_batch(count(), self._standing()[1])

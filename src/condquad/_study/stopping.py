@@ -9,13 +9,13 @@ import numpy as np
 from .._arguments import check_positive
 from .._arrays.layout import Layout
 from .._arrays.outputs import arrays_of, require_entry
-from .._calibration.inference import Evidence
+from .._estimates.diagnostics import Diagnostics
+from .._estimates.estimate import Estimate
+from .._inverse.inference import Evidence
 from .._measures.sobol import sobol_scores
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
-from .._results.diagnostics import Diagnostics
-from .._results.estimate import Estimate
-from .._results.events import Limits
+from .._questions.outcomes.events import Limits
 from .._results.goal import ask_quietly
 from .._results.posterior import Posterior
 from .._types import Array
@@ -27,7 +27,7 @@ GivenTolerance: TypeAlias = float | Mapping[str, float] | None
 
 @dataclass(frozen=True)
 class Question:
-    """By default, I at every θ."""
+    """What a study is asked, and so aims at. By default that is I at every θ."""
 
     answer: Callable[[Posterior], Estimate] | None = None
     conditional: bool = False  # whether the answer holds some inputs fixed
@@ -52,18 +52,26 @@ class Tolerance:
 
     @classmethod
     def read(cls, tol: GivenTolerance, rtol: GivenTolerance, asked: Question) -> "Tolerance | None":
-        given = {name: own for name, own in (("tol", tol), ("rtol", rtol)) if own is not None}
-        for name, own in given.items():
+        given = {
+            name: tolerance
+            for name, tolerance in (("tol", tol), ("rtol", rtol))
+            if tolerance is not None
+        }
+        for name, tolerance in given.items():
             meaning = "half-width, " + ("in the units of f" if name == "tol" else "as a share of I")
-            if not isinstance(own, Mapping):
-                check_positive(own, name, meaning)
+            if not isinstance(tolerance, Mapping):
+                check_positive(tolerance, name, meaning)
                 continue
-            if not own or None in own.values() or (asked.answer and not asked.by_output):
+            if (
+                not tolerance
+                or None in tolerance.values()
+                or (asked.answer and not asked.by_output)
+            ):
                 raise ValueError(
-                    f"{name} is {own!r}. A dict needs a number for each output that it names, and "
-                    "a call whose result is by output. Give one number."
+                    f"{name} is {tolerance!r}. A dict needs a number for each output that it names, "
+                    "and a call whose result is by output. Give one number."
                 )
-            for key, value in own.items():
+            for key, value in tolerance.items():
                 check_positive(value, f"{name}[{key!r}]", meaning)
         return cls(given, asked) if given else None
 
@@ -71,11 +79,11 @@ class Tolerance:
         """`tol` and `rtol`, (2, k), with NaN where there is none."""
         table = np.full((2, outputs.dim), np.nan)
         for row, name in zip(table, ("tol", "rtol"), strict=True):
-            if isinstance(own := self.given.get(name, np.nan), Mapping):
-                for key, value in own.items():
+            if isinstance(tolerance := self.given.get(name, np.nan), Mapping):
+                for key, value in tolerance.items():
                     row[require_entry(outputs, str(key), name)] = value
             else:
-                row[:] = own
+                row[:] = tolerance
         return table
 
     def worst(self, posterior: Posterior) -> tuple[float, float]:
@@ -108,13 +116,13 @@ class Tolerance:
 
     def __str__(self) -> str:
         return " or ".join(
-            f"{name}={own}" if isinstance(own, Mapping) else f"{name}={own:g}"
-            for name, own in self.given.items()
+            f"{name}={tolerance}" if isinstance(tolerance, Mapping) else f"{name}={tolerance:g}"
+            for name, tolerance in self.given.items()
         )
 
 
 def _half_width(value: Uncertain) -> Array:
-    """Before any bounds cut it."""
+    """The 95% half-width, before any bounds cut it."""
     return np.asarray(value.offsets[:, AT_95].mean(axis=0))
 
 

@@ -27,7 +27,7 @@ STATUSES = ("finished", "pending", "failed")
 
 
 @dataclass(frozen=True)
-class Table:
+class RunTable:
     """Rows of the runs table as arrays. `y` is NaN where there is no result."""
 
     ids: Indices
@@ -173,7 +173,7 @@ class Store:
         """Rewrite the file, so that its free pages hold nothing that was deleted."""
         self._query("VACUUM")
 
-    def overwrite(self, settings: Mapping[str, Any], tables: Mapping[str, Table]) -> None:
+    def overwrite(self, settings: Mapping[str, Any], tables: Mapping[str, RunTable]) -> None:
         """Hold these settings and these runs, by status. Pending runs keep their workers."""
         with self.transaction():
             workers = dict(self._query("SELECT id, worker FROM runs WHERE worker NOTNULL"))
@@ -223,7 +223,7 @@ class Store:
         return _layout(self._text("y"))
 
     def layout(self, key: str) -> Layout:
-        """That of "theta", "x", "base" or, once it is known, "y"."""
+        """The layout of "theta", "x", "base" or, once it is known, "y"."""
         if (layout := _layout(self._text(key))) is None:
             raise StoreError(f"Cannot use {self.name}. {DAMAGED}")
         return layout
@@ -242,7 +242,7 @@ class Store:
 
     def read(
         self, status: str | None = None, ids: Sequence[int] | None = None, withdrawn: bool = False
-    ) -> Table:
+    ) -> RunTable:
         """Runs in order of id. With `withdrawn`, failed ones have any result that they once had."""
         y = "y" if withdrawn else "iif(status = 'finished', y, NULL)"
         select = (
@@ -265,7 +265,7 @@ class Store:
             for column, width in zip(blobs, widths, strict=True)
         )
         cells = np.array(columns[4:6], np.intp).T
-        return Table(np.array(columns[0], np.intp), theta, x, latent, cells, results, columns[7])
+        return RunTable(np.array(columns[0], np.intp), theta, x, latent, cells, results, columns[7])
 
     def ids(self, status: str) -> Indices:
         rows = self._query("SELECT id FROM runs WHERE status = ?", status)
@@ -285,7 +285,7 @@ class Store:
         return ids
 
     def replace_theta(self, theta: Array) -> None:
-        """Of every run. The stored fit was made from the old values."""
+        """Replace the θ of every run. The stored fit was made from the old values."""
         with self.transaction():
             self._change(schema.update("id = ?1", theta="?2"), enumerate(_pack(theta)))
             self.set("fit", None)
@@ -364,7 +364,7 @@ def layout_record(layout: Layout) -> dict[str, Any]:
 
 def layout_from(stored: dict[str, Any]) -> Layout:
     entries = tuple((tuple(keys), tuple(shape)) for keys, shape in stored["entries"])
-    labels = tuple((column, tuple(own)) for column, own in stored["labels"])
+    labels = tuple((column, tuple(choices)) for column, choices in stored["labels"])
     random = tuple((column, tuple(shape)) for column, shape in stored["random"])
     return Layout(stored["form"], tuple(stored["names"]), entries, labels=labels, random=random)
 

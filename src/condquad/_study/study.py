@@ -40,7 +40,7 @@ from .saved_options import SavedOptions
 from .simulator import Simulator
 from .spending import Spending, add_runs
 from .stopping import GivenTolerance, Tolerance
-from .store import Store, Table
+from .store import RunTable, Store
 
 GivenStore: TypeAlias = str | os.PathLike[str] | Literal[False] | None
 
@@ -108,7 +108,7 @@ class Study:
         self._guarded = False
         self._from_command_line = False  # whether f is a --command, and not the problem file's
 
-    def _present(self, table: Table, status: str) -> Runs:
+    def _present(self, table: RunTable, status: str) -> Runs:
         family = self._family
         return Runs(table, family.layout, family.theta, self._store.outputs, status)
 

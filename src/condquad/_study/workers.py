@@ -16,13 +16,13 @@ from typing import Any
 
 from .._threads import single_threaded
 from .pools import SPAWN_ADVICE, SoloPools, check_not_importing
-from .simulator import Chunk, Outcome, Simulator
+from .simulator import Chunk, RunOutcome, Simulator
 
-_DIED = Outcome(failure="the worker died while it ran f, as from a crash or a lack of memory")
+_DIED = RunOutcome(failure="the worker died while it ran f, as from a crash or a lack of memory")
 
 
 # It returns the chunks in which the runs must be made again, if any.
-Accept = Callable[[Chunk, Outcome], list[Chunk]]
+Accept = Callable[[Chunk, RunOutcome], list[Chunk]]
 # Given the number of calls under way, it may return further ones.
 More = Callable[[int], list[Chunk]]
 
@@ -70,8 +70,8 @@ class Workers:
         waiting = deque(chunks)
         lost = list[Chunk]()
         troubles = list[BaseException]()
-        flying: dict[Future[Outcome], Chunk] = {}
-        ended: SimpleQueue[Future[Outcome]] = SimpleQueue()  # as_completed misses cancellations
+        flying: dict[Future[RunOutcome], Chunk] = {}
+        ended: SimpleQueue[Future[RunOutcome]] = SimpleQueue()  # as_completed misses cancellations
         try:
             while waiting or flying:
                 while waiting and len(flying) < at_once:
@@ -115,8 +115,8 @@ class Workers:
     def _is_pool(self) -> bool:
         return isinstance(self._executor, ProcessPoolExecutor)
 
-    def _submit(self, chunk: Chunk) -> Future[Outcome]:
-        future: Future[Outcome] = Future()
+    def _submit(self, chunk: Chunk) -> Future[RunOutcome]:
+        future: Future[RunOutcome] = Future()
         try:
             future = self._executor.submit(self._simulator, chunk)
         except BrokenExecutor as error:
@@ -138,7 +138,7 @@ class Workers:
             self._executor.close()
 
 
-def _error(future: Future[Outcome]) -> BaseException | None:
+def _error(future: Future[RunOutcome]) -> BaseException | None:
     return CancelledError() if future.cancelled() else future.exception()
 
 

@@ -96,7 +96,7 @@ class Sheet:
         row += [""] * (len(self._header) - len(row))
 
     def widened(self, quantity: str | None) -> "Sheet":
-        """With a row for each draw: a column for each strategy or, with no `quantity`, input."""
+        """The sheet with a row a draw, and a column a strategy or, with no `quantity`, an input."""
         long = LongTable.find({name: self.cells(name) for name in self.names}, str(self.path))
         if not long:
             return self

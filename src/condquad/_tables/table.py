@@ -17,7 +17,7 @@ from .tokeniser import LineError, Row, Tokens, sample, split
 _NO_HEADINGS = frozenset({"NA", "NaN", "nan", "TRUE", "FALSE", "True", "False", "true", "false"})
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     above: list[Row]
     header: Row | None
     rows: list[Row]  # from the header to the end of the file, with any rows of blanks
@@ -31,7 +31,7 @@ def has_data(row: Row) -> bool:
     return any(map(is_numeral, filled)) or all(map(is_value, filled)) or is_garbled(filled[0])
 
 
-def find_table(tokens: Tokens, expected: Collection[str] | None = None) -> Table:
+def find_table(tokens: Tokens, expected: Collection[str] | None = None) -> TextTable:
     """Splits the rows at the header, and drops its units and any repeats of the two.
 
     `expected` holds the keys of names that mark the header, or is empty if none are known. None
@@ -39,7 +39,7 @@ def find_table(tokens: Tokens, expected: Collection[str] | None = None) -> Table
     """
     rows = [row for row in tokens.rows if any(row.cells)]
     if not rows:
-        return Table([], None, [])
+        return TextTable([], None, [])
     first = _first_data(rows)
     named = [_count_expected(row.cells, expected) for row in rows[:200]]
     if any(named):  # the header may hold numbers, and so may a title above it
@@ -51,7 +51,7 @@ def find_table(tokens: Tokens, expected: Collection[str] | None = None) -> Table
     else:
         header = _find_header(tokens, rows[:first], data or body or rows, expected)
     if header is None:
-        return Table(rows[:first], None, body)
+        return TextTable(rows[:first], None, body)
     above = [row for row in rows if row.number < header.number]
     under = (row.cells for row in rows if row.number > header.number)
     repeated = [header.cells, split(header.text, tokens.separator or " ")]
@@ -59,7 +59,7 @@ def find_table(tokens: Tokens, expected: Collection[str] | None = None) -> Table
     body = [row for row in tokens.rows if row.number > header.number and row.cells not in repeated]
     if _has_row_names(header.cells, body, tokens.separator):
         header = header._replace(cells=["", *header.cells])
-    return Table(above, header, body)
+    return TextTable(above, header, body)
 
 
 def _count_expected(names: list[str], expected: Collection[str] | None) -> int:

@@ -57,7 +57,7 @@ def text_lines(text: str) -> Iterator[Row]:
 
 
 def _without_trailing_comment(line: str) -> str:
-    """Between separators a comment must follow a number, as a cell may be "run # 3"."""
+    """The line less any comment, which between separators must follow a number."""
     if is_comment(line) or not (comment := _TRAILING_COMMENT.search(line)):
         return line
     code = line[: comment.start()].rstrip()

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays.na_values import GivenNaValues
-from .._results.estimate import Estimate, Presentation
+from .._estimates.estimate import Estimate, Presentation
 from .value.outcome_tables import Outcomes
 
 

@@ -8,16 +8,16 @@ from typing import Any, Unpack
 
 from .._arrays.layout import Layout
 from .._arrays.na_values import NaValues
-from .._calibration.calibration import Calibration
-from .._calibration.inference import Evidence, Inference
-from .._calibration.likelihoods import CheckedLikelihood
-from .._calibration.observations import Observations
 from .._errors import NoAnswerError
+from .._estimates.estimate import Estimate
+from .._inverse.calibration import Calibration
+from .._inverse.inference import Evidence, Inference
+from .._inverse.likelihoods import CheckedLikelihood
+from .._inverse.observations import Observations
 from .._measures.sobol import sobol_scores
 from .._progress import shows_progress
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
-from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._study import binding
 from .._study.plan import Plan, Problem

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from .._arrays.layout import Layout
 from .._arrays.na_values import GivenNaValues
+from .._estimates.estimate import Estimate
 from .._progress import shows_progress
-from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._types import Array, Distribution
 from .options import Options, finished_study, over_all_inputs

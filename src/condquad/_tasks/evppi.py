@@ -7,14 +7,14 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._estimates.estimate import Estimate
 from .._measures.conditional import Conditional
 from .._measures.measure import EMPTY
 from .._progress import shows_progress
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
-from .._results.estimate import Estimate
+from .._questions.input_groups import InputGroups, separable
 from .._results.goal import linearise
-from .._results.input_groups import InputGroups, separable
 from .._results.posterior import Posterior, posterior_of
 from .._types import Distribution
 from .options import Options, finished_study, over_all_inputs

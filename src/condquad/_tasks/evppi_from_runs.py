@@ -10,15 +10,15 @@ from .._arrays.columns import Columns
 from .._arrays.layout import NO_THETA, Layout
 from .._arrays.na_values import GivenNaValues
 from .._arrays.reading import read_columns
+from .._checks.fit_checks import checked_view, diagnose
+from .._checks.fit_view import View
 from .._emulators.data import Data
 from .._emulators.search_space import SearchSpace
+from .._estimates.estimate import Estimate
 from .._measures.family import Family
 from .._progress import shows_progress
 from .._quadrature.fitting import FitOptions, fit_runs
-from .._results.checks import checked_view, diagnose
-from .._results.estimate import Estimate
-from .._results.input_groups import InputGroups, separable
-from .._results.view import View
+from .._questions.input_groups import InputGroups, separable
 from .._types import Array, Distribution
 from .value.controls import Controls
 from .value.decision import read_population
@@ -81,7 +81,7 @@ def evppi_from_runs(
         of, Layout.of_names("vector", inputs.layout.names), varying[:, None].tolist()
     )
     (decision, differences, layout) = outcomes.differences
-    found = []
+    values = []
     checks = {}
     controls = Controls(inputs.values, differences)
     for label, columns, all_ in zip(groups.labels, groups.columns, groups.everything, strict=True):
@@ -90,12 +90,12 @@ def evppi_from_runs(
         fitted = regression(known.values) if regression else differences
         value = value_in_table(decision, differences, regression, [fitted], outcomes.mean_of)
         if not regression:
-            found.append(down_to_what_is_explained(value, outcomes, controls))
+            values.append(down_to_what_is_explained(value, outcomes, controls))
         else:
-            found.append(up_to_evpi_if_unrelated(value, outcomes))
+            values.append(up_to_evpi_if_unrelated(value, outcomes))
             checks["" if groups.single else f" given {label}"] = regression.diagnostics
     return groups.arranged(
-        decision.value_of_information(found, people, outcomes.diagnostics(checks), groups.column)
+        decision.value_of_information(values, people, outcomes.diagnostics(checks), groups.column)
     )
 
 

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from .._arguments import read_rng
 from .._arrays.columns import check_same_order
 from .._arrays.layout import Layout
+from .._estimates.estimate import Estimate
 from .._measures.conditional import Conditional
 from .._measures.measure import Measure
 from .._measures.sobol import sobol_scores
 from .._progress import shows_progress
 from .._quadrature.expectation import Expectation
-from .._results.estimate import Estimate
 from .._results.posterior import Posterior
 from .._types import Array, Distribution
 from .._uncertainty.replicates import replicate_error
@@ -89,9 +89,9 @@ def evsi(
         decision, used = decision_of(posterior._fit, prices)
         f_itself = given_inputs(posterior._fit, used, Conditional(joint, np.arange(joint.dim)))
         simulation = _Simulation(f_itself, joint, decision, trials)
-        found = list(map(simulation.value, trials.each))
+        values = list(map(simulation.value, trials.each))
         estimate = decision.value_of_information(
-            found, people, posterior.diagnostics, trials.column
+            values, people, posterior.diagnostics, trials.column
         )
         return trials.arranged(estimate)
 
@@ -113,7 +113,7 @@ class _Simulation:
         self._y = f.mean(self._x)
         # The regression sees only differences, which are what `_between` turns into benefits.
         maps = [decision.effects] if decision.prices is None else [decision.effects, decision.costs]
-        tables = [self._y @ own.T for own in maps]
+        tables = [self._y @ linear_map.T for linear_map in maps]
         self._between, self._differences = Decision.between(tables, decision.prices)
         self._anchors = np.arange(_ANCHORS) * _REPLICATES
         self._at_anchors = f.predict(self._x[self._anchors])

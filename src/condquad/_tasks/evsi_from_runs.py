@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from .._arrays.columns import check_same_order
 from .._arrays.na_values import GivenNaValues
 from .._arrays.reading import read_columns
+from .._estimates.estimate import Estimate
 from .._progress import shows_progress
-from .._results.estimate import Estimate
 from .._types import RandomState
 from .value.controls import Controls
 from .value.decision import read_population
@@ -62,16 +62,16 @@ def evsi_from_runs(
     people = read_population(population, trials.sizes)
     (decision, differences, layout) = outcomes.differences
     controls = Controls(outcomes.x, differences)
-    found = []
+    values = []
     checks = {}
-    for own in trials.each:
-        first = trials.summaries(outcomes.x, own, 0)
-        reads = partial(trials.reads, outcomes.x, own)
+    for trial_size in trials.each:
+        first = trials.summaries(outcomes.x, trial_size, 0)
+        reads = partial(trials.reads, outcomes.x, trial_size)
         regression = Regression(first, differences, layout, controls, reads)
-        fresh = (trials.summaries(outcomes.x, own, 1 + turn) for turn in range(_REPEATS))
+        fresh = (trials.summaries(outcomes.x, trial_size, 1 + turn) for turn in range(_REPEATS))
         fits = [regression(summaries.values) for summaries in fresh]
         value = value_in_table(decision, differences, regression, fits, outcomes.mean_of)
-        found.append(up_to_evpi_if_unrelated(value, outcomes))
-        checks[f" at size {own}"] = regression.diagnostics
+        values.append(up_to_evpi_if_unrelated(value, outcomes))
+        checks[f" at size {trial_size}"] = regression.diagnostics
     checked = outcomes.diagnostics(checks)
-    return trials.arranged(decision.value_of_information(found, people, checked, trials.column))
+    return trials.arranged(decision.value_of_information(values, people, checked, trials.column))

@@ -9,9 +9,9 @@ from scipy import optimize, special
 from .._arrays.columns import check_same_order
 from .._arrays.reading import as_floats
 from .._errors import warn
+from .._estimates.estimate import Estimate
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Shape
-from .._results.estimate import Estimate
 from .._threads import one_thread
 from .._types import Array
 from .._uncertainty.intervals import TAIL_DOF, half_width
@@ -197,8 +197,8 @@ def _limit(steps: Array, values: Array, std: Array, order: float | None) -> tupl
         share = _WRONG_ORDER if order else 1.0
         weighted += [(share * prior, each) for prior, each in _over_orders(sequence)]
     count = len(_beside_whole_powers(steps, 1.0)) + len(smooth)
-    found = np.reshape([each for _, each in weighted], (len(weighted), 3, -1, count + len(rough)))
-    evidence, means, variances = found.swapaxes(0, 1)
+    fits = np.reshape([each for _, each in weighted], (len(weighted), 3, -1, count + len(rough)))
+    evidence, means, variances = fits.swapaxes(0, 1)
     evidence += np.log([prior for prior, _ in weighted])[:, None, None]
     prior = [(1 - _ROUGH) / count] * count + [_ROUGH / len(rough)] * len(rough)
     weights = special.softmax(evidence + np.log(prior)).ravel()
@@ -262,17 +262,17 @@ def _beside_whole_powers(steps: Array, order: float) -> Array:
 def _over_orders(sequence: _Sequence) -> list[tuple[float, Array]]:
     """Prior mass and results: the usual orders, and a grid that closes in on the likeliest."""
     edges = np.linspace(*_ORDER_RANGE, 33)
-    found: dict[float, Array] = {}
+    by_order: dict[float, Array] = {}
     for _ in range(5):
         middles = (edges[1:] + edges[:-1]) / 2
-        found |= {order: sequence.under(order) for order in middles if order not in found}
-        best = int(np.argmax([special.logsumexp(found[order][0]) for order in middles]))
+        by_order |= {order: sequence.under(order) for order in middles if order not in by_order}
+        best = int(np.argmax([special.logsumexp(by_order[order][0]) for order in middles]))
         cells = list(zip(middles, np.diff(edges) / np.ptp(_ORDER_RANGE), strict=True))
         near = edges[max(best - 1, 0) : best + 3]
         edges = np.union1d(edges, np.linspace(near[:-1], near[1:], 4)[1:-1])
     # A cell stands for all its orders, so the limit is known no better than it moves across one.
-    means = np.array([found[order][1] for order, _ in cells])
+    means = np.array([by_order[order][1] for order, _ in cells])
     for (order, _), move in zip(cells, np.gradient(means, axis=0), strict=True):
-        found[order][2] += move**2
+        by_order[order][2] += move**2
     usual = [(_USUAL_SHARE / len(_USUAL_ORDERS), sequence.under(order)) for order in _USUAL_ORDERS]
-    return usual + [((1 - _USUAL_SHARE) * width, found[order]) for order, width in cells]
+    return usual + [((1 - _USUAL_SHARE) * width, by_order[order]) for order, width in cells]

@@ -180,7 +180,7 @@ def fit(
 
 
 def _read_variances(std: Any, y: Any, outputs: Columns) -> Array | None:
-    """(n, k), or None if every row is exact."""
+    """The rows' variances, (n, k), or None if every row is exact."""
     rows, columns = outputs.values.shape
     if isinstance(std, Real):
         values = np.full((rows, columns), float(std))

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Unpack
 
+from .._estimates.estimate import Estimate
 from .._progress import shows_progress
-from .._results.estimate import Estimate
 from .._study.stopping import Question
 from .._types import Distribution
 from .options import Options, finished_study

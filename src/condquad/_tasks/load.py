@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from .._arrays.na_values import GivenNaValues
-from .._calibration.calibration import Calibration
-from .._calibration.inference import Evidence
-from .._calibration.solution import Solution
 from .._emulators.data import MIN_RUNS
 from .._errors import MUTED, NoAnswerError, StoreError, is_refusal
+from .._inverse.calibration import Calibration
+from .._inverse.inference import Evidence
+from .._inverse.solution import Solution
 from .._measures.description import describe
 from .._measures.rebuilding import NotDataError, rebuild
 from .._progress import shows_progress
-from .._results.events import Limits
+from .._questions.outcomes.events import Limits
 from .._results.posterior import Posterior, warn_of_concerns
 from .._study import binding
 from .._study.fits import Fits
@@ -142,7 +142,9 @@ def reopen(
         result = Calibration(posterior, evidence, x_dist)
     described = {"x": describe(x_dist), "theta": describe(theta_dist)}
     for step in saved["steps"] if saved else ():
-        described = {key: step[f"{key}_dist"] or own for key, own in described.items()}
+        described = {
+            key: step[f"{key}_dist"] or description for key, description in described.items()
+        }
     settings = {**snapshot.settings, "distributions": described}
     failures = 0 if saved else len(snapshot.tables["failed"].ids)
     return Reopened(result, limits, "goal" in question, failures, settings)
@@ -173,10 +175,10 @@ def _checked_result(snapshot: Snapshot, store: Store) -> dict[str, Any] | None:
     if not all(np.isfinite(each).all() for each in (table.theta, table.x, table.y)):
         raise ValueError("a finished run is not finite")
     fit = store.get("fit") or {}
-    found = checksums(table)
-    if fit.get("runs", {}).get("ids") != found["ids"]:
+    digests = checksums(table)
+    if fit.get("runs", {}).get("ids") != digests["ids"]:
         return None
-    if fit["runs"] != found:
+    if fit["runs"] != digests:
         raise ValueError("its runs do not match their checksum")
     result: dict[str, Any] | None = fit.get("result")
     return result
@@ -222,7 +224,7 @@ def _fitted(store: Store, problem: Problem, question: Question) -> Posterior:
 
 
 def _as_saved(posterior: Posterior, saved: dict[str, Any]) -> Posterior:
-    """With the steps that were taken from it, and what was known only while it ran."""
+    """The posterior after its saved steps, with what was known only while it ran."""
     token = MUTED.set(True)
     try:
         for step in saved["steps"]:
@@ -233,10 +235,10 @@ def _as_saved(posterior: Posterior, saved: dict[str, Any]) -> Posterior:
             posterior = posterior.under(rebuild(step["x_dist"]), theta_dist=theta_dist)
     finally:
         MUTED.reset(token)
-    found = posterior.diagnostics
-    concerns = dict.fromkeys([*found.concerns, *map(str, saved["concerns"])])
-    notes = dict.fromkeys([*map(str, saved["notes"]), *found.notes])
+    diagnostics = posterior.diagnostics
+    concerns = dict.fromkeys([*diagnostics.concerns, *map(str, saved["concerns"])])
+    notes = dict.fromkeys([*map(str, saved["notes"]), *diagnostics.notes])
     posterior.diagnostics = replace(
-        found, concerns=tuple(concerns), notes=tuple(notes), tol_reached=saved["tol_reached"]
+        diagnostics, concerns=tuple(concerns), notes=tuple(notes), tol_reached=saved["tol_reached"]
     )
     return posterior

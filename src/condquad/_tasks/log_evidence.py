@@ -9,11 +9,11 @@ from .._arrays.layout import NO_THETA, Layout
 from .._arrays.reading import as_floats, check_finite
 from .._emulators.data import Data
 from .._errors import warn
+from .._estimates.estimate import Estimate
 from .._measures.family import Family, check_width
 from .._quadrature.fitting import FitOptions, check_size, fit_runs
 from .._quadrature.two_stage.common_seeds import shared_loadings
 from .._quadrature.two_stage.stein import WhitenedDraws, integrate_draws, score_mismatch
-from .._results.estimate import Estimate
 from .._types import Array
 from .._uncertainty.chains import autocorrelation_times
 from .._uncertainty.intervals import half_width

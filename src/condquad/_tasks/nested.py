@@ -10,11 +10,11 @@ from .._arrays.layout import NO_THETA, Layout
 from .._emulators.basis import MOST_APART
 from .._emulators.data import Data
 from .._emulators.search_space import Kernels, SearchSpace
+from .._estimates.estimate import Estimate
 from .._measures.family import Family
 from .._progress import shows_progress
 from .._quadrature.fitting import FitOptions, fit_runs
-from .._results.estimate import Estimate
-from .._results.outer import checked_outer
+from .._questions.outer import checked_outer
 from .._results.posterior import Posterior
 from .._study.plan import Plan
 from .._study.stopping import Question

@@ -54,7 +54,7 @@ def finished_study(
     options: Options,
     question: Question | Callable[[Plan], Question],
 ) -> Iterator[tuple[Posterior, Question]]:
-    """Its runs are guarded until the block ends, so that a fault in the answer loses none.
+    """Run a study, and guard its runs until the block ends, so that no later fault loses any.
 
     A question that depends on options is a function of the plan, which has the study file's too.
     """

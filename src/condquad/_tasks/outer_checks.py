@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._arrays.outputs import shape_of
 from .._arrays.rowwise import mixes_rows
-from .._results.outer import MIXES_SCENARIOS, OUTER_REMEDY
+from .._questions.outer import MIXES_SCENARIOS, OUTER_REMEDY
 from .._types import Array
 
 _ROWS = 7

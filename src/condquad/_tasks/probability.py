@@ -9,21 +9,21 @@ import numpy as np
 
 from .._arrays.layout import Layout
 from .._arrays.outputs import unnamed_outputs
+from .._checks.fit_view import View
 from .._errors import NoAnswerError
+from .._estimates.estimate import Estimate
 from .._measures.sobol import design_scores, sobol_scores
 from .._progress import shows_progress
 from .._quadrature.fit import JointFit
 from .._quadrature.functional import Functional
 from .._quadrature.random_function import PROBABILITY
-from .._results.chances import Chances
-from .._results.estimate import Estimate
-from .._results.events import Limits
+from .._questions.outcomes.events import Limits
+from .._questions.outcomes.models import Spread
+from .._questions.outcomes.tail_model import TailModel
+from .._questions.outcomes.tail_probability import Chances
 from .._results.outcome import follows_inputs, statistic_of
 from .._results.posterior import Posterior
 from .._results.response import Response
-from .._results.spread import Spread
-from .._results.tail_model import TailModel
-from .._results.view import View
 from .._study.plan import Plan
 from .._study.stopping import Question
 from .._threads import one_thread
@@ -161,7 +161,7 @@ def chance_of(posterior: Posterior, limits: Limits) -> Any:
 
 
 def _importance_factors(chances: Chances, view: View, theta: Array) -> list[str]:
-    """As in FORM: a note on the inputs whose normal scores stand out given the event."""
+    """A note on the inputs whose normal scores stand out given the event, as in FORM."""
     try:
         scores = chances.inputs(2048)[1]
     except NoAnswerError:

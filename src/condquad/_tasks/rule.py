@@ -12,6 +12,7 @@ from .._emulators.coordinates import Coordinates, InputScale
 from .._emulators.data import MIN_RUNS, Data
 from .._emulators.kernel_means import KernelMeans
 from .._emulators.search_space import Kernels
+from .._estimates.estimate import Estimate
 from .._gp.cross_validation import CrossValidation
 from .._gp.kriging import Kriging
 from .._kernels.kernels import Kernel, Shape, fixed_lengthscales, kernel_shape
@@ -20,7 +21,6 @@ from .._measures.family import Family
 from .._measures.sobol import sobol_scores, stretch
 from .._measures.target import Target
 from .._quadrature.fitting import check_kernels
-from .._results.estimate import Estimate
 from .._threads import one_thread
 from .._types import Array, Distribution, RandomState
 from .._uncertainty.factors import variance_inflation
@@ -159,10 +159,12 @@ def _solve(coordinates: Coordinates, kernel: ProductKernel) -> tuple[Array, Arra
     integrals = KernelMeans(coordinates, kernel, distinct)(target)
     prior = integrals.double_mean()[None]
     one = np.ones((1, 1, 1))
-    found = kriging.quadrature(integrals.mean(distinct).T[None], one, prior)
+    quadrature = kriging.quadrature(integrals.mean(distinct).T[None], one, prior)
     exact = kriging.weights(integrals.exact().mean(distinct).T[None], one)
-    terms = CrossValidation(kriging, (distinct**2).sum(axis=1)[None]).terms(found.values)
+    terms = CrossValidation(kriging, (distinct**2).sum(axis=1)[None]).terms(quadrature.values)
     spread = np.zeros((len(labels), len(terms)))
     weights[first] = exact[0, :, 0]
-    spread[first] = terms.T * np.sqrt(found.variance * variance_inflation(n, hyperparameters=2))
+    spread[first] = terms.T * np.sqrt(
+        quadrature.variance * variance_inflation(n, hyperparameters=2)
+    )
     return weights / weights.sum(), spread

@@ -8,11 +8,11 @@ import numpy as np
 from .._arrays.layout import Layout
 from .._arrays.outputs import describe_outputs
 from .._emulators.basis import MOST_APART
+from .._estimates.estimate import Estimate
 from .._progress import shows_progress
-from .._results.estimate import Estimate
+from .._questions.shapley_effects import read_players
+from .._questions.sobol_indices import SobolIndices, both_orders, read_groups
 from .._results.posterior import Posterior
-from .._results.shapley_effects import read_players
-from .._results.sobol_indices import SobolIndices, both_orders, read_groups
 from .._study.stopping import Question
 from .._types import Array, Distribution
 from .options import Options, finished_study, over_all_inputs

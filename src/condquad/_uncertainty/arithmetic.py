@@ -83,7 +83,7 @@ def apply(function: np.ufunc, operands: Sequence[Uncertain]) -> Uncertain:
 def _as_affine(
     function: np.ufunc, operands: Sequence[Uncertain]
 ) -> tuple[Uncertain, Array | float, Array | float] | None:
-    """(x, a, b), if the result is a·x + b for exact a and b."""
+    """The parts (x, a, b), if the result is a·x + b for exact a and b."""
     if function in (np.negative, np.positive):
         return operands[0], function(1.0), 0.0
     if len(operands) == 1:
@@ -212,7 +212,7 @@ def _reach(function: np.ufunc, operands: Sequence[Uncertain], mean: Array) -> Ar
 
 
 def _extremes(function: np.ufunc, values: Sequence[Array], mean: Array) -> Array:
-    """(2, radii, entries), from the operands' values around each ellipse."""
+    """The least and greatest results, (2, radii, entries), around each confidence ellipse."""
     straddles = [(each.min(axis=1) < 0) & (each.max(axis=1) > 0) for each in values]
     # Zero is where squares turn and absolute values bend, so it is always tried.
     nearest = np.where(straddles[0], 0, values[0][:, 0])[:, None]

@@ -68,7 +68,10 @@ def is_serial(chains: list[Array]) -> bool:
 
 
 def autocorrelation_times(chains: list[Array]) -> Array:
-    """(T, k). Each chain's estimate is noisy, so it is drawn towards the average."""
+    """Each chain's autocorrelation time, (T, k).
+
+    Each chain's estimate is noisy, so it is drawn towards the average.
+    """
     if not is_serial(chains):
         return np.ones((len(chains), chains[0].shape[1]))
     times = np.array([autocorrelation_time(chain) for chain in chains])

@@ -21,7 +21,7 @@ PathsByKey: TypeAlias = dict[int, Array]  # by the key of a source, each (paths,
 
 
 def root_mean_square(rows: Array) -> Array:
-    """Along the first axis, at any scale."""
+    """The root mean square along the first axis, with no overflow at any scale."""
     unit = np.abs(rows).max(axis=0, initial=0.0)
     scaled = rows / np.where((unit > 0) & (unit < np.inf), unit, 1)
     return np.asarray(unit * np.sqrt(np.einsum("r...,r...->...", scaled, scaled) / len(rows)))
@@ -35,7 +35,7 @@ def with_std(paths: Array, std: Array) -> Array:
 
 @lru_cache(maxsize=64)
 def _frame(columns: int, key: int) -> Array:
-    """(PATHS, columns) standard normals, made orthogonal where there is room."""
+    """Standard normals, (PATHS, columns), made orthogonal where there is room."""
     normals = np.random.default_rng(key).standard_normal((columns, PATHS)).T
     if columns > PATHS:
         return normals
@@ -106,7 +106,7 @@ class LazyPaths:
         return {key: np.concatenate([draws[key] for draws in parts]) for key in parts[0]}
 
     def then(self, step: Callable[[Array], Array], size: int) -> "LazyPaths":
-        """With `step` applied to each source's paths. A long chain of steps does not nest."""
+        """The paths with `step` applied to each source's. A long chain of steps does not nest."""
         following = LazyPaths(self, size)
         if self._kept is None:
             following._largest = max(size, self._largest)

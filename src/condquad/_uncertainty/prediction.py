@@ -47,7 +47,7 @@ class Prediction:
         return self.scaled(factor).with_mean(offset + factor * self.mean)
 
     def attributed(self, old: Source, new: Source) -> "Prediction":
-        """With one source's variance counted as another's."""
+        """The prediction with one source's variance counted as another's."""
         variances = dict(self.variances)
         if old in variances:
             moved = variances.pop(old)

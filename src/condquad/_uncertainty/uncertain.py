@@ -106,7 +106,7 @@ class Uncertain:
 
     @property
     def open_ends(self) -> Mask:
-        """(2, *shape): whether the 95% interval is open below, and above."""
+        """Whether the 95% interval is open below, and above: (2, *shape)."""
         if self.quantiles is None:
             return np.zeros((2, *self.shape), bool)
         return np.asarray(np.isinf(self.quantiles[:, AT_95]))
@@ -119,7 +119,7 @@ class Uncertain:
 
     @property
     def offsets(self) -> Array:
-        """(2, RADII, *shape): from the mean to the ends of the interval at each radius."""
+        """The distances from the mean to the interval's ends at each radius: (2, RADII, *shape)."""
         return times(self._standard_quantiles, self.scale, keep_open=True)
 
     @property
@@ -129,7 +129,7 @@ class Uncertain:
         return np.asarray(np.multiply.outer(np.array([RADII, RADII]), np.ones(self.shape)))
 
     def share_of(self, source: Source) -> Array:
-        """That source's share of each entry's variance."""
+        """This source's share of each entry's variance."""
         part = _norm((size for name, size in self.sizes.items() if name[1] is source), self.shape)
         return np.asarray((part / np.where(self.scale > 0, self.scale, 1)) ** 2)
 
@@ -188,7 +188,7 @@ class Uncertain:
         return self if shape == self.shape else self.rearranged(lambda a: np.broadcast_to(a, shape))
 
     def scaled(self, slope: Array | float) -> "Uncertain":
-        """With its error, but not its mean or its bounds, multiplied by `slope`."""
+        """The value with its error, but not its mean or its bounds, multiplied by `slope`."""
         quantiles = self.quantiles
         if quantiles is not None:
             quantiles = times(np.where(np.less(slope, 0), quantiles[::-1], quantiles), slope != 0)
@@ -220,14 +220,14 @@ class Uncertain:
         return replace(self.with_scale(scale), quantiles=offsets / np.where(scale > 0, scale, 1))
 
     def opened(self, ends: Mask | np.bool_) -> "Uncertain":
-        """With these ends, which broadcast to (2, *shape), open at every level."""
+        """The value with these ends, which broadcast to (2, *shape), open at every level."""
         if not np.any(ends):
             return self
         is_open = np.broadcast_to(ends, (2, *self.shape))[:, None]
         return replace(self, quantiles=np.where(is_open, np.inf, self._standard_quantiles))
 
     def total_paths(self) -> Array:
-        """(PATHS, *shape): of all sources together."""
+        """The sample paths of all sources together, (PATHS, *shape)."""
         return np.asarray(sum(self.paths().values(), np.zeros((PATHS, *self.shape))))
 
     def draw(self, size: int, mixing: Mixing) -> Array:
@@ -239,7 +239,7 @@ class Uncertain:
         return np.asarray(np.clip(total, *self.bounds))
 
     def covariance(self) -> Array:
-        """(size, size)."""
+        """The covariance between all entries, (size, size)."""
         std = self.std.ravel()
         if (std > 1e150).any():
             raise ValueError(
@@ -305,7 +305,7 @@ class Uncertain:
         return answer.opened(np.array([grows & ~(far > 0), grows & ~(far < 0)]).any(axis=1))
 
     def detached(self) -> "Uncertain":
-        """Without any hold on the model behind it, which may be large."""
+        """The value without any hold on the model behind it, which may be large."""
         if not can_keep(self.mean.size):
             return self
         return replace(self, paths=copy(self.paths), sites=())
@@ -389,13 +389,13 @@ def apportion(by_key: Mapping[int, Array], mix: BySource) -> BySource:
 
 
 def student_mixing(size: int, rng: np.random.Generator) -> Mixing:
-    """For `size` joint draws, which are Student-t."""
+    """Weights on the paths for `size` joint draws, which are Student-t."""
     scales = np.sqrt((TAIL_DOF - 2) / rng.chisquare(TAIL_DOF, (size, 1)) / PATHS)
     return cache(lambda key: scales * rng.standard_normal((size, PATHS)))
 
 
 def concatenate(parts: Sequence[Uncertain]) -> Uncertain:
-    """Along the first axis."""
+    """Join values along their first axis."""
     if len(parts) == 1:
         return parts[0]
     names = dict.fromkeys(name for part in parts for name in part.sizes)
@@ -428,7 +428,7 @@ def concatenate(parts: Sequence[Uncertain]) -> Uncertain:
 
 
 def stack(parts: Sequence[Uncertain]) -> Uncertain:
-    """Along a new first axis."""
+    """Join values along a new first axis."""
     return concatenate([part[None] for part in parts])
 
 

@@ -52,8 +52,10 @@ class ActiveSubspace:
         kept: list[Array] = []
         for direction in directions / np.linalg.norm(directions, axis=1, keepdims=True):
             for earlier in kept:
-                own = earlier[self._axes]
-                direction = direction - earlier * (direction[self._axes] @ own) / (own @ own)
+                previous = earlier[self._axes]
+                direction = direction - earlier * (direction[self._axes] @ previous) / (
+                    previous @ previous
+                )
             if np.linalg.norm(direction[self._axes]) < 0.05:  # it runs along θ
                 return replace(candidate, value=np.inf)
             kept.append(direction / np.linalg.norm(direction))

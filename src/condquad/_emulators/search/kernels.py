@@ -12,7 +12,7 @@ from ..search_space import Proposer
 from .tuner import Tuner, best_of_each, in_contention
 
 _STEPS = 25
-_WIDE = 3.0  # a range of log f, from which its logarithm is a better start than f itself
+_WIDE_LOG_RANGE = 3.0  # a range of log f, from which its logarithm is a better start than f itself
 _ENDS = (Shape.RBF, Shape.MATERN32)  # between which the likelihood has one peak, as a rule
 
 
@@ -40,7 +40,7 @@ def _noisier(tuner: Tuner, best: Candidate, size: int) -> list[Candidate]:
 
 
 def with_powers(tuner: Tuner, plain: list[Candidate], size: int) -> list[Candidate]:
-    """From two starts, the values and their logarithms, since the way between may be long."""
+    """Candidates with Box–Cox powers, started from the values and from their logarithms."""
     if not tuner.applies(Proposer.INPUT_POWERS):
         return []
     best = plain[0]
@@ -51,7 +51,7 @@ def with_powers(tuner: Tuner, plain: list[Candidate], size: int) -> list[Candida
         return [tuner.with_powers(each, size, _STEPS) for each in starts]
     starts = [replace(logarithmic, output_power=0.0), replace(best, output_power=1.0)]
     assert tuner.runs.log_sizes is not None
-    if logarithmic.powers and np.ptp(tuner.runs.log_sizes) > _WIDE:
+    if logarithmic.powers and np.ptp(tuner.runs.log_sizes) > _WIDE_LOG_RANGE:
         starts[1] = replace(_smoother(tuner, best), output_power=0.0)
     tuned = [tuner.with_powers(each, size, _STEPS) for each in starts]
     decisive = best.value - ranked(tuned)[0].value > size / 4
@@ -84,7 +84,7 @@ def _offered(tuner: Tuner, candidate: Candidate) -> bool:
 
 
 def _other_shapes(tuner: Tuner, tuned: list[Candidate]) -> list[Candidate]:
-    """For the two best sets of coordinates, the smoothnesses next to their best."""
+    """The smoothnesses next to the best, for the two best sets of coordinates."""
     kernels = tuner.space.kernels
     if kernels.x if tuner.runs.x.shape[1] else kernels.theta:
         return []

@@ -15,7 +15,7 @@ from .tuner import Tuner, best_of_each, in_contention
 
 # Each round's runs, the candidates that go on from it, and the Newton steps that they get.
 _ROUNDS = ((128, 4, 25), (256, 3, 12), (512, 3, 6), (1024, 3, 3))
-_STALE = 1.9  # times the runs of the last search, from which even a draft searches again
+_RESEARCH_GROWTH = 1.9  # times the runs of the last search, from which even a draft searches again
 _RESUMABLE = 100  # runs, from which an earlier search stands in for the first round
 
 
@@ -28,7 +28,7 @@ def select_candidates(runs: Data, space: SearchSpace, earlier: list[Candidate]) 
         return [exact]
     if space.draft and earlier and not (earlier[0].exact or earlier[0].binned):
         searched = earlier[0].searched
-        if searched >= _RESUMABLE or len(runs) < _STALE * searched:
+        if searched >= _RESUMABLE or len(runs) < _RESEARCH_GROWTH * searched:
             size = min(len(runs), _ROUNDS[2][0])
             return [refined(tuner, tuner.tune(earlier[:1], size, 6)[0], size, 2), *earlier[1:]]
     return [replace(each, searched=len(runs)) for each in _searched(tuner, earlier)]
@@ -97,5 +97,5 @@ def _survivors(candidates: list[Candidate], keep: int, earlier: list[Candidate])
 
 
 def _fresh_starts(candidates: list[Candidate]) -> list[Candidate]:
-    """Untuned, since an input that was dismissed on few runs is hard to win back."""
+    """Untuned copies, since an input that was dismissed on few runs is hard to win back."""
     return [replace(each, parameters=()) for each in candidates if not each.directions]

@@ -12,18 +12,23 @@ from ..coordinates import Coordinates, InputScale, are_alike
 from ..data import Data
 from ..search_space import Proposer, SearchSpace, obstacle
 
-_HOPELESS = 0.6  # a deficit in log density per run that later rounds will not make up
+_MOST_DEFICIT = 0.6  # a deficit in log density per run that later rounds will not make up
 
 
 class Tuner:
-    """For standardised runs. A subset of a given size is always the same one."""
+    """Tunes candidates on subsets of standardised runs.
+
+    A subset of a given size is always the same one.
+    """
 
     def __init__(self, runs: Data, space: SearchSpace) -> None:
         self.runs = runs
         self.space = space
         starts = dict(first_candidates(runs, space))
         self.starts = list(starts)
-        self._systems = {(each.scale, each.powers): own for each, own in starts.items()}
+        self._systems = {
+            (each.scale, each.powers): coordinates for each, coordinates in starts.items()
+        }
 
     def rows(self, size: int) -> Indices:
         return self.runs.shuffle[:size]
@@ -49,7 +54,10 @@ class Tuner:
         return plain.rotated(candidate.directions) if candidate.directions else plain
 
     def tune(self, candidates: Iterable[Candidate], size: int, steps: int) -> list[Candidate]:
-        """Best first. Any powers that they have are learned again."""
+        """The candidates tuned on `size` runs, best first.
+
+        Any powers that they have are learned again.
+        """
         return ranked([self._tuned(candidate, size, steps) for candidate in candidates])
 
     def _tuned(self, candidate: Candidate, size: int, steps: int) -> Candidate:
@@ -75,7 +83,7 @@ class Tuner:
         return np.asarray(CrossValidation(kriging).residuals[0] * np.exp(training.log_unit))
 
     def _simplest(self, candidate: Candidate) -> Candidate:
-        """On normal scores, which have closed forms, if its own coordinates come to the same."""
+        """The candidate on normal scores, which have closed forms, if that changes nothing."""
         runs = self.runs
         inputs = runs.x.shape[1]
         if candidate.scale is not InputScale.VALUES or not runs.possible or runs.measure.varies:
@@ -95,14 +103,14 @@ class Tuner:
 
 
 def in_contention(candidates: list[Candidate]) -> list[Candidate]:
-    """Of ranked candidates, those that more runs might yet favour."""
-    limit = candidates[0].value + _HOPELESS * candidates[0].evidence + 10
+    """The ranked candidates that more runs might yet favour."""
+    limit = candidates[0].value + _MOST_DEFICIT * candidates[0].evidence + 10
     return [candidate for candidate in candidates if candidate.value < limit]
 
 
 def best_of_each(
     candidates: list[Candidate], key: Callable[[Candidate], object]
 ) -> list[Candidate]:
-    """Best first, leaving out any that failed."""
+    """The best candidate for each key, best first, leaving out any that failed."""
     best = {key(each): each for each in reversed(ranked(candidates)) if each.value < np.inf}
     return ranked(list(best.values()))

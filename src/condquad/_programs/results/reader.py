@@ -9,7 +9,7 @@ import numpy as np
 from ..._arrays.numerals import are_units, decimal_mark, is_number
 from ..._tables.cells import LOGICAL, is_garbled, is_name, is_numeral, is_value, split_unit
 from ..._tables.files import BINARY, read_binary, read_text
-from ..._tables.table import Table, counting, find_table, has_data, read_column
+from ..._tables.table import TextTable, counting, find_table, has_data, read_column
 from ..._tables.tokeniser import LineError, Row, Tokens, text_lines, tokenise
 from ..._types import Array
 from . import named
@@ -107,7 +107,7 @@ def _without_last_blanks(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _table_length(table: Table, is_spaced: bool) -> int:
+def _table_length(table: TextTable, is_spaced: bool) -> int:
     """Counts the rows before any remarks or named lines. It is 0 if all are named lines."""
     rows = table.rows
     data = [j for j, row in enumerate(rows) if has_data(row)]

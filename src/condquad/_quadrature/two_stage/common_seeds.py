@@ -9,7 +9,7 @@ from scipy import ndimage, special
 
 from ..._types import Array, Indices
 
-_LEVEL = 1e-3  # of each test, for all outputs together
+_SIGNIFICANCE = 1e-3  # of each test, for all outputs together
 _TESTED = 8  # outputs
 _MOST_GROUPS = 512  # that are tested; more add no power that matters
 _BATCHES = 64  # of places, which fix a correlation to within about 0.1
@@ -28,7 +28,7 @@ def shared_loadings(groups: list[Indices], y: Array, time: float = 1.0) -> Array
     if len(tested) < 2:
         return None
     columns = np.unique(np.linspace(0, y.shape[1] - 1, _TESTED).astype(int))
-    level = _LEVEL / len(columns)
+    level = _SIGNIFICANCE / len(columns)
     table = _Table(tested)
     residuals = [table.residuals(y[table.rows, column]) for column in columns]
     residuals = [each for each in residuals if each.any()]
@@ -56,7 +56,7 @@ class _Table:
         self._partner = self._paired + self._sizes[self._group[self._paired]]
 
     def residuals(self, y: Array) -> Array:
-        """In units of the spread in the group and its two neighbours."""
+        """The residuals, in units of the spread in the group and its two neighbours."""
         y = y - y[self._place == 0][self._group]  # so that a constant group gives exact zeros
         y = y / (np.abs(y).max() or 1)
         centred = y - (np.bincount(self._group, y) / self._sizes)[self._group]
@@ -104,7 +104,7 @@ class _Table:
         return residuals[np.lexsort([residuals, self._group])]
 
     def _log_distances(self, residuals: Array) -> Array:
-        """From each sorted group to the next, squared: as they are, and at unit spread."""
+        """Log squared distances between neighbouring groups: as they are, and at unit spread."""
         ranked = self._sorted(residuals)
         spread = np.sqrt(np.bincount(self._group, ranked**2) / self._sizes)
         spread = np.where((self._sizes > 2) & (spread > 0), spread, 1)  # a pair has no shape

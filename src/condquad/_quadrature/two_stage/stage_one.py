@@ -35,7 +35,7 @@ COMMON_SHARE = 0.25
 
 @dataclass(frozen=True)
 class StageOne:
-    """As an `Integral`, its θ is the number of a group."""
+    """Each group's integral. As an `Integral`, its θ is the number of a group."""
 
     theta: Array  # (T, dθ)
     sizes: Indices
@@ -80,8 +80,8 @@ class StageOne:
 
 
 @dataclass(frozen=True)
-class Solution:
-    """For B batches of n runs."""
+class BatchQuadrature:
+    """The quadrature of B batches of n runs."""
 
     mean: Array  # (B, k)
     unit_variance: Array  # (B, 1)
@@ -102,7 +102,7 @@ class GroupQuadrature(ABC):
 
     @abstractmethod
     def objective(self, training_sets: list[TrainingSet]) -> Objective:
-        """For the hyperparameters that these share."""
+        """The objective of the hyperparameters that these sets share."""
 
     @abstractmethod
     def integrals(self, rows: Indices, parameters: Array) -> tuple[Array, Array, Array]:
@@ -123,7 +123,7 @@ class GroupQuadrature(ABC):
         picks = np.unique(np.linspace(0, len(groups) - 1, max(_TUNING_RUNS // size, 1)).astype(int))
         return [groups[pick][:size] for pick in picks]
 
-    def solve(self, rows: Indices, parameters: Array, y: Array | None = None) -> Solution:
+    def solve(self, rows: Indices, parameters: Array, y: Array | None = None) -> BatchQuadrature:
         training = self.training(rows) if y is None else replace(self.training(rows), y=y)
         objective = self.objective([training])
         with one_thread():
@@ -136,7 +136,7 @@ class GroupQuadrature(ABC):
             calibration = CrossValidation(
                 fitted.kriging, None if self.serial else radius, self.serial
             )
-            return Solution(
+            return BatchQuadrature(
                 (weights.values.swapaxes(1, 2) @ training.y)[:, 0],
                 weights.variance,
                 calibration.amplitude(weights.values, fitted.amplitude)[:, 0],
@@ -155,8 +155,8 @@ class GroupQuadrature(ABC):
         chosen = [groups[index] for index in np.flatnonzero(large)]
         spread = np.array([y[rows].var(axis=0, ddof=1) for rows in chosen])
         variance = np.maximum(spread.max(axis=0), y.var(axis=0) / len(groups)) / sizes[:, None]
-        found = self._integrate(theta[large], chosen, parameters, model)
-        mean[large], variance[large], summary = found
+        solved = self._integrate(theta[large], chosen, parameters, model)
+        mean[large], variance[large], summary = solved
         return StageOne.independent(theta, sizes, mean, variance, summary)
 
     def _integrate(
@@ -180,9 +180,9 @@ class GroupQuadrature(ABC):
         amplitude = pool_with_neighbours(theta[owners], gathered("amplitude"), sizes.mean())
         variance = gathered("unit_variance") * amplitude
         variance *= variance_inflation(sizes.sum(), hyperparameters=len(parameters))
-        own = pooled(share**2 * variance)
+        separate = pooled(share**2 * variance)
         common = pooled(share * np.sqrt(variance)) ** 2
-        variance, k = (1 - COMMON_SHARE) * own + COMMON_SHARE * common, variance.shape[1]
+        variance, k = (1 - COMMON_SHARE) * separate + COMMON_SHARE * common, variance.shape[1]
         residuals = np.concatenate([s.residuals.reshape(-1, k) for _, s in solutions])
         summary = FitSummary(model, np.empty((0, k)), gathered("noise").mean(axis=0), residuals)
         return pooled(share * gathered("mean")), variance, summary
@@ -208,7 +208,7 @@ def pool_with_neighbours(theta: Array, amplitude: Array, runs_each: float) -> Ar
         return amplitude
     points = np.transpose([Warp.compressing(column)(column) for column in theta.T])
     _, nearest = KDTree(points).query(points, k=list(range(1, min(5, len(theta)) + 1)))
-    own = runs_each / (runs_each + 32)
+    credibility = runs_each / (runs_each + 32)
     nearby: Array = amplitude[nearest].mean(axis=1)
     unseen = (amplitude <= 1e-30) * amplitude.mean(axis=0) / runs_each  # for constant groups
-    return np.asarray(own * amplitude + (1 - own) * nearby + unseen)
+    return np.asarray(credibility * amplitude + (1 - credibility) * nearby + unseen)

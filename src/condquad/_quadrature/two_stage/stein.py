@@ -102,7 +102,7 @@ def _highest_degree(dim: int, runs: int, most: int) -> int:
 
 
 def _independent(trend: Array) -> Array:
-    """Without regressors that repeat earlier ones, as a piecewise constant score makes them."""
+    """The regressors less any that repeat earlier ones, as under a piecewise constant score."""
     pivots = np.abs(np.diagonal(np.linalg.qr(trend, mode="r"), axis1=1, axis2=2))
     return trend[..., (pivots > 1e-7 * np.linalg.norm(trend, axis=1)).all(axis=0)]
 

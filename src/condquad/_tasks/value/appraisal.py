@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from ..._estimates.diagnostics import Diagnostics
 from ..._measures.conditional import Conditional
 from ..._measures.measure import Measure
 from ..._measures.sobol import sobol_scores
 from ..._quadrature.expectation import Expectation
-from ..._results import statistics
-from ..._results.diagnostics import Diagnostics
-from ..._results.over_theta import OverTheta
+from ..._questions import statistics
+from ..._questions.over_theta import OverTheta
 from ..._results.posterior import Posterior
 from ..._types import Array
 from ..._uncertainty.intervals import RADII
@@ -33,20 +33,20 @@ class Appraisal(Protocol):
 
     @property
     def diagnostics(self) -> Diagnostics | None:
-        """Of the model, if there is one."""
+        """The model's diagnostics, if there is a model."""
 
     @property
     def draws(self) -> Array:
-        """(n, 2k)."""
+        """Draws of the effects and then the costs, (n, 2k)."""
 
     def mean(self, weights: Array) -> Uncertain:
-        """Of r weighted sums of the quantities, from weights (r, 2k)."""
+        """The means of r weighted sums of the quantities, from weights (r, 2k)."""
 
     def quantiles(self, levels: Array) -> Uncertain:
-        """(levels, 2k)."""
+        """Quantiles of the effects and then the costs, (levels, 2k)."""
 
     def chances(self, prices: Array) -> Uncertain:
-        """Of having the greatest net benefit, (prices, k)."""
+        """Each option's chance of having the greatest net benefit, (prices, k)."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class FromModel:
         decision = Decision(effects, costs, prices)
 
         def wins(sample: statistics.Sample) -> Array:
-            each = (own @ sample.values.T for own in decision.loadings(len(sample.values)))
+            each = (loading @ sample.values.T for loading in decision.loadings(len(sample.values)))
             return np.concatenate([choices(benefit) @ sample.weights for benefit in each])
 
         return with_unseen_wins(OverTheta(self._f, wins)(self._inputs.theta_measure), _DRAWS)

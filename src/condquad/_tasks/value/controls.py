@@ -97,7 +97,9 @@ class Controls:
         most = min(_TERMS, len(rows) // 16)
         sets = np.array_split(outputs, min(outputs.shape[1], _SEARCHED_OUTPUTS), axis=1)
         terms = {
-            term for own in sets for term in select_terms(basis, points[rows], own, most).terms
+            term
+            for column in sets
+            for term in select_terms(basis, points[rows], column, most).terms
         }
         if not terms:
             return

@@ -10,9 +10,9 @@ import numpy as np
 from ..._arguments import as_whole
 from ..._arrays.layout import find_label
 from ..._errors import warn
-from ..._results.estimate import Estimate, Presentation
-from ..._results.labels import SUMMARIES, Labels
-from ..._results.printing import as_table
+from ..._estimates.estimate import Estimate, Presentation
+from ..._estimates.labels import SUMMARIES, Labels
+from ..._estimates.printing import as_table
 from ..._text import printable
 from ..._types import Array, Indices
 from ..._uncertainty.uncertain import Uncertain, concatenate
@@ -32,7 +32,9 @@ def frontier(effects: Array, costs: Array) -> tuple[list[int], list[str]]:
     kept = list[int]()
 
     def steeper(first: int, second: int, third: int) -> bool:
-        rise, run = (own[[second, third]] - own[[first, second]] for own in (costs, effects))
+        rise, run = (
+            quantity[[second, third]] - quantity[[first, second]] for quantity in (costs, effects)
+        )
         return bool(rise[0] * run[1] > rise[1] * run[0])
 
     for option in np.lexsort([-effects, costs]).tolist():
@@ -60,13 +62,13 @@ def find_reference(reference: Any, names: Sequence[str]) -> int | None:
 
 
 def net_benefit_weights(prices: Array, options: int) -> Array:
-    """(prices, k, 2k), on the effects and then the costs."""
+    """The weights, (prices, k, 2k), of each net benefit on the effects and then the costs."""
     unit = np.eye(2 * options)
     return np.asarray(prices.reshape(-1, 1, 1) * unit[:options] - unit[options:])
 
 
 @dataclass(frozen=True)
-class Table:
+class LabelledValue:
     """A row of labels for each entry of a flat value."""
 
     name: str
@@ -75,7 +77,7 @@ class Table:
     value: Uncertain
 
     @classmethod
-    def joined(cls, parts: Sequence["Table"], name: str = "estimates") -> "Table":
+    def joined(cls, parts: Sequence["LabelledValue"], name: str = "estimates") -> "LabelledValue":
         header = list(dict.fromkeys(label for part in parts for label in part.header))
         rows = (dict(zip(part.header, key, strict=True)) for part in parts for key in part.keys)
         keys = [[row.get(label, "") for label in header] for row in rows]
@@ -184,7 +186,10 @@ class CostEffectiveness:
         return self._estimate(value, title, {"wtp": self._prices[:, None]})
 
     def _icers(self, effects: Array, costs: Array) -> Estimate:
-        steps = (self._source.mean(np.diff(own[self._kept], axis=0)) for own in (costs, effects))
+        steps = (
+            self._source.mean(np.diff(quantity[self._kept], axis=0))
+            for quantity in (costs, effects)
+        )
         rise, run = map(Estimate._of, steps)
         icers = (rise / run)._value.detached()
         if (unsure := np.isinf(icers.std)).any():
@@ -194,30 +199,32 @@ class CostEffectiveness:
             )
         return Estimate._of(icers, self.diagnostics, self.frontier[1:], Presentation(title="ICER"))
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[LabelledValue]:
         names = self.options
 
         def flat(*estimates: Estimate) -> Uncertain:
-            return concatenate([own._value.rearranged(np.ravel) for own in estimates])
+            return concatenate([estimate._value.rearranged(np.ravel) for estimate in estimates])
 
         both = ("cost", "effect")
         header = ["quantity", "option"]
         keys: list[list[Any]] = [[q, *pair] for q in both for pair in self.standing.items()]
-        tables = [Table("estimates", [*header, "standing"], keys, flat(self.costs, self.effects))]
+        tables = [
+            LabelledValue("estimates", [*header, "standing"], keys, flat(self.costs, self.effects))
+        ]
         keys = [[f"{p}% point of {q}", name] for q in both for p in _PERCENTILES for name in names]
         spread = flat(self.cost_percentiles, self.effect_percentiles)
-        tables.append(Table("percentiles", header, keys, spread))
+        tables.append(LabelledValue("percentiles", header, keys, spread))
         header = [*header, "against"]
         others = np.delete(np.arange(len(names)), self._base)
         keys = [[f"incremental {q}", names[j], self.reference] for q in both for j in others]
         extra = flat(self.incremental_costs[others], self.incremental_effects[others])
-        tables.append(Table("increments", header, keys, extra))
+        tables.append(LabelledValue("increments", header, keys, extra))
         if self.icers is not None:
             keys = [["ICER", new, old] for old, new in pairwise(self.frontier)]
-            tables.append(Table("icers", header, keys, flat(self.icers)))
+            tables.append(LabelledValue("icers", header, keys, flat(self.icers)))
         return tables + self._tables_by_price()
 
-    def _tables_by_price(self) -> list[Table]:
+    def _tables_by_price(self) -> list[LabelledValue]:
         prices = self._prices.ravel()
         rows = [
             [option, price, "best" * int(j == best)]
@@ -225,9 +232,13 @@ class CostEffectiveness:
             for j, option in enumerate(self.options)
         ]
 
-        def table(name: str, quantity: str, value: Uncertain, keys: list[list[Any]]) -> Table:
+        def table(
+            name: str, quantity: str, value: Uncertain, keys: list[list[Any]]
+        ) -> LabelledValue:
             header = ["quantity", "option", "wtp", "choice"]
-            return Table(name, header, [[quantity, *k] for k in keys], value.rearranged(np.ravel))
+            return LabelledValue(
+                name, header, [[quantity, *k] for k in keys], value.rearranged(np.ravel)
+            )
 
         tables = [table("net_benefit", "net benefit", self.net_benefit._value, rows)]
         if paid := [row for row in rows if row[1]]:
@@ -245,7 +256,7 @@ class CostEffectiveness:
         """One long table: quantity, option and further labels, then mean, std, low and high."""
         import pandas as pd
 
-        columns = Table.joined(self._tables()).columns(level)
+        columns = LabelledValue.joined(self._tables()).columns(level)
         columns["wtp"] = np.where(columns["wtp"] == "", np.nan, columns["wtp"]).astype(float)
         return pd.DataFrame(columns).infer_objects()
 
@@ -260,7 +271,9 @@ class CostEffectiveness:
         order = np.argsort(self._prices.ravel())
         prices = given if len(given) > _FEW_PRICES else np.linspace(0, 2 * given[-1] or 1, _CURVE)
         chances = self._chances[order] if prices is given else self._source.chances(prices)
-        effects, costs = (own - own[:, [self._base]] for own in np.hsplit(self._source.draws, 2))
+        effects, costs = (
+            quantity - quantity[:, [self._base]] for quantity in np.hsplit(self._source.draws, 2)
+        )
         means = np.array([self.incremental_effects.mean, self.incremental_costs.mean])
         plane = Plane(effects, costs, means, self._kept, self._base, given[len(given) // 2])
         curves = Curves(prices, chances.mean, *chances.interval(level), self._best_at(prices))

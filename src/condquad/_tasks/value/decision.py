@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._arrays.reading import as_floats
-from ..._results.diagnostics import Diagnostics
-from ..._results.estimate import Estimate, Presentation
-from ..._results.labels import Labels
-from ..._results.statistics import Sample
+from ..._estimates.diagnostics import Diagnostics
+from ..._estimates.estimate import Estimate, Presentation
+from ..._estimates.labels import Labels
+from ..._questions.statistics import Sample
 from ..._types import Array
 from ..._uncertainty.arithmetic import apply
 from ..._uncertainty.sources import Source, key_of
@@ -66,7 +66,7 @@ class Decision:
 
     @classmethod
     def of(cls, maps: Sequence[Array], prices: Array | None) -> "Decision":
-        """From a map for net benefits, or for effects and then costs, each on its own outputs."""
+        """The decision from a map for net benefits, or from maps for effects and then costs."""
         if prices is None:
             return cls(maps[0], 0 * maps[0], None)
         effects, costs = maps
@@ -74,7 +74,7 @@ class Decision:
 
     @classmethod
     def between(cls, tables: Sequence[Array], prices: Array | None) -> tuple["Decision", Array]:
-        """With its outputs: the advantages of the other options over the favourite."""
+        """The decision with its outputs: the advantages of the other options over the favourite."""
         best = favourite(tables, prices)
         tables = list(map(with_rival, tables))
         others = np.delete(np.eye(tables[0].shape[1]), best, axis=1)
@@ -83,7 +83,7 @@ class Decision:
         )
 
     def loadings(self, rows: int) -> Iterator[Array]:
-        """(prices, k, m), for as many prices at a time as suits this many rows."""
+        """The loadings, (prices, k, m), for as many prices at a time as suits this many rows."""
         prices = np.ones(1) if self.prices is None else self.prices.ravel()
         step = max(_BLOCK // (rows * len(self.costs)), 1)
         for start in range(0, len(prices), step):
@@ -94,7 +94,7 @@ class Decision:
         values, weights, _ = sample
         columns = np.ascontiguousarray(values.T)
         overall = weights @ values
-        each = (over_best(own, overall) @ columns for own in self.loadings(len(values)))
+        each = (over_best(loading, overall) @ columns for loading in self.loadings(len(values)))
         return np.concatenate([benefit.max(axis=1) @ weights for benefit in each])
 
     def by_price(self, entries: Sequence[Uncertain], labels: Labels) -> tuple[Uncertain, Labels]:

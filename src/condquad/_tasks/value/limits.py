@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._results.statistics import Sample
+from ..._questions.statistics import Sample
 from ..._uncertainty.uncertain import Uncertain
 from .controls import MOST_ROWS, Controls
 from .outcome_tables import Outcomes

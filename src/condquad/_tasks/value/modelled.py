@@ -6,13 +6,13 @@ import numpy as np
 
 from ..._arrays.layout import Layout
 from ..._arrays.outputs import arrays_of, describe_outputs
+from ..._estimates.estimate import Estimate
 from ..._measures.conditional import Conditional
 from ..._measures.measure import Measure
 from ..._progress import doing
 from ..._quadrature.expectation import Expectation
 from ..._quadrature.fit import Fit
-from ..._results.estimate import Estimate
-from ..._results.over_theta import OverTheta
+from ..._questions.over_theta import OverTheta
 from ..._results.posterior import Posterior
 from ..._study.stopping import Question
 from ..._types import Array, Indices
@@ -62,7 +62,7 @@ def _tables(y: Array, outputs: Layout, prices: Array | None) -> tuple[list[Array
 
 
 def option_names(y: Array, outputs: Layout, prices: Array) -> tuple[str, ...]:
-    """With the rival of a single one."""
+    """The options' names, with the rival of a single one."""
     names = _tables(y, outputs, prices)[1].names
     return names if names[1:] else ("baseline", *names)
 
@@ -82,7 +82,7 @@ def with_differences(
 
 
 def decision_of(fit: Fit, prices: Array | None) -> tuple[Decision, Indices]:
-    """From a fit of `with_differences`, with the outputs that the decision is a function of.
+    """The decision behind a fit of `with_differences`, and the outputs that it depends on.
 
     Options are used apart if they depend on different inputs, and as differences if they
     share most of their variation: whichever predicts the differences better.

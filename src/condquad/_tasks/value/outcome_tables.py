@@ -18,8 +18,8 @@ from ..._arrays.reading import read_columns
 from ..._emulators.data import Data
 from ..._emulators.repeats import without_copies
 from ..._errors import warn
+from ..._estimates.diagnostics import Diagnostics
 from ..._quadrature.fitting import check_size
-from ..._results.diagnostics import Diagnostics
 from ..._types import Array
 from ..._uncertainty.chains import is_counter, is_monotone, is_sorted, sampling_error
 from ..._uncertainty.sources import key_of
@@ -77,7 +77,7 @@ class Outcomes:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the options, with the rival of a single one."""
+        """The options' names, with the rival of a single one."""
         return self.options.names if self.options.dim > 1 else ("baseline", *self.options.names)
 
     @cached_property
@@ -99,13 +99,13 @@ class Outcomes:
         return key_of(*self.tables)
 
     def mean_of(self, rows: Array) -> Uncertain:
-        """Along the last axis, which holds a number for each row, with their sampling error."""
+        """The mean over the rows, which lie along the last axis, with its sampling error."""
         return sampling_error(rows, self.in_order, self._key)
 
     def chances(self) -> Uncertain:
         """Each option's of having the greatest net benefit, (prices, k)."""
         decision, y, _ = self.differences
-        each = (self.mean_of(choices(own @ y.T)) for own in decision.loadings(len(y)))
+        each = (self.mean_of(choices(loading @ y.T)) for loading in decision.loadings(len(y)))
         return with_unseen_wins(concatenate(list(each)), len(y))
 
     @cached_property
@@ -132,8 +132,8 @@ class Outcomes:
         return not explained.any()
 
     def diagnostics(self, checks: Mapping[str, Diagnostics | None]) -> Diagnostics | None:
-        """Those of every fit, whose keys are added to the names of its outputs. Concerns warn."""
-        fits = {key: own for key, own in checks.items() if own}
+        """The diagnostics of every fit, whose keys join the names of its outputs. Concerns warn."""
+        fits = {key: checked for key, checked in checks.items() if checked}
         if not fits:
             return None
         concerns = []
@@ -143,13 +143,17 @@ class Outcomes:
                 "or the tables' rows are in different orders, so intervals reach up to the EVPI. "
                 "Check that they list the same runs."
             )
-        concerns += (concern for own in fits.values() for concern in own.concerns)
+        concerns += (concern for checked in fits.values() for concern in checked.concerns)
         concerns = list(dict.fromkeys(concerns))
-        notes = dict.fromkeys(self.notes + [note for own in fits.values() for note in own.notes])
+        notes = dict.fromkeys(
+            self.notes + [note for checked in fits.values() for note in checked.notes]
+        )
         for concern in concerns:
             warn(concern)
         outputs = {
-            name + key: one for key, own in fits.items() for name, one in own.outputs.items()
+            name + key: one
+            for key, checked in fits.items()
+            for name, one in checked.outputs.items()
         }
         first = next(iter(fits.values()))
         return replace(first, outputs=outputs, concerns=tuple(concerns), notes=tuple(notes))
@@ -195,12 +199,12 @@ def _is_a_setting(name: str, values: Array, argument: str) -> bool:
 
 
 def _paired(costs: Columns, effects: Layout) -> Columns:
-    own = costs.layout
-    if own.dim != effects.dim:
+    layout = costs.layout
+    if layout.dim != effects.dim:
         raise ValueError(
-            f"costs has {own.dim} column(s) and the effects have {effects.dim}. "
+            f"costs has {layout.dim} column(s) and the effects have {effects.dim}. "
             "Give one column for each option in both."
         )
-    if own.named and effects.named:
-        return costs.select(np.array(pair_options(effects.names, own.names)))
+    if layout.named and effects.named:
+        return costs.select(np.array(pair_options(effects.names, layout.names)))
     return costs

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..._arrays.columns import Columns
 from ..._arrays.layout import Layout
+from ..._checks.fit_checks import checked_view, diagnose
+from ..._checks.fit_view import View
+from ..._estimates.diagnostics import Diagnostics
 from ..._measures.family import check_width
 from ..._quadrature.fitting import regress
-from ..._results.checks import checked_view, diagnose
-from ..._results.diagnostics import Diagnostics
-from ..._results.view import View
 from ..._threads import one_thread
 from ..._types import Array, Indices
 from ..._uncertainty.sources import Source, key_of
@@ -97,23 +97,23 @@ def value_in_table(
     overall = y.mean(axis=0)
     actual = np.ascontiguousarray((regression.y if regression else y).T)
     columns = [np.ascontiguousarray(fit.T) for fit in fits]
-    found = []
+    values = []
     roots = [_covariance_root(y) / np.sqrt(len(y)), _covariance_root(fits[0])]
     for loadings in decision.loadings(len(y)):
-        own = over_best(loadings, overall if fits[1:] else fits[0].mean(axis=0))
-        first = own @ columns[0]
-        chosen = sum((choices(own @ fit) for fit in columns[1:]), choices(first)) / len(fits)
-        gains = (chosen * (own @ actual)).sum(axis=1)
+        advantages = over_best(loadings, overall if fits[1:] else fits[0].mean(axis=0))
+        first = advantages @ columns[0]
+        chosen = sum((choices(advantages @ fit) for fit in columns[1:]), choices(first)) / len(fits)
+        gains = (chosen * (advantages @ actual)).sum(axis=1)
         value = np.maximum((gains if fits[1:] else first.max(axis=1)).mean(axis=1), 0)
         regret = unseen_gain(first)
         if regression:
-            gains += regression.noise.influence(own, chosen)
+            gains += regression.noise.influence(advantages, chosen)
             regret = np.hypot(regret, regression.expected_regret(loadings))
             # Were the options level after all, even a slight effect would have some value.
-            level, slight = (np.hypot.reduce(own @ root, axis=2) for root in roots)
+            level, slight = (np.hypot.reduce(advantages @ root, axis=2) for root in roots)
             unit = level.max() or 1.0
             tie = regret_of_errors(
-                (own @ overall / unit)[..., None], (level[..., None] / unit) ** 2
+                (advantages @ overall / unit)[..., None], (level[..., None] / unit) ** 2
             )
             regret = np.hypot(regret, np.minimum(unit * tie / 2, 0.4 * slight.max(axis=1)))
         from_rows = mean_of(gains)
@@ -121,5 +121,5 @@ def value_in_table(
         from_fit = Uncertain.linear(
             value, regret[None], key, Source.NOISE if regression else Source.UNSEEN
         )
-        found.append(add(replace(from_rows, mean=0 * value), from_fit))
-    return concatenate(found)
+        values.append(add(replace(from_rows, mean=0 * value), from_fit))
+    return concatenate(values)

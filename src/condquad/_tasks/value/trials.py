@@ -13,8 +13,8 @@ from ..._arrays.columns import Columns
 from ..._arrays.containers import frame_columns
 from ..._arrays.layout import Layout
 from ..._arrays.reading import as_floats, read_columns
-from ..._results.estimate import Estimate
-from ..._results.labels import Labels
+from ..._estimates.estimate import Estimate
+from ..._estimates.labels import Labels
 from ..._types import Array, Indices, RandomState
 
 _MOST_SIZES = 1000
@@ -35,7 +35,7 @@ class Trials:
     def read(
         cls, trial: Any, size: ArrayLike, inputs: Layout, x: Array, rng: RandomState
     ) -> "Trials":
-        """It is tried at every size, on some of the rows `x`."""
+        """The trials, once each size has been tried on some of the rows `x`."""
         if not callable(trial):
             raise TypeError(f"trial is {trial!r}. Give a function trial(x, size, rng).")
         sizes = as_floats(size, "size")
@@ -48,22 +48,22 @@ class Trials:
                 f"size is {size!r}. Give up to {_MOST_SIZES:,} numbers, none negative."
             )
         trials = cls(trial, inputs, sizes, int(read_rng(rng).integers(2**63)))
-        for own in trials.each:
+        for trial_size in trials.each:
             # Two counts of rows, since one might equal the size or the number of summaries.
-            if len({trials.summaries(x[:rows], own, 0).layout.dim for rows in (3, 16)}) > 1:
+            if len({trials.summaries(x[:rows], trial_size, 0).layout.dim for rows in (3, 16)}) > 1:
                 raise ValueError(
                     "The number of summaries that trial returns depends on the number of rows. "
                     "Check for (n, 1) broadcast against (n,)."
                 )
-        for own in {min(trials.each), max(trials.each)}:
-            trials._check_own_luck(x[:4], own)
+        for trial_size in {min(trials.each), max(trials.each)}:
+            trials._check_own_luck(x[:4], trial_size)
         return trials
 
     def _check_own_luck(self, x: Array, size: float) -> None:
-        """By Kruskal and Wallis's test: copies of a row are no more alike within a call."""
+        """Check by the Kruskal–Wallis test that copies of a row are no more alike within a call."""
         copies = np.tile(x, (_COPIES, 1))
-        found = np.vstack([self.summaries(copies, size, turn).values for turn in range(_CALLS)])
-        ranks = stats.rankdata(found.reshape(_CALLS * _COPIES, -1), axis=0)
+        summaries = np.vstack([self.summaries(copies, size, turn).values for turn in range(_CALLS)])
+        ranks = stats.rankdata(summaries.reshape(_CALLS * _COPIES, -1), axis=0)
         between = _CALLS * _COPIES * ranks.reshape(_CALLS, _COPIES, -1).mean(axis=1).var(axis=0)
         if (between > special.chdtri(_CALLS - 1, 1e-10) * ranks.var(axis=0)).any():
             raise ValueError(
@@ -91,8 +91,8 @@ class Trials:
     def column(self) -> Labels:
         return {"size": np.array(self.each)} if self.sizes.ndim else {}
 
-    def arranged(self, found: Estimate) -> Estimate:
-        return found if self.sizes.ndim else found[..., 0]
+    def arranged(self, estimate: Estimate) -> Estimate:
+        return estimate if self.sizes.ndim else estimate[..., 0]
 
     def summaries(self, x: Array, size: float, turn: int) -> Columns:
         """One trial for each row. Sizes share their random numbers, which smooths the curve."""
@@ -114,10 +114,10 @@ class Trials:
         if (
             len(shape) not in (1, 2)
             or shape[0] != len(x)
-            or len((found := read_columns(result, "The result of trial")).values) != len(x)
+            or len((table := read_columns(result, "The result of trial")).values) != len(x)
         ):
             raise ValueError(
                 f"trial returned shape {shape} for {len(x)} rows of inputs. Return the summaries "
                 "of one trial for each row: (n,) or (n, s)."
             )
-        return found
+        return table

@@ -1,0 +1,1 @@
+"""One file for each question, as a functional of the sample paths of I(θ) or of f."""

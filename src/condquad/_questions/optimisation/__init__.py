@@ -1,0 +1,1 @@
+"""Constrained local optimisation over θ, and how an optimum moves with the error."""

@@ -1,0 +1,1 @@
+"""The distribution of one run's result: chances, quantiles and stds."""

@@ -1,0 +1,1 @@
+"""Samplers for mass that plain draws miss: tempering, and importance samples of a tail."""
