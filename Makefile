@@ -5,6 +5,9 @@ PEERS := .venv/peers/bin
 
 # The tests import few of the modules that they install, so each is compiled on first use, and kept.
 unexport PYTHONDONTWRITEBYTECODE
+# glibc then reuses the memory of large arrays, and does not map and clear it for each.
+export MALLOC_MMAP_THRESHOLD_ := 268435456
+export MALLOC_TRIM_THRESHOLD_ := 1073741824
 
 .PHONY: demo test test-all lint pytest site oldest benchmarks experiments factors speed
 

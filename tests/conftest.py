@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Set before NumPy and Matplotlib load: the tests already run one to a core.
@@ -7,6 +8,9 @@ os.environ["MPLBACKEND"] = "agg"
 import numpy as np
 import pytest
 from hypothesis import settings
+
+# Each full collection walks every module that any test has imported.
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -80,7 +80,8 @@ def _is_study(path: Path) -> bool:
     # Only SQLite may open the file, as any other close drops this process's locks on it. An
     # immutable database is read without making a journal, but also without reading one.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    uri = f"{path.absolute().as_uri()}?{mode}"
+    # SQLite refuses a URI with a host, so that of a Windows share goes into the path.
+    uri = re.sub("^file://(?!/)", "file:////", f"{path.absolute().as_uri()}?{mode}")
     with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as database:
         return bool(database.execute("PRAGMA application_id").fetchone()[0] == STUDY_APPLICATION_ID)
     return False

@@ -94,9 +94,12 @@ class OutputTerms:
 
 
 def arrange(
-    runs: Data, outputs: Layout, fewest_in_curve: int = 0, pooled: bool = False
+    runs: Data, outputs: Layout, fewest_in_curve: int = 0, pooled: bool = False, draft: bool = False
 ) -> OutputTerms:
-    """Each array is arranged apart from the others, and from the named numbers."""
+    """Each array is arranged apart from the others, and from the named numbers.
+
+    If `pooled`, a long array has one emulator. So does a short one, in a `draft`.
+    """
     standard, centre, scale = runs.standardised()
     columns = np.arange(outputs.dim)
     arrays = arrays_of(outputs)
@@ -127,7 +130,9 @@ def arrange(
             rest = np.setdiff1d(rest, curve)
         if (rest := rest[scale[rest] > 0]).size:
             own_term[rest] = new_terms(standard.y[:, rest])
-            ranked_sets += enumerate(own_term[rest[s]] for s in output_sets(runs.outputs(rest)))
+            is_one_set = pooled and draft and shape and len(rest) > 2
+            alike = [np.arange(len(rest))] if is_one_set else output_sets(runs.outputs(rest))
+            ranked_sets += enumerate(own_term[rest[each]] for each in alike)
     sets = [terms for _, terms in sorted(ranked_sets, key=lambda pair: pair[0])]
     y = np.hstack(values)
     direct = own_term >= 0

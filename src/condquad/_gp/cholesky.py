@@ -30,6 +30,12 @@ class Cholesky:
 
     def _triangular(self, operation: Callable[..., Any], right: Array, transposed: int) -> Array:
         result = np.array(right, order="C")
+        if result.shape[::2] == (1, 1):  # BLAS's routines for one vector are several times faster
+            of_vector = blas.dtrsv if operation is blas.dtrsm else blas.dtrmv
+            of_vector(
+                self._stack[0].T, result.ravel(), lower=1, trans=1 - transposed, overwrite_x=1
+            )
+            return result
         for matrix, columns in zip(self._stack, result, strict=True):
             operation(1.0, matrix.T, columns.T, side=1, lower=1, trans_a=transposed, overwrite_b=1)
         return result

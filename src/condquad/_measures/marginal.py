@@ -105,12 +105,29 @@ class Marginal(Block):
                         result[index] = getattr(source, name)(argument[index])
         return result
 
+    def _parameters_if(self, family: str) -> Array | None:
+        """The parameters, (p, m, 1), if it is of this family, whose own formula is quicker."""
+        if self.parameters is None or self.sources[0].name != family:
+            return None
+        return self.parameters.T[..., None]
+
     def values(self, scores: Array) -> Array:
         """The quantiles at these normal scores, accurate in both tails."""
-        tail = special.ndtr(-np.minimum(np.abs(scores), MAX_SCORE))
+        scores = np.clip(scores, -MAX_SCORE, MAX_SCORE)
+        if (columns := self._parameters_if("lognorm")) is not None:
+            return np.asarray(columns[1] + columns[2] * np.exp(columns[0] * scores))
+        tail = special.ndtr(-np.abs(scores))
+        if (columns := self._parameters_if("uniform")) is not None:
+            return np.asarray(columns[0] + columns[1] * np.where(scores <= 0, tail, 1 - tail))
         return self._call("ppf", tail, scores <= 0) + self._call("isf", tail, scores > 0)
 
     def scores(self, values: Array) -> Array:
+        if (columns := self._parameters_if("lognorm")) is not None:
+            logs = np.log(np.maximum((values - columns[1]) / columns[2], np.finfo(float).tiny))
+            return np.asarray(np.clip(logs / columns[0], -MAX_SCORE, MAX_SCORE))
+        if (columns := self._parameters_if("uniform")) is not None:
+            below = np.clip((values - columns[0]) / columns[1], 0, 1)
+            return np.asarray(np.clip(special.ndtri(below), -MAX_SCORE, MAX_SCORE))
         below = self._call("cdf", values)
         above = self._call("sf", values, below > 0.5)
         scores = np.where(below > 0.5, -special.ndtri(above), special.ndtri(below))

@@ -1,5 +1,7 @@
 """Well-spread normal scores."""
 
+from functools import lru_cache
+
 import numpy as np
 import scipy
 from scipy import special
@@ -9,6 +11,7 @@ from .._types import Array
 # See `stretch`.
 _STRETCH = 0.25
 _FEW_INPUTS = 5
+_MOST_CACHED = 2**14  # numbers in a sequence, up to which scrambling is most of its cost
 
 
 def stretch(dim: int) -> float:
@@ -24,10 +27,15 @@ def sobol_scores(dim: int, start: int, stop: int, seed: int | list[int]) -> Arra
     """Points start, ..., stop − 1 of one scrambled Sobol sequence, as standard normals."""
     if not dim or stop <= start:
         return np.empty((stop - start, dim))
-    engine = scipy.stats.qmc.Sobol(dim, rng=np.random.default_rng(seed))
-    points = engine.random_base2(int(stop - 1).bit_length())[start:stop]
-    scores: Array = special.ndtri(points + 2.0**-31)  # half a step, so that none is zero
-    return scores
+    draw = _sequence if dim * stop <= _MOST_CACHED else _sequence.__wrapped__
+    key = tuple(seed) if isinstance(seed, list) else seed
+    return draw(dim, int(stop - 1).bit_length(), key)[start:stop].copy()
+
+
+@lru_cache(maxsize=128)
+def _sequence(dim: int, bits: int, seed: int | tuple[int, ...]) -> Array:
+    points = scipy.stats.qmc.Sobol(dim, rng=np.random.default_rng(seed)).random_base2(bits)
+    return np.asarray(special.ndtri(points + 2.0**-31))  # half a step, so that none is zero
 
 
 def rule_scores(dim: int, count: int) -> Array:

@@ -56,6 +56,8 @@ def launch(
 
 def _start(words: list[str], folder: Path, **streams: Any) -> "subprocess.Popen[bytes]":
     environment = program_environment() | {"PWD": str(folder), _VARIABLE: str(folder)}
+    if sys.platform == "win32" and (folder / words[0]).is_file():  # which ignores cwd for this
+        words = [str(folder / words[0]), *words[1:]]
     deadline = time.monotonic() + 5
     while True:
         try:

@@ -365,7 +365,7 @@ def emulate(
         runs = merged(runs)
     runs = runs.take(np.lexsort(np.hstack([runs.y, runs.x, runs.theta]).T))
     space = replace(space, noiseless=is_exact(table))
-    terms = arrange(runs, outputs, pooled=space.pooled)
+    terms = arrange(runs, outputs, pooled=space.pooled, draft=space.draft)
     columns = runs.theta.shape[1] + runs.x.shape[1] + outputs.dim
     check_memory(len(runs), columns, len(terms.sets), False, has_theta=False)
     return JointFit(

@@ -83,7 +83,8 @@ class AtTheta:
             lambda paths: np.array([statistic(value.mean + path) for path in paths]) - unshifted,
         )
         of_model = of_model.scaled(self._view.expectation.failed_checks.factor)
-        rows = max(_USUAL_ROWS >> (self._among.bit_length() // 2), _FEWEST_ROWS)
+        usual = max(_USUAL_ROWS >> (self._among.bit_length() // 2), _FEWEST_ROWS)
+        rows = usual if samples <= 16 else max(usual // 16, 64)  # where each row is dear
         key = key_of(self._view.fit.key, name)
         while True:
             each = (experiment(self.scores(rows, key + number)) for number in range(_REPLICATES))
@@ -91,7 +92,8 @@ class AtTheta:
             sampled = _median_of(replicates, key)
             rows *= 4
             precise = (sampled.std <= np.maximum(of_model.std, enough)).all()
-            if precise or rows * samples * value.shape[-1] * self._among > most:
+            is_dear = rows * samples * value.shape[-1] * self._among > most
+            if precise or (is_dear and rows > usual):
                 return add(of_model, sampled)
 
 

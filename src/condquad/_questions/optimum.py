@@ -16,9 +16,9 @@ from .._quadrature.expectation import Expectation
 from .._quadrature.random_function import RandomFunction
 from .._text import printable
 from .._types import Array, Indices, Mask
-from .._uncertainty.intervals import RADII, half_width, std_of_draws
+from .._uncertainty.intervals import RADII, TAIL_DOF, half_width, std_of_draws
 from .._uncertainty.paths import root_mean_square
-from .._uncertainty.uncertain import Uncertain, stack, student_mixing
+from .._uncertainty.uncertain import Uncertain, stack
 from .arithmetic import Shaped
 from .constraints import Constraint
 from .domain import Domain
@@ -144,8 +144,11 @@ def _check_bounded(program: NonlinearProgram, whole: RandomFunction, kind: str) 
 def _errors_of_limits(program: NonlinearProgram, point: Array) -> tuple[Uncertain, Array]:
     """The r unscaled excesses at one point, (1, d), and draws of their errors, (draws, r)."""
     value = program.predict(point)[1:, 0]
-    mixing = student_mixing(_CHANCE_DRAWS, np.random.default_rng(0))
-    return value, value.draw(_CHANCE_DRAWS, mixing) - value.mean
+    variances, axes = np.linalg.eigh(replace(value, quantiles=None).covariance())
+    rng = np.random.default_rng(0)
+    normals = rng.standard_normal((_CHANCE_DRAWS, len(variances)))
+    scales = np.sqrt((TAIL_DOF - 2) / rng.chisquare(TAIL_DOF, (_CHANCE_DRAWS, 1)))
+    return value, scales * normals @ (axes * np.sqrt(np.maximum(variances, 0))).T
 
 
 def _back_off(program: NonlinearProgram, confidence: float) -> None:

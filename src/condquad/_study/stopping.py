@@ -68,8 +68,8 @@ class Tolerance:
                 or (asked.answer and not asked.by_output)
             ):
                 raise ValueError(
-                    f"{name} is {tolerance!r}. A dict needs a number for each output that it names, "
-                    "and a call whose result is by output. Give one number."
+                    f"{name} is {tolerance!r}. A dict needs a number for each output that it "
+                    "names, and a call whose result is by output. Give one number."
                 )
             for key, value in tolerance.items():
                 check_positive(value, f"{name}[{key!r}]", meaning)

@@ -22,6 +22,9 @@ PathsByKey: TypeAlias = dict[int, Array]  # by the key of a source, each (paths,
 
 def root_mean_square(rows: Array) -> Array:
     """The root mean square along the first axis, with no overflow at any scale."""
+    squares = np.einsum("r...,r...->...", rows, rows)
+    if ((squares > 1e-280) & (squares < np.inf)).all():
+        return np.asarray(np.sqrt(squares / len(rows)))
     unit = np.abs(rows).max(axis=0, initial=0.0)
     scaled = rows / np.where((unit > 0) & (unit < np.inf), unit, 1)
     return np.asarray(unit * np.sqrt(np.einsum("r...,r...->...", scaled, scaled) / len(rows)))

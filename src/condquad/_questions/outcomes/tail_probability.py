@@ -36,6 +36,7 @@ _LEAST_SHARE_AT_STAKE = 0.005  # of what is at stake
 _NODES = 2**17  # over all rows
 _PARTICLES = 2**12
 _ERROR_NODES = 2**11
+_ERROR_VALUES = 2**14  # nodes times outputs in one row, which bounds the memory of their paths
 _SMOOTHING_NODES = (
     24  # nodes, across which a limit is smoothed so that small errors move its chance
 )
@@ -172,7 +173,8 @@ class Chances:
 
     def probits(self) -> Uncertain:
         """Φ⁻¹ of each chance, (A,), whose error is closer to normal than that of the chance."""
-        near = self._near(_per_row(_ERROR_NODES, len(self._tails), 32, 512))
+        most = _per_row(_ERROR_VALUES, len(self.model.units), 32, 512)
+        near = self._near(_per_row(_ERROR_NODES, len(self._tails), 32, most))
         values = _picked(self.sample.values, near.picks)
         centre = _probit(self._tails)
 
