@@ -31,7 +31,7 @@ SETS = {
     "stochastic": processes.STOCHASTIC,
 }
 PROBLEMS = {name: problem for group in SETS.values() for name, problem in group.items()}
-# No default was fitted to these, but a fault was found through each. Add any other that shows one.
+# Reporting problems through which a fault was found. They stay in every table, and are marked.
 SHOWED_FAULTS = {
     "Friedman",
     "Ishigami",
@@ -47,7 +47,6 @@ SHOWED_FAULTS = {
     "noisy growth",
     "zhou",
 }
-HELD_OUT = {*SETS["reporting"], *SETS["published"]} - SHOWED_FAULTS
 
 
 def run_all(function, jobs, label):
@@ -181,12 +180,12 @@ def _trials_folder():
     return _truths_folder() / f"trials-{hashlib.sha256(b''.join(sources)).hexdigest()[:12]}"
 
 
-def shared_trial(name, method, budget, seed):
+def shared_trial(name, method, budget, seed, design="auto"):
     """Kept on disk, so that every table and figure of these runs shows the same numbers."""
-    path = _trials_folder() / f"{name}, {method}, {budget}, {seed}.npz"
+    path = _trials_folder() / f"{name}, {method}, {budget}, {seed}, {design}.npz"
 
     def measure():
-        found = trial(name, budget, seed, {"method": method})
+        found = trial(name, budget, seed, {"method": method, "design": design})
         return found.errors, found.low, found.high
 
     return Trial(*_kept(path, measure))

@@ -1,6 +1,6 @@
 """Peers' errors that are dear to measure. Delete an entry of recorded.json to measure it again.
 
-Two entries have no script: the best peer at 256 runs, and the two-stage method's published code.
+The entry for the two-stage method's published code has no script.
 """
 
 import json

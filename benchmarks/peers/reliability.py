@@ -42,6 +42,21 @@ def brute_force(g, dim):
     return np.mean(each), stats.sem(each)
 
 
+def fine_chance(g, dim):
+    """By importance sampling on 131,072 Sobol points, four times as many as condquad takes."""
+    rng = np.random.default_rng(0)
+    last = subset_simulation(g, dim, 2048, rng)[1][-1]
+    if not len(failed := rng.permutation(last[g(last) < 0])):
+        return 0.0
+    centres = np.resize(failed if dim <= 10 else failed.mean(axis=0), (60, dim))
+    centres = np.vstack([np.zeros((4, dim)), centres])
+    normals = stats.qmc.MultivariateNormalQMC(np.zeros(dim), rng=rng).random(2**17)
+    u = centres.repeat(2**11, axis=0) + normals
+    u = u[np.concatenate([g(part) for part in np.split(u, 16)]) < 0]
+    ratios = np.exp(u @ centres.T - (centres**2).sum(axis=1) / 2).mean(axis=1)
+    return np.sum(1 / ratios) / 2**17
+
+
 def adaptive_kriging(problem, rng):
     """scikit-learn's process, from a start twice as wide as x_dist, with the U function.
 
@@ -79,7 +94,7 @@ def adaptive_kriging(problem, rng):
             pool = np.delete(pool, best, axis=0)
             model = process(model.kernel_, optimizer=None).fit(z, y)
         model = process(model.kernel_).fit(z, y)
-    return [sampled(place, 20_000 // len(places))[0] for place in places]
+    return [fine_chance(lambda u, at=at: model.predict(joined(u, at)), dim) for at in places]
 
 
 def form(g, dim):

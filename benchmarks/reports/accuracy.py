@@ -1,12 +1,12 @@
-"""Error, coverage and width of `parametric`, `integrate` and `Rule`, for docs/accuracy.md."""
+"""Error, coverage and width of `parametric`, `integrate` and `Rule`, for docs/benchmarks.md."""
 
 import numpy as np
 
 import condquad as cq
 from benchmarks.harness import (
-    HELD_OUT,
     PROBLEMS,
     SETS,
+    SHOWED_FAULTS,
     Score,
     Trial,
     by_case,
@@ -17,10 +17,10 @@ from benchmarks.harness import (
     rms,
     shared_trial,
 )
-from benchmarks.peers import recorded, rivals
+from benchmarks.peers import rivals
 from benchmarks.publishing import publish, short, table, yes_or_no
 
-BUDGETS = (16, 64, 128, 256)
+BUDGETS = (16, 64, 128)
 COVERAGES = [f"Coverage, {BUDGETS[0]} runs", *BUDGETS[1:]]
 REPORTED = [*SETS["reporting"], *SETS["published"]]
 
@@ -51,67 +51,40 @@ def _coverages(scores, names):
     return [f"{np.mean([scores[name, runs].coverage for name in names]):.2f}" for runs in BUDGETS]
 
 
-def _by_problem(scores, best, runs):
+def _headline(scores, leads, sobol):
+    values = np.array(list(leads.values()))
+    widths = [scores[name, rivals.BUDGET].width for name in leads]
+    return (
+        f"**Formulas.** On {len(values)} test functions at {rivals.BUDGET} runs, the best of "
+        f"{len(rivals.PEERS)} other methods has {short(np.median(values))} times condquad's error "
+        f"as a median, and {short(values.min())} times at worst.\ncondquad is behind on "
+        f"{(values < 1).sum()}. Held to a fixed design, as they are, its median lead is "
+        f"{short(np.median(list(sobol.values())))}. Its intervals hold the truth in "
+        f"{float(_coverages(scores, leads)[-1]):.0%}, at {short(np.median(widths))} times the "
+        "ideal width."
+    )
+
+
+def peers(seeds=rivals.SEEDS):
+    runs, scores, measured = rivals.BUDGET, _scores(REPORTED, seeds), rivals.errors()
+    best = {name: min(measured[name].values()) for name in REPORTED}
+    fixed = by_case(shared_trial, [(n, "auto", runs) for n in best], range(seeds), "Sobol", "sobol")
     leads = _leads(scores, best, runs)
+    sobol = _leads({(name, runs): Score.of(each) for (name, *_), each in fixed.items()}, best, runs)
     rows = [
         [
             name,
-            yes_or_no(name not in HELD_OUT),
+            yes_or_no(name in SHOWED_FAULTS),
             short(scores[name, runs].error),
-            short(best[name]),
-            short(leads[name]) if name in leads else "",
+            *(short(each[name]) if name in each else "" for each in (leads, sobol)),
             short(scores[name, runs].width),
             *_coverages(scores, [name]),
         ]
         for name in [*leads, *(name for name in best if name not in leads)]
     ]
-    header = ["Problem", "In development", f"Error, {runs} runs", "Best peer", "Lead", "Width"]
-    return table([*header, *COVERAGES], rows)
-
-
-def _summary(scores, leads):
-    rows = []
-    for developed in (False, True):
-        own = {name: value for name, value in leads.items() if (name not in HELD_OUT) == developed}
-        worst = min(own, key=own.get)
-        rows.append(
-            [
-                yes_or_no(developed),
-                len(own),
-                short(np.median(list(own.values()))),
-                f"{short(own[worst])}, {worst}",
-                sum(value < 1 for value in own.values()),
-                *_coverages(scores, own),
-            ]
-        )
-    header = ["In development", "Problems", f"Median lead, {rivals.BUDGET} runs", "Least lead"]
-    return table([*header, "Behind on", *COVERAGES], rows)
-
-
-def _headline(leads):
-    values = np.array([value for name, value in leads.items() if name in HELD_OUT])
-    return (
-        f"**Error.** On {len(values)} functions at {rivals.BUDGET} runs, the best of "
-        f"{len(rivals.PEERS)} other methods has {short(np.median(values))} times condquad's error "
-        f"as a median, and {short(values.min())} times at worst.\n"
-        f"condquad is behind on {(values < 1).sum()}."
-    )
-
-
-def peers(seeds=rivals.SEEDS):
-    scores, measured = _scores(REPORTED, seeds), rivals.errors()
-    best = {name: min(measured[name].values()) for name in REPORTED}
-    leads = _leads(scores, best, rivals.BUDGET)
-    counts = f"{seeds}, and {rivals.SEEDS} for the peers"
-    publish("headline-error", _headline(leads))
-    publish("summary", _summary(scores, leads), counts)
-    publish("problems", _by_problem(scores, best, rivals.BUDGET), counts)
-
-
-def reference(seeds=6):
-    best = recorded.entry("best peer at 256 runs")
-    text = _by_problem(_scores(SETS["reference"], seeds), best["errors"], 256)
-    publish("reference", text, f"{seeds}, and {best['seeds']} for the peers")
+    header = ["Problem", "Looked at", f"Error, {runs} runs", "Lead", "Lead, Sobol design", "Width"]
+    publish("headline-error", _headline(scores, leads, sobol))
+    publish("problems", table([*header, *COVERAGES], rows), seeds)
 
 
 def development(seeds=3):
@@ -146,15 +119,15 @@ def _at_one_theta(name, call, budget, seed):
 def single(seeds=3):
     """Each seed takes another θ."""
     calls, budgets = ("integrate", "Rule"), (16, 64, 256)
-    names = [name for name in SETS["reporting"] if name in HELD_OUT]
+    names = SETS["reporting"]
     cases = [(name, call, budget) for name in names for call in calls for budget in budgets]
     trials = by_case(_at_one_theta, cases, range(seeds), "single integrals")
 
     def pooled(call, budget):
         return Score.of([t for name in names for t in trials[name, call, budget]]).coverage
 
-    rows = [[f"`{c}`", len(names), "no", *(f"{pooled(c, b):.2f}" for b in budgets)] for c in calls]
-    header = ["Call", "Problems", "In development", f"Coverage, {budgets[0]} runs", *budgets[1:]]
+    rows = [[f"`{c}`", len(names), *(f"{pooled(c, b):.2f}" for b in budgets)] for c in calls]
+    header = ["Call", "Problems", f"Coverage, {budgets[0]} runs", *budgets[1:]]
     publish("single", table(header, rows), seeds)
 
 
@@ -169,7 +142,7 @@ def _until(name, share, seed):
 
 
 def tolerance(seeds=2):
-    names, rows = [name for name in SETS["reporting"] if name in HELD_OUT], []
+    names, rows = SETS["reporting"], []
     for share in (0.2, 0.02):
         found = by_case(_until, [(name, share) for name in names], range(seeds), "tol")
         reached, within, runs = np.concatenate(list(found.values())).T
@@ -177,7 +150,6 @@ def tolerance(seeds=2):
         rows.append(
             [
                 share,
-                "no",
                 f"{stopped.sum()} of {len(stopped)}",
                 f"{np.median(runs[stopped]):.0f}",
                 f"{within[stopped].mean():.2f}",
@@ -185,7 +157,6 @@ def tolerance(seeds=2):
         )
     header = [
         "`tol` over the spread of I",
-        "In development",
         "Reached",
         "Median runs",
         "RMSE within `tol`",
@@ -194,4 +165,4 @@ def tolerance(seeds=2):
 
 
 if __name__ == "__main__":
-    command_line([peers, reference, single, tolerance], on_request=[development])
+    command_line([peers, single, tolerance], on_request=[development])

@@ -34,29 +34,52 @@ def pooled(trials):
     )
 
 
-def simulator_trial(name, runs, seed):
+def simulator_trial(name, runs, seed, design="auto"):
     problem, known = PROBLEMS[name], KNOWN[name]
-    posterior = cq.parametric(problem.f, problem.x_dist, problem.theta_dist, budget=runs, rng=seed)
+    options = {"budget": runs, "rng": seed, "design": design}
+    posterior = cq.parametric(problem.f, problem.x_dist, problem.theta_dist, **options)
     return timed(lambda: posterior(known["theta"]), np.array(known["mean"]))
 
 
 def simulators(seeds=10):
     cases = [(name, int(runs)) for name in PROBLEMS for runs in KNOWN[name]["peers"]]
-    trials = by_case(simulator_trial, cases, range(FIRST_SEED, FIRST_SEED + seeds), "simulators")
-    rows, leads, widths, coverages = [], [], [], []
+    fresh = range(FIRST_SEED, FIRST_SEED + seeds)
+    trials, fixed = (
+        by_case(simulator_trial, cases, fresh, each, each) for each in ("auto", "sobol")
+    )
+    rows, leads, sobol, widths, coverages = [], [], [], [], []
     for (name, runs), each in trials.items():
         error, covered, width, is_open = pooled(each)
         leads.append(min(KNOWN[name]["peers"][str(runs)].values()) / error)
+        sobol.append(leads[-1] * error / pooled(fixed[name, runs])[0])
         widths.append(width)
         coverages.append(covered)
-        rows.append([name, runs, short(leads[-1]), f"{covered:.2f}", short(width), is_open.sum()])
-    header = ["Simulator", "Runs", "Lead", "Coverage", "Width", "Fits with an open end"]
+        rows.append(
+            [
+                name,
+                runs,
+                *map(short, (leads[-1], sobol[-1])),
+                f"{covered:.2f}",
+                short(width),
+                is_open.sum(),
+            ]
+        )
+    header = [
+        "Simulator",
+        "Runs",
+        "Lead",
+        "Lead, Sobol design",
+        "Coverage",
+        "Width",
+        "Open intervals",
+    ]
     publish("applications", table(header, rows), seeds)
     publish(
         "headline-simulators",
         f"**Simulators.** On {len(PROBLEMS)} of other people's simulators at two budgets each, the "
         f"best other method has {short(stats.gmean(leads))} times condquad's error as a geometric "
-        f"mean, and {short(min(leads))} times at worst.\nThe 95% intervals hold the truth in "
+        f"mean, and {short(min(leads))} times at worst.\nHeld to a fixed design, as they are, "
+        f"condquad leads by {short(stats.gmean(sobol))}. Its 95% intervals hold the truth in "
         f"{np.mean(coverages):.0%}, at {short(np.median(widths))} times the ideal width.",
     )
 
@@ -93,6 +116,12 @@ def rules(seeds=10):
         rows.append([name, gain, lead, f"{covered:.2f}", short(width), seconds])
     header = [f"At {RULE_RUNS} runs", "Error with the rule in f, over that with `apply`", "Lead"]
     publish("rules", table([*header, "Coverage", "Width", "Seconds added"], rows), seeds)
+    publish(
+        "headline-rules",
+        f"**With `apply`.** One of them, a pipeline, ends in a known switch of regime. Given that "
+        f"rule, the lead at {RULE_RUNS} runs is {rows[0][2]}, and the error {rows[0][1]} times "
+        "less than without it.",
+    )
 
 
 if __name__ == "__main__":

@@ -1,100 +1,104 @@
-"""calibrate against exact posteriors and PyVBMC, and simulation-based calibration."""
+"""calibrate against exact posteriors and two peers, on records with real errors, and on HYMOD."""
 
-from functools import partial
+import resource
+import time
 
 import numpy as np
 from scipy import stats
 
 import condquad as cq
 from benchmarks.harness import by_case, command_line, run_all
-from benchmarks.peers import recorded
-from benchmarks.problems.inverse import PROBLEMS, SMALL_PRIOR, cooling, growth
+from benchmarks.peers import inversion
+from benchmarks.problems import catchment, records
 from benchmarks.publishing import publish, short, table
 
-SIMULATORS = {"Deterministic": (cooling, {}, 16), "Stochastic": (growth, {"seed": cq.Seed()}, 40)}
-NOISE = 0.05
+FIRST_SEED = 5000
 
 
-def exact(name):
-    return PROBLEMS[name].exact()
+def _ours(problem):
+    prior = [stats.norm()] * len(problem.actual)
+    options = {"noise": problem.noise, "budget": problem.runs, "rng": problem.seed}
+    return cq.calibrate(problem.f, prior, observed=problem.observed, **options).sample(4000, rng=0)
 
 
-def ours(name, seed):
-    """Draws, the log evidence, and its interval."""
-    problem = PROBLEMS[name]
-    options = {"observed": problem.observed, "noise": problem.noise, "budget": problem.budget}
-    fit = cq.calibrate(problem.f, problem.prior, **options, rng=seed)
-    return fit.sample(8000, rng=0), fit.log_evidence.mean, fit.log_evidence.interval()
+METHODS = {
+    "`calibrate`": _ours,
+    "Ensemble smoother": inversion.ensemble_smoother,
+    "Emulator and MCMC": inversion.emulator_under_mcmc,
+}
 
 
-def pyvbmc(name, seed):
-    """Draws and the log evidence, found in the prior's normal scores at the same budget."""
-    from pyvbmc import VBMC
-
-    problem = PROBLEMS[name]
-    ones = np.ones((1, len(problem.prior)))
-
-    def log_joint(scores):
-        return problem.log_likelihood(np.atleast_2d(scores))[0] + stats.norm.logpdf(scores).sum()
-
-    options = {"display": "off", "max_fun_evals": problem.budget}
-    bounds = (-np.inf * ones, np.inf * ones, -ones, ones)
-    found, result = VBMC(log_joint, 0 * ones, *bounds, options=options, seed=seed).optimize()
-    return problem.inputs(found.sample(8000)[0]), result["elbo"]
+def _judged(method, seed):
+    """Coverage, width and error beside the oracle's, over the inputs that the data inform."""
+    problem = records.Problem(seed)
+    draws, oracle = METHODS[method](problem), problem.oracle_std()
+    informed = oracle < 0.8
+    low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+    covered = ((low <= problem.actual) & (problem.actual <= high))[informed].mean()
+    errors = ((draws.mean(axis=0) - problem.actual) / oracle)[informed]
+    return covered, stats.gmean((draws.std(axis=0) / oracle)[informed]), np.sqrt(np.mean(errors**2))
 
 
-def errors(trials, truth):
-    """The median error of the marginals, and that of the log evidence."""
-    exact_draws, evidence = truth
+def real_errors(seeds=100):
+    fresh = range(FIRST_SEED, FIRST_SEED + seeds)
+    results = by_case(_judged, [(method,) for method in METHODS], fresh, "records")
+    kinds = np.array([records.Problem(seed).errors for seed in fresh])
     rows = []
-    for draws, estimate, *_ in trials:
-        pairs = zip(draws.T, exact_draws.T, strict=True)
-        error = np.mean([stats.wasserstein_distance(a, b) / b.std() for a, b in pairs])
-        rows.append([error, abs(estimate - evidence)])
-    return np.median(rows, axis=0).tolist()
+    for kind in (*records.ERRORS, "all"):
+        rows.append([kind])
+        for each in results.values():
+            chosen = np.array(each)[(kinds == kind) | (kind == "all")]
+            figures = (chosen[:, 0].mean(), *np.median(chosen[:, 1:], axis=0))
+            rows[-1].append(", ".join(f"{figure:.2f}" for figure in figures))
+    header = ["Errors", *(f"{method}: coverage, width, error" for method in METHODS)]
+    publish("calibrate", table(header, rows), f"{fresh[0]} to {fresh[-1]}")
 
 
-def pyvbmc_errors(truths, seeds):
-    found = by_case(pyvbmc, [(name,) for name in truths], seeds, "PyVBMC")
-    return {name: errors(found[name,], truth) for name, truth in truths.items()}
+def _catchment(seed):
+    start = time.process_time()
+    options = {"log_likelihood": catchment.log_likelihood, "budget": 256, "rng": seed}
+    fit = cq.calibrate(catchment.observed_flows, catchment.case()["prior"], **options)
+    cost = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = cq.integrate(catchment.yearly_peak, fit.x_dist, budget=48, rng=seed)
+    return fit.to_frame(), peak.interval(), cost
 
 
-def accuracy(seeds=2):
-    cases = [(name,) for name in PROBLEMS]
-    truths = dict(zip(PROBLEMS, run_all(exact, cases, "exact"), strict=True))
-    theirs, their_seeds = recorded.measured("PyVBMC", partial(pyvbmc_errors, truths), 1)
-    rows = []
-    for (name,), trials in by_case(ours, cases, range(seeds), "calibrate").items():
-        pairs = errors(trials, truths[name]), theirs[name]
-        cells = [f"{short(error)} ({short(miss)})" for error, miss in pairs]
-        # The reference has an error of its own, of up to about 0.1.
-        held = sum(low - 0.1 <= truths[name][1] <= high + 0.1 for *_, (low, high) in trials)
-        rows.append([name, PROBLEMS[name].budget, *cells, f"{held} of {seeds}"])
-    header = ["Problem", "Runs", "`calibrate`", "PyVBMC", "Log evidence held, to within 0.1"]
-    publish("calibrate", table(header, rows), f"{seeds}, and {their_seeds} for PyVBMC")
+def hymod(seeds=3):
+    (exact,) = run_all(_exact_catchment, [(0,)], "MCMC")
+    truth, rows = catchment.yearly_peak(exact).mean(), []
+    for frame, (low, high), cost in run_all(_catchment, [(10 + s,) for s in range(seeds)], "HYMOD"):
+        shift = (np.abs(frame["mean"] - exact.mean(axis=0)) / exact.std(axis=0)).max()
+        ratios = frame["std"] / exact.std(axis=0)
+        spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
+        rows.append([short(shift), spread, f"{low:.1f} to {high:.1f}", *(f"{c:.0f}" for c in cost)])
+    header = ["Largest error of a mean, in stds", "Std over the true one"]
+    header += [f"Projected peak, truly {truth:.1f}", "Seconds", "Peak MB"]
+    publish("hymod", table(header, rows), f"{seeds}, one a row")
 
 
-def holds(name, seed):
-    """Whether each 90% interval holds the input behind one data set from the prior."""
-    f, randomness, budget = SIMULATORS[name]
-    rng = np.random.default_rng([seed, 1])
-    x = {key: dist.rvs(1, random_state=rng) for key, dist in SMALL_PRIOR.items()}
-    observed = rng.normal(f(x | {"seed": rng.integers(2**31, size=1)})[0], NOISE)
-    options = {"observed": observed, "noise": NOISE, "budget": budget, "rng": seed}
-    frame = cq.calibrate(f, SMALL_PRIOR | randomness, **options).to_frame(0.9)
-    return [row.low <= x[row.input][0] <= row.high for row in frame.itertuples()]
+def _exact_catchment(_):
+    return catchment.exact_draws()
 
 
-def coverage(seeds=30):
-    """Each seed is another data set."""
-    found = by_case(holds, [(name,) for name in SIMULATORS], range(seeds), "data sets")
-    rows = [
-        [name, SIMULATORS[name][2], *(f"{count} of {seeds}" for count in np.sum(held, axis=0))]
-        for (name,), held in found.items()
-    ]
-    header = ["Simulator", "Runs", *(f"Holds the {key}" for key in SMALL_PRIOR)]
-    publish("calibrate-coverage", table(header, rows), seeds)
+def _linear(inputs, seed):
+    """The mean share of the exact marginal posteriors that the 95% intervals hold."""
+    rng = np.random.default_rng(seed)
+    matrix = rng.normal(size=(inputs + 2, inputs)) / np.sqrt(inputs)
+    observed = matrix @ rng.normal(size=inputs) + 0.1 * rng.normal(size=inputs + 2)
+    cov = np.linalg.inv(np.eye(inputs) + matrix.T @ matrix / 0.01)
+    exact = stats.norm(cov @ matrix.T @ observed / 0.01, np.sqrt(np.diag(cov)))
+    options = {"observed": observed, "noise": 0.1, "budget": 4 * inputs + 8, "rng": seed}
+    frame = cq.calibrate(lambda x: x @ matrix.T, [stats.norm()] * inputs, **options).to_frame()
+    return np.mean(exact.cdf(frame["high"]) - exact.cdf(frame["low"]))
+
+
+def many_inputs(seeds=2):
+    held = by_case(_linear, [(40,), (100,)], range(seeds), "inputs")
+    rows = [[inputs, 4 * inputs + 8, f"{np.mean(each):.2f}"] for (inputs,), each in held.items()]
+    publish(
+        "calibrate-inputs", table(["Inputs", "Runs", "Share of the posterior held"], rows), seeds
+    )
 
 
 if __name__ == "__main__":
-    command_line([accuracy, coverage])
+    command_line([real_errors, hymod, many_inputs])

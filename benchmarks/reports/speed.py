@@ -90,6 +90,18 @@ def one_point():
     yield "`predict` at one point, with its std", "scikit-learn's", ours, theirs
 
 
+def many_inputs():
+    def job(inputs):
+        slopes, dists = 1 / np.arange(1, inputs + 1), [stats.norm()] * inputs
+        posterior = cq.parametric(
+            lambda x, t: np.sin(x @ slopes / 2) * (1 + t), dists, stats.uniform(), budget=128, rng=0
+        )
+        return [seconds(partial(ask, 0.5)) for ask in (posterior.one_way, posterior.sobol_indices)]
+
+    for name, many, few in zip(("one_way", "sobol_indices"), job(40), job(4), strict=True):
+        yield f"`{name}` of a posterior, 40 inputs", "4 inputs", many, few
+
+
 def outcome_quantile():
     thetas = np.linspace(30, 490, 100)
     for noise, kind in ((0.0, "exact"), (0.5, "noisy")):
@@ -391,6 +403,7 @@ RATIOS = [
     default_fit,
     whole_call,
     one_point,
+    many_inputs,
     outcome_quantile,
     value_of_each_input,
     many_prices,

@@ -146,9 +146,10 @@ def _errors_of_limits(program: NonlinearProgram, point: Array) -> tuple[Uncertai
     value = program.predict(point)[1:, 0]
     variances, axes = np.linalg.eigh(replace(value, quantiles=None).covariance())
     rng = np.random.default_rng(0)
-    normals = rng.standard_normal((_CHANCE_DRAWS, len(variances)))
-    scales = np.sqrt((TAIL_DOF - 2) / rng.chisquare(TAIL_DOF, (_CHANCE_DRAWS, 1)))
-    return value, scales * normals @ (axes * np.sqrt(np.maximum(variances, 0))).T
+    normals = rng.standard_normal((_CHANCE_DRAWS // 2, len(variances)))
+    scales = np.sqrt((TAIL_DOF - 2) / rng.chisquare(TAIL_DOF, (len(normals), 1)))
+    errors = scales * normals @ (axes * np.sqrt(np.maximum(variances, 0))).T
+    return value, np.vstack([errors, -errors])
 
 
 def _back_off(program: NonlinearProgram, confidence: float) -> None:
