@@ -42,8 +42,7 @@ oldest: | $(BIN)/python
 	.venv/oldest/bin/pytest -n 2 -W ignore::DeprecationWarning -W ignore::FutureWarning
 
 REPORT := $(PEERS)/python -m benchmarks.reports
-REPORTS := accuracy applications tails pictures gallery experiments calibration questions value nested_risk \
-	simulators outcomes ladders inputs shapes priors existing_runs ablation
+REPORTS := accuracy applications tails pictures gallery experiments calibration questions ablation
 
 # Every table and figure but the timings. Once the hunt's seeds have shown a fault, move to new ones.
 benchmarks: .venv/.peers

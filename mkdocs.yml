@@ -26,8 +26,8 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Start here: [tutorial.md, guide.md, glossary.md]
+  - Start here: [tutorial.md, guide.md, troubleshooting.md, glossary.md]
   - Using it: [inputs.md, outputs.md, questions.md, tails.md, outcomes.md, calibration.md, sensitivity.md, stochastic.md, solvers.md, studies.md, existing-runs.md, health-economics.md, priors.md, r.md]
-  - Gallery: [gallery/clinic.md, gallery/outbreak.md, gallery/plate.md, gallery/trial.md, gallery/bioassay.md, gallery/cantilever.md, gallery/pipeline.md, gallery/influenza.md]
+  - Gallery: [gallery/clinic.md, gallery/outbreak.md, gallery/plate.md, gallery/trial.md, gallery/bioassay.md, gallery/cantilever.md, gallery/pipeline.md, gallery/influenza.md, gallery/catchment.md]
   - Reference: [reference.md, command-line.md, study-file.md, CHANGELOG.md]
-  - How it works: [method.md, accuracy.md, experiments.md, performance.md, architecture.md]
+  - How it works: [method.md, accuracy.md, benchmarks.md, performance.md, architecture.md]

@@ -27,7 +27,7 @@ def yes_or_no(fact):
 
 
 def publish(name, text, seeds=None):
-    """Print the text, and put it between the comments of this name in the docs or the README."""
+    """Print the text, and put it between the comments of this name, if a page has them."""
     if seeds is not None:
         command = f"python -m {sys.modules['__main__'].__spec__.name}"
         text += f"\n\nSeeds: {seeds}. From `{command}`."
@@ -38,7 +38,6 @@ def publish(name, text, seeds=None):
         if pattern.search(old := page.read_text("utf-8")):
             page.write_text(pattern.sub(lambda _: block, old), "utf-8")
             return
-    print(f"No page has <!-- {name} -->, so that was not published.", file=sys.stderr)
 
 
 def panels(columns, rows=1, size=(3.0, 2.9)):

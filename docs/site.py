@@ -13,7 +13,7 @@ def on_files(files, config):
     for source, name in {"README.md": "index.md", "CHANGELOG.md": "CHANGELOG.md"}.items():
         content = (ROOT / source).read_text("utf-8").replace("](docs/", "](")
         files.append(File.generated(config, name, content=content))
-    for path in [ROOT / "LICENSE", *(ROOT / "examples").rglob("*.*")]:
+    for path in [ROOT / "LICENSE", ROOT / "CITATION.cff", *(ROOT / "examples").rglob("*.*")]:
         if "__pycache__" not in path.parts:
             name = path.relative_to(ROOT).as_posix()
             files.append(File.generated(config, name, abs_src_path=str(path)))

@@ -74,6 +74,17 @@ def write_mixed(store):
         study.ask(3)
 
 
+def write_calibration(path):
+    """A line through 12 observations, whose posterior has the mean (1, 2) to within 0.02."""
+    times = np.linspace(0, 1, 12)
+    options = {"observed": 1 + 2 * times, "noise": 0.01, "budget": 12, "rng": 0}
+    fit = cq.calibrate(lambda x: x[:, :1] + x[:, 1:] * times, [stats.norm(0, 3)] * 2, **options)
+    fit.save(path)
+    cq.parametric(lambda x, t: x[:, 1] * t, fit.x_dist, stats.uniform(), budget=16, rng=0).save(
+        path.replace("calibration", "projection")
+    )
+
+
 if __name__ == "__main__":
     stem, answers = Path(__file__).parent / "samples" / f"study-{sys.argv[1]}", {}
     for name in PROBLEMS:
@@ -81,4 +92,5 @@ if __name__ == "__main__":
         answers[name] = {"mean": estimate.mean.tolist(), "std": estimate.std.tolist()}
     cq.parametric(*SHAPES[:3], budget=32, store=f"{stem}-shapes.db", rng=0, **SHAPES[3])
     write_mixed(f"{stem}-mixed.db")
+    write_calibration(f"{stem}-calibration.db")
     Path(f"{stem}-answers.json").write_text(json.dumps(answers, indent=1) + "\n")

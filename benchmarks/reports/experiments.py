@@ -1,4 +1,4 @@
-"""The figures and tables of docs/experiments.md."""
+"""The figures and tables of the experiments in docs/benchmarks.md."""
 
 from benchmarks.harness import command_line
 from benchmarks.reports import comparisons, statistical

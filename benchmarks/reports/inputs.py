@@ -1,4 +1,4 @@
-"""Tables, copulas, Dirichlet rows and labels, for docs/accuracy.md."""
+"""Tables, copulas, Dirichlet rows and labels."""
 
 from functools import cache
 

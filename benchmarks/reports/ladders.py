@@ -1,4 +1,4 @@
-"""Models with several levels of fidelity at equal cost, for docs/accuracy.md."""
+"""Models with several levels of fidelity at equal cost."""
 
 from functools import cache
 

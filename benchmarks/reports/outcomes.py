@@ -1,4 +1,4 @@
-"""The distribution of one run of six stochastic simulators, for docs/accuracy.md."""
+"""The distribution of one run of six stochastic simulators."""
 
 import numpy as np
 from scipy import special, stats

@@ -1,4 +1,4 @@
-"""Questions with and without a goal, for docs/accuracy.md."""
+"""Questions with and without a goal."""
 
 from functools import cache
 

@@ -1,4 +1,4 @@
-"""Stochastic simulators with Draws and as black boxes, for docs/accuracy.md."""
+"""Stochastic simulators with Draws and as black boxes."""
 
 from functools import cache
 

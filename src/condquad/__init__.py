@@ -2,7 +2,7 @@
 
 import lazy_loader as _lazy
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The public names are those in __init__.pyi. They load on first use, so that the command
 # line starts without SciPy.

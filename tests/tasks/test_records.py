@@ -1,8 +1,11 @@
 """calibrate on records with real errors, and what follows from a calibration."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import ROOT
 from scipy import signal, stats
 
 import condquad as cq
@@ -89,6 +92,25 @@ def test_predict_keeps_the_dates_and_covers_what_was_held_back(pyplot):
     assert of_f.plot().get_xlabel() == "day"
 
 
+@pytest.mark.parametrize(
+    "index", [pd.date_range("2020", periods=120, name="at"), pd.Index(TIMES, name="at")]
+)
+def test_a_named_curve_keeps_its_labels_beside_an_output_that_was_not_observed(index, pyplot):
+    observed = {"level": pd.Series(line(TRUTH), index)}
+    fit = cq.calibrate(
+        lambda x: {"level": line(x), "slope": x[:, 1]},
+        [NORMAL] * 2,
+        observed=observed,
+        noise=0.1,
+        budget=12,
+        rng=0,
+    )
+    predicted = fit.predict()
+    assert predicted.to_frame()["at"][:120].tolist() == index.tolist()
+    assert predicted["slope"].mean == pytest.approx(TRUTH[1], abs=0.02)
+    assert predicted["level"].plot().get_xlabel() == "at"
+
+
 @pytest.mark.filterwarnings("ignore:No x fits")
 def test_predict_holds_the_misfit_that_was_learned(rng):
     real = line(TRUTH) + 0.3 * np.sin(14 * TIMES)
@@ -160,6 +182,17 @@ def test_a_saved_calibration_needs_no_likelihood(tmp_path):
     again = cq.load(tmp_path / "fit.db")
     assert again.sample(5, rng=0) == pytest.approx(fit.sample(5, rng=0))
     assert again.predict().mean == pytest.approx(fit.predict().mean)
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_saved_calibrations_and_projections_of_each_format_open(version, tmp_path):
+    fit, projection = (
+        cq.load(shutil.copy(ROOT / "tests" / "samples" / f"study-{version}-{name}.db", tmp_path))
+        for name in ("calibration", "projection")
+    )
+    assert fit.to_frame()["mean"].to_numpy() == pytest.approx([1, 2], abs=0.02)
+    assert fit.predict().mean == pytest.approx(np.linspace(1, 3, 12), abs=0.02)
+    assert projection(0.5).mean == pytest.approx(1, abs=0.01)
 
 
 def test_another_prior_goes_on_from_the_stored_runs(tmp_path):

@@ -1,8 +1,10 @@
 """Tables of estimates as curves or as bars."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._plots.band import Band
 from .._plots.bars import Bars, draw_bars
@@ -27,6 +29,10 @@ def chart(columns: Labels, ax: Any, title: str) -> Any:
     values = _pop_summaries(tables)
     mean = values[0]
     across = [name for name, column in tables.items() if (column[:1] != column).any()]
+    if len(across) == 2 and "index" in across:  # the other holds the same entries' own labels
+        across.remove("index")
+        del tables["index"]
+        tables[across[0]] = _typed(tables[across[0]])
 
     def label(at: tuple[int, int], names: list[str]) -> str:
         cells = ((name, tables[name][at]) for name in names)
@@ -51,6 +57,11 @@ def chart(columns: Labels, ax: Any, title: str) -> Any:
     ] or others[-1:]
     names = [label(divmod(at, mean.shape[1]), varying) for at in range(min(mean.size, _MOST_BARS))]
     return draw_bars(ax, [Bars(names, values.reshape(1, 3, -1)[..., :_MOST_BARS], title)])
+
+
+def _typed(column: NDArray[Any]) -> NDArray[Any]:
+    """A column of objects as numbers or dates, if it holds those."""
+    return np.array(column.tolist(), "M8[us]" if isinstance(column.flat[0], datetime) else None)
 
 
 def _pop_summaries(tables: Labels) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from numbers import Real
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -228,7 +229,7 @@ class Estimate(Operators):
         columns = {name: column.flatten() for name, column in self._columns(level).items()}
         frame = pd.DataFrame(columns).infer_objects()
         ragged = [name for name, c in columns.items() if c.dtype == object and None in c]
-        indices = [name for name in ragged if str not in map(type, columns[name])]
+        indices = [name for name in ragged if set(map(type, columns[name])) <= {int, NoneType}]
         return frame.astype(dict.fromkeys(indices, "Int64"))
 
     def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:

@@ -14,6 +14,8 @@ from .error_learning import ErrorEvidence
 from .error_model import ErrorModel, base_stds
 from .inference import Inference
 from .likelihoods import UserLikelihood
+from .output_models import FocusedModel
+from .surrogate import Surrogate
 
 _GROSS_MISFIT = 3.0  # stds of the noise
 
@@ -82,6 +84,14 @@ def of_emulator(share: float, runs: int) -> tuple[list[str], list[str]]:
         f"budget, to {2 * runs:,} runs at first."
     )
     return [concern], []
+
+
+def of_focus(surrogate: Surrogate) -> list[str]:
+    """A note if the posterior rests on another model than the one that the diagnostics describe."""
+    if not isinstance(surrogate.model, FocusedModel):
+        return []
+    error = root_mean_square(surrogate.model.residuals[surrogate.near]).max()
+    return [f"Near the posterior, a second model predicts left-out runs to within {error:.2g}."]
 
 
 def of_misfit(model: ErrorModel, findings: Sequence[ErrorEvidence], outputs: Layout) -> list[str]:

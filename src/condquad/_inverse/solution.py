@@ -104,6 +104,7 @@ def solve(fit: JointFit, evidence: Evidence) -> tuple[Solution, Surrogate]:
     surrogate = inference.surrogate
     model: ErrorModel | None = None
     concerns, notes = checks.of_emulator(share, len(fit.runs))
+    notes += checks.of_focus(surrogate)
     if isinstance(inference.likelihood, NormalLikelihood):
         points = surrogate.points(some)
         values = surrogate.mean(points)
