@@ -32,6 +32,8 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """The outputs `columns` of a fit, under some distribution of x, with the checks that failed."""
+
     fit: Fit
     columns: Indices
     outputs: Layout

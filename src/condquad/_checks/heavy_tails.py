@@ -25,6 +25,8 @@ _EVEN = special.ndtri((np.arange(256) + 0.5) / 256)
 
 
 class Tail(NamedTuple):
+    """What a heavy tail adds to the error of a mean, and which ends it leaves open."""
+
     std: float = 0.0  # for the part of the mean that lies beyond the runs
     open_ends: tuple[bool, bool] = (False, False)
 

@@ -1,4 +1,4 @@
-"""What the fit found about each output: its model, its noise, and the inputs that matter."""
+"""The diagnostics of each output: its model, its noise, and the inputs that matter."""
 
 from collections.abc import Callable
 

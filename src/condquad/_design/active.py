@@ -48,6 +48,8 @@ def target_theta(measure: Measure, seed: list[int]) -> Array:
 
 @dataclass(frozen=True)
 class ActiveDesign:
+    """Greedy reduction of the integrals' posterior variance, over a pool of candidate runs."""
+
     emulators: Mapping[int, Emulator]  # by the number of their set of terms
     family: Family
     theta_measure: Measure

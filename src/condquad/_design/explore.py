@@ -21,6 +21,8 @@ _POOL = 2048
 
 @dataclass(frozen=True)
 class Exploration:
+    """A design for a model that claims to have no error, and so no variance to reduce."""
+
     family: Family
     theta_measure: Measure
     seed: list[int]

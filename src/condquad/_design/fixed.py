@@ -51,6 +51,8 @@ def grid_shape(runs: int, n_theta: int | None, used: Indices) -> tuple[int, int]
 
 @dataclass(frozen=True)
 class FixedDesign:
+    """Sobol points or independent draws, singly or in groups that share a θ."""
+
     family: Family
     theta_measure: Measure
     kind: str  # "sobol", "iid" or "shared"

@@ -1,4 +1,4 @@
-"""Picking, one by one, the candidates that most shrink the variance of some integrals."""
+"""Greedy selection of the runs that most reduce the integrals' variance (the IMSE criterion)."""
 
 from collections.abc import Sequence
 

@@ -24,6 +24,8 @@ from .greedy import VarianceReduction, pick_greedily
 
 @dataclass(frozen=True)
 class GroupDesign:
+    """Greedy reduction of stage II's variance. A lot is some runs at one θ, chosen together."""
+
     stages: Sequence[TwoStage]
     family: Family
     theta_measure: Measure
@@ -33,6 +35,7 @@ class GroupDesign:
 
     @one_thread()
     def propose(self, asked: Data, count: int) -> Proposal:
+        """`count` more runs, in lots that each enlarge an old group or start a new one."""
         measure = self.theta_measure
         groups = asked.groups()
         old = asked.theta[[rows[0] for rows in groups]]
@@ -85,7 +88,10 @@ def _reduction_by_lots(
     lot: int,
     targets: Array,
 ) -> VarianceReduction:
-    """A lot counts as one more observation of I, with the precision that it would add."""
+    """A lot counts as one more observation of I, with the precision that it would add.
+
+    `old` and `offered` each hold values of θ, (m, d), and the runs that each has so far, (m,).
+    """
     assert stage.second is not None
     gp = stage.second.stack.base_gp
     nugget = max(gp.candidate.nugget(gp.runs), NUGGET_FLOOR * (len(old[0]) + len(targets)))

@@ -19,6 +19,8 @@ _FIRST_COST = 12  # about eight runs of the last level, with those of cheaper on
 
 @dataclass(frozen=True)
 class Schedule:
+    """The sizes of a study's batches, after each of which the model is fitted again."""
+
     fixed: FixedDesign
     design: str
     two_stage: bool

@@ -27,6 +27,8 @@ _LAST_TERMS = 8  # the last terms, whose integrals show how large those left out
 
 @dataclass(frozen=True)
 class CurveBasis:
+    """The principal components of one curve, as loadings of its outputs on some terms."""
+
     columns: Indices  # its outputs
     terms: Indices  # those that hold its coefficients, then one for what they leave out
     loadings: Array  # (terms, columns), in standardised units

@@ -31,6 +31,8 @@ def build_emulators(
 
 @dataclass(frozen=True)
 class _Builder:
+    """Builds the emulator of the terms `chosen`."""
+
     terms: OutputTerms
     runs: Data
     space: SearchSpace

@@ -1,4 +1,4 @@
-"""The model of some of a curve's coefficients. No link is tried, as they change sign."""
+"""The emulator of a curve's principal components. They change sign, so no link is tried."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,6 +29,7 @@ def model_coefficients(
     """The terms from `first` by their own search, unless the curve's kernel predicts them better.
 
     Late coefficients oscillate, and alone they pass for noise, which has too narrow an interval.
+    `part` holds those coefficients, `runs` the curve itself, and `searched()` is their own search.
     """
 
     def unexplained(model: Stack) -> float:

@@ -32,6 +32,8 @@ _STAND_IN_NODES = 4096  # in all
 
 
 class GP:
+    """A candidate's posterior process, dense or low-rank, with its integrals over any target."""
+
     def __init__(
         self,
         runs: Data,

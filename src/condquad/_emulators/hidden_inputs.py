@@ -1,4 +1,4 @@
-"""How much of a simulator's own randomness a model should see, the rest being noise."""
+"""Choosing, by marginal likelihood, how many coefficients of f's `Draws` the model should see."""
 
 import operator
 from dataclasses import replace

@@ -80,6 +80,8 @@ def _autoregression(runs: Data, lower: dict[int, Array]) -> dict[int, Array]:
 
 
 class AutoregressiveGP(Emulator):
+    """Each level as a weighted sum of cheaper ones, plus an independent discrepancy."""
+
     def __init__(
         self, runs: Data, fidelity: FidelityLevels, build: Callable[[Data, int], Emulator]
     ) -> None:

@@ -28,6 +28,8 @@ class Kernels:
 
 @dataclass(frozen=True)
 class SearchSpace:
+    """The constraints that the user and the question put on the search for a model."""
+
     kernels: Kernels = Kernels()
     conditional: bool = False  # whether the model must have closed forms with some inputs held
     closed_form: bool = False  # whether it may not be integrated by sampling

@@ -27,6 +27,8 @@ _MANY_RUNS = 512
 
 
 class Stack(Emulator):
+    """A model average, whose variance adds the spread between its members to their own."""
+
     def __init__(self, members: Sequence[Emulator], variances: Array | None = None) -> None:
         """`variances`, (members, m), are those of some integrals, if those are what is wanted."""
         self.members = members

@@ -1,4 +1,4 @@
-"""What a fit says of itself."""
+"""A fit's description, noise and leave-one-out residuals, for the diagnostics."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

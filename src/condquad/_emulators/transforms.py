@@ -53,6 +53,8 @@ class LatentGP:
 
 
 class Link(Protocol):
+    """The map g from a latent process to f."""
+
     def __call__(self, latent: Array) -> Array:
         """f, given the latent value."""
 
@@ -101,6 +103,8 @@ class InverseBoxCox:
 
 @dataclass(frozen=True)
 class Censoring:
+    """The Tobit link, which clips the latent process to a floor and a ceiling."""
+
     low: float
     high: float
 

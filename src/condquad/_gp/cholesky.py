@@ -1,4 +1,4 @@
-"""The one place that factorises a Gram matrix."""
+"""The Cholesky factorisation of Gram matrices, and solves with it."""
 
 from collections.abc import Callable
 from typing import Any

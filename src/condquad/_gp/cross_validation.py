@@ -17,6 +17,8 @@ from .kriging import Kriging, squared_norms
 
 
 class CrossValidation:
+    """Closed-form errors from leaving out single runs, quarters, and the outermost runs."""
+
     def __init__(
         self,
         kriging: Kriging,

@@ -1,4 +1,4 @@
-"""A Gaussian process with an unknown linear trend, conditioned on runs."""
+"""Universal kriging: a Gaussian process with an unknown linear trend, conditioned on runs."""
 
 from dataclasses import dataclass
 

@@ -18,6 +18,8 @@ from .kriging import Kriging
 
 
 class Covariance(Protocol):
+    """What the likelihood needs of a kernel: its Gram matrix and that matrix's derivatives."""
+
     def gram(self, points: Array) -> Array: ...
 
     def slopes(

@@ -1,4 +1,4 @@
-"""The one place that optimises hyperparameters: damped Newton steps inside a box."""
+"""Maximum a posteriori hyperparameters, by Levenberg–Marquardt steps inside a box."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace

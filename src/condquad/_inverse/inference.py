@@ -64,6 +64,8 @@ class WeightedDraws(NamedTuple):
 
 
 class Inference:
+    """The posterior of x under one fit: its likelihood, its sampler, and its aim for a design."""
+
     def __init__(self, fit: JointFit, evidence: Evidence, seed: int) -> None:
         self.rng = np.random.default_rng([seed, fit.key])
         fit = with_randomness_as_noise(fit)

@@ -23,6 +23,8 @@ class Moves(NamedTuple):
 
 @dataclass(frozen=True)
 class ProductKernel:
+    """k(z, z′) = ∏ⱼ kⱼ(|zⱼ − z′ⱼ| / ℓⱼ), where each kⱼ is a Matérn or an RBF kernel."""
+
     shapes: tuple[Shape, ...]
     lengthscales: Array
     unordered: tuple[bool, ...] = ()  # axes of labels: 1 if they are equal, else exp(−rate)

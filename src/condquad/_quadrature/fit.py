@@ -48,6 +48,8 @@ class Estimator(Integral, Protocol):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fit(ABC):
+    """The runs, and an estimator or an emulator for each set of their terms."""
+
     method: str
     table: Data  # the runs as they were given, with any repeats
     runs: Data  # as they are modelled
@@ -422,6 +424,8 @@ class DirectFit(Fit):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TwoStageFit(DirectFit):
+    """Conditional Bayesian quadrature: an integral at each θ, and a regression between them."""
+
     estimators: Sequence[TwoStage]
 
     @property

@@ -42,6 +42,8 @@ class ClosedForm:
 
 @dataclass(frozen=True)
 class LinearCombination:
+    """The integral of a sum of independent emulators."""
+
     parts: list[tuple[Component, Integral]]
 
     def mean(self, theta: Array) -> Array:

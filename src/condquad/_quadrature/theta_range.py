@@ -15,6 +15,8 @@ _FAR = 0.25  # of the runs' range, beyond which widening is not enough and a war
 
 @dataclass(frozen=True, eq=False)
 class ThetaRange:
+    """The region of θ that the runs cover, against which extrapolation is measured."""
+
     layout: Layout
     seen: Array  # (n, d)
     costly: bool = False  # whether each θ costs a call of a user's function, which may refuse it

@@ -19,11 +19,13 @@ EACH = "each"
 
 @dataclass(frozen=True)
 class InputGroups:
+    """The argument `of`, read: a label and the columns of x for each group."""
+
     labels: tuple[str, ...]
     columns: list[Indices]
-    single: bool
+    single: bool  # whether one group was asked for, so that the result has no axis of groups
     everything: list[bool]  # asked for as "all", which includes any inputs that a table lacks
-    ranked: bool = False
+    ranked: bool = False  # whether the result is sorted by value
 
     @classmethod
     def read(cls, of: Any, inputs: Layout, singles: list[list[int]]) -> "InputGroups":

@@ -1,4 +1,4 @@
-"""What the questions that locate a θ share."""
+"""What crossings and optima share: their draws of the error, and their diagnostics."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""A regression whose highs and lows are set right by its own left-out residuals.
+"""Corrects a regression's shrinkage, by regressing results on leave-one-out predictions.
 
 A fit to noisy rows shrinks towards their mean, and most where they are few and loud. That suits
 each θ alone, but a risk measure reads the fit just where it is highest, and would inherit the bias.

@@ -11,6 +11,8 @@ from .outer import Outer
 
 
 class Sample(NamedTuple):
+    """Values of a function at some θ, with their weights."""
+
     values: Array  # (m, k)
     weights: Array  # (m,), which sum to one
     is_whole: bool = False  # whether it is the distribution itself, and not a sample of one

@@ -40,6 +40,8 @@ def centres_of(particles: Array, rng: np.random.Generator) -> tuple[Array, Array
 
 @dataclass(frozen=True)
 class TailDensity:
+    """A mixture of unit normals about clusters of particles, for importance sampling."""
+
     centres: Array  # (K, d)
     shares: Array
 

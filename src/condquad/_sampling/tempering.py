@@ -27,6 +27,8 @@ Evaluate: TypeAlias = Callable[[Indices, Array], Array]
 
 
 class Particles(NamedTuple):
+    """N particles for each of A independent problems."""
+
     scores: Array  # (A, N, d), with equal weights
     values: Array  # (A, N)
     log_mass: Array  # (A,), of the tilt under the standard normal

@@ -15,6 +15,8 @@ from .._types import Array
 
 @dataclass
 class Factors:
+    """Every empirical factor on a model's error."""
+
     # On the variance of a process.
     misspecification: float = 1.3  # the kernel is never the true one
     per_hyperparameter: float = 14.0  # over the number of runs

@@ -9,6 +9,8 @@ from .._types import Array
 
 
 class Source(StrEnum):
+    """A cause of error, as the error budget names it."""
+
     MODEL = "model"  # what the emulator does not know of f between the runs
     DISAGREEMENT = "disagreement"  # the spread between candidate models
     NOISE = "noise"  # in f's results

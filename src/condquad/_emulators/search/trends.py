@@ -19,6 +19,8 @@ _PILOT = 448  # runs on which rivals are tuned first: over twice the most terms
 
 
 class Polynomial(NamedTuple):
+    """A sparse polynomial that has been selected, with its expected error."""
+
     candidate: Candidate
     error: float  # to be expected on new runs, in the units of y at its geometric mean
     exact: bool

@@ -64,6 +64,8 @@ class WhitenedDraws:
 
 
 class SteinQuadrature(GroupQuadrature):
+    """Control functionals (Oates, Girolami and Chopin, 2017), on each group of draws."""
+
     def __init__(self, draws: WhitenedDraws, y: Array, shape: Shape, degree: int) -> None:
         self._draws = draws
         self._y = y

@@ -90,6 +90,8 @@ def sample_tail(
 
 
 class NearLimit(NamedTuple):
+    """A subsample of the nodes near a limit, on which the emulator's paths are drawn."""
+
     picks: Indices  # (A, M)
     weights: Array  # (A, M), with which they stand for all the nodes
     width: Array  # (A, 1), over which the limit is smoothed

@@ -51,6 +51,8 @@ class Appraisal(Protocol):
 
 @dataclass(frozen=True)
 class FromRows:
+    """An appraisal from the rows of a table, with their sampling error."""
+
     outcomes: Outcomes
     diagnostics = None
 
@@ -104,6 +106,8 @@ class FromRows:
 
 
 class FromModel:
+    """An appraisal from a model of f, with its error."""
+
     def __init__(self, posterior: Posterior, joint: Measure, prices: Array) -> None:
         self.diagnostics = posterior.diagnostics
         self._fit = fit = posterior._fit

@@ -72,6 +72,8 @@ class Noise:
 
 
 class Controls:
+    """Control variates, from a sparse polynomial in a table's columns."""
+
     @one_thread()
     def __init__(self, x: Array, y: Array) -> None:
         self._y = y

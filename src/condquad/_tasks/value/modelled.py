@@ -1,4 +1,4 @@
-"""A decision whose options come from a model of f."""
+"""The expected value of partial perfect information (EVPPI), from a model of f."""
 
 from collections.abc import Callable, Sequence
 
