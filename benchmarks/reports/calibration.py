@@ -12,7 +12,7 @@ from benchmarks.peers import inversion
 from benchmarks.problems import catchment, records
 from benchmarks.publishing import publish, short, table
 
-FIRST_SEED = 5000
+FIRST_SEED = 6000
 
 
 def _ours(problem):

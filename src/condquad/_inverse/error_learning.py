@@ -21,7 +21,7 @@ from .records import Matched, Record
 # Values of each parameter with their prior masses, which favour white errors.
 _CORRELATIONS = {0.0: 0.72} | dict.fromkeys([0.3, 0.5, 0.65, 0.76, 0.84, 0.9, 0.95, 0.98], 0.035)
 _PROPORTIONS = {0.0: 0.6} | dict.fromkeys([0.5, 0.8, 0.93, 0.985], 0.1)
-_MISFITS = {0.6: 0.025, 1.2: 0.035, 2.5: 0.03, 6.0: 0.015, 20.0: 0.005, 100.0: 0.005}  # a length
+_MISFITS = {0.6: 0.03, 1.2: 0.06, 2.5: 0.045, 6.0: 0.015, 20.0: 0.005, 100.0: 0.005}  # a length
 _LENGTHS = (1 / 20, 1 / 8)
 # That a given noise is too small, by a factor that is log-uniform between these.
 _PRIOR_OF_UNDERSTATED_NOISE = 0.03

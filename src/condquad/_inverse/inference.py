@@ -5,7 +5,7 @@ The sampler is sequential Monte Carlo over powers of the likelihood (Del Moral, 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,6 @@ from .._quadrature.functional import Functional
 from .._sampling.tail_nodes import REPLICATES, replicate_normals
 from .._sampling.tempering import Power, temper
 from .._types import Array, Indices, Mask
-from .._uncertainty.chains import autocorrelation_time
 from .._uncertainty.paths import root_mean_square
 from .._uncertainty.replicates import replicate_loadings
 from .error_learning import Learned, Linearised, has_choices, learn_errors
@@ -41,6 +40,8 @@ from .surrogate import Surrogate, with_randomness_as_noise
 _MOVES = 8
 _NODES = 2**14
 _MANY_INPUTS = 12  # from which tempering starts at Laplace's approximation
+_LEAST_OVERLAP = 0.8  # between two rankings' likeliest runs, for one surrogate to serve both
+_MOST_ROUNDS = 5  # of learning the errors
 _LEAST_POWER = 1 / 8
 _MOST_EVIDENCE_STD = (
     1.5  # a std of the log evidence, above which the emulator decides the posterior
@@ -81,6 +82,7 @@ class Inference:
         results = runs.y
         if runs.measure.layout.random:
             results = results - fit.left_out_errors() * fit.terms.scale
+        self._results = results
         self.likelihood: MarginalLikelihood
         if data:
             white = ErrorModel.white(data)
@@ -161,12 +163,35 @@ class Inference:
         return mean + particles.scores[0] @ root, float(log_evidence)
 
     def learn_errors(self) -> None:
-        """Choose the form of the observations' errors, about the posterior under white ones."""
-        if not (self.data and has_choices(self.data)):
-            return
-        self.learned = learn_errors(
-            self.data, self._linearised(self.particles(256, moves=_MOVES // 2)[0])
+        """Choose the form of the observations' errors, in the posterior under white ones.
+
+        Errors that grow with f take their size from the best fit, which they move in turn. So
+        their form is learned again until that fit stays within the posterior.
+        """
+        before = None
+        for _ in range(_MOST_ROUNDS if self.data and has_choices(self.data) else 0):
+            cloud = self.particles(256, moves=_MOVES // 2)[0]
+            self._learn_errors_in(cloud)
+            assert self.learned is not None
+            centre = cloud.mean(axis=0)
+            is_settled = (
+                before is not None and (np.abs(centre - before) <= cloud.std(axis=0) / 2).all()
+            )
+            if is_settled or not any(form.proportion for form in self.learned.model.forms):
+                return
+            before = centre
+
+    def _learn_errors_in(self, cloud: Array) -> None:
+        """Learn with f linearised among these scores, and refocus the surrogate if need be."""
+        data = self.data
+        assert data is not None
+        self.learned = learn_errors(data, self._linearised(cloud))
+        old = self.surrogate
+        ranking = np.argsort(
+            -profile_log_likelihood(self.learned.model, self._results[:, data.columns])
         )
+        if np.isin(ranking[: len(old.near)], old.near).mean() < _LEAST_OVERLAP:
+            self.surrogate = Surrogate(old.fit, data.columns, ranking)
         self.likelihood = NormalLikelihood(self.surrogate, self.learned.model)
 
     def _linearised(self, cloud: Array) -> Linearised:
@@ -223,18 +248,29 @@ class Inference:
         shares = np.mean(shifts**2, axis=0) / (scores.var(axis=0) + 1e-300)
         return float(root_mean_square(changes)), float(min(shares.max(initial=0.0), 1))
 
+    def frozen_scale_error(self, scores: Array) -> float:
+        """The std of the log evidence from holding proportional errors at one fit of f.
+
+        It is the change in the likelihood of these draws when each sets that scale for itself.
+        """
+        if not (self.learned and any(form.proportion for form in self.learned.model.forms)):
+            return 0.0
+        surrogate, model = self.surrogate, self.learned.model
+        changes = []
+        for draw in scores:
+            point = surrogate.points(draw[None])
+            at = (point, surrogate.mean(point), surrogate.leverage(point))
+            moved = NormalLikelihood(surrogate, replace(model, fitted=at[1][0, model.data.take]))
+            changes.append(moved(*at) - self.likelihood(*at))
+        return float(root_mean_square(np.ravel(changes)))
+
     def aim(self) -> Functional:
         """The emulator's variance, at points that may be in the posterior."""
+        fit = self.surrogate.fit
+        if self.data and any(record.positions is not None for record in self.data.records):
+            likeliest = fit.runs.scores[self.surrogate.near[:8]]
+            self._learn_errors_in(likeliest[:, self.surrogate.free])
         surrogate = self.surrogate
-        fit = surrogate.fit
-        if data := self.data:  # whose errors are not learned yet, and may count as fewer
-            misses = (
-                surrogate.y[surrogate.ranking[0], data.take] - data.values
-            ) / self.likelihood.units[data.take]
-            curves = [misses[r.rows, None] for r in data.records if r.positions is not None]
-            self.power = 1 / max(
-                [1, *(autocorrelation_time(each)[0] for each in curves if np.ptp(each))]
-            )
         scores = self.rng.permutation(self.particles(256, _DESIGN_STD_FACTOR, _MOVES // 2)[0])
         rows = surrogate.measure.values(completed(scores, surrogate.free, self.rng))
         errors = np.abs(fit.left_out_errors()[:, surrogate.columns]).mean(axis=0)

@@ -36,7 +36,7 @@ class MarginalLikelihood(Protocol):
 def profile_log_likelihood(model: ErrorModel, results: Array) -> Array:
     """The log likelihood of f's results, (n, columns), with each scale at its best value."""
     data = model.data
-    misses = ((results[:, data.take] - data.values) / model.stds).T
+    misses = model.decorrelator @ ((results[:, data.take] - data.values) / model.stds).T
     each = (len(rows) * np.log(root_mean_square(misses[rows]) + 1e-300) for rows in data.groups)
     return -np.asarray(sum(each))
 

@@ -27,7 +27,7 @@ class Solution:
     scores, weights : (n, d), (n,)
         The draws, as normal scores of the prior, and their weights, which sum to one.
     log_evidence
-        Its estimate, and the stds of that from the emulator and from sampling.
+        Its estimate, and the stds of that from the emulator and from the inference.
     error_share
         The share of the posterior's variance that is no doubt about x, but about the posterior.
     ranking : (runs,)
@@ -97,7 +97,8 @@ def solve(fit: JointFit, evidence: Evidence) -> tuple[Solution, Surrogate]:
     checks.refuse_unfit_noise(inference, some)
     evidence_std, share = inference.emulator_error(some)
     log_ratio = inference.learned.log_ratio if inference.learned else 0.0
-    log_evidence = (draws.log_evidence + log_ratio, evidence_std, draws.sampling_std)
+    of_method = float(np.hypot(draws.sampling_std, inference.frozen_scale_error(some[:8])))
+    log_evidence = (draws.log_evidence + log_ratio, evidence_std, of_method)
     if inference.temper_for_error(evidence_std, share):
         draws = inference.draws()
     share = 1 - inference.power * (1 - share)
