@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import condquad as cq
 
 BOYS = 763
-IN_BED = [3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4]  # from 22 January 1978
+IN_BED = [3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4]
+DAYS = pd.date_range("1978-01-22", periods=len(IN_BED))
 
 
 def epidemic(x, days, cut=0.0):
@@ -34,7 +36,7 @@ if __name__ == "__main__":
     fit = cq.calibrate(
         lambda x: {"in bed": epidemic(x, 14)[0]},
         prior,
-        observed={"in bed": IN_BED},
+        observed={"in bed": pd.Series(IN_BED, DAYS)},
         budget=48,
         rng=0,
     )

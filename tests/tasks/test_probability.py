@@ -182,6 +182,16 @@ def test_inputs_given_the_event_have_its_conditional_mean():
         posterior.outcome().inputs(above=6)
 
 
+@pytest.mark.parametrize("side", [{"above": 9.0}, {"below": -2.0}])
+def test_a_limit_far_beyond_every_run_has_a_small_upper_bound(side):
+    """Only x beyond the runs could pass it, so the bound is at most about their mass."""
+    posterior = cq.parametric(
+        lambda x, t: np.exp(np.tanh(x @ [0.3, 0.2, 0.1])) + t, [NORMAL] * 3, UNIT, budget=48, rng=0
+    )
+    _, high = posterior.outcome().probability(**side)(np.linspace(0, 1, 40)).interval()
+    assert high.max() < 0.02
+
+
 @tolerate_doubt
 def test_a_failed_region_is_not_taken_as_safe():
     def f(x):

@@ -12,6 +12,7 @@ from scipy import special
 from .._measures.sobol import sobol_scores
 from .._measures.target import Target
 from .._types import Array
+from .._uncertainty.intervals import AT_95, RADII
 
 _PAIRS = 64
 KEY = 2**61 + 1  # which every result shares, as they may all rest on one calibration
@@ -39,7 +40,7 @@ def probit_std(target: Target, probits: Array, scores: Array | None, weights: Ar
 
     `scores`, (A, N, d or more), with `weights`, (A, N), are a sample of each event. They show its
     direction, as in the first-order reliability method. A score's error is that of a quantile of
-    1/s draws, which grows in the tails, up to a third of its distance from the median.
+    1/s draws, which grows in the tails, until the rule of three bounds it.
     """
     measure, columns = target.averaged
     shares = measure.error_shares[np.argsort(columns)]
@@ -52,6 +53,8 @@ def probit_std(target: Target, probits: Array, scores: Array | None, weights: Ar
         pulls = np.maximum(means**2, squares - 1) + 1e-300
         directions = np.sqrt(pulls / pulls.sum(axis=1, keepdims=True))[:, : len(shares)]
     far = directions * np.abs(probits)[:, None]
-    growth = 2 * np.sqrt(special.ndtr(far) * special.ndtr(-far)) * np.exp(far**2 / 2)
-    stds = np.minimum(np.sqrt(shares) * growth, np.maximum(np.sqrt(shares), far / 3))
+    tails = special.ndtr(-far)
+    growth = 2 * np.sqrt(tails * (1 - tails)) * np.exp(far**2 / 2)
+    to_bound = (far + special.ndtri(np.minimum(2 * tails + 3 * shares, 0.5))) / RADII[AT_95]
+    stds = np.minimum(np.sqrt(shares) * growth, np.maximum(np.sqrt(shares), to_bound))
     return np.asarray(np.linalg.norm(directions * stds, axis=1))

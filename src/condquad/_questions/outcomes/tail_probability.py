@@ -5,7 +5,7 @@ The emulator's error matters only near the limit, so its paths are drawn on a su
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from ..._sampling.tail_nodes import REPLICATES, tail_nodes
 from ..._sampling.tempering import LEAST_CHANCE, Threshold, resample, temper, with_islands
 from ..._types import Array, Indices
 from ..._uncertainty.arithmetic import apply
-from ..._uncertainty.intervals import half_width, std_of_draws
+from ..._uncertainty.intervals import RADII, half_width, std_of_draws
 from ..._uncertainty.replicates import replicate_loadings
 from ..._uncertainty.sources import Source, key_of
 from ..._uncertainty.uncertain import Uncertain, add
@@ -191,12 +191,23 @@ class Chances:
             return _probit(np.where(change > 0, self._tails + change, kept)) - centre
 
         error = self.model.error(self.sample.nodes.take(near.picks))
-        std = std_of_draws(changes(opposite_pairs(error)))
-        total = add(error.through(centre, changes, std), self._sampling_error(centre))
-        total = add(total, self._unseen_error(centre))
+        drawn = changes(opposite_pairs(error))
+        of_model = error.through(centre, changes, std_of_draws(drawn))
+        others = [self._sampling_error(centre), self._unseen_error(centre)]
         std = probit_std(self.model.target(self._theta), centre, self.sample.scores, self._terms)
         if std.any():
-            total = add(total, _own_error(std, self._key + 2, Source.CALIBRATION))
+            others.append(_own_error(std, self._key + 2, Source.CALIBRATION))
+        total = reduce(add, others, of_model)
+        # Far in a tail, probits neither add nor rise as far as they fall. So the upper end comes
+        # from what each source can add to the chance itself.
+        chance = special.ndtr(centre)
+        larger = np.maximum(*np.split(drawn, 2)).clip(0)
+        gains = [RADII[:, None] * std_of_draws(special.ndtr(centre + larger) - chance)]
+        gains += [special.ndtr(centre + RADII[:, None] * each.scale) - chance for each in others]
+        offsets = total.offsets
+        upper = np.maximum(_probit(chance + np.linalg.norm(gains, axis=0)) - centre, 0)
+        offsets[1] = np.where(np.isinf(offsets[1]), np.inf, upper)
+        total = total.with_offsets(offsets)
         return apply(np.multiply, [total, Uncertain.exact(self._sides[:, 0])])
 
     def _reaching(self, centre: Array, chances: Array) -> Array:
