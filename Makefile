@@ -68,7 +68,8 @@ $(BIN)/python:
 	touch $@
 
 .venv/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[test,lint,docs]"
+	$(BIN)/python -m pip install --quiet uv  # which saves a minute on a fresh machine
+	$(BIN)/uv pip install --quiet --python .venv --editable ".[test,lint,docs]"
 	touch $@
 
 .venv/.peers: pyproject.toml | $(BIN)/python

@@ -397,24 +397,10 @@ def scale():
     publish("scale", f"{table(header, rows)}\n\n{million}")
 
 
-RATIOS = [
-    likelihood,
-    under_load,
-    default_fit,
-    whole_call,
-    one_point,
-    many_inputs,
-    outcome_quantile,
-    value_of_each_input,
-    many_prices,
-    shared_nodes,
-    many_thetas,
-    noisy_scale,
-    rule,
-    choosing,
-    workers,
-    starting,
-]
+PUBLISHED = [default_fit, whole_call, one_point, many_inputs, many_thetas, starting]
+# These are printed when they are named.
+RATIOS = [*PUBLISHED, likelihood, under_load, outcome_quantile, value_of_each_input, many_prices]
+RATIOS += [shared_nodes, noisy_scale, rule, choosing, workers]
 
 
 def ratios(jobs):
@@ -427,9 +413,11 @@ def ratios(jobs):
 
 if __name__ == "__main__":
     _warm_up()
-    wanted = sys.argv[1:] or ["ratios", "scale"]
+    wanted = sys.argv[1:] or ["ratios"]
     list(ratios(job for job in RATIOS if job.__name__ in wanted))  # these are only printed
     if "ratios" in wanted:
-        publish("ratios", table(["What", "Seconds", "Against", "Seconds", "Ratio"], ratios(RATIOS)))
+        publish(
+            "ratios", table(["What", "Seconds", "Against", "Seconds", "Ratio"], ratios(PUBLISHED))
+        )
     if "scale" in wanted:
         scale()
