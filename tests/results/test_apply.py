@@ -147,12 +147,12 @@ def test_the_diagnostics_of_a_kinked_f_name_the_remedy():
 
 def test_an_optimum_meets_its_limit_with_the_confidence_asked_for():
     """The limit is θ ≤ 0.6, seen through noise."""
-    met = []
+    met, grid = [], np.linspace(0, 1, 21)
+    gain = cq.fit(grid, theta=grid)
     for seed in range(12):
         rng = np.random.default_rng(seed)
         theta = rng.random(200)
         load = cq.fit(theta + 0.2 * rng.normal(size=200), theta=theta)
-        gain = cq.fit(theta, theta=theta)
         usual, safe = (
             gain.maximum(subject_to=[(load, None, 0.6)], confidence=each).theta.mean
             for each in (None, 0.95)

@@ -42,7 +42,9 @@ class NaValues:
 
     def marks(self, y: Array) -> Mask:
         """Where `y` holds a declared value, also as single precision would round it."""
-        declared = np.array(self.values or ())
+        if not self.values:
+            return np.zeros(y.shape, bool)
+        declared = np.array(self.values)
         with np.errstate(over="ignore"):
             single = declared.astype(np.float32)
         return np.isin(y, np.r_[declared, single[np.isfinite(single)]])

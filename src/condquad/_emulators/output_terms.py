@@ -65,8 +65,9 @@ class OutputTerms:
 
     def expand(self, values: Array, power: int = 1) -> Array:
         """Terms on the last axis become standardised outputs. Power 2 is for their variances."""
+        if (direct := self.own_term >= 0).all():
+            return values.take(self.own_term, axis=-1).astype(float, copy=False)
         outputs = np.zeros((*values.shape[:-1], len(self.scale)))
-        direct = self.own_term >= 0
         outputs[..., direct] = values[..., self.own_term[direct]]
         for basis in self.bases:
             outputs[..., basis.columns] = values[..., basis.terms] @ basis.loadings**power

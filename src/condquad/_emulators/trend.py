@@ -56,11 +56,14 @@ class Basis:
 
     def table(self, points: Array, degree: int = _MAX_DEGREE) -> Array:
         """Every polynomial up to `degree`, on each axis, at n points: (degree + 1, d, n)."""
-        rows = [0 * points, 0 * points + 1]
-        for k in range(degree):
-            following = (points - self._shifts[k]) * rows[-1] - self._norms[k] * rows[-2]
-            rows.append(np.where(k < self.highest, following / self._norms[k + 1], 0))
-        return np.ascontiguousarray(np.swapaxes(rows[1:], 1, 2))
+        axes = np.ascontiguousarray(points.T)
+        shifts, norms = self._shifts[..., None], self._norms[..., None]
+        rows = np.zeros((degree + 2, *axes.shape))
+        rows[1] = 1
+        for k in range(min(degree, self.highest.max(initial=0))):
+            following = (axes - shifts[k]) * rows[k + 1] - norms[k] * rows[k]
+            np.divide(following, norms[k + 1], out=rows[k + 2], where=k < self.highest[:, None])
+        return rows[1:]
 
     @cached_property
     def coefficients(self) -> Array:

@@ -26,13 +26,17 @@ def variance_along_theta(theta: Array, errors: Array) -> Array:
     reach = min(_NEIGHBOURS, count)
     distances, nearest = (np.asarray(each).ravel() for each in KDTree(points).query(points, reach))
     rows = np.arange(count).repeat(reach)
+    starts = reach * np.arange(count + 1)
     covariance = np.zeros(errors.shape[1])
     for width, ring in _WAVELETS:
         squares = (distances / width ** (1 / dim)) ** 2
         wavelet = (1 - ring * squares / dim) * np.exp(-squares / 2) * (nearest != rows)
-        pairs = sparse.coo_array((wavelet, (rows, nearest)), (count, count)).tocsr()
+        pairs, squared = (
+            sparse.csr_array((each, nearest, starts), (count, count))
+            for each in (wavelet, wavelet**2)
+        )
         total = np.sum(errors * (pairs @ errors), axis=0)
-        by_chance = 2 * np.sum(errors**2 * (pairs.power(2) @ errors**2), axis=0)  # each pair twice
+        by_chance = 2 * np.sum(errors**2 * (squared @ errors**2), axis=0)  # each pair twice
         if (significant := total > _SIGNIFICANT * np.sqrt(by_chance)).any():
             covariance = np.maximum(covariance, significant * total / (wavelet @ wavelet))
     return covariance

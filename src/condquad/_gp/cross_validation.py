@@ -6,11 +6,12 @@ taken for each integral apart, so it follows the runs on which that integral res
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from .._types import Array, Indices
+from .._types import Array, Indices, Mask
 from .._uncertainty.factors import FACTORS, blend_checks
 from .cholesky import Cholesky, add_to_diagonal
 from .kriging import Kriging, squared_norms
@@ -89,10 +90,14 @@ class CrossValidation:
 
 def _quarters(labels: Indices) -> list[Indices]:
     """The runs in each quarter of the clusters, for three shuffles of them."""
-    count = int(labels.max()) + 1
+    return [np.flatnonzero(held[labels]) for held in _quarter_masks(int(labels.max()) + 1)]
+
+
+@lru_cache(maxsize=16)
+def _quarter_masks(count: int) -> list[Mask]:
     shuffle = np.random.default_rng(0).permutation
     parts = (part for _ in range(3) for part in np.array_split(shuffle(count), min(4, count)))
-    return [np.flatnonzero(np.isin(labels, part)) for part in parts]
+    return [np.bincount(part, minlength=count) > 0 for part in parts]
 
 
 class _LeftOut:

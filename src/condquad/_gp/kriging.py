@@ -1,6 +1,7 @@
 """Universal kriging: a Gaussian process with an unknown linear trend, conditioned on runs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,9 +33,9 @@ class Kriging:
         regressors = trend.shape[2]
         whitened = self.cholesky.solve_lower(np.concatenate([trend, y], axis=2))
         self._basis, self._triangle = _orthonormal(whitened[..., :regressors])
-        explained = self._basis.swapaxes(1, 2) @ whitened[..., regressors:]
-        self.coefficients = np.linalg.solve(self._triangle, explained)
-        self.residual = self.project(whitened[..., regressors:] - self._basis @ explained)
+        self._explained = self._basis.swapaxes(1, 2) @ whitened[..., regressors:]
+        self.residual = self.project(whitened[..., regressors:] - self._basis @ self._explained)
+        self.quadratic_form = squared_norms(self.residual)  # yᵀ·P·y, (B, k)
         finished = self.cholesky.solve_upper(np.concatenate([self._basis, self.residual], axis=2))
         self.trend_directions = finished[..., :regressors]
         self.alpha = finished[..., regressors:]
@@ -43,10 +44,10 @@ class Kriging:
     def project(self, whitened: Array) -> Array:
         return whitened - self._basis @ (self._basis.swapaxes(1, 2) @ whitened)
 
-    @property
-    def quadratic_form(self) -> Array:
-        """yᵀ·P·y, (B, k)."""
-        return squared_norms(self.residual)
+    @cached_property
+    def coefficients(self) -> Array:
+        """The regressors' coefficients by generalised least squares, (B, q, k)."""
+        return np.asarray(np.linalg.solve(self._triangle, self._explained))
 
     @property
     def log_determinant(self) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .._types import Array
 from .likelihood import Evaluation, Likelihood
@@ -157,15 +158,17 @@ class Objective:
         step = np.zeros(len(point))
         pressed = ((low > -1e-9) & (gradient > 0)) | ((high < 1e-9) & (gradient < 0))
         free = ~pressed & (low != high)
-        while free.any():
-            target = step.copy()
-            rows = matrix[free]
-            pull = gradient[free] + rows @ (step * ~free)
-            target[free] = np.linalg.solve(rows[:, free], -pull)
-            blocked = np.flatnonzero(free & ((target < low) | (target > high)))
-            if not len(blocked):
-                return target
-            room = (np.clip(target, low, high) - step)[blocked] / (target - step)[blocked]
-            step = np.clip(step + room.min() * (target - step), low, high)
-            free[blocked[room.argmin()]] = False
-        return step
+        identity = np.eye(len(point))
+        while True:  # the equation of a held coordinate says that it stays
+            system = np.where(free[:, None], matrix, identity)
+            *_, target, singular = lapack.dgesv(system, np.where(free, -gradient, step))
+            if singular:
+                raise np.linalg.LinAlgError("The curvature of the likelihood is singular.")
+            target = np.where(free, target, step)
+            inside = np.minimum(np.maximum(target, low), high)
+            if not len(blocked := (np.abs(target - inside) > 0).nonzero()[0]):
+                return np.asarray(target)
+            room = (inside - step)[blocked] / (target - step)[blocked]
+            first = room.argmin()
+            step = np.minimum(np.maximum(step + room[first] * (target - step), low), high)
+            free[blocked[first]] = False

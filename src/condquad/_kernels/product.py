@@ -44,7 +44,7 @@ class ProductKernel:
         return np.where(self.unordered or False, 4, self.shapes).astype(np.intp)
 
     def _scaled(self, points: Array) -> Array:
-        return np.ascontiguousarray((points * self.rates).swapaxes(-1, -2))
+        return np.asarray(np.multiply(points.swapaxes(-1, -2), self.rates[:, None], order="C"))
 
     def __call__(self, left: Array, right: Array) -> Array:
         """The kernel matrix, (m, n), between points (m, d) and (n, d)."""

@@ -11,7 +11,7 @@ from .._types import Array
 # See `stretch`.
 _STRETCH = 0.25
 _FEW_INPUTS = 5
-_MOST_CACHED = 2**14  # numbers in a sequence, up to which scrambling is most of its cost
+_MOST_CACHED = 2**16  # numbers in a sequence, so that the cache stays under 128 MB
 
 
 def stretch(dim: int) -> float:
