@@ -20,6 +20,7 @@ from .._uncertainty.sources import Source, key_of
 from .candidates import Candidate, training_set
 from .coordinates import Coordinates, Product
 from .data import Data
+from .hidden_jump import Margin, find_margin
 from .kernel_means import KernelMeans
 from .noise_model import is_audible
 from .search_space import SearchSpace
@@ -171,6 +172,8 @@ class GP:
         from_noise = variance * noise_share[:, None] * self._is_noisy
         if target.weights is not None or not target.pointwise:  # at a point, noise has it
             variance = variance + self._unresolved
+        if self._margin:
+            variance = variance + self._jump_variance(self._margin, exact, means)
 
         def paths() -> Array:
             drawn = self.process.sample_paths(self._means(integrals), integrals)
@@ -201,6 +204,23 @@ class GP:
             return 0.0
         rows = self.runs.shuffle[:_MOST_PAIRED]
         return variance_along_theta(self.runs.theta[rows], self.process.residuals[rows])
+
+    @cached_property
+    def _margin(self) -> Margin | None:
+        first = self.runs.rotatable[0].start if self.candidate.directions else 0
+        axes = range(first, first + len(self.candidate.directions))
+        return find_margin(self.at, self.points, axes)
+
+    def _jump_variance(self, margin: Margin, integrals: Integrals, means: Array) -> Array:
+        """The squared change, (m, k), as the fitted ramp moves to the edge of the margin."""
+        centres = self.process.centres
+        shift = np.eye(centres.shape[1])[margin.axis] * margin.width / 2
+        moved = np.zeros_like(means)
+        moved[: len(centres)] = (
+            integrals.mean(centres + shift) - integrals.mean(centres - shift)
+        ).T
+        beyond = (self.points[:, [margin.axis]] > margin.middle).astype(float)
+        return np.asarray((self.process.smooth(moved / 2, beyond) * margin.height) ** 2)
 
     @cached_property
     def _selection_inflation(self) -> float:
