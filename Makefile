@@ -47,7 +47,7 @@ REPORTS := accuracy applications tails pictures gallery experiments calibration 
 # Every table and figure but the timings. Once the hunt's seeds have shown a fault, move to new ones.
 benchmarks: .venv/.peers
 	$(REPORT).hunt --start 23000 --count 500 --publish
-	$(REPORT).hunt --questions --start 32000 --count 200 --publish
+	$(REPORT).hunt --questions --start 33000 --count 200 --publish
 	for name in $(REPORTS); do $(REPORT).$$name || exit; done
 
 experiments: .venv/.peers
