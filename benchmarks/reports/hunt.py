@@ -103,11 +103,12 @@ def headline(trials):
     }
     worst = min(by_kind, key=by_kind.get)
     unanswered = len(trials) - len(answered)
+    width = np.nanmedian([trial.width for trial in answered])
     return (
         f"**Intervals.** On {len(trials):,} random problems, the 95% interval holds the truth in "
         f"{np.mean(misses <= 1):.0%}, and in {by_kind[worst]:.0%} for the worst kind of f "
         f"({worst}).\nIt is wrong by over twice its half-width in {np.mean(misses > 2):.1%}, "
-        f"and is typically {short(np.nanmedian([t.width for t in answered]))} times the ideal width."
+        f"and is typically {short(width)} times the ideal width."
         + f" {unanswered} got no answer."
         * bool(unanswered)
     )
