@@ -119,8 +119,10 @@ def test_a_region_of_failure_behind_a_jump():
         return np.where(x[:, 2] < 4.2, 6 - x[:, 0] - x[:, 1] / 2, -1 - 0.3 * x[:, 0] ** 2)
 
     truth = sf(4.2) + sf(6 / 1.25**0.5)  # of which the smooth part is 0.3%
-    low, high = chance(margin, [NORMAL] * 3, below=0, budget=96).interval()
+    estimate = chance(margin, [NORMAL] * 3, below=0, budget=96)
+    low, high = estimate.interval()
     assert truth / 1000 < low < truth < high < 100 * truth
+    assert truth / 3 < estimate.mean < 3 * truth
 
 
 def test_the_diagnostics_name_the_cause():

@@ -231,12 +231,15 @@ class Uncertain:
         return np.asarray(sum(self.paths().values(), np.zeros((PATHS, *self.shape))))
 
     def draw(self, size: int, mixing: Mixing) -> Array:
-        """Joint draws of the value, (size, *shape)."""
-        total = np.zeros((size, *self.shape)) + self.mean
+        """Joint draws of the value, (size, *shape), stretched to its std as the covariance is."""
+        total, squares = np.zeros((size, *self.shape)), np.zeros(self.shape)
         for block in blocks(self.mean.size):
             for key, paths in self.paths(block).items():
-                total += np.tensordot(mixing(key)[:, block], paths, 1)
-        return np.asarray(np.clip(total, *self.bounds))
+                standard = paths / np.where(self.scale > 0, self.scale, 1)
+                total += np.tensordot(mixing(key)[:, block], standard, 1)
+                squares += (standard**2).sum(axis=0) / PATHS
+        stretch = self.scale / np.sqrt(np.where(squares > 0, squares, 1))
+        return np.asarray(np.clip(self.mean + stretch * total, *self.bounds))
 
     def covariance(self) -> Array:
         """The covariance between all entries, (size, size)."""

@@ -83,7 +83,10 @@ def sample_tail(
     clouds = [temper(partial(evaluate, each), tilt, shape, rng) for each in kinds]
     masses = np.exp(np.min([cloud.log_mass for cloud in clouds], axis=0))
     if len(landmarks := model.landmarks(target, clouds[-1].scores.mean(axis=(0, 1)))):
-        clouds[-1] = with_islands(clouds[-1], partial(evaluate, True), landmarks, rng)
+        clouds = [
+            with_islands(cloud, partial(evaluate, kind), landmarks, rng)
+            for cloud, kind in zip(clouds, kinds, strict=True)
+        ]
     scores, weights = tail_nodes(np.array([cloud.scores for cloud in clouds]), masses, size, rng)
     nodes = model.points(target, np.arange(count), scores)
     return TailSample(nodes, weights, model.values(nodes), False, scores)
