@@ -138,8 +138,9 @@ class Inference:
             return prior
         # One leverage for all, or the likelihood would have a peak at every run.
         leverage = std_factor * surrogate.typical_leverage
-        start = prior.mean if self._mode is None else self._mode
-        normal = laplace(lambda scores: self.log_likelihood(scores, 0, leverage), start)
+        runs = surrogate.fit.runs.scores[surrogate.near][:, surrogate.free]
+        starts = np.vstack([prior.mean if self._mode is None else self._mode, runs])
+        normal = laplace(lambda scores: self.log_likelihood(scores, 0, leverage), starts)
         self._mode = normal and normal.mean
         return normal or prior
 

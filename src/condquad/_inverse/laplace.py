@@ -21,12 +21,13 @@ class LaplaceApproximation(NamedTuple):
     root: Array  # symmetric
 
 
-def laplace(log_likelihood: Callable[[Array], Array], start: Array) -> LaplaceApproximation | None:
+def laplace(log_likelihood: Callable[[Array], Array], starts: Array) -> LaplaceApproximation | None:
     """The approximation under a standard normal prior, or None beside a region that is ruled out.
 
-    `log_likelihood` maps scores, (n, d), to (n,). Derivatives are central differences.
+    `log_likelihood` maps scores, (n, d), to (n,). Derivatives are central differences. The search
+    begins at the likeliest of `starts`, (m, d), so it cannot end in a mode that is worse.
     """
-    dim = len(start)
+    dim = starts.shape[1]
 
     def energy(scores: Array) -> Array:
         parts = np.array_split(scores, len(scores) // 2048 + 1)
@@ -39,6 +40,7 @@ def laplace(log_likelihood: Callable[[Array], Array], start: Array) -> LaplaceAp
         values = energy(point + np.vstack([0 * point, steps, -steps]))
         return values[0], (values[1 : dim + 1] - values[dim + 1 :]) / 2e-3
 
+    start = starts[energy(starts).argmin()]
     options = {"maxiter": 400, "maxcor": 40, "gtol": 0.02, "ftol": 1e-7}
     mode = optimize.minimize(with_gradient, start, jac=True, method="L-BFGS-B", options=options).x  # type: ignore[call-overload]
     lowest = energy(mode[None])[0]
