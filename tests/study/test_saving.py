@@ -241,14 +241,13 @@ def test_a_calibration_reopens(path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_log_likelihood_must_be_passed_again(path):
+def test_a_calibration_reopens_with_its_log_likelihood_or_without(path):
     def same(y, x):
         return y
 
     fit = cq.calibrate(lambda x: -(x**2), NORMAL, log_likelihood=same, budget=16, rng=0)
     fit.save(path)
-    with pytest.raises(cq.StoreError, match="log_likelihood="):
-        cq.load(path)
+    assert_same(cq.load(path).log_evidence, fit.log_evidence)
     assert_same(cq.load(path, log_likelihood=same).log_evidence, fit.log_evidence)
 
 

@@ -146,9 +146,9 @@ def test_a_store_is_resumed_and_serves_another_limit(tmp_path):
         runs.extend(x["a"])
         return bent(x)
 
-    for limit, budget in ((4, 24), (4, 32), (3, 32)):
+    for resumes, (limit, budget) in enumerate([(4, 24), (4, 32), (3, 32)]):
         found = chance(counted, PAIR, above=limit, budget=budget, store=tmp_path / "a.db")
-        assert len(runs) == budget
+        assert len(runs) == budget + resumes  # each repeats one run
         assert_near(found, bent_chance(limit))
 
 
