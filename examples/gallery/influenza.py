@@ -40,7 +40,8 @@ if __name__ == "__main__":
         budget=48,
         rng=0,
     )
-    print(fit.to_frame().set_index("input")[["mean", "low", "high"]].round(3))
+    for row in fit.to_frame().itertuples():
+        print(f"{row.input}: {row.mean:.2f} ± {row.std:.2f}")
     fit.plot()[0].figure.savefig("influenza.png")
 
     policy = cq.parametric(projection, fit.x_dist, {"cut": stats.uniform(0, 0.6)}, budget=64, rng=0)

@@ -165,10 +165,9 @@ class Objective:
             if singular:
                 raise np.linalg.LinAlgError("The curvature of the likelihood is singular.")
             target = np.where(free, target, step)
-            inside = np.minimum(np.maximum(target, low), high)
-            if not len(blocked := (np.abs(target - inside) > 0).nonzero()[0]):
+            if not len(blocked := np.flatnonzero(free & ((target < low) | (target > high)))):
                 return np.asarray(target)
-            room = (inside - step)[blocked] / (target - step)[blocked]
+            room = (np.clip(target, low, high) - step)[blocked] / (target - step)[blocked]
             first = room.argmin()
             step = np.minimum(np.maximum(step + room[first] * (target - step), low), high)
             free[blocked[first]] = False
